@@ -1,0 +1,1 @@
+"""Typed settings, their profiles, and the errors that every layer raises."""

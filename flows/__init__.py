@@ -1,0 +1,1 @@
+"""The Prefect flow and the private server that it runs against."""

@@ -1,0 +1,1 @@
+"""Whisper: checkpoints, the tokenizer, the engines, decoding and alignment."""

@@ -1,0 +1,1 @@
+"""Turn an archive of recordings into Parquet transcripts with Whisper."""
