@@ -1,0 +1,1 @@
+"""The output folder: its tables, and the commits that change them."""
