@@ -1,0 +1,9 @@
+"""Turns a file into 16 kHz mono float32 samples, streamed in blocks, on the player's timeline.
+
+`Reader` talks to a child process, where a file goes source → decode → timeline → convert.
+"""
+
+from tapemill.stages.media.protocol import MediaInfo
+from tapemill.stages.media.reader import Reader
+
+__all__ = ["MediaInfo", "Reader"]

@@ -1,0 +1,44 @@
+"""Chooses the decoder by content: soundfile for WAV, FLAC and AIFF, PyAV for the rest."""
+
+from collections.abc import Generator, Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+import soundfile
+
+from tapemill.stages.media.ogg import links
+from tapemill.stages.media.packets import decode_packets
+from tapemill.stages.media.source import Source
+from tapemill.stages.media.timeline import Silence, Sound, place
+
+# soundfile would accept MP3 and Ogg too, and stop early in them without an error.
+SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"FORM", b"fLaC")
+BLOCK = 1 << 18  # samples, all channels together
+
+
+def decode(source: Source) -> Iterator[Sound | Silence]:
+    given = 0  # frames
+    if source.read_at(0, 4) in SOUNDFILE_MAGIC:
+        given, finished = yield from _decode_plain(source)
+        if finished:
+            return
+    for piece in place(decode_packets(links(source))):
+        if given and isinstance(piece, Sound):  # take over where soundfile gave up
+            piece, given = (
+                replace(piece, samples=piece.samples[given:]),
+                max(0, given - len(piece.samples)),
+            )
+        yield piece
+
+
+def _decode_plain(source: Source) -> Generator[Sound, None, tuple[int, bool]]:
+    """Returns the number of frames given, and whether they were all."""
+    given = 0
+    with suppress(soundfile.SoundFileError), soundfile.SoundFile(source) as file:
+        if not file.subtype.startswith("MPEG"):
+            codec = "flac" if file.format == "FLAC" else file.subtype.lower()
+            while len(block := file.read(BLOCK // file.channels, "float32", always_2d=True)):
+                yield Sound(block, file.samplerate, codec)
+                given += len(block)
+            return given, 0 < given == file.frames
+    return given, False

@@ -1,0 +1,48 @@
+"""What passes between the reader and its child: a header, then that many bytes."""
+
+import json
+import struct
+from collections.abc import Callable
+from dataclasses import asdict, dataclass
+from enum import IntEnum
+from typing import IO, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+Sink = Callable[[NDArray[np.float32]], None]
+
+HEADER = struct.Struct("<BI")  # kind, size of the payload
+
+
+class Kind(IntEnum):
+    READY = 0
+    PATH = 1
+    SAMPLES = 2
+    INFO = 3
+    RECORDING_ERROR = 4
+    SOURCE_ERROR = 5
+
+
+@dataclass(frozen=True)
+class MediaInfo:
+    """`codec`, `sample_rate` and `channels` are those that the recording starts with."""
+
+    codec: str
+    sample_rate: int
+    channels: int
+    samples: int  # at 16 kHz
+    damaged: tuple[tuple[int, int], ...]  # sample ranges that are silent for want of decodable data
+
+    def to_bytes(self) -> bytes:
+        return json.dumps(asdict(self)).encode()
+
+    @classmethod
+    def from_bytes(cls, payload: bytes | bytearray) -> Self:
+        fields = json.loads(payload)
+        return cls(**fields | {"damaged": tuple(map(tuple, fields["damaged"]))})
+
+
+def send(pipe: IO[bytes], kind: Kind, payload: bytes = b"") -> None:
+    pipe.write(HEADER.pack(kind, len(payload)) + payload)
+    pipe.flush()

@@ -1,0 +1,70 @@
+"""The bytes of a recording. Decoders never see its name, so the result depends on content alone."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapemill.configs.errors import RecordingError, SourceError
+
+
+@dataclass
+class Source:
+    """A range of an open file, as a file object.
+
+    Decoders take a failed read for bad content or for the end, so it is noted in `errors` instead.
+    """
+
+    descriptor: int
+    start: int
+    size: int
+    errors: list[OSError]
+    position: int = 0
+
+    def part(self, start: int, end: int) -> "Source":
+        return Source(self.descriptor, self.start + start, end - start, self.errors)
+
+    def read_at(self, position: int, count: int) -> bytes:
+        count = min(count, self.size - position)
+        if count <= 0 or position < 0 or self.errors:
+            return b""
+        try:
+            return os.pread(self.descriptor, count, self.start + position)
+        except OSError as error:
+            self.errors.append(error)
+            return b""
+
+    def read(self, count: int) -> bytes:
+        chunk = self.read_at(self.position, count)
+        self.position += len(chunk)
+        return chunk
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self.position = (0, self.position, self.size)[whence] + offset
+        return self.position
+
+    def tell(self) -> int:
+        return self.position
+
+
+@contextmanager
+def open_source(path: Path) -> Iterator[Source]:
+    """On leaving, a failed read outranks whatever the decoder made of it."""
+    errors: list[OSError] = []
+    try:
+        with path.open("rb", buffering=0) as file:
+            if not (size := os.fstat(file.fileno()).st_size):
+                raise RecordingError("The file is empty. Copy it again from its source.")
+            try:
+                yield Source(file.fileno(), 0, size, errors)
+            finally:
+                if errors:
+                    raise errors[0]
+    except FileNotFoundError as error:
+        raise SourceError("The file is gone. Put it back, then run again.") from error
+    except OSError as error:
+        what = "permissions" if isinstance(error, PermissionError) else "storage"
+        raise SourceError(
+            f"The file could not be read ({error.strerror}). Check its {what}, then run again."
+        ) from error
