@@ -1,0 +1,47 @@
+"""Writes that survive a power cut, and errors that say which file could not be written."""
+
+import errno
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from tapemill.configs.errors import RunError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        raise RunError(
+            f"Cannot write {error.filename2 or error.filename or path}: {error.strerror or error}. "
+            f"{'Free some space' if full else 'Make the output folder writable'} and run again; "
+            "finished recordings are kept."
+        ) from error
+
+
+def write_file(file: Path, content: bytes | memoryview) -> None:
+    with writing(file), file.open("wb") as stream:
+        stream.write(content)
+        stream.flush()
+        os.fsync(stream.fileno())
+
+
+def sync_folder(folder: Path) -> None:
+    """Make the names in a folder durable."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    except OSError as error:
+        if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network shares cannot
+            raise
+    finally:
+        os.close(descriptor)
+
+
+def rename(source: Path, target: Path) -> None:
+    """Replace `target` in one step, and before any later rename."""
+    source.replace(target)
+    sync_folder(target.parent)
