@@ -1,0 +1,208 @@
+"""The Prefect API that a run talks to: the user's own, or else a private one on loopback.
+
+Importing Prefect takes seconds, so nothing here does it before `Server.connect`.
+"""
+
+import logging
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import sys
+import tempfile
+import threading
+import warnings
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, Self
+
+from tapemill.configs.errors import RunError
+
+_NO_ANALYTICS = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
+_LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
+_START_SECONDS = 180  # a busy machine that has yet to compile Prefect's bytecode
+_ANSWER_SECONDS = 15
+_DRAIN_SECONDS = 5
+
+
+class Server:
+    """Entering starts the private server, if one may be needed, and does not wait for it."""
+
+    def __enter__(self) -> Self:
+        self._stack = ExitStack()
+        self._private = None
+        if not os.environ.get("PREFECT_API_URL"):
+            self._private = _Private(self._stack)
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stack.close()
+
+    @contextmanager
+    def connect(self, *, quiet: bool = False) -> Iterator[None]:
+        """Point Prefect at the server, once it answers. Import and call flows inside this.
+
+        `quiet` keeps Prefect's log off the terminal; a configured server still receives it.
+        """
+        with ExitStack() as stack:
+            stack.enter_context(_environment(_NO_ANALYTICS))
+            _import_prefect()
+            from prefect.settings import get_current_settings, temporary_settings
+
+            if quiet:
+                for name in _LOGGERS:
+                    stack.enter_context(_silenced(logging.getLogger(name)))
+            url = get_current_settings().api.url or os.environ.get("PREFECT_API_URL")
+            if url or self._private is None:
+                self._stack.close()  # only Prefect knows of an API set in a profile or a file
+                self._private = None
+                stack.enter_context(temporary_settings({"api.url": url}))
+                _reach_configured()
+            else:
+                stack.enter_context(_environment({"no_proxy": _with_loopback()}))
+                stack.enter_context(temporary_settings(self._private.settings))
+                self._private.wait()
+            stack.callback(_drain_workers)
+            yield
+
+
+class _Private:
+    """A server process with a temporary Prefect home. Closing `stack` removes both."""
+
+    def __init__(self, stack: ExitStack) -> None:
+        password = f"tapemill:{secrets.token_urlsafe()}"
+        with ExitStack() as undo:
+            try:
+                home = Path(tempfile.mkdtemp(prefix="tapemill-prefect-")).absolute()
+                undo.callback(shutil.rmtree, home, ignore_errors=True)
+                self._log = home / "server.log"
+                # Bound here and handed over: nobody can take the port, and requests queue until
+                # the server is up, or fail at once if it dies.
+                with socket.create_server(("127.0.0.1", 0)) as listener:
+                    port = listener.getsockname()[1]
+                    process = undo.enter_context(self._launch(listener.fileno(), password))
+                    undo.callback(process.kill)
+            except OSError as error:
+                raise _did_not_start(error) from error
+            stack.enter_context(undo.pop_all())
+        self.settings: dict[Any, object] = {
+            "home": home,
+            "api.url": f"http://127.0.0.1:{port}/api",
+            "api.auth_string": password,
+            # Requests that would tell nobody anything.
+            "client.csrf_support_enabled": False,
+            "client.server_version_check_enabled": False,
+            "logging.to_api.enabled": False,
+        }
+
+    def wait(self) -> None:
+        if error := _ask("/health", _START_SECONDS):
+            lines = self._log.read_text(errors="replace").strip().splitlines()
+            raise _did_not_start(lines[-1] if lines else error) from error
+
+    def _launch(self, listener: int, password: str) -> subprocess.Popen[bytes]:
+        home = self._log.parent
+        inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("PREFECT_")}
+        own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": password}
+        script = Path(__file__).absolute().with_name("server_process.py")
+        with self._log.open("wb") as log:
+            return subprocess.Popen(
+                [sys.executable, "-P", script, str(listener)],
+                stdin=subprocess.PIPE,
+                stdout=log,
+                stderr=log,
+                pass_fds=[listener],
+                cwd=home,  # Prefect reads .env and prefect.toml from the working folder
+                env=inherited | own | _NO_ANALYTICS,
+                start_new_session=True,  # out of reach of the terminal's Ctrl-C
+            )
+
+
+def _did_not_start(cause: object) -> RunError:
+    return RunError(
+        f"The private Prefect server did not start: {cause}. "
+        "Mend that, or set PREFECT_API_URL to a Prefect server of your own."
+    )
+
+
+def _reach_configured() -> None:
+    from prefect.settings import get_current_settings
+
+    # Unlike /health, this route checks the credentials.
+    if error := _ask("/admin/version", _ANSWER_SECONDS):
+        url = re.sub(r"//[^/]*@", "//", str(get_current_settings().api.url))
+        cause = re.sub(r"//[^/]*@", "//", str(error) or repr(error)).splitlines()[0]
+        raise RunError(
+            f"The Prefect server at {url} (PREFECT_API_URL) cannot be reached: {cause}. "
+            "Start it, check its address and credentials, or unset that to use a private server."
+        ) from error
+
+
+def _ask(route: Any, seconds: float) -> Exception | None:
+    """What went wrong with one request, made as a flow would make it."""
+    from prefect.client.orchestration import get_client
+    from prefect.settings import temporary_settings
+
+    try:
+        with (
+            temporary_settings({"client.max_retries": 0}),
+            get_client({"timeout": seconds}, sync_client=True) as client,
+        ):
+            client.request("GET", route)
+    except Exception as error:
+        return error
+    return None
+
+
+def _import_prefect() -> None:
+    """Import it without the empty ~/.prefect that this leaves, or the warning where it cannot."""
+    home = Path("~/.prefect").expanduser()
+    existed = os.access(home, os.F_OK)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Failed to create the Prefect home")
+        import prefect.main  # noqa: F401  (sets up logging, which would undo `quiet` later)
+    if not existed:
+        with suppress(OSError):
+            home.rmdir()
+
+
+def _drain_workers() -> None:
+    """Stop the threads that send events and logs, which would go on calling a stopped server."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    for worker in (EventsWorker, APILogWorker):
+        # In a thread, because under a running event loop, as in a notebook, it would not wait.
+        thread = threading.Thread(target=worker.drain_all, args=[_DRAIN_SECONDS])
+        thread.start()
+        thread.join()
+
+
+def _with_loopback() -> str:
+    hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
+    return hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
+
+
+@contextmanager
+def _environment(values: Mapping[str, str]) -> Iterator[None]:
+    before = {name: os.environ[name] for name in values if name in os.environ}
+    os.environ.update(values)
+    try:
+        yield
+    finally:
+        for name in values.keys() - before.keys():
+            os.environ.pop(name, None)
+        os.environ.update(before)
+
+
+@contextmanager
+def _silenced(logger: logging.Logger) -> Iterator[None]:
+    before = logger.handlers, logger.propagate
+    logger.handlers, logger.propagate = [logging.NullHandler()], False
+    try:
+        yield
+    finally:
+        logger.handlers, logger.propagate = before
