@@ -24,10 +24,9 @@ def decode(source: Source) -> Iterator[Sound | Silence]:
             return
     for piece in place(decode_packets(links(source))):
         if given and isinstance(piece, Sound):  # take over where soundfile gave up
-            piece, given = (
-                replace(piece, samples=piece.samples[given:]),
-                max(0, given - len(piece.samples)),
-            )
+            skip = min(given, len(piece.samples))
+            piece = replace(piece, samples=piece.samples[skip:])
+            given -= skip
         yield piece
 
 
@@ -40,5 +39,6 @@ def _decode_plain(source: Source) -> Generator[Sound, None, tuple[int, bool]]:
             while len(block := file.read(BLOCK // file.channels, "float32", always_2d=True)):
                 yield Sound(block, file.samplerate, codec)
                 given += len(block)
-            return given, 0 < given == file.frames
+            joined = codec == "flac" and source.position < source.size
+            return given, 0 < given == file.frames and not joined
     return given, False

@@ -61,6 +61,7 @@ def _open(source: Source) -> InputContainer:
 
 def _sounds(container: InputContainer, stream: av.AudioStream) -> Iterator[Sound]:
     codec = stream.codec_context.codec.canonical_name
+    stream.codec_context.thread_count = 1  # or errors surface some packets late
     timed = container.format.name not in UNTIMED
     origin = (container.start_time or 0) / av.time_base
     sound, lost, damaged = None, 0.0, False
@@ -87,20 +88,22 @@ def _sounds(container: InputContainer, stream: av.AudioStream) -> Iterator[Sound
 def _packets(
     container: InputContainer, stream: av.AudioStream
 ) -> Iterator[tuple["av.Packet[Any] | None", bool]]:
-    """Each packet, and whether the demuxer met damage on the way to it. None ends the stream."""
+    """Each packet, and whether FFmpeg met damage on the way to it. None ends the stream."""
     for other in container.streams:
         if other is not stream:
             other.discard = Discard.all
     av.logging.set_level(av.logging.ERROR)  # most demuxers skip damage and only log it
+    av.logging.set_skip_repeated(False)  # or one file's message would hide the next file's
     with av.logging.Capture() as log:
         failures = 0
         while failures < RETRIES:
             try:
                 for packet in container.demux(stream):
                     if packet.size:
-                        yield packet, bool(log or failures or packet.is_corrupt)
+                        complained = bool(log or failures or packet.is_corrupt)
                         log.clear()
                         failures = 0
+                        yield packet, complained
                 break
             except av.FFmpegError:
                 failures += 1
