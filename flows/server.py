@@ -61,11 +61,9 @@ class Server:
                 self._private = None
                 stack.enter_context(temporary_settings({"api.url": url}))
                 _reach_configured()
+                stack.callback(_drain_workers)
             else:
-                stack.enter_context(_environment({"no_proxy": _with_loopback()}))
-                stack.enter_context(temporary_settings(self._private.settings))
-                self._private.wait()
-            stack.callback(_drain_workers)
+                stack.enter_context(self._private.connect())
             yield
 
 
@@ -83,25 +81,45 @@ class _Private:
                 # the server is up, or fail at once if it dies.
                 with socket.create_server(("127.0.0.1", 0)) as listener:
                     port = listener.getsockname()[1]
-                    process = undo.enter_context(self._launch(listener.fileno(), password))
-                    undo.callback(process.kill)
+                    self._process = undo.enter_context(self._launch(listener.fileno(), password))
+                    undo.callback(self._process.kill)
             except OSError as error:
                 raise _did_not_start(error) from error
             stack.enter_context(undo.pop_all())
-        self.settings: dict[Any, object] = {
+        self._settings: dict[Any, object] = {
             "home": home,
             "api.url": f"http://127.0.0.1:{port}/api",
             "api.auth_string": password,
+            "client.max_retries": 1,  # the default waits minutes for a server that has died
             # Requests that would tell nobody anything.
             "client.csrf_support_enabled": False,
             "client.server_version_check_enabled": False,
             "logging.to_api.enabled": False,
         }
 
-    def wait(self) -> None:
-        if error := _ask("/health", _START_SECONDS):
-            lines = self._log.read_text(errors="replace").strip().splitlines()
-            raise _did_not_start(lines[-1] if lines else error) from error
+    @contextmanager
+    def connect(self) -> Iterator[None]:
+        from prefect.events.clients import NullEventsClient
+        from prefect.events.worker import EventsWorker
+        from prefect.settings import temporary_settings
+
+        with _environment({"no_proxy": _with_loopback()}), temporary_settings(self._settings):
+            if cause := _ask("/health", _START_SECONDS):
+                lines = self._log.read_text(errors="replace").strip().splitlines()
+                raise _did_not_start(lines[-1] if lines else cause) from cause
+            # The server would drop events, and unsent ones hold up the interpreter's exit.
+            EventsWorker.set_client_override(NullEventsClient)
+            try:
+                yield
+            except Exception as error:
+                if (status := self._process.poll()) is None:
+                    raise
+                raise RunError(
+                    f"The private Prefect server ended with status {status}, perhaps for lack of "
+                    "memory. Run again; finished recordings are kept."
+                ) from error
+            finally:
+                EventsWorker.set_client_override(None)
 
     def _launch(self, listener: int, password: str) -> subprocess.Popen[bytes]:
         home = self._log.parent
@@ -170,7 +188,7 @@ def _import_prefect() -> None:
 
 
 def _drain_workers() -> None:
-    """Stop the threads that send events and logs, which would go on calling a stopped server."""
+    """Send the queued events and logs now, and stop the threads that hold this server's address."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

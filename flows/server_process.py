@@ -12,7 +12,7 @@ import socket
 import sys
 import threading
 
-USED_ROUTERS = ("/flows", "/flow_runs", "/admin", "/events", "/artifacts")
+USED_ROUTERS = ("/flows", "/flow_runs", "/admin", "/artifacts")
 
 
 async def serve(listener: socket.socket) -> None:
@@ -34,7 +34,9 @@ async def serve(listener: socket.socket) -> None:
     routers = sorted(api.API_ROUTERS, key=lambda router: router.prefix not in USED_ROUTERS)
     api.API_ROUTERS = tuple(routers)  # type: ignore[assignment]
     # Without its lifespan the app starts no background service; running a flow needs none.
-    config = uvicorn.Config(api.create_app(ephemeral=True), lifespan="off", log_config=None)
+    app = api.create_app(ephemeral=True)
+    # Idle connections outlast the client's 25 s, so that it never sends on one as it closes.
+    config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_keep_alive=60)
     gc.freeze()
     gc.enable()
     await uvicorn.Server(config).serve([listener])

@@ -89,15 +89,24 @@ def test_two_private_servers_run_flows_quietly_behind_a_proxy_and_leave_nothing(
                 divisors = [2, 0]
                 print(in_flow(lambda: 84 // divisors.pop()))
             first.__exit__()
-            try:
-                with second.connect(quiet=True):
-                    in_flow(lambda: 1 // 0)
-            except ZeroDivisionError:
-                print("raised")
+            for work in (lambda: 1 // 0, lambda: psutil.Process().children()[0].kill()):
+                try:
+                    with second.connect(quiet=True):
+                        in_flow(work)
+                except (ZeroDivisionError, RunError) as error:
+                    print(str(error).split(",")[0])
         print(psutil.Process().children(), get_current_settings().api.url, os.environ == before)
     """
     program = start(code, HTTP_PROXY=f"http://{nobody}", HTTPS_PROXY=f"http://{nobody}")
-    assert output(program) == ["False", "401", "2 False", "42", "raised", "[] None True"]
+    assert output(program) == [
+        "False",
+        "401",
+        "2 False",
+        "42",
+        "integer division or modulo by zero",
+        "The private Prefect server ended with status -9",
+        "[] None True",
+    ]
 
 
 def test_a_server_configured_in_a_file_is_used_instead(start, tmp_path):
