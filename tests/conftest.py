@@ -1,8 +1,13 @@
 import os
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
+
+from tapemill.configs.settings import Engine
+from tapemill.model.loading import load_engine
+from tapemill.stages.media import Reader
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -20,3 +25,21 @@ def data():
     if not folder:
         pytest.skip("TAPEMILL_TEST_DATA is not set")
     return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny():
+    """whisper-tiny on the CPU engine, in int8."""
+    return load_engine("tiny", Engine(name="cpu"))
+
+
+@pytest.fixture(scope="session")
+def speech(examples):
+    """The samples of each example, by its name without folder or extension."""
+    found = {}
+    with Reader() as reader:
+        for path in sorted(examples.rglob("*.*")):
+            blocks = []
+            reader.read(path, blocks.append)
+            found[path.stem] = np.concatenate(blocks)
+    return found

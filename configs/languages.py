@@ -1,0 +1,38 @@
+"""Whisper's languages, in the order of their tokens."""
+
+import difflib
+
+# Cantonese, the last, is known only to models with the vocabulary of large-v3.
+_TABLE = """
+en:english zh:chinese de:german es:spanish ru:russian ko:korean fr:french ja:japanese
+pt:portuguese tr:turkish pl:polish ca:catalan nl:dutch ar:arabic sv:swedish it:italian
+id:indonesian hi:hindi fi:finnish vi:vietnamese he:hebrew uk:ukrainian el:greek ms:malay cs:czech
+ro:romanian da:danish hu:hungarian ta:tamil no:norwegian th:thai ur:urdu hr:croatian bg:bulgarian
+lt:lithuanian la:latin mi:maori ml:malayalam cy:welsh sk:slovak te:telugu fa:persian lv:latvian
+bn:bengali sr:serbian az:azerbaijani sl:slovenian kn:kannada et:estonian mk:macedonian br:breton
+eu:basque is:icelandic hy:armenian ne:nepali mn:mongolian bs:bosnian kk:kazakh sq:albanian
+sw:swahili gl:galician mr:marathi pa:punjabi si:sinhala km:khmer sn:shona yo:yoruba so:somali
+af:afrikaans oc:occitan ka:georgian be:belarusian tg:tajik sd:sindhi gu:gujarati am:amharic
+yi:yiddish lo:lao uz:uzbek fo:faroese ht:haitian ps:pashto tk:turkmen nn:nynorsk mt:maltese
+sa:sanskrit lb:luxembourgish my:burmese bo:tibetan tl:tagalog mg:malagasy as:assamese tt:tatar
+haw:hawaiian ln:lingala ha:hausa ba:bashkir jw:javanese su:sundanese yue:cantonese
+"""
+_NAMES = dict(entry.split(":") for entry in _TABLE.split())
+CODES = tuple(_NAMES)
+
+_SPELLINGS = (
+    {code: code for code in CODES}
+    | {name: code for code, name in _NAMES.items()}
+    | {"mandarin": "zh", "flemish": "nl", "castilian": "es", "jv": "jw", "nb": "no", "fil": "tl"}
+)
+
+
+def language_code(text: str) -> str:
+    """The code for a code, a name or a locale in any case: `de`, `German`, `de-AT`."""
+    word = text.strip().lower().replace("_", "-").partition("-")[0]
+    if word in _SPELLINGS:
+        return _SPELLINGS[word]
+    code = _SPELLINGS[difflib.get_close_matches(word, _SPELLINGS, 1, 0)[0]]
+    raise ValueError(
+        f"{text!r} is not a language that Whisper knows; the nearest is {code} ({_NAMES[code]})"
+    )

@@ -1,0 +1,160 @@
+"""A Whisper model as it lies on disk, checked and described for the engines."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import xxhash
+from safetensors import SafetensorError
+
+from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.files import replacing
+from tapemill.configs.folders import home
+from tapemill.model.checkpoint.hub import VOCABULARY_FILES, locate, weight_files
+from tapemill.model.checkpoint.tensors import Tensors
+from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
+from tapemill.model.tokenizer import VOCABULARIES, Tokenizer, read_ranks
+
+
+class Digests(NamedTuple):
+    """Of the weights' values, so the same whatever the folder, the sharding or the stored type."""
+
+    encoder: str
+    decoder: str
+
+
+@dataclass(frozen=True, eq=False)
+class Checkpoint:
+    name: str
+    shapes: Shapes
+    tensors: Tensors
+    tokenizer: Tokenizer
+    alignment_heads: tuple[tuple[int, int], ...]  # (layer, head)
+    digests: Digests
+
+
+def load_checkpoint(name: str) -> Checkpoint:
+    """`name` is a model's name, a Hub repository or a folder. No weights are held in memory."""
+    try:
+        folder = locate(name)
+        files = weight_files(folder)
+        if not files:
+            raise UsageError(
+                f"Model {name} has no weights that tapemill reads. It needs safetensors: convert a "
+                "PyTorch file with transformers' save_pretrained, or choose another model."
+            )
+        stamps = tuple(
+            (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files
+        )
+        return _load(name, folder, stamps)
+    except (OSError, ValueError, KeyError, SafetensorError) as error:
+        raise RunError(
+            f"Model {name} is incomplete or damaged ({error}). "
+            "Copy it again, or delete it from the Hub's cache so that it is downloaded anew."
+        ) from error
+
+
+@functools.lru_cache(maxsize=8)
+def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) -> Checkpoint:
+    tensors = Tensors(weight_files(folder))
+    shapes = _shapes(name, tensors)
+    return Checkpoint(
+        name,
+        shapes,
+        tensors,
+        _tokenizer(name, folder, shapes),
+        _alignment_heads(_json(folder / "generation_config.json").get("alignment_heads"), shapes),
+        _digests(tensors, shapes, xxhash.xxh3_128_hexdigest(repr(stamps).encode())),
+    )
+
+
+def _json(path: Path) -> Any:
+    return json.loads(path.read_bytes()) if path.is_file() else {}
+
+
+def _shapes(name: str, tensors: Tensors) -> Shapes:
+    if "encoder.conv1.weight" not in tensors:
+        raise UsageError(
+            f"Model {name} is not a Whisper model. Choose one, such as small or turbo."
+        )
+    width, _, bands = tensors.shapes["encoder.conv1.weight"]
+    encoder, decoder = (
+        len({key.split(".")[2] for key in tensors if key.startswith(f"{half}.blocks.")})
+        for half in ("encoder", "decoder")
+    )
+    vocabulary = tensors.shapes["decoder.token_embedding.weight"][0]
+    shapes = Shapes(bands, width, encoder, decoder, vocabulary)
+    if vocabulary not in VOCABULARIES or width % HEAD_WIDTH:
+        raise UsageError(
+            f"Model {name} has {vocabulary} tokens and a width of {width}, which is no shape of "
+            "OpenAI's Whisper. Choose a model that keeps their vocabulary and sizes."
+        )
+    for key, shape in expected_tensors(shapes):
+        if tensors.shapes.get(key) != shape:
+            raise ValueError(f"{key} should be {shape} and is {tensors.shapes.get(key, 'missing')}")
+    return shapes
+
+
+def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
+    width = shapes.width
+    weights: dict[str, tuple[int, ...]] = {
+        "encoder.conv1": (width, 3, shapes.bands),
+        "encoder.conv2": (width, 3, width),
+        "encoder.ln_post": (width,),
+        "decoder.ln": (width,),
+    }
+    for half, layers, attentions in (
+        ("encoder", shapes.encoder_layers, ["attn"]),
+        ("decoder", shapes.decoder_layers, ["attn", "cross_attn"]),
+    ):
+        for block in (f"{half}.blocks.{layer}" for layer in range(layers)):
+            for attention in attentions:
+                weights[f"{block}.{attention}_ln"] = (width,)
+                for part in ("query", "key", "value", "out"):
+                    weights[f"{block}.{attention}.{part}"] = (width, width)
+            weights[f"{block}.mlp_ln"] = (width,)
+            weights[f"{block}.mlp1"] = (4 * width, width)
+            weights[f"{block}.mlp2"] = (width, 4 * width)
+    yield "encoder.positional_embedding", (FRAMES, width)
+    yield "decoder.positional_embedding", (POSITIONS, width)
+    yield "decoder.token_embedding.weight", (shapes.vocabulary, width)
+    for layer, shape in weights.items():
+        yield f"{layer}.weight", shape
+        if not layer.endswith(".key"):
+            yield f"{layer}.bias", shape[:1]
+
+
+def _tokenizer(name: str, folder: Path, shapes: Shapes) -> Tokenizer:
+    for file in VOCABULARY_FILES:
+        if (folder / file).is_file():
+            return Tokenizer(read_ranks(folder / file), shapes.vocabulary)
+    raise UsageError(f"Model {name} has no vocab.json or tokenizer.json. Copy one into {folder}.")
+
+
+def _alignment_heads(listed: Any, shapes: Shapes) -> tuple[tuple[int, int], ...]:
+    """Those listed, or every head of the upper half if none are or they are a teacher's."""
+    heads = tuple(sorted({(int(layer), int(head)) for layer, head in listed or ()}))
+    layers = shapes.decoder_layers
+    if heads and all(0 <= layer < layers and 0 <= head < shapes.heads for layer, head in heads):
+        return heads
+    return tuple(
+        (layer, head) for layer in range(layers // 2, layers) for head in range(shapes.heads)
+    )
+
+
+def _digests(tensors: Tensors, shapes: Shapes, files: str) -> Digests:
+    """Hashing reads every weight, so the answer is kept for files of these sizes and times."""
+    path = home() / "weights" / f"{files}.json"
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return Digests(*json.loads(path.read_bytes()))
+    halves = {half: xxhash.xxh3_128() for half in Digests._fields}
+    for key, _ in expected_tensors(shapes):
+        halves[key.partition(".")[0]].update(tensors[key].data)
+    digests = Digests(*(half.hexdigest() for half in halves.values()))
+    with contextlib.suppress(OSError), replacing(path) as temporary:
+        temporary.write_text(json.dumps(digests))
+    return digests

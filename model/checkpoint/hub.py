@@ -1,0 +1,113 @@
+"""From a model's name to a folder that holds it. The network is used only for what is missing."""
+
+import difflib
+import json
+import logging
+import re
+from pathlib import Path
+
+from tapemill.configs.errors import RunError, UsageError
+
+_OPENAI = ["tiny", "base", "small", "medium", "large-v2", "large-v3", "large-v3-turbo"]
+_OPENAI += ["tiny.en", "base.en", "small.en", "medium.en"]
+_DISTILLED = ["small.en", "medium.en", "large-v2", "large-v3", "large-v3.5"]
+REPOSITORIES = {
+    **{name: f"openai/whisper-{name}" for name in _OPENAI},
+    **{f"distil-{name}": f"distil-whisper/distil-{name}" for name in _DISTILLED},
+    "large-v1": "openai/whisper-large",
+    "large": "openai/whisper-large-v3",
+    "turbo": "openai/whisper-large-v3-turbo",
+}
+
+_SHARD_INDEX = "model.safetensors.index.json"
+_WEIGHTS = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weights.npz")
+VOCABULARY_FILES = ("vocab.json", "tokenizer.json")
+
+log = logging.getLogger(__name__)
+
+
+def weight_files(folder: Path) -> list[Path]:
+    """The files that hold the weights, present or not. Empty if nothing says which they are."""
+    name = next((name for name in _WEIGHTS if (folder / name).is_file()), None)
+    if name != _SHARD_INDEX:
+        return [folder / name] if name else []
+    shards = json.loads((folder / name).read_bytes())["weight_map"].values()
+    return [folder / Path(shard).name for shard in sorted(set(shards))]
+
+
+def check_name(name: str) -> None:
+    """Refuse what can be neither a known name, a folder nor a repository."""
+    if name in REPOSITORIES or Path(name).expanduser().is_dir():
+        return
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not Path(name).exists():
+        return
+    if "/" in name or Path(name).exists():
+        raise UsageError(
+            f"Model {name} is not a folder. Give the folder that holds its config.json."
+        )
+    nearest = difflib.get_close_matches(name, REPOSITORIES, 1, 0)[0]
+    raise UsageError(
+        f"There is no model named {name!r}. Did you mean {nearest}? "
+        "A Hub repository (owner/name) or a folder works too."
+    )
+
+
+def locate(name: str) -> Path:
+    check_name(name)
+    if name not in REPOSITORIES and Path(name).expanduser().is_dir():
+        return Path(name).expanduser()
+    repository = REPOSITORIES.get(name, name)
+    return _on_disk(repository) or _download(repository)
+
+
+def _on_disk(repository: str) -> Path | None:
+    from huggingface_hub import try_to_load_from_cache
+
+    config = try_to_load_from_cache(repository, "config.json")
+    if not isinstance(config, str):
+        return None
+    folder = Path(config).parent
+    files = weight_files(folder)
+    return folder if files and all(file.is_file() for file in files) else None
+
+
+def _download(repository: str) -> Path:
+    """The small files first, so that a folder that has its weights has everything."""
+    from huggingface_hub import errors, hf_hub_download
+
+    def fetch(file: str) -> Path | None:
+        try:
+            return Path(hf_hub_download(repository, file))
+        except errors.RemoteEntryNotFoundError:
+            return None
+
+    log.info(
+        "Downloading %s from the Hugging Face Hub. It is kept, so this happens once.", repository
+    )
+    try:
+        if (config := fetch("config.json")) is None:
+            raise UsageError(f"Model {repository} has no config.json. Choose a Whisper model.")
+        fetch("generation_config.json")
+        any(fetch(file) for file in VOCABULARY_FILES)
+        any(fetch(file) for file in _WEIGHTS)
+        for shard in weight_files(config.parent):
+            fetch(shard.name)
+    except errors.GatedRepoError as error:
+        raise RunError(
+            f"Model {repository} is gated. Accept its terms on its page on huggingface.co, "
+            "then run `hf auth login` or set HF_TOKEN."
+        ) from error
+    except errors.RepositoryNotFoundError as error:
+        raise UsageError(
+            f"Model {repository} is neither a folder nor a repository that the Hub shows you. "
+            "Check its name; for a private one, run `hf auth login` or set HF_TOKEN."
+        ) from error
+    except UsageError:
+        raise
+    except Exception as error:  # the HTTP library's own errors share no base with the Hub's
+        cause = str(error.__cause__ or error).strip().partition("\n")[0]
+        raise RunError(
+            f"Model {repository} is not on this machine, or only in part, and cannot be downloaded "
+            f"({cause}). Check the network and the free space, or give --model a folder that holds it."
+        ) from error
+    return config.parent

@@ -1,0 +1,71 @@
+"""The CPU engine: one copy of the weights, shared by a thread for each core."""
+
+import functools
+import threading
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.configs.errors import UsageError
+from tapemill.model.checkpoint import Checkpoint
+from tapemill.model.cpu.decoder import CpuDecoder
+from tapemill.model.cpu.encoder import Encoder
+from tapemill.model.cpu.kernels.simd import Floats
+from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
+from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
+from tapemill.model.engine import Features, Item, Result
+from tapemill.model.team import Team
+
+_team = functools.cache(Team)  # models of one run share their threads
+
+
+def choose_tile(precision: str, name: str) -> Tile:
+    usable = {tile.name: tile for tile in INTEGER if tile.runs_here}
+    if name != "auto" and name not in usable:
+        raise UsageError(f"engine.tile: this CPU cannot run {name}. Use auto, {', '.join(usable)}.")
+    return FLOAT if precision == "float32" else usable.get(name) or next(iter(usable.values()))
+
+
+class CpuEngine:
+    """Each half of the model is loaded when first used: a rerun often needs only the decoder."""
+
+    xp = np
+
+    def __init__(self, checkpoint: Checkpoint, tile: Tile, threads: int) -> None:
+        self.checkpoint, self.lanes = checkpoint, threads
+        self.identity = f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}"
+        self.feature_type: type[np.floating] = np.float32 if tile is FLOAT else np.float16
+        self._tile, self._team = tile, _team(threads)
+        self._loading, self._own = threading.Lock(), threading.local()
+        self._encoder: Encoder | None = None
+        self._decoder: DecoderWeights | None = None
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return self._team.map(work, items)
+
+    def encode(self, mel: Floats) -> Features:
+        with self._loading:
+            if self._encoder is None:
+                weights = encoder_weights(self.checkpoint, self._tile)
+                self._encoder = Encoder(weights, self.checkpoint.shapes, self._tile, self._team)
+        return self._encoder(mel).astype(self.feature_type)
+
+    def decoder(self, slots: int, width: int = 1) -> CpuDecoder:
+        with self._loading:
+            if self._decoder is None:
+                self._decoder = decoder_weights(self.checkpoint, self._tile)
+        return CpuDecoder(self._decoder, self.checkpoint.shapes, self._tile, slots, width)
+
+    def attend(
+        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[Floats, Floats]:
+        if not hasattr(self._own, "decoder"):
+            self._own.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
+        decoder: CpuDecoder = self._own.decoder
+        decoder.admit(0, features)
+        return decoder.attend(tokens, heads)
+
+    def fetch(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
+        return list(arrays)

@@ -1,0 +1,82 @@
+"""The two operands of a matrix product, and the product."""
+
+import math
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import DTypeLike, NDArray
+
+from tapemill.model.cpu.kernels.simd import LANES, Floats
+from tapemill.model.cpu.kernels.tiles import FLOAT, Tile, block, shape
+from tapemill.model.jit import kernel
+
+BLOCK = 64  # widths and depths are multiples of this: the rotation's size and the widest tile
+_INPUT_BYTES = 200_000  # inputs multiplied at a time; with a panel they fit the smallest L2 cache
+
+
+class Matrices(NamedTuple):
+    """A stack of packed matrices of one shape: one for each layer, or for each head."""
+
+    values: NDArray[Any]  # [matrix, column / 16, depth * 16], int8 or float32
+    scale: Floats  # [matrix, column]
+    bias: Floats  # [matrix, column]
+    offset: NDArray[np.int32]  # [matrix, column]; cancels the 128 added to signed inputs
+
+
+class Rows(NamedTuple):
+    """Inputs, ready to be multiplied. The buffers may be larger than what they hold."""
+
+    values: NDArray[Any]  # [row, depth], uint8 or float32
+    scale: Floats  # [row]
+    work: Floats  # [depth]; the row being prepared
+
+
+def padded(size: int) -> int:
+    return -(-size // BLOCK) * BLOCK
+
+
+def aligned(dimensions: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Zeros that start on a cache line."""
+    size = math.prod(dimensions) * np.dtype(dtype).itemsize
+    raw = np.zeros(size + 64, np.uint8)
+    start = -raw.ctypes.data % 64
+    return raw[start : start + size].view(dtype).reshape(dimensions)
+
+
+def new_matrices(tile: Tile, count: int, columns: int, depth: int) -> Matrices:
+    columns = padded(columns)
+    element = np.float32 if tile is FLOAT else np.int8
+    return Matrices(
+        aligned((count, columns // LANES, padded(depth) * LANES), element),
+        aligned((count, columns)),
+        aligned((count, columns)),
+        aligned((count, columns), np.int32),
+    )
+
+
+def new_rows(tile: Tile, count: int, depth: int) -> Rows:
+    # A stride of a power of two would put all rows in a few sets of the cache.
+    values = aligned((count, padded(depth) + BLOCK), np.float32 if tile is FLOAT else np.uint8)
+    return Rows(values, aligned((count,)), aligned((padded(depth),)))
+
+
+@kernel
+def multiply(
+    tile: Tile, rows: Rows, matrices: Matrices, index: int, out: Floats, add: bool
+) -> None:
+    """out = rows @ matrices[index] + bias, for as many rows as `out` has; `add` makes it +=."""
+    height, width = shape(tile)
+    depth = matrices.values.shape[2] // LANES
+    band = max(1, _INPUT_BYTES // (depth * rows.values.itemsize * height)) * height
+    for first in range(0, len(out), band):
+        last = min(first + band, len(out))
+        for column in range(0, matrices.scale.shape[1], width):
+            weights = matrices.values[index, column // LANES]
+            scale = matrices.scale[index, column:]
+            bias = matrices.bias[index, column:]
+            offset = matrices.offset[index, column:]
+            for row in range(first, last, height):
+                inputs = (rows.values[row], rows.values.shape[1], rows.scale[row:])
+                result = (out[row, column:], out.shape[1], add)
+                operands = inputs + (weights, depth, scale, bias, offset) + result  # noqa: RUF005
+                block(tile, min(height, last - row), operands)

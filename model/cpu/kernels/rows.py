@@ -1,0 +1,148 @@
+"""Prepares the inputs of a product: layer norm or GELU, then rotation, then rounding to bytes.
+
+Inputs and weights are both multiplied by a Hadamard matrix, 64 values at a time. That leaves
+their product as it was and spreads outliers, which halves the error of rounding.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from tapemill.model.cpu.kernels.matrix import BLOCK, Rows
+from tapemill.model.cpu.kernels.simd import (
+    LANES,
+    Floats,
+    Vector,
+    absolute,
+    fma,
+    hadamard,
+    largest,
+    load,
+    maximum,
+    nearest,
+    splat,
+    store,
+    times_power_of_two,
+    total,
+)
+from tapemill.model.jit import inner, kernel
+
+LOG2_E = 1.4426950408889634
+TINY = 1e-20  # stands in for a scale of zero
+
+
+class Norms(NamedTuple):
+    gain: Floats  # [layer, width]
+    bias: Floats
+
+
+@inner
+def exp2(x: Vector) -> Vector:
+    """2**x for x up to 100, to float32's accuracy. Far below zero it gives 2**-100."""
+    x = maximum(x, -100.0)
+    whole = nearest(x)
+    part = x - whole
+    series = fma(part, 1.32764720e-3, 9.67554133e-3)
+    series = fma(fma(series, part, 5.55071327e-2), part, 2.40221197e-1)
+    series = fma(fma(series, part, 6.93146967e-1), part, 1.00000007)
+    return times_power_of_two(series, whole)
+
+
+@inner
+def _gelu(x: Vector) -> Vector:
+    """Through the error function of Abramowitz and Stegun, 7.1.26, which is good to 1.5e-7."""
+    size = absolute(x)
+    t = 1.0 / fma(size, 0.3275911 / 2**0.5, 1.0)
+    series = fma(fma(t, 1.061405429, -1.453152027), t, 1.421413741)
+    series = fma(fma(series, t, -0.284496736), t, 0.254829592) * t
+    return fma(series * exp2(x * x * (-0.5 * LOG2_E)), size * -0.5, maximum(x, 0.0))
+
+
+@inner
+def _normalise(row: Floats, norms: Norms, layer: int, out: Floats) -> None:
+    sums = squares = splat(0.0)
+    for at in range(0, len(row), LANES):
+        sums += load(row, at)
+    mean = total(sums) / len(row)
+    for at in range(0, len(row), LANES):
+        centred = load(row, at) - mean
+        squares = fma(centred, centred, squares)
+    inverse = 1 / np.sqrt(total(squares) / len(row) + 1e-5)
+    gain, bias = norms.gain[layer], norms.bias[layer]
+    for at in range(0, len(row), LANES):
+        store(out, at, fma((load(row, at) - mean) * inverse, load(gain, at), load(bias, at)))
+
+
+@inner
+def rotate(row: Floats, out: Floats) -> float:
+    """Multiply each 64 values by the Hadamard matrix, unscaled. Gives the largest magnitude."""
+    peak = splat(TINY)
+    for at in range(0, len(row), BLOCK):
+        a, b = hadamard(load(row, at)), hadamard(load(row, at + 16))
+        c, d = hadamard(load(row, at + 32)), hadamard(load(row, at + 48))
+        a, b, c, d = a + b, a - b, c + d, c - d
+        a, b, c, d = a + c, b + d, a - c, b - d
+        store(out, at, a)
+        store(out, at + 16, b)
+        store(out, at + 32, c)
+        store(out, at + 48, d)
+        pair = maximum(absolute(a), absolute(b))
+        peak = maximum(peak, maximum(pair, maximum(absolute(c), absolute(d))))
+    return largest(peak)  # type: ignore[no-any-return]
+
+
+@inner
+def take_row(row: Floats, rows: Rows, index: int) -> None:
+    work, out = rows.work, rows.values[index]
+    peak = rotate(row, work)
+    if out.itemsize == 1:
+        rows.scale[index] = peak / 127
+        for at in range(0, len(row), LANES):
+            store(out, at, nearest(fma(load(work, at), 127 / peak, 128.0)))
+    else:
+        rows.scale[index] = 1
+        for at in range(0, len(row), LANES):
+            store(out, at, load(work, at))
+
+
+@kernel
+def take(x: Floats, rows: Rows) -> None:
+    """rows = x"""
+    for index in range(len(x)):
+        take_row(x[index], rows, index)
+
+
+@kernel
+def take_normalised(x: Floats, norms: Norms, layer: int, rows: Rows) -> None:
+    """rows = layer_norm(x)"""
+    work = rows.work[: x.shape[1]]
+    for index in range(len(x)):
+        _normalise(x[index], norms, layer, work)
+        take_row(work, rows, index)
+
+
+@kernel
+def take_gelu(x: Floats, rows: Rows) -> None:
+    """rows = gelu(x)"""
+    work = rows.work[: x.shape[1]]
+    for index in range(len(x)):
+        row = x[index]
+        for at in range(0, len(row), LANES):
+            store(work, at, _gelu(load(row, at)))
+        take_row(work, rows, index)
+
+
+@kernel
+def normalise(x: Floats, norms: Norms, layer: int) -> None:
+    """x = layer_norm(x)"""
+    for index in range(len(x)):
+        _normalise(x[index], norms, layer, x[index])
+
+
+@kernel
+def gelu(x: Floats) -> None:
+    """x = gelu(x)"""
+    for index in range(len(x)):
+        row = x[index]
+        for at in range(0, len(row), LANES):
+            store(row, at, _gelu(load(row, at)))

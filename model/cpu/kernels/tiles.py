@@ -1,0 +1,228 @@
+"""The innermost loop of a matrix product, as LLVM IR: a block of sums held in registers.
+
+Every tile reads one layout. A panel is 16 columns of weights: [depth / 4][16][4] in int8, and
+[depth][16] in float32. All integer tiles give the same sums, provided that the weights are
+bounded as `packing.py` bounds them.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from llvmlite import binding, ir
+from numba import extending, types
+from numba.core import cgutils
+
+from tapemill.model.cpu.kernels.simd import (
+    F32,
+    I8,
+    I16,
+    I32,
+    I64,
+    LANES,
+    Value,
+    broadcast,
+    call,
+    intrinsic,
+    multiply_add,
+    read,
+    shuffle,
+    write,
+)
+from tapemill.model.jit import cpu_features
+
+# (builder, sums, pointer to a row's next inputs, the next two groups of weights) -> sums
+Step = Callable[[Value, Value, Value, list[Value]], Value]
+
+
+def _fours(builder: Value, inputs: Value, group: int, lanes: int) -> Value:
+    """Four input bytes, repeated for each column."""
+    repeated = broadcast(builder, read(builder, inputs, I64(4 * group), I32), lanes)
+    return builder.bitcast(repeated, ir.VectorType(I8, 4 * lanes))
+
+
+def _vnni(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
+    lanes = sums.type.count
+    for group, signed in enumerate(weights):
+        operands = [_fours(builder, inputs, group, lanes), signed]
+        if binding.llvm_version_info[0] < 22:
+            operands = [builder.bitcast(operand, sums.type) for operand in operands]
+        sums = call(builder, f"llvm.x86.avx512.vpdpbusd.{32 * lanes}", sums.type, sums, *operands)
+    return sums
+
+
+def _avx2(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
+    shorts = ir.VectorType(I16, 16)
+    first, second = (
+        call(
+            builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, _fours(builder, inputs, group, 8), signed
+        )
+        for group, signed in enumerate(weights)
+    )
+    both = builder.add(first, second)  # four products in 16 bits: this is what needs the bound
+    wide = call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, both, shorts([1] * 16))
+    return builder.add(sums, wide)
+
+
+def _portable(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
+    lanes = sums.type.count
+    shorts = ir.VectorType(I16, lanes)
+    for depths in ((0, 1, 4, 5), (2, 3, 6, 7)):
+        four = shorts(None)
+        for depth in depths:
+            column = shuffle(builder, weights[depth // 4], list(range(depth % 4, 4 * lanes, 4)))
+            unsigned = builder.zext(read(builder, inputs, I64(depth), I8), I16)
+            product = builder.mul(builder.sext(column, shorts), broadcast(builder, unsigned, lanes))
+            four = builder.add(four, product)
+        sums = builder.add(sums, builder.sext(four, sums.type))
+    return sums
+
+
+def _floats(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
+    for depth, column in enumerate(weights):
+        value = broadcast(builder, read(builder, inputs, I64(depth), F32), sums.type.count)
+        sums = multiply_add(builder, value, column, sums)
+    return sums
+
+
+@dataclass(frozen=True)
+class Tile:
+    """Passed to a kernel, it selects the code that the kernel is compiled with."""
+
+    name: str
+    rows: int
+    columns: int
+    lanes: int  # columns in one register
+    step: Step
+    needs: frozenset[str] = frozenset()
+
+    @property
+    def runs_here(self) -> bool:
+        return self.needs <= cpu_features()
+
+
+FLOAT = Tile("float32", 6, 16, 16, _floats)
+INTEGER = (  # the fastest first
+    Tile("vnni512", 6, 64, 16, _vnni, frozenset({"avx512vnni", "avx512bw"})),
+    Tile("vnni256", 6, 16, 8, _vnni, frozenset({"avxvnni"})),
+    Tile("avx2", 3, 16, 8, _avx2, frozenset({"avx2"})),
+    Tile("portable", 4, 16, 16, _portable),
+)
+TILES = {tile.name: tile for tile in (FLOAT, *INTEGER)}
+
+
+class _TileType(types.Opaque):  # type: ignore[misc]
+    pass
+
+
+extending.register_model(_TileType)(extending.models.OpaqueModel)
+extending.typeof_impl.register(Tile)(lambda tile, context: _TileType(tile.name))
+extending.unbox(_TileType)(lambda kind, tile, c: extending.NativeValue(c.context.get_dummy_value()))
+
+
+@dataclass(frozen=True)
+class _Operands:
+    """Pointers to the block's corner in each array. Strides count elements."""
+
+    inputs: Value
+    input_stride: Value
+    input_scale: Value
+    weights: Value
+    depth: Value
+    scale: Value
+    bias: Value
+    offset: Value
+    out: Value
+    out_stride: Value
+    add: Value
+
+
+def _sum_block(
+    builder: Value, tile: Tile, rows: int, at: _Operands
+) -> dict[tuple[int, int], Value]:
+    """The loop over the depth. Gives the sums by row and first column."""
+    exact = tile.step is _floats
+    group = 1 if exact else 4  # depths that lie together in a panel
+    kind = ir.VectorType(F32 if exact else I32, tile.lanes)
+    stored = ir.VectorType(F32 if exact else I8, group * tile.lanes)
+    columns = range(0, tile.columns, tile.lanes)
+    panel = builder.mul(at.depth, I64(LANES))
+    sums = {
+        (row, column): cgutils.alloca_once_value(
+            builder, kind(None) if exact else read(builder, at.offset, I64(column), kind)
+        )
+        for row in range(rows)
+        for column in columns
+    }
+    with cgutils.for_range_slice(builder, I64(0), at.depth, I64(2 * group)) as (depth, _):
+        weights = {}
+        for column in columns:
+            start = builder.mul(panel, I64(column // LANES))
+            start = builder.add(start, builder.mul(depth, I64(LANES)))
+            here = builder.gep(at.weights, [start])
+            places = [I64(group * (column % LANES + half * LANES)) for half in (0, 1)]
+            weights[column] = [read(builder, here, place, stored) for place in places]
+            for place in places if column % LANES == 0 else ():
+                _prefetch(
+                    builder, here, builder.add(place, builder.mul(at.depth, I64(tile.columns)))
+                )
+        for row in range(rows):
+            start = builder.add(builder.mul(at.input_stride, I64(row)), depth)
+            inputs = builder.gep(at.inputs, [start])
+            for column in columns:
+                place = sums[row, column]
+                builder.store(
+                    tile.step(builder, builder.load(place), inputs, weights[column]), place
+                )
+    return {corner: builder.load(place) for corner, place in sums.items()}
+
+
+def _prefetch(builder: Value, pointer: Value, index: Value) -> None:
+    """Ask for the next block's weights, so that memory is busy while this one is multiplied."""
+    place = builder.bitcast(builder.gep(pointer, [index]), I8.as_pointer())
+    call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
+
+
+def _emit_block(builder: Value, tile: Tile, rows: int, at: _Operands) -> None:
+    floats = ir.VectorType(F32, tile.lanes)
+    sums = _sum_block(builder, tile, rows, at)
+    with builder.if_else(at.add) as branches:
+        for branch, add in zip(branches, (True, False), strict=True):
+            with branch:
+                for (row, column), value in sums.items():
+                    scale = broadcast(
+                        builder, read(builder, at.input_scale, I64(row), F32), tile.lanes
+                    )
+                    scale = builder.fmul(scale, read(builder, at.scale, I64(column), floats))
+                    bias = read(builder, at.bias, I64(column), floats)
+                    value = value if value.type == floats else builder.sitofp(value, floats)
+                    value = multiply_add(builder, value, scale, bias)
+                    place = builder.add(builder.mul(at.out_stride, I64(row)), I64(column))
+                    if add:
+                        value = builder.fadd(value, read(builder, at.out, place, floats))
+                    write(builder, at.out, place, value)
+
+
+@intrinsic
+def shape(_: Value, tile: Value) -> Value:
+    """The rows and columns of a block, as constants."""
+    result = types.UniTuple(types.intp, 2)
+    sizes = [I64(TILES[tile.name].rows), I64(TILES[tile.name].columns)]
+    return result(tile), lambda context, builder, *_: context.make_tuple(builder, result, sizes)
+
+
+@intrinsic
+def block(_: Value, tile: Value, rows: Value, operands: Value) -> Value:
+    """Compute up to a tile's rows. `operands` are those of `_Operands`, a row for each pointer."""
+
+    def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
+        fields = [
+            context.make_array(kind)(context, builder, value).data
+            if isinstance(kind, types.Array)
+            else value
+            for kind, value in zip(operands, cgutils.unpack_tuple(builder, values[2]), strict=True)
+        ]
+        for count in range(1, TILES[tile.name].rows + 1):
+            with builder.if_then(builder.icmp_signed("==", values[1], I64(count))):
+                _emit_block(builder, TILES[tile.name], count, _Operands(*fields))
+
+    return types.void(tile, types.intp, operands), generate

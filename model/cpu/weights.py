@@ -1,0 +1,188 @@
+"""A checkpoint's weights, packed for the tiles and kept on disk for the next run."""
+
+import contextlib
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tapemill.configs.files import replacing
+from tapemill.configs.folders import home
+from tapemill.model.checkpoint import Checkpoint
+from tapemill.model.cpu.kernels.matrix import Matrices, aligned, new_matrices, padded
+from tapemill.model.cpu.kernels.network import Blocks, CrossAttention
+from tapemill.model.cpu.kernels.packing import pack
+from tapemill.model.cpu.kernels.rows import Norms
+from tapemill.model.cpu.kernels.simd import LANES, Floats
+from tapemill.model.cpu.kernels.tiles import FLOAT, Tile
+from tapemill.model.shapes import FRAMES, POSITIONS
+
+VERSION = 1  # raise it when the packing or any kernel's result changes
+
+log = logging.getLogger(__name__)
+
+
+class EncoderWeights(NamedTuple):
+    first_convolution: (
+        Matrices  # always float32: it is cheap, and every later layer feels its error
+    )
+    second_convolution: Matrices
+    positions: Floats
+    blocks: Blocks
+    norm: Norms
+
+
+class DecoderWeights(NamedTuple):
+    embedding: NDArray[np.floating]
+    positions: Floats
+    blocks: Blocks
+    cross: CrossAttention
+    norm: Norms
+    logits: Matrices
+
+
+def encoder_weights(checkpoint: Checkpoint, tile: Tile) -> EncoderWeights:
+    shapes, plan = checkpoint.shapes, _Plan(checkpoint, tile)
+    width = shapes.width
+    weights = EncoderWeights(
+        plan.linear(["encoder"], [".conv1"], width, 3 * shapes.bands, FLOAT),
+        plan.linear(["encoder"], [".conv2"], width, 3 * width),
+        plan.table("encoder.positional_embedding", FRAMES, np.float32),
+        plan.blocks([f"encoder.blocks.{layer}" for layer in range(shapes.encoder_layers)]),
+        plan.norms(["encoder"], ".ln_post"),
+    )
+    plan.fill(checkpoint.digests.encoder)
+    return weights
+
+
+def decoder_weights(checkpoint: Checkpoint, tile: Tile) -> DecoderWeights:
+    shapes, plan = checkpoint.shapes, _Plan(checkpoint, tile)
+    width = shapes.width
+    layers = [f"decoder.blocks.{layer}" for layer in range(shapes.decoder_layers)]
+    stored = np.float32 if tile is FLOAT else np.float16
+    weights = DecoderWeights(
+        plan.table("decoder.token_embedding.weight", shapes.vocabulary, stored),
+        plan.table("decoder.positional_embedding", POSITIONS, np.float32),
+        plan.blocks(layers),
+        CrossAttention(
+            plan.norms(layers, ".cross_attn_ln"),
+            plan.linear(layers, [".cross_attn.query"], width, width),
+            plan.linear(layers, [".cross_attn.key", ".cross_attn.value"], 2 * width, width),
+            plan.linear(layers, [".cross_attn.out"], width, width),
+        ),
+        plan.norms(["decoder"], ".ln"),
+        plan.linear(["decoder"], [".token_embedding"], shapes.vocabulary, width),
+    )
+    plan.fill(checkpoint.digests.decoder)
+    return weights
+
+
+class _Plan:
+    """Allocates arrays, and notes how to make each from the checkpoint if no file holds it."""
+
+    def __init__(self, checkpoint: Checkpoint, tile: Tile) -> None:
+        self._checkpoint, self._tile = checkpoint, tile
+        self._width = checkpoint.shapes.width
+        self._arrays: list[NDArray[Any]] = []
+        self._steps: list[Callable[[], None]] = []
+
+    def blocks(self, layers: Sequence[str]) -> Blocks:
+        width = self._width
+        return Blocks(
+            self.norms(layers, ".attn_ln"),
+            self.linear(layers, [".attn.query", ".attn.key", ".attn.value"], 3 * width, width),
+            self.linear(layers, [".attn.out"], width, width),
+            self.norms(layers, ".mlp_ln"),
+            self.linear(layers, [".mlp1"], 4 * width, width),
+            self.linear(layers, [".mlp2"], width, 4 * width),
+        )
+
+    def table(self, name: str, rows: int, dtype: type[np.floating]) -> NDArray[Any]:
+        return self._copied([name], aligned((rows, self._width), dtype))
+
+    def norms(self, layers: Sequence[str], part: str) -> Norms:
+        gain, bias = (
+            self._copied(
+                [layer + part + kind for layer in layers], aligned((len(layers), self._width))
+            )
+            for kind in (".weight", ".bias")
+        )
+        return Norms(gain, bias)
+
+    def linear(
+        self,
+        layers: Sequence[str],
+        parts: Sequence[str],
+        columns: int,
+        depth: int,
+        tile: Tile | None = None,
+    ) -> Matrices:
+        """A matrix for each layer, with its `parts` side by side."""
+        matrices = new_matrices(tile or self._tile, len(layers), columns, depth)
+        tensors, share = self._checkpoint.tensors, columns // len(parts)
+
+        def step() -> None:
+            for index, layer in enumerate(layers):
+                weights = np.zeros((padded(columns), padded(depth)), np.float32)
+                for number, part in enumerate(parts):
+                    span = slice(number * share, (number + 1) * share)
+                    weights[span, :depth] = tensors[f"{layer}{part}.weight"].reshape(share, depth)
+                    if f"{layer}{part}.bias" in tensors:
+                        matrices.bias[index, span] = tensors[f"{layer}{part}.bias"]
+                if parts == [".token_embedding"]:  # what all tokens share moves all logits alike
+                    weights[:columns] -= weights[:columns].mean(axis=0, dtype=np.float64)
+                pack(weights, matrices, index, aligned((padded(depth), LANES)))
+
+        self._arrays += matrices
+        self._steps.append(step)
+        return matrices
+
+    def _copied(self, names: Sequence[str], array: NDArray[Any]) -> NDArray[Any]:
+        def step() -> None:
+            for name, part in zip(names, np.split(array, len(names)), strict=True):
+                part[:] = self._checkpoint.tensors[name]
+
+        self._arrays.append(array)
+        self._steps.append(step)
+        return array
+
+    def fill(self, digest: str) -> None:
+        precision = "float32" if self._tile is FLOAT else "int8"
+        path = home() / "weights" / f"{digest}-{precision}-{VERSION}.bin"
+        if self._read(path):
+            return
+        log.info("Packing the weights of %s for the CPU. They are kept too.", self._checkpoint.name)
+        for data in self._bytes():
+            data[:] = 0  # whatever a damaged file left
+        for step in self._steps:
+            step()
+        # Without room to keep them, they are packed again next time.
+        with (
+            contextlib.suppress(OSError),
+            replacing(path) as temporary,
+            temporary.open("wb") as file,
+        ):
+            file.writelines(data.data for data in self._bytes())
+            file.write(self._checksum())
+
+    def _read(self, path: Path) -> bool:
+        try:
+            with path.open("rb") as file:
+                for data in self._bytes():
+                    file.readinto(data.data)
+                return file.read() == self._checksum()
+        except OSError:
+            return False
+
+    def _bytes(self) -> Iterator[NDArray[np.uint8]]:
+        return (array.reshape(-1).view(np.uint8) for array in self._arrays)
+
+    def _checksum(self) -> bytes:
+        digest = xxhash.xxh3_128()
+        for data in self._bytes():
+            digest.update(data.data)
+        return digest.digest()

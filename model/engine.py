@@ -1,0 +1,71 @@
+"""What an engine must do. Decoding and alignment are written once, against this."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, Protocol, TypeAlias, TypeVar
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.model.checkpoint import Checkpoint
+
+Array: TypeAlias = (
+    Any  # an array of the engine's own module, perhaps on a device and not yet computed
+)
+Integers: TypeAlias = NDArray[np.intp]
+Features: TypeAlias = NDArray[np.floating]  # [1500, width], in the engine's `feature_type`
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+class Decoder(Protocol):
+    """Slots that each hold a window, with `width` rows of tokens: row = slot * width + hypothesis."""
+
+    def admit(self, slot: int, features: Features) -> None:
+        """Project a window's cross-attention keys and values, replacing what the slot held."""
+
+    def reorder(self, slot: int, parents: Sequence[int]) -> None:
+        """Give hypothesis i the tokens that hypothesis parents[i] has so far.
+
+        They may be shared rather than copied: a row that rolls back over tokens that others
+        inherited spoils those others from that position on.
+        """
+
+    def step(
+        self, tokens: Array, positions: Integers, counts: Integers, read: Integers | None = None
+    ) -> Array:
+        """Write tokens[row, :counts[row]] from positions[row] on. To roll back, write earlier.
+
+        Gives float32 logits [row, column, token] for the rows whose count is not 0: for every
+        column, where those past a row's count mean nothing, or for the column read[row] alone.
+        Logits are exact up to a constant for each row and column.
+        """
+
+
+class Engine(Protocol):
+    """A checkpoint, ready to run. Call its methods only from inside `map`."""
+
+    checkpoint: Checkpoint
+    xp: Any  # the array module: NumPy, or one with the same functions
+    identity: str  # all that decides its results besides the checkpoint
+    feature_type: type[np.floating]
+    lanes: int  # decoders that can run side by side
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Do independent pieces of work on the engine's threads."""
+
+    def encode(self, mel: NDArray[np.float32]) -> Features:
+        """`mel` is [3000, bands]."""
+
+    def decoder(self, slots: int, width: int = 1) -> Decoder: ...
+
+    def attend(
+        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[Array, Array]:
+        """A teacher-forced pass.
+
+        Gives the cross-attention scores of each (layer, head) before the softmax, as float32
+        [head, token, frame], and the logits [token, vocabulary].
+        """
+
+    def fetch(self, *arrays: Array) -> list[NDArray[Any]]:
+        """Compute the arrays, in one evaluation, and bring them to NumPy."""

@@ -1,0 +1,80 @@
+"""Compiles functions with Numba and keeps the machine code between runs."""
+
+import functools
+import logging
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import llvmlite.binding
+import numba
+import xxhash
+from numba.core import event
+
+from tapemill.configs.folders import home
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+log = logging.getLogger(__name__)
+
+
+@functools.cache
+def cpu_features() -> frozenset[str]:
+    """The instruction sets that Numba compiles for: the host's, less any that the user hides."""
+    listed = numba.config.CPU_FEATURES
+    if listed is None:
+        listed = numba.core.codegen.get_host_cpu_features()
+    return frozenset(name[1:] for name in listed.split(",") if name.startswith("+"))
+
+
+@functools.cache
+def _folder() -> Path:
+    # Numba notices an edit only in a function's own file, not in those that it calls.
+    here = Path(__file__).parent
+    digest = xxhash.xxh3_64(f"{numba.__version__} {sorted(cpu_features())}".encode())
+    for source in [Path(__file__), here / "shapes.py", *sorted(here.glob("cpu/kernels/*.py"))]:
+        digest.update(source.read_bytes())
+    return home() / "kernels" / f"{llvmlite.binding.get_host_cpu_name()}-{digest.hexdigest()}"
+
+
+class _FirstCompilation(event.Listener):  # type: ignore[misc]
+    """Tells the user, once, why nothing seems to happen."""
+
+    told = False
+
+    def on_start(self, happening: Any) -> None:
+        if not self.told and happening.data["dispatcher"].py_func.__module__.startswith("tapemill"):
+            self.told = True
+            log.info("Compiling kernels for this CPU. They are kept, so this happens once.")
+
+    def on_end(self, happening: Any) -> None:
+        """Nothing to add: progress resumes."""
+
+
+event.register("numba:compile", _FirstCompilation())
+
+
+def _compile(function: Function, **options: bool) -> Function:
+    shared = numba.config.CACHE_DIR  # read when a function is decorated; the user's code needs it
+    numba.config.CACHE_DIR = str(_folder())
+    try:
+        jit = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
+        compiled = jit(function)
+    finally:
+        numba.config.CACHE_DIR = shared
+    # Numba would compile the function again for each constant that a caller passes.
+    typed = compiled.get_call_template
+    compiled.get_call_template = lambda kinds, named: typed(
+        tuple(numba.types.unliteral(kind) for kind in kinds), named
+    )
+    return cast(Function, compiled)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and cannot allocate."""
+    return _compile(function, nogil=True, cache=True)
+
+
+def inner(function: Function) -> Function:
+    """Compile a function that only kernels call. Without a Python wrapper it compiles faster."""
+    return _compile(function, no_cpython_wrapper=True)

@@ -1,0 +1,88 @@
+"""Whisper's tokenizer, built with tiktoken from a checkpoint's own vocabulary."""
+
+import functools
+import json
+from collections.abc import Iterable, Mapping
+from pathlib import Path
+
+import tiktoken
+
+from tapemill.configs.languages import CODES
+from tapemill.model.shapes import FRAMES
+
+ENGLISH_ONLY = 51864  # the size of the `.en` models' vocabulary
+VOCABULARIES = (ENGLISH_ONLY, 51865, 51866)
+
+_PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+
+# Marks of speaker tags and of captions for sounds, which Whisper is kept from writing.
+_SYMBOLS = [*'"#()*+/:;<=>@[\\]^_`{|}~「」『』', "('", '("']
+_SYMBOLS += [mark * times for mark in "<>-()♪" for times in (2, 3)]
+_SYMBOLS += ["-(", "-[", "[[", "]]", "{{", "}}"]
+_MUSIC = "♩♪♫♬♭♮♯"
+
+
+def read_ranks(path: Path) -> dict[bytes, int]:
+    """The text tokens of a `vocab.json` or a `tokenizer.json`."""
+    content = json.loads(path.read_bytes())
+    vocabulary = content["model"]["vocab"] if path.name == "tokenizer.json" else content
+    # These files spell a printable byte as itself, and the others as letters from U+0100 on.
+    hidden = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
+    letters = {256 + number: byte for number, byte in enumerate(hidden)}
+    end = vocabulary.get("<|endoftext|>", len(vocabulary))
+    return {
+        token.translate(letters).encode("latin-1"): rank
+        for token, rank in vocabulary.items()
+        if rank < end
+    }
+
+
+class Tokenizer:
+    """Text tokens come first, then `end` and the other special ones, then the timestamps."""
+
+    def __init__(self, ranks: Mapping[bytes, int], size: int) -> None:
+        self._encoding = tiktoken.Encoding(
+            "whisper", pat_str=_PIECES, mergeable_ranks=dict(ranks), special_tokens={}
+        )
+        self.size = size
+        self.multilingual = size != ENGLISH_ONLY
+        self.end = 50257 if self.multilingual else 50256
+        self.start = self.end + 1
+        self.first_timestamp = size - (FRAMES + 1)
+        self.translate = self.first_timestamp - 6
+        self.transcribe = self.first_timestamp - 5
+        self.previous = self.first_timestamp - 3
+        self.no_speech = self.first_timestamp - 2
+        self.no_timestamps = self.first_timestamp - 1
+        self.languages = CODES[: self.translate - self.start - 1] if self.multilingual else ("en",)
+
+    def encode(self, text: str) -> list[int]:
+        """Text that looks like a special token stays text."""
+        return self._encoding.encode_ordinary(text)
+
+    def bytes_of(self, tokens: Iterable[int]) -> bytes:
+        return self._encoding.decode_bytes([token for token in tokens if token < self.end])
+
+    def decode(self, tokens: Iterable[int]) -> str:
+        """The text, without special tokens and timestamps."""
+        return self.bytes_of(tokens).decode(errors="replace")
+
+    def language_token(self, code: str) -> int:
+        return self.start + 1 + self.languages.index(code)
+
+    def opening(self, language: str, task: str) -> list[int]:
+        """The tokens that tell the model what to do."""
+        if not self.multilingual:
+            return [self.start]
+        action = self.translate if task == "translate" else self.transcribe
+        return [self.start, self.language_token(language), action]
+
+    @functools.cached_property
+    def suppressed(self) -> frozenset[int]:
+        """Never written. Not read from the checkpoint, as fine-tuning often empties that list."""
+        tokens = {self.encode(" -")[0], self.encode(" '")[0]}
+        for symbol in [*_SYMBOLS, *_MUSIC]:
+            for spelling in (self.encode(symbol), self.encode(" " + symbol)):
+                if len(spelling) == 1 or symbol in _MUSIC:
+                    tokens.add(spelling[0])
+        return frozenset(tokens | {self.start, *range(self.translate, self.no_timestamps)})
