@@ -107,7 +107,7 @@ def _nearest_key(key: str) -> str:
 
 
 def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in values.items():
         name = prefix + key.replace("-", "_").lower()
         flat |= _flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}

@@ -120,7 +120,7 @@ class Settings(BaseModel):
         }
 
     def changed(self) -> Mapping[str, Any]:
-        """Those that affect rows and differ from their default, so a new setting is not among them."""
+        """Those that affect rows and differ from their default: never a newly added one."""
         defaults = Settings().affecting_rows()
         return {
             key: value for key, value in self.affecting_rows().items() if value != defaults[key]

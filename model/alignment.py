@@ -59,7 +59,7 @@ def median_filter(xp: Any, values: Array, width: int) -> Array:
 
 
 def dtw(cost: NDArray[np.floating]) -> NDArray[np.intp]:
-    """The first column of each row on the cheapest path between the corners of cost[row, column]."""
+    """Each row's first column on the cheapest path between the corners of cost[row, column]."""
     totals = np.full((cost.shape[0] + 1, cost.shape[1] + 1), np.inf)
     totals[0, 0] = 0
     starts = np.zeros(len(cost), np.intp)

@@ -8,9 +8,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.checkpoint import Checkpoint
 
-Array: TypeAlias = (
-    Any  # an array of the engine's own module, perhaps on a device and not yet computed
-)
+Array: TypeAlias = Any  # of the engine's own module, perhaps on a device and not yet computed
 Integers: TypeAlias = NDArray[np.intp]
 Features: TypeAlias = NDArray[np.floating]  # [1500, width], in the engine's `feature_type`
 Item = TypeVar("Item")
@@ -18,7 +16,7 @@ Result = TypeVar("Result")
 
 
 class Decoder(Protocol):
-    """Slots that each hold a window, with `width` rows of tokens: row = slot * width + hypothesis."""
+    """Each slot holds a window and `width` rows of tokens: row = slot * width + hypothesis."""
 
     def admit(self, slot: int, features: Features) -> None:
         """Project a window's cross-attention keys and values, replacing what the slot held."""

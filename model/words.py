@@ -3,7 +3,7 @@
 import codecs
 import re
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from tapemill.model.tokenizer import Tokenizer
@@ -42,6 +42,15 @@ def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[Word]:
     if held and words:
         words[-1] = _join(words[-1], held)
     return words
+
+
+def join_texts(texts: Iterable[str]) -> str:
+    """With a space between each two, unless both are in a script that has none."""
+    parts: list[str] = []
+    for text in texts:
+        touching = term(parts[-1])[-1:] + term(text)[:1] if parts else ""
+        parts += [text] if not parts or len(_UNSPACED.findall(touching)) == 2 else [" ", text]
+    return "".join(parts)
 
 
 def term(word: str) -> str:

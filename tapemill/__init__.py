@@ -1,1 +1,26 @@
-"""Turn an archive of recordings into Parquet transcripts with Whisper."""
+"""Turn an archive of recordings into Parquet transcripts with Whisper.
+
+The names in `__all__` and `tapemill.flows.transcribe_archive` are public. Nothing else is.
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from tapemill.configs.errors import RecordingError, RunError, TapemillError, UsageError
+
+if TYPE_CHECKING:
+    from tapemill.api.archive import run
+    from tapemill.stages.tally import Summary
+
+__all__ = ["RecordingError", "RunError", "Summary", "TapemillError", "UsageError", "run"]
+
+# Imported when first used, so that `import tapemill` and `tapemill --help` take no time.
+_LAZY = {"run": "tapemill.api.archive", "Summary": "tapemill.stages.tally"}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "flows":
+        return importlib.import_module("tapemill.flows")
+    if name not in _LAZY:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(_LAZY[name]), name)

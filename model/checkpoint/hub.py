@@ -108,6 +108,6 @@ def _download(repository: str) -> Path:
         cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise RunError(
             f"Model {repository} is not on this machine, or only in part, and cannot be downloaded "
-            f"({cause}). Check the network and the free space, or give --model a folder that holds it."
+            f"({cause}). Check the network and the free space, or give --model a folder."
         ) from error
     return config.parent

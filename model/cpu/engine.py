@@ -31,7 +31,7 @@ def choose_tile(precision: str, name: str) -> Tile:
 class CpuEngine:
     """Each half of the model is loaded when first used: a rerun often needs only the decoder."""
 
-    xp = np
+    xp: Any = np
 
     def __init__(self, checkpoint: Checkpoint, tile: Tile, threads: int) -> None:
         self.checkpoint, self.lanes = checkpoint, threads

@@ -118,7 +118,7 @@ class _Batch:
             slot.counts.target_passes += 1
 
     def _settle(self) -> None:
-        """Deliver what is done. A fallback keeps its slot, and just writes after the prompt again."""
+        """Deliver what is done. A fallback keeps its slot, and writes after the prompt again."""
         for number, slot in list(self._slots.items()):
             if slot.hypothesis.live:
                 continue

@@ -1,0 +1,1 @@
+"""Speed, memory and accuracy, each as a ratio or beside a peer within one run."""

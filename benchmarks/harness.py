@@ -1,0 +1,120 @@
+"""Runs tapemill and its peers as whole processes, and scores what they wrote."""
+
+import argparse
+import contextlib
+import json
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import jiwer
+import llvmlite.binding
+import psutil
+import pyarrow.parquet as pq
+from whisper.normalizers import EnglishTextNormalizer
+
+from tapemill.configs.folders import home
+from tapemill.model.team import available_cores
+
+PEERS = Path(__file__).with_name("peers")
+EXAMPLE = Path(__file__).parent.parent / "examples/archive/orchard/apples.flac"
+
+# Without these, page faults cost faster-whisper a quarter more time. tapemill runs without them.
+PEER_MALLOC = {
+    "MALLOC_MMAP_MAX_": "0",
+    "MALLOC_TRIM_THRESHOLD_": "8000000000",
+    "MALLOC_ARENA_MAX": "1",
+}
+
+
+@dataclass(frozen=True)
+class Cost:
+    seconds: float
+    peak_gb: float  # resident, of the process and all its descendants together
+
+
+@dataclass(frozen=True)
+class Result:
+    cost: Cost
+    texts: Mapping[str, str]  # by file name
+    tables: Mapping[str, list[dict]]  # tapemill's only
+
+
+def arguments(description: str | None) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(description=description)
+    data = os.environ.get("TAPEMILL_TEST_DATA")
+    parser.add_argument("--data", type=Path, default=data, required=not data)
+    parser.add_argument("--model", default="small")
+    return parser
+
+
+def describe_machine() -> str:
+    return f"{llvmlite.binding.get_host_cpu_name()}, {available_cores()} cores"
+
+
+def measure(command: Sequence[object], environment: Mapping[str, str] | None = None) -> Cost:
+    started, peak = time.perf_counter(), 0
+    with tempfile.TemporaryFile("w+") as log:
+        words = [str(word) for word in command]
+        process = psutil.Popen(words, stdout=log, stderr=log, env={**os.environ, **(environment or {})})
+        while process.poll() is None:
+            with contextlib.suppress(psutil.Error):
+                family = [process, *process.children(recursive=True)]
+                peak = max(peak, sum(member.memory_info().rss for member in family))
+            with contextlib.suppress(psutil.TimeoutExpired):
+                process.wait(0.2)
+        if process.returncode:
+            log.seek(0)
+            sys.exit(f"{' '.join(words)} failed:\n{log.read()}")
+    return Cost(time.perf_counter() - started, peak / 1e9)
+
+
+def run_tapemill(inputs: Sequence[Path], *flags: object, cache: Path | None = None) -> Result:
+    """Into a new output folder, and with an empty stage cache unless one is given."""
+    with tempfile.TemporaryDirectory() as folder:
+        out = Path(folder, "out")
+        places = ["-o", out, "--cache", cache or Path(folder, "cache")]
+        cost = measure([sys.executable, "-m", "tapemill", "run", *inputs, *places, *flags])
+        tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*") if t.name != "transcripts"}
+    return Result(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
+
+
+def warm_up(*flags: object) -> None:
+    """Download, compile and pack, which only a machine's first run does."""
+    run_tapemill([EXAMPLE], *flags)
+
+
+def converted(model: str) -> Path:
+    """The same checkpoint in CTranslate2's format."""
+    folder = home() / "benchmarks" / f"ct2-{model}"
+    if not (folder / "tokenizer.json").exists():
+        converter = Path(sys.executable).with_name("ct2-transformers-converter")
+        options = ["--force", "--quantization", "int8", "--copy_files", "tokenizer.json"]
+        source = ["--model", f"openai/whisper-{model}", "--output_dir", folder]
+        subprocess.run([converter, *source, *options], check=True)
+    return folder
+
+
+def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Result:
+    with tempfile.NamedTemporaryFile(suffix=".json") as result:
+        script = [sys.executable, PEERS / "run_faster_whisper.py", converted(model), result.name]
+        cost = measure([*script, *files, "--threads", available_cores(), *flags], PEER_MALLOC)
+        found = json.loads(Path(result.name).read_bytes())
+    return Result(cost, {name: each["text"] for name, each in found.items()}, {})
+
+
+def word_error_rate(folder: Path, texts: Mapping[str, str]) -> float:
+    """In percent over all the recordings, against the `.txt` beside each."""
+    normalise = EnglishTextNormalizer()
+    truths = [normalise((folder / name).with_suffix(".txt").read_text()) for name in texts]
+    return 100 * jiwer.wer(truths, [normalise(text) for text in texts.values()])
+
+
+def check(target: str, met: bool) -> bool:
+    print(f"{'met' if met else 'MISSED'}: {target}")
+    return met

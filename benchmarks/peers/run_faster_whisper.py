@@ -1,0 +1,32 @@
+"""faster-whisper on a folder, as one process. It runs in the peers' environment, not tapemill's."""
+
+import argparse
+import json
+from pathlib import Path
+
+from faster_whisper import BatchedInferencePipeline, WhisperModel
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", help="a folder made by ct2-transformers-converter")
+parser.add_argument("result", type=Path, help="the JSON file to write")
+parser.add_argument("files", nargs="+")
+parser.add_argument("--threads", type=int, required=True)
+parser.add_argument("--beams", type=int, default=1, help="above 1 it is sequential, not batched")
+parser.add_argument("--language")
+given = parser.parse_args()
+
+whisper = WhisperModel(given.model, device="cpu", compute_type="int8", cpu_threads=given.threads)
+options = {"beam_size": given.beams, "language": given.language, "word_timestamps": True}
+if given.beams == 1:
+    whisper, options["batch_size"] = BatchedInferencePipeline(whisper), 8
+
+results = {}
+for file in given.files:
+    segments, info = whisper.transcribe(file, **options)
+    segments = list(segments)
+    results[Path(file).name] = {
+        "language": info.language,
+        "text": "".join(segment.text for segment in segments),
+        "words": [(w.start, w.end, w.word) for segment in segments for w in segment.words],
+    }
+given.result.write_text(json.dumps(results))

@@ -1,0 +1,52 @@
+"""Stage 6. From a window's features: its tokens and their scores."""
+
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from tapemill.model.decoding.attempts import Decoded
+from tapemill.model.decoding.batch import Counts, Request, decode
+from tapemill.stages import encode, language
+from tapemill.stages.cache import digest
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Window
+
+VERSION = 1
+
+
+def key(job: Job, window: Window) -> str:
+    """It holds the language, so the same window has one key whether that was given or detected."""
+    settings = job.settings.decode.affecting_rows() | {"language": language.load(job, window).code}
+    decoder = job.engine.checkpoint.digests.decoder
+    return digest("decode", VERSION, encode.key(job.engine, window), decoder, settings)
+
+
+def run(job: Job, windows: Sequence[Window]) -> None:
+    language.collect(job, language.missing_voters(job, windows))
+    distinct = {key(job, window): window for window in windows}
+    _compute(job, [window for window in distinct.values() if stored(job, window) is None])
+
+
+def stored(job: Job, window: Window) -> Decoded | None:
+    return job.cache.read("decode", key(job, window), Decoded)
+
+
+def load(job: Job, window: Window) -> Decoded:
+    return stored(job, window) or _compute(job, [window])[0]
+
+
+def _compute(job: Job, windows: Sequence[Window]) -> list[Decoded]:
+    """In the order in which they finish."""
+    results = []
+
+    def request(window: Window) -> Request:
+        def deliver(decoded: Decoded, counts: Counts) -> None:
+            job.cache.write("decode", key(job, window), decoded)
+            job.tally.computed("decode", key(job, window), window.seconds)
+            job.tally.decoded(asdict(counts))
+            results.append(decoded)
+
+        code = language.load(job, window).code
+        return Request(window.key, code, lambda: encode.load(job, job.engine, window), deliver)
+
+    decode(job.engine, [request(window) for window in windows], job.settings.decode)
+    return results

@@ -1,0 +1,34 @@
+"""Stage 5. From a window's mel: the encoder's features."""
+
+from collections.abc import Sequence
+
+from tapemill.model.engine import Engine, Features
+from tapemill.model.shapes import FRAMES
+from tapemill.stages import mel
+from tapemill.stages.cache import digest
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Window
+
+VERSION = 1
+
+
+def key(engine: Engine, window: Window) -> str:
+    encoder = engine.identity, engine.checkpoint.digests.encoder
+    return digest("encode", VERSION, mel.key(engine, window), encoder)
+
+
+def run(job: Job, windows: Sequence[Window]) -> None:
+    def ensure(window: Window) -> None:
+        load(job, job.engine, window)
+
+    job.engine.map(ensure, windows)
+
+
+def load(job: Job, engine: Engine, window: Window) -> Features:
+    """Call it on one of the engine's threads."""
+    features = job.cache.read_matrix("encode", key(engine, window), FRAMES)
+    if features is None:
+        features = engine.encode(mel.load(job, engine, window))
+        job.cache.write_matrix("encode", key(engine, window), features)
+        job.tally.computed("encode", window.key, window.seconds)
+    return features

@@ -1,0 +1,5 @@
+"""Stage 8. From a recording's windows: its rows, in the file's own time."""
+
+from tapemill.stages.export.transcript import run
+
+__all__ = ["run"]

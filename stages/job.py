@@ -1,0 +1,90 @@
+"""What every stage of one run shares."""
+
+import functools
+import secrets
+import threading
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Self
+
+from tapemill.configs.errors import RecordingError, UsageError
+from tapemill.configs.folders import home
+from tapemill.configs.loading import nearest
+from tapemill.configs.settings import STAGES, Settings
+from tapemill.model.checkpoint.hub import check_name
+from tapemill.model.engine import Engine
+from tapemill.model.loading import load_engine
+from tapemill.model.team import available_cores
+from tapemill.stages.cache import Cache, digest
+from tapemill.stages.media import Reader
+from tapemill.stages.output.tables import Transcript
+from tapemill.stages.tally import Tally
+
+
+class Job:
+    def __init__(
+        self,
+        settings: Settings,
+        from_stage: str | None = None,
+        until_stage: str | None = None,
+        tally: Tally | None = None,
+    ) -> None:
+        check_name(settings.model.name)
+        self.settings, self.tally = settings, tally or Tally()
+        self.started_at = datetime.now(UTC)
+        self.run_id = f"{self.started_at:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+        self.stages = STAGES[: _position("--until", until_stage or "export") + 1]
+        self.redo = STAGES[_position("--from", from_stage) :] if from_stage else ()
+        if self.redo and self.redo[0] not in self.stages:
+            raise UsageError(f"--from {from_stage} comes after --until {until_stage}. Swap them.")
+        folder = settings.cache.dir or home() / "stages"
+        self.cache = Cache(folder.expanduser().absolute(), self.run_id, self.redo)
+        self.failures: dict[str, RecordingError] = {}  # by path
+        self.transcripts: list[Transcript] = []
+        self.deliver: Callable[[Sequence[Transcript]], None] = self.transcripts.extend
+        self.reader = Reader(settings.audio.timeout)
+        self.reading = threading.Lock()  # guards the reader
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.reader.close()
+
+    @functools.cached_property
+    def engine(self) -> Engine:
+        return load_engine(self.settings.model.name, self.settings.engine)
+
+    @property
+    def shard_size(self) -> int:
+        threads = self.settings.engine.threads or available_cores()
+        return self.settings.run.shard_windows or 4 * threads * self.settings.decode.batch_size
+
+    def check_model(self) -> None:
+        """Find or download the model, and refuse settings that it cannot follow."""
+        if "mel" not in self.stages:
+            return
+        checkpoint = self.engine.checkpoint
+        for language in self.settings.decode.language:
+            if language not in checkpoint.tokenizer.languages:
+                raise UsageError(
+                    f"--language {language}: model {checkpoint.name} does not know that language. "
+                    "Choose a model that does, such as large-v3."
+                )
+
+    def result_key(self, content_hash: str | None) -> str:
+        return digest(content_hash, self._changed)
+
+    @functools.cached_property
+    def _changed(self) -> str:
+        return digest(self.settings.changed())
+
+
+def _position(flag: str, name: str) -> int:
+    for position, stage in enumerate(STAGES):
+        if stage == name:
+            return position
+    raise UsageError(
+        f"{flag} {name}: there is no such stage. They are {', '.join(STAGES)}; "
+        f"the nearest is {nearest(name, STAGES)}."
+    )

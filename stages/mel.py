@@ -1,0 +1,37 @@
+"""Stage 4. From a window's samples: its log-mel spectrogram."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.model.engine import Engine
+from tapemill.model.mel import log_mel
+from tapemill.model.shapes import MEL_FRAMES
+from tapemill.stages import audio
+from tapemill.stages.cache import digest
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Window
+
+VERSION = 1
+
+
+def key(engine: Engine, window: Window) -> str:
+    return digest("mel", VERSION, window.key, engine.checkpoint.shapes.bands)
+
+
+def run(job: Job, windows: Sequence[Window]) -> None:
+    def ensure(window: Window) -> None:
+        load(job, job.engine, window)
+
+    job.engine.map(ensure, windows)
+
+
+def load(job: Job, engine: Engine, window: Window) -> NDArray[np.float32]:
+    mel = job.cache.read_matrix("mel", key(engine, window), MEL_FRAMES)
+    if mel is None:
+        samples = audio.samples(job, window.recording, window.spans)
+        mel = log_mel(samples, engine.checkpoint.shapes.bands)
+        job.cache.write_matrix("mel", key(engine, window), mel)
+        job.tally.computed("mel", window.key)
+    return mel

@@ -1,0 +1,46 @@
+"""What the stages pass to each other: keys and places, never arrays. Times count samples."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapemill.configs.errors import SourceError
+from tapemill.model.shapes import SAMPLE_RATE
+
+Span = tuple[int, int]  # from a sample, up to but without another
+
+
+@dataclass(frozen=True, slots=True)
+class Recording:
+    path: str  # below the root; its name in the tables
+    source: Path
+    size: int | None  # None, as is the time, for a file that could not even be looked at
+    mtime_ns: int | None
+    content_hash: str | None = None  # known from the audio stage on
+
+
+@dataclass(frozen=True, slots=True)
+class Window:
+    recording: Recording
+    key: str  # the hash of its samples
+    spans: tuple[Span, ...]  # of the recording, joined; each join is a splice
+    voters: tuple["Window", ...] = ()  # the windows that decide its language
+
+    @property
+    def path(self) -> str:
+        return self.recording.path
+
+    @property
+    def samples(self) -> int:
+        return sum(end - start for start, end in self.spans)
+
+    @property
+    def seconds(self) -> float:
+        return self.samples / SAMPLE_RATE
+
+
+class LostSourceError(SourceError):
+    """A recording's samples had left the cache, and its file could not be read again."""
+
+    def __init__(self, path: str, cause: str) -> None:
+        super().__init__(path, cause)
+        self.path, self.cause = path, cause

@@ -1,0 +1,123 @@
+"""Stage 3. From a recording's regions: windows of at most 30 s, filled, and cut in pauses."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import xxhash
+from numpy.typing import NDArray
+
+from tapemill.model.shapes import SAMPLE_RATE, WINDOW_SAMPLES
+from tapemill.stages import audio, vad
+from tapemill.stages.cache import digest
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Recording, Span, Window
+
+VERSION = 1
+_VOTERS = 3
+
+_STRETCH = 25  # frames; the best place in each is a candidate for a cut
+_SHORTEST = 3 * SAMPLE_RATE  # the model invents words for less, so a cut avoids leaving that
+_SLIVER = SAMPLE_RATE // 4  # no cut falls this near a splice, except on it
+
+
+@dataclass(frozen=True)
+class _Stored:
+    keys: tuple[str, ...]
+    spans: tuple[tuple[Span, ...], ...]
+
+
+def key(job: Job, recording: Recording) -> str:
+    return digest("windows", VERSION, vad.key(job, recording))
+
+
+def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
+    """Each recording's voters come first, as its other windows wait for their language."""
+    windows = []
+    for recording in recordings:
+        own = load(job, recording)
+        voting = {voter.spans for voter in own[0].voters} if own else set()
+        windows += sorted(own, key=lambda window: window.spans not in voting)
+    return windows
+
+
+def load(job: Job, recording: Recording) -> list[Window]:
+    """In order of time."""
+    stored = job.cache.read("windows", key(job, recording), _Stored) or _compute(job, recording)
+    windows = [Window(recording, *both) for both in zip(stored.keys, stored.spans, strict=True)]
+    longest = max((window.samples for window in windows), default=0)
+    full = [window for window in windows if 2 * window.samples >= longest]
+    count = min(_VOTERS, len(full))
+    voters = tuple(full[(2 * number + 1) * len(full) // (2 * count)] for number in range(count))
+    return [replace(window, voters=voters) for window in windows]
+
+
+def _compute(job: Job, recording: Recording) -> _Stored:
+    regions = vad.load(job, recording).regions
+    length = sum(end - start for start, end in regions)
+    if job.settings.vad.method == "none" or length <= WINDOW_SAMPLES:
+        cuts = [*range(0, length, WINDOW_SAMPLES), length]
+    else:
+        cuts = choose_cuts(regions, vad.frame_energies(audio.blocks(job, recording)))
+    spans = split(regions, cuts)
+    keys = [xxhash.xxh3_128_hexdigest(audio.samples(job, recording, each).data) for each in spans]
+    stored = _Stored(tuple(keys), spans)
+    job.cache.write("windows", key(job, recording), stored)
+    job.tally.computed("windows", recording.path)
+    return stored
+
+
+def choose_cuts(regions: Sequence[Span], energies: vad.Energies) -> list[int]:
+    """Positions in the joined regions, both ends included, that cost the least together.
+
+    A window costs 1, because the encoder takes as long for 5 s as for 30.
+    """
+    positions, costs = _candidates(regions, energies)
+    totals, previous = np.zeros(len(positions)), np.zeros(len(positions), np.intp)
+    earliest = np.searchsorted(positions, positions - WINDOW_SAMPLES)
+    for here in range(1, len(positions)):
+        reach = slice(earliest[here], here)
+        options = totals[reach] + (positions[here] - positions[reach] < _SHORTEST)
+        previous[here] = earliest[here] + options.argmin()
+        totals[here] = options.min() + 1 + costs[here]
+    path = [len(positions) - 1]
+    while path[-1]:
+        path.append(int(previous[path[-1]]))
+    return [int(positions[index]) for index in reversed(path)]
+
+
+def _candidates(
+    regions: Sequence[Span], energies: vad.Energies
+) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
+    """A splice is free. A cut through a word costs several windows; one in a long pause, little."""
+    around = vad.moving_mean(energies, 6 * vad.FRAMES_A_SECOND) + 1e-12
+    cost = 4 * np.sqrt(vad.moving_mean(energies, 16) / around)
+    cost += np.sqrt(vad.moving_mean(energies, 60) / around)
+    positions, costs, offset = [0], [0.0], 0
+    for start, end in regions:
+        last = min((end - _SLIVER) // vad.HOP, len(cost))
+        for first in range((start + _SLIVER) // vad.HOP, last, _STRETCH):
+            frame = first + int(cost[first : min(first + _STRETCH, last)].argmin())
+            positions.append(offset + frame * vad.HOP + vad.FRAME // 2 - start)
+            costs.append(float(cost[frame]))
+        offset += end - start
+        positions.append(offset)
+        costs.append(0.0)
+    return np.array(positions), np.array(costs)
+
+
+def split(regions: Sequence[Span], cuts: Sequence[int]) -> tuple[tuple[Span, ...], ...]:
+    """The spans of the recording between each two cuts."""
+    windows, rest = [], list(reversed(regions))
+    for first, last in itertools.pairwise(cuts):
+        spans, wanted = [], last - first
+        while wanted:
+            start, end = rest.pop()
+            if end - start > wanted:
+                rest.append((start + wanted, end))
+                end = start + wanted
+            spans.append((start, end))
+            wanted -= end - start
+        windows.append(tuple(spans))
+    return tuple(windows)

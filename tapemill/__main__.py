@@ -1,0 +1,5 @@
+"""`python -m tapemill`"""
+
+from tapemill.cli import main
+
+main()
