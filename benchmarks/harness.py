@@ -61,7 +61,9 @@ def measure(command: Sequence[object], environment: Mapping[str, str] | None = N
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log:
         words = [str(word) for word in command]
-        process = psutil.Popen(words, stdout=log, stderr=log, env={**os.environ, **(environment or {})})
+        process = psutil.Popen(
+            words, stdout=log, stderr=log, env={**os.environ, **(environment or {})}
+        )
         while process.poll() is None:
             with contextlib.suppress(psutil.Error):
                 family = [process, *process.children(recursive=True)]
@@ -80,7 +82,11 @@ def run_tapemill(inputs: Sequence[Path], *flags: object, cache: Path | None = No
         out = Path(folder, "out")
         places = ["-o", out, "--cache", cache or Path(folder, "cache")]
         cost = measure([sys.executable, "-m", "tapemill", "run", *inputs, *places, *flags])
-        tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*") if t.name != "transcripts"}
+        tables = {
+            t.name: pq.read_table(t).to_pylist()
+            for t in out.glob("[a-z]*")
+            if t.name != "transcripts"
+        }
     return Result(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
 
 

@@ -73,7 +73,7 @@ class Vad(_Section):
 
 class Decode(_Section):
     language: Annotated[tuple[str, ...], BeforeValidator(_languages)] = ()
-    timestamps: bool = True
+    timestamps: bool = False
     temperatures: Annotated[
         tuple[Annotated[float, Field(ge=0, le=2)], ...],
         BeforeValidator(_as_list),

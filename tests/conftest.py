@@ -8,6 +8,7 @@ from hypothesis import settings
 from tapemill.configs.settings import Engine
 from tapemill.model.loading import load_engine
 from tapemill.stages.media import Reader
+from tests.servers import prefect_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -43,3 +44,10 @@ def speech(examples):
             reader.read(path, blocks.append)
             found[path.stem] = np.concatenate(blocks)
     return found
+
+
+@pytest.fixture(scope="module")
+def prefect_api(tmp_path_factory):
+    """A full Prefect server, as a user would run one."""
+    with prefect_server(tmp_path_factory.mktemp("prefect")) as api:
+        yield api

@@ -1,8 +1,19 @@
 """What several test modules do."""
 
+import difflib
+import subprocess
+import sys
+
+import duckdb
+
+from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Decode
 from tapemill.model.decoding.batch import Request, decode
 from tapemill.model.mel import log_mel
+from tapemill.model.words import term
+from tapemill.stages.archive import run_archive
+from tapemill.stages.job import Job
+from tapemill.stages.pipeline import call_directly
 
 
 def encode(engine, samples):
@@ -23,3 +34,50 @@ def decode_all(engine, features, language="en", **settings):
     ]
     decode(engine, requests, Decode(**settings))
     return results
+
+
+def run_directly(
+    inputs, folder, from_stage=None, until_stage=None, root=None, call=call_directly, **given
+):
+    """A run into folder/out without Prefect, with whisper-tiny and folder/cache unless `given`."""
+    settings = load_settings(**{"model": "tiny", "cache": folder / "cache"} | given)
+    places = inputs if isinstance(inputs, list) else [inputs]
+    with Job(settings, from_stage, until_stage) as job:
+        return run_archive(job, places, folder / "out", root, call)
+
+
+def computed(summary):
+    return {stage.stage: stage.computed for stage in summary.stages if stage.computed}
+
+
+def table(out, name):
+    """Its rows, as DuckDB reads them."""
+    with duckdb.connect() as database:
+        return database.read_parquet(f"{out}/{name}/*.parquet").to_arrow_table().to_pylist()
+
+
+def rows(out, ignore=()):
+    """Every row that says something of a recording, without what tells one run from another."""
+    dropped = {"run_id", "processed_at", *ignore}
+    return {
+        name: sorted(
+            ({k: v for k, v in row.items() if k not in dropped} for row in table(out, name)),
+            key=lambda row: row["path"],
+        )
+        for name in ("recordings", "segments", "words", "regions")
+    }
+
+
+def word_errors(truth, text):
+    """The share of words that are wrong, missing or added."""
+    wanted, found = ([term(word) for word in each.split()] for each in (truth, text))
+    changes = difflib.SequenceMatcher(None, wanted, found, autojunk=False).get_opcodes()
+    return sum(max(b - a, d - c) for kind, a, b, c, d in changes if kind != "equal") / len(wanted)
+
+
+def command(*words):
+    return [sys.executable, "-m", "tapemill", *map(str, words)]
+
+
+def tapemill(*words, **options):
+    return subprocess.run(command(*words), capture_output=True, text=True, timeout=600, **options)

@@ -80,7 +80,7 @@ class Terminal(logging.Handler):
     def _say(self, text: str) -> None:
         self._console.print(plain(text), soft_wrap=True)
 
-    def _status(self) -> str:
+    def status(self) -> str:
         done, total = self.tally.progress()
         if not total:
             return self.tally.stage or "starting"
@@ -95,12 +95,12 @@ class Terminal(logging.Handler):
     def _bar(self) -> RenderableType:
         done, total = self.tally.progress()
         line = Table.grid(padding=(0, 1))
-        line.add_row(ProgressBar(total or None, done, width=20), self._status())
+        line.add_row(ProgressBar(total or None, done, width=20), self.status())
         return line
 
     def _log_progress(self) -> None:
         seconds = 0
         while not self._ended.wait(1):
-            seconds, status = seconds + 1, self._status()
+            seconds, status = seconds + 1, self.status()
             if seconds % _LOG_SECONDS == 0:
                 self._say(status)

@@ -1,0 +1,38 @@
+PYTHON ?= python3
+BIN := .venv/bin
+PEERS := .venv-benchmarks/bin
+BENCHMARK ?= longform
+
+.PHONY: demo install test test-full lint benchmark
+
+demo: install
+	$(BIN)/tapemill run examples/archive -o out
+	$(BIN)/python examples/query.py out lighthouse
+
+install: .venv/installed
+
+test: install
+	$(BIN)/pytest
+
+test-full: install
+	$(BIN)/pytest -m ""
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+benchmark: .venv-benchmarks/installed
+	$(PEERS)/python -m benchmarks.$(BENCHMARK)
+
+.venv/installed: pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tapemill needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	touch $@
+
+.venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
+	$(PYTHON) -m venv .venv-benchmarks
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
+	touch $@

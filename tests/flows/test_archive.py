@@ -1,0 +1,64 @@
+import pytest
+
+import tapemill
+from tapemill.flows.server import Server
+from tapemill.stages import decode
+from tests.support import computed, table
+from tests.support import tapemill as command_line
+
+
+def test_a_retried_task_encodes_nothing_and_repeats_no_window(examples, tmp_path, monkeypatch):
+    real, calls = decode.run, []
+
+    def fails_half_way(job, windows):
+        calls.append(len(windows))
+        real(job, windows[:2] if len(calls) == 1 else windows)
+        if len(calls) == 1:
+            raise MemoryError
+
+    monkeypatch.setattr(decode, "run", fails_half_way)
+    summary = tapemill.run(examples, tmp_path / "out", model="tiny", cache=tmp_path / "cache")
+    runs = {row["stage"]: row for row in table(tmp_path / "out", "runs")}
+    assert (calls, summary.statuses) == ([5, 5], {"ok": 4})
+    assert [runs[stage]["computed"] for stage in ("encode", "decode")] == [5, 5]
+    tokens = sum(len(segment["tokens"]) for segment in table(tmp_path / "out", "segments"))
+    assert runs["decode"]["tokens"] == runs["decode"]["target_passes"] == tokens + 5
+
+
+def test_the_flow_runs_inside_a_flow_of_the_users(examples, tmp_path):
+    (tmp_path / "file").touch()
+    with Server() as server, server.connect(quiet=True):
+        from prefect import flow
+
+        @flow
+        def nightly(cache):
+            settings = {"model.name": "tiny", "cache.dir": str(cache)}
+            return tapemill.flows.transcribe_archive(
+                [examples / "orchard"], tmp_path / "out", settings=settings
+            )
+
+        with pytest.raises(tapemill.RunError, match="cannot be written"):
+            nightly(tmp_path / "file")
+        assert computed(nightly(tmp_path / "cache"))["export"] == 1
+
+
+def test_a_configured_server_sees_the_flow_and_a_task_for_each_stage(
+    prefect_api, examples, tmp_path
+):
+    out, cache = tmp_path / "out", tmp_path / "cache"
+    done = command_line(
+        "run", examples, "-o", out, "--cache", cache, "--model", "tiny", env=prefect_api.environment
+    )
+    assert done.returncode == 0, done.stderr
+    flow = prefect_api.flow_run(out)
+    assert flow["state_type"] == "COMPLETED"
+    assert prefect_api.task_names(flow, count=8) == [
+        "audio 4 recordings",
+        "vad 4 recordings",
+        "windows 4 recordings",
+        "mel 5 windows",
+        "encode 5 windows",
+        "decode 5 windows",
+        "align 5 windows",
+        "export 4 recordings",
+    ]

@@ -1,0 +1,93 @@
+import math
+
+import numpy as np
+import pytest
+
+from tapemill.model.cpu.engine import choose_tile
+from tapemill.model.cpu.kernels import attention, rows
+from tapemill.model.cpu.kernels.matrix import aligned, multiply, new_matrices, new_rows
+from tapemill.model.cpu.kernels.packing import pack
+
+EXACT, ROUNDED = choose_tile("float32", "auto"), choose_tile("int8", "auto")
+
+
+def noise(*shape, seed=0):
+    return np.random.default_rng(seed).standard_normal(shape, np.float32)
+
+
+def error(found, wanted):
+    return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+
+
+def softmax(scores):
+    shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def packed(tile, weights):
+    matrices = new_matrices(tile, 1, *weights.shape)
+    pack(weights.copy(), matrices, 0, aligned((weights.shape[1], 16)))
+    return matrices
+
+
+def test_gelu():
+    x = np.linspace(-30, 30, 4096, dtype=np.float32)[None]
+    wanted = [value * (1 + math.erf(value / 2**0.5)) / 2 for value in x[0].tolist()]
+    rows.gelu(x)
+    assert x[0] == pytest.approx(wanted, abs=1e-6, rel=1e-6)
+
+
+def test_layer_norm():
+    x, norms = noise(3, 128) * 5 + 40, rows.Norms(noise(1, 128, seed=1), noise(1, 128, seed=2))
+    wanted = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
+    rows.normalise(x, norms, 0)
+    assert error(x, wanted * norms.gain + norms.bias) < 1e-5
+
+
+@pytest.mark.parametrize(("tile", "tolerance"), [(EXACT, 1e-6), (ROUNDED, 0.025)])
+def test_a_product_survives_an_outlier_and_adds_its_bias(tile, tolerance):
+    x, weights, out = noise(7, 256), noise(64, 256, seed=1), noise(7, 64, seed=2)
+    x[:, 5] *= 100
+    weights[:, 5] /= 10
+    matrices, taken = packed(tile, weights), new_rows(tile, 7, 256)
+    matrices.bias[:] = 3
+    wanted = out + x @ weights.T + 3
+    rows.take(x, taken)
+    multiply(tile, taken, matrices, 0, out, True)
+    assert error(out, wanted) < tolerance * 3
+
+
+@pytest.mark.parametrize(
+    "weights", [noise(64, 128), np.eye(64, 128), -np.ones((64, 128)), np.zeros((64, 128))]
+)
+def test_packed_fours_stay_within_sixteen_bits(weights):
+    values = packed(ROUNDED, weights.astype(np.float32)).values.astype(int)
+    fours = values.reshape(4, -1, 2, 16, 2, 2)  # panel, eight, half, column, pair, member
+    assert np.maximum(fours, 0).sum(axis=(2, 5)).max() <= 128
+    assert np.minimum(fours, 0).sum(axis=(2, 5)).min() >= -128
+
+
+@pytest.mark.parametrize(
+    ("tile", "fine", "tolerance"),
+    [(EXACT, True, 1e-5), (ROUNDED, True, 0.02), (ROUNDED, False, 0.03)],
+)
+def test_attention_over_the_audio(tile, fine, tolerance):
+    projected, queries = noise(1500, 128) + noise(1, 128, seed=3) / 10, noise(17, 64, seed=1)
+    scores = queries @ projected[:, :64].T / 8
+    memory, scratch = attention.new_memory(tile, 1), attention.new_scratch(tile)
+    out, found = np.zeros((17, 64), np.float32), np.zeros((17, 1500), np.float32)
+    attention.remember(projected, 0, 64, memory, 0, scratch)
+    attention.attend(tile, queries, 0, memory, 0, fine, out, scratch)
+    attention.score(tile, queries, 0, memory, 0, found, scratch)
+    assert error(out, softmax(scores) @ projected[:, 64:]) < tolerance
+    assert error(found, scores - scores.mean(axis=1, keepdims=True)) < tolerance
+
+
+@pytest.mark.parametrize("count", [1, 33, 448])
+def test_attention_over_tokens_follows_the_owners(count):
+    query, history, out = noise(128), noise(448, 3, 256, seed=1), np.ones(128, np.float32)
+    owners = np.arange(count) % 3
+    keys, values = history[np.arange(count), owners].reshape(count, 2, 2, 64).transpose(1, 2, 0, 3)
+    shares = softmax(np.einsum("hd,hpd->hp", query.reshape(2, 64), keys) / 8)
+    attention.attend_to_tokens(query, history, owners, out, aligned((2, 448)))
+    assert error(out, np.einsum("hp,hpd->hd", shares, values).ravel()) < 1e-5

@@ -1,0 +1,34 @@
+import threading
+
+import pytest
+
+from tapemill.model.team import Team, check_in
+
+
+def test_results_keep_their_order_through_nested_work():
+    team = Team(3)
+    found = team.map(lambda a: team.map(lambda b: a * b, range(a)), range(20))
+    assert found == [[a * b for b in range(a)] for a in range(20)]
+
+
+def test_idle_threads_help_with_a_lone_item():
+    team, together = Team(3), threading.Barrier(3, timeout=60)
+    (arrivals,) = team.map(lambda _: team.map(lambda _: together.wait(), range(3)), [None])
+    assert sorted(arrivals) == [0, 1, 2]
+
+
+def test_an_error_stops_the_other_items_and_the_team_goes_on():
+    team, both, begun = Team(2), threading.Barrier(2, timeout=60), []
+
+    def work(item):
+        begun.append(item)
+        both.wait()
+        if item == 0:
+            raise KeyError("broken")
+        while True:
+            check_in()
+
+    with pytest.raises(KeyError, match="broken"):
+        team.map(work, range(10))
+    assert sorted(begun) == [0, 1]
+    assert team.map(str, [1]) == ["1"]

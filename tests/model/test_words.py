@@ -1,0 +1,54 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tapemill.model.words import join_texts, split_words, term
+
+
+@pytest.fixture(scope="module")
+def tokenizer(tiny):
+    return tiny.checkpoint.tokenizer
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        [" Well,", " \"don't", ' go,"', " he", " said."],
+        [" A", " well-known", " $3.50", " (or", " 1,000)", " fee..."],
+        [" ¿Qué", " tal?", " ¡Bien!"],
+        [" Quoi ?", " l'été !"],
+        ["iPhone", "が。"],
+        [" 好，", "「猫」", "と"],  # noqa: RUF001
+    ],
+)
+def test_punctuation_joins_the_word_that_it_belongs_to(tokenizer, words):
+    found = split_words(tokenizer, tokenizer.encode("".join(words)))
+    assert [word.text for word in found] == words
+
+
+def test_punctuation_has_no_part_in_the_time_of_a_word(tokenizer):
+    tokens = tokenizer.encode(' "Hello," she')
+    hello, _ = split_words(tokenizer, tokens)
+    assert tokenizer.decode(tokens[index] for index in hello.spoken) == "Hello"
+
+
+@given(st.text("ab é,.'(-)猫鬱กิ🙂", max_size=30))
+def test_words_join_back_into_the_text(tokenizer, text):
+    tokens = tokenizer.encode(text + "a")
+    words = split_words(tokenizer, tokens)
+    assert "".join(word.text for word in words) == text + "a"
+    assert [index for word in words for index in word.tokens] == list(range(len(tokens)))
+    assert all(word.spoken for word in words)
+
+
+def test_half_a_character_is_dropped(tokenizer):
+    tokens = tokenizer.encode(" ok") + tokenizer.encode("鬱")[:1]
+    assert [word.text for word in split_words(tokenizer, tokens)] == [" ok"]
+
+
+def test_terms():
+    assert [term(word) for word in (" Don't,", "STRAßE.", "「猫」")] == ["dont", "strasse", "猫"]
+
+
+def test_texts_join_as_their_script_does():
+    assert join_texts(["One.", "Two", "猫。", "犬"]) == "One. Two 猫。犬"
