@@ -24,15 +24,15 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: .venv-benchmarks/installed
-	$(PEERS)/python -m benchmarks.$(BENCHMARK)
+	$(PEERS)/python -m benchmarks.$(BENCHMARK) $(FLAGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tapemill needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,mlx]'
 	touch $@
 
 .venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-benchmarks
-	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable . --requirement benchmarks/requirements.txt
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable '.[mlx]' --requirement benchmarks/requirements.txt
 	touch $@

@@ -106,12 +106,23 @@ def converted(model: str) -> Path:
     return folder
 
 
-def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Result:
+def run_peer(
+    peer: str,
+    model: object,
+    files: Sequence[Path],
+    *flags: object,
+    environment: Mapping[str, str] | None = None,
+) -> Result:
     with tempfile.NamedTemporaryFile(suffix=".json") as result:
-        script = [sys.executable, PEERS / "run_faster_whisper.py", converted(model), result.name]
-        cost = measure([*script, *files, "--threads", available_cores(), *flags], PEER_MALLOC)
+        script = [sys.executable, PEERS / f"run_{peer}.py", model, result.name]
+        cost = measure([*script, *files, *flags], environment)
         found = json.loads(Path(result.name).read_bytes())
     return Result(cost, {name: each["text"] for name, each in found.items()}, {})
+
+
+def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Result:
+    flags = (*flags, "--threads", available_cores())
+    return run_peer("faster_whisper", converted(model), files, *flags, environment=PEER_MALLOC)
 
 
 def word_error_rate(folder: Path, texts: Mapping[str, str]) -> float:
@@ -124,3 +135,18 @@ def word_error_rate(folder: Path, texts: Mapping[str, str]) -> float:
 def check(target: str, met: bool) -> bool:
     print(f"{'met' if met else 'MISSED'}: {target}")
     return met
+
+
+def compare(model: str, folder: Path, results: Mapping[str, Result]) -> None:
+    """Speed is against the first."""
+    print(f"whisper-{model} on {describe_machine()}")
+    print(f"{'':<16}{'seconds':>9}{'speed':>7}{'WER %':>7}{'peak GB':>9}")
+    for name, result in results.items():
+        cost, errors = result.cost, word_error_rate(folder, result.texts)
+        speed = next(iter(results.values())).cost.seconds / cost.seconds
+        stages = ", ".join(
+            f"{row['stage']} {row['seconds']:.1f}" for row in result.tables.get("runs", ())
+        )
+        print(
+            f"{name:<16}{cost.seconds:>9.1f}{speed:>7.2f}{errors:>7.2f}{cost.peak_gb:>9.2f}", stages
+        )

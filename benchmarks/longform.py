@@ -17,14 +17,7 @@ def main() -> None:
         "tapemill": harness.run_tapemill([folder], *flags),
     }
     peer, ours = results.values()
-
-    print(f"whisper-{given.model} on {harness.describe_machine()}")
-    print(f"{'':<16}{'seconds':>9}{'speed':>7}{'WER %':>7}{'peak GB':>9}")
-    for name, result in results.items():
-        cost, errors = result.cost, harness.word_error_rate(folder, result.texts)
-        speed = peer.cost.seconds / cost.seconds
-        print(f"{name:<16}{cost.seconds:>9.1f}{speed:>7.2f}{errors:>7.2f}{cost.peak_gb:>9.2f}")
-    print(", ".join(f"{row['stage']} {row['seconds']:.1f} s" for row in ours.tables["runs"]))
+    harness.compare(given.model, folder, results)
     met = [
         harness.check("1.2 times as fast", peer.cost.seconds >= 1.2 * ours.cost.seconds),
         harness.check("WER at most 4.4%", harness.word_error_rate(folder, ours.texts) <= 4.4),

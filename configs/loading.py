@@ -31,6 +31,11 @@ FLAGS = {
     "threads": "engine.threads",
     "language": "decode.language",
     "batch_size": "decode.batch_size",
+    "draft": "model.draft",
+    "draft_tokens": "decode.draft_tokens",
+    "beam_size": "decode.beam_size",
+    "task": "decode.task",
+    "prompt": "decode.prompt",
     "cache": "cache.dir",
 }
 

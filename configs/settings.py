@@ -51,11 +51,12 @@ class _Section(BaseModel):
 
 class Model(_Section):
     name: Annotated[str, Field(min_length=1)] = "small"
+    draft: Annotated[str, Field(min_length=1), _NEUTRAL] = "auto"
 
 
 class Engine(_Section):
-    name: Literal["auto", "cpu"] = "auto"
-    precision: Literal["auto", "int8", "float32"] = "auto"
+    name: Literal["auto", "cpu", "mlx"] = "auto"
+    precision: Literal["auto", "int8", "float32", "float16"] = "auto"
     threads: Annotated[int, Field(ge=0, le=1024), _NEUTRAL] = 0
     tile: Annotated[Literal["auto", "vnni512", "vnni256", "avx2", "portable"], _NEUTRAL] = "auto"
 
@@ -73,7 +74,15 @@ class Vad(_Section):
 
 class Decode(_Section):
     language: Annotated[tuple[str, ...], BeforeValidator(_languages)] = ()
+    task: Literal["transcribe", "translate"] = "transcribe"
+    prompt: Annotated[str, Field(max_length=10_000, coerce_numbers_to_str=True)] = ""
     timestamps: bool = False
+    beam_size: Annotated[int, Field(ge=1, le=32)] = 1
+    patience: Annotated[float, Field(gt=0, le=10)] = 1.0
+    length_penalty: Annotated[Annotated[float, Field(ge=0, le=2)] | None, BeforeValidator(_off)] = (
+        None
+    )
+    best_of: Annotated[int, Field(ge=1, le=32)] = 1
     temperatures: Annotated[
         tuple[Annotated[float, Field(ge=0, le=2)], ...],
         BeforeValidator(_as_list),
@@ -83,6 +92,7 @@ class Decode(_Section):
     compression_ratio_threshold: _Threshold = 2.4
     no_speech_threshold: _Threshold = 0.6
     batch_size: Annotated[int, Field(ge=1, le=256), _NEUTRAL] = 8
+    draft_tokens: Annotated[int, Field(ge=1, le=32), _NEUTRAL] = 4
 
 
 class Align(_Section):

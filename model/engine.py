@@ -44,6 +44,7 @@ class Engine(Protocol):
 
     checkpoint: Checkpoint
     xp: Any  # the array module: NumPy, or one with the same functions
+    kind: str  # what does its arithmetic: the name of a tile, or `mlx`
     identity: str  # all that decides its results besides the checkpoint
     feature_type: type[np.floating]
     lanes: int  # decoders that can run side by side

@@ -48,9 +48,14 @@ def join_texts(texts: Iterable[str]) -> str:
     """With a space between each two, unless both are in a script that has none."""
     parts: list[str] = []
     for text in texts:
-        touching = term(parts[-1])[-1:] + term(text)[:1] if parts else ""
-        parts += [text] if not parts or len(_UNSPACED.findall(touching)) == 2 else [" ", text]
+        touching = not parts or (is_unspaced(term(parts[-1])[-1:]) and is_unspaced(text))
+        parts += [text] if touching else [" ", text]
     return "".join(parts)
+
+
+def is_unspaced(text: str) -> bool:
+    """Whether it starts in a script that is written without spaces."""
+    return bool(_UNSPACED.match(term(text)))
 
 
 def term(word: str) -> str:
@@ -90,7 +95,7 @@ def _starts_word(before: str, text: str) -> bool:
         return True
     if unicodedata.category(text[0])[0] == "M":
         return False
-    return bool(_UNSPACED.search(term(before)[-1:] + term(text)[:1]))
+    return is_unspaced(term(before)[-1:]) or is_unspaced(text)
 
 
 def _join(first: Word, second: Word) -> Word:

@@ -38,7 +38,7 @@ def _compute(job: Job, window: Window) -> Alignment:
         alignment = align(
             job.engine,
             encode.load(job, job.engine, window),
-            tokenizer.opening(language.load(job, window).code, "transcribe"),
+            tokenizer.opening(language.load(job, window).code, job.settings.decode.task),
             text,
             frames=max(window.samples // FRAME_SAMPLES, 1),
             median_width=job.settings.align.median_width,

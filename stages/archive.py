@@ -8,7 +8,6 @@ from functools import partial
 from pathlib import Path
 
 from tapemill.configs.errors import RecordingError, TapemillError, UsageError
-from tapemill.model.decoding.batch import Counts
 from tapemill.stages import audio, pipeline
 from tapemill.stages.discovery import choose_roots, discover, printable, same_path
 from tapemill.stages.job import Job
@@ -53,7 +52,7 @@ def run_archive(
         skipped=job.tally.skipped,
         failures={path: str(error) for path, error in job.failures.items()},
         stages=job.tally.by_stage(),
-        decoding=_decoding(job),
+        decoding=job.tally.decoding,
     )
 
 
@@ -123,14 +122,10 @@ def _store(job: Job, folder: OutputFolder, transcripts: Sequence[Transcript]) ->
     job.tally.statuses.update(each.recording.status for each in kept)
 
 
-def _decoding(job: Job) -> dict[str, int]:
-    return asdict(Counts(**job.tally.decoding))
-
-
 def _run_rows(job: Job) -> list[RunRow]:
     rows = []
     for stage in job.tally.by_stage():
         columns = asdict(stage)
-        columns |= _decoding(job) if stage.stage == "decode" else {}
+        columns |= asdict(job.tally.decoding) if stage.stage == "decode" else {}
         rows.append(RunRow(run_id=job.run_id, started_at=job.started_at, **columns))
     return rows

@@ -1,10 +1,13 @@
 """Stage 6. From a window's features: its tokens and their scores."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
 
+from tapemill.model import drafting
 from tapemill.model.decoding.attempts import Decoded
-from tapemill.model.decoding.batch import Counts, Request, decode
+from tapemill.model.decoding.batch import decode
+from tapemill.model.decoding.counts import Counts
+from tapemill.model.decoding.slots import Request
 from tapemill.stages import encode, language
 from tapemill.stages.cache import digest
 from tapemill.stages.job import Job
@@ -42,11 +45,17 @@ def _compute(job: Job, windows: Sequence[Window]) -> list[Decoded]:
         def deliver(decoded: Decoded, counts: Counts) -> None:
             job.cache.write("decode", key(job, window), decoded)
             job.tally.computed("decode", key(job, window), window.seconds)
-            job.tally.decoded(asdict(counts))
+            job.tally.decoded(counts)
             results.append(decoded)
 
         code = language.load(job, window).code
-        return Request(window.key, code, lambda: encode.load(job, job.engine, window), deliver)
+        return Request(window.key, code, lambda engine: encode.load(job, engine, window), deliver)
 
-    decode(job.engine, [request(window) for window in windows], job.settings.decode)
+    by_draft: defaultdict[str | None, list[Request]] = defaultdict(list)
+    for window in windows:
+        wanted = request(window)
+        suited = window.draft and drafting.suits(window.draft, wanted.language, job.settings)
+        by_draft[window.draft if suited else None].append(wanted)
+    for draft, requests in by_draft.items():
+        decode(job.engine, requests, job.settings.decode, job.engine_of(draft) if draft else None)
     return results

@@ -55,7 +55,7 @@ def discover(
         for file in (
             _walk(place, {folder.resolve() for folder in ours}) if place.is_dir() else [place]
         ):
-            recording = _look_at(file, printable(file.relative_to(root)))
+            recording = look_at(file, printable(file.relative_to(root)))
             if found.setdefault(recording.path, recording).source != file:
                 raise same_path(recording, printable(found[recording.path].source))
     return [found[path] for path in sorted(found)]
@@ -68,7 +68,7 @@ def same_path(recording: Recording, other: str) -> UsageError:
     )
 
 
-def _look_at(file: Path, path: str) -> Recording:
+def look_at(file: Path, path: str) -> Recording:
     try:
         status = file.stat()
     except OSError:  # reading it will say why

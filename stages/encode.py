@@ -19,7 +19,7 @@ def key(engine: Engine, window: Window) -> str:
 
 def run(job: Job, windows: Sequence[Window]) -> None:
     def ensure(window: Window) -> None:
-        load(job, job.engine, window)
+        load(job, job.engine_of(window.draft), window)
 
     job.engine.map(ensure, windows)
 

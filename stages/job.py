@@ -12,8 +12,9 @@ from tapemill.configs.folders import home
 from tapemill.configs.loading import nearest
 from tapemill.configs.settings import STAGES, Settings
 from tapemill.model.checkpoint.hub import check_name
+from tapemill.model.drafting import Drafts, check_pair
 from tapemill.model.engine import Engine
-from tapemill.model.loading import load_engine
+from tapemill.model.loading import check_settings, load_engine
 from tapemill.model.team import available_cores
 from tapemill.stages.cache import Cache, digest
 from tapemill.stages.media import Reader
@@ -22,6 +23,8 @@ from tapemill.stages.tally import Tally
 
 
 class Job:
+    deliver: Callable[[Sequence[Transcript]], None]  # takes the rows; set by whoever exports
+
     def __init__(
         self,
         settings: Settings,
@@ -30,6 +33,7 @@ class Job:
         tally: Tally | None = None,
     ) -> None:
         check_name(settings.model.name)
+        check_pair(settings.model.name, settings.model.draft)
         self.settings, self.tally = settings, tally or Tally()
         self.started_at = datetime.now(UTC)
         self.run_id = f"{self.started_at:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
@@ -40,8 +44,7 @@ class Job:
         folder = settings.cache.dir or home() / "stages"
         self.cache = Cache(folder.expanduser().absolute(), self.run_id, self.redo)
         self.failures: dict[str, RecordingError] = {}  # by path
-        self.transcripts: list[Transcript] = []
-        self.deliver: Callable[[Sequence[Transcript]], None] = self.transcripts.extend
+        self._engines: dict[str, Engine] = {}
         self.reader = Reader(settings.audio.timeout)
         self.reading = threading.Lock()  # guards the reader
 
@@ -51,9 +54,20 @@ class Job:
     def __exit__(self, *_: object) -> None:
         self.reader.close()
 
-    @functools.cached_property
+    @property
     def engine(self) -> Engine:
-        return load_engine(self.settings.model.name, self.settings.engine)
+        return self.engine_of(None)
+
+    def engine_of(self, draft: str | None) -> Engine:
+        """The draft's, or without one the target's."""
+        name = draft or self.settings.model.name
+        if name not in self._engines:
+            self._engines[name] = load_engine(name, self.settings.engine)
+        return self._engines[name]
+
+    @functools.cached_property
+    def drafts(self) -> Drafts:
+        return Drafts(self.engine, self.settings)
 
     @property
     def shard_size(self) -> int:
@@ -64,13 +78,8 @@ class Job:
         """Find or download the model, and refuse settings that it cannot follow."""
         if "mel" not in self.stages:
             return
-        checkpoint = self.engine.checkpoint
-        for language in self.settings.decode.language:
-            if language not in checkpoint.tokenizer.languages:
-                raise UsageError(
-                    f"--language {language}: model {checkpoint.name} does not know that language. "
-                    "Choose a model that does, such as large-v3."
-                )
+        check_settings(self.engine.checkpoint, self.settings.decode)
+        self.drafts.check()
 
     def result_key(self, content_hash: str | None) -> str:
         return digest(content_hash, self._changed)

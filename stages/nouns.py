@@ -24,6 +24,8 @@ class Window:
     key: str  # the hash of its samples
     spans: tuple[Span, ...]  # of the recording, joined; each join is a splice
     voters: tuple["Window", ...] = ()  # the windows that decide its language
+    # The draft model that a stage is to work for, or in `decode`, with. A shard's plan sets it.
+    draft: str | None = None
 
     @property
     def path(self) -> str:

@@ -1,8 +1,10 @@
 """Moves work in bounded pieces: recordings in groups, windows in shards, each planned backwards."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from tapemill.configs.settings import Stage
+from tapemill.model.engine import Engine
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages import align, audio, decode, encode, language, mel
 from tapemill.stages.job import Job
@@ -25,6 +27,8 @@ class Plan:
 
 def plan(job: Job, shard: Sequence[Window]) -> Plan:
     """An earlier result is needed only where a later one is missing."""
+    if not shard:
+        return Plan([], [], [], [])
     to_decode, to_align, readers = [], [], list(shard)
     if "decode" in job.stages:
         aligning = "align" in job.stages and job.settings.align.enabled
@@ -35,11 +39,26 @@ def plan(job: Job, shard: Sequence[Window]) -> Plan:
             if aligning and (unknown or align.stored(job, window) is None):
                 to_align.append(window)
         readers = [*language.missing_voters(job, shard), *to_decode, *to_align]
-    to_encode = list({window.key: window for window in readers}.values())
-    if "encode" in job.stages:
-        to_encode = [w for w in to_encode if not job.cache.has("encode", encode.key(job.engine, w))]
-    to_mel = [w for w in to_encode if not job.cache.has("mel", mel.key(job.engine, w))]
-    return Plan(to_mel, to_encode, to_decode, to_align)
+    drafted = _with_draft(job, to_decode if "decode" in job.stages else shard)
+    to_encode = _missing(job, "encode", encode.key, [*readers, *drafted])
+    to_mel = _missing(job, "mel", mel.key, to_encode if "encode" in job.stages else readers)
+    return Plan(to_mel, to_encode, drafted or to_decode, to_align)
+
+
+def _with_draft(job: Job, windows: Sequence[Window]) -> list[Window]:
+    """All of the windows, or none if no draft is to be used."""
+    draft = job.drafts.choose([window.seconds for window in windows])
+    drafted = [replace(window, draft=draft) for window in windows] if draft else []
+    promised = job.redo and "encode" not in job.redo and job.settings.model.draft == "auto"
+    return [] if promised and _missing(job, "encode", encode.key, drafted) else drafted  # by --from
+
+
+def _missing(
+    job: Job, stage: Stage, key: Callable[[Engine, Window], str], windows: Sequence[Window]
+) -> list[Window]:
+    """One for each result, so a draft that shares the target's encoder or bands adds none."""
+    distinct = {key(job.engine_of(window.draft), window): window for window in windows[::-1]}
+    return [window for name, window in distinct.items() if not job.cache.has(stage, name)][::-1]
 
 
 class Backlog:

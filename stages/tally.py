@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tapemill.configs.settings import STAGES, Stage
+from tapemill.model.decoding.counts import Counts
 
 WINDOW_STAGES: tuple[Stage, ...] = ("mel", "encode", "decode", "align")
 
@@ -32,7 +33,7 @@ class Summary:
     skipped: int  # recordings that were done already
     failures: Mapping[str, str]  # the cause, by path
     stages: tuple[StageSummary, ...]
-    decoding: Mapping[str, int]  # the counts of the `decode` row in `runs`
+    decoding: Counts
 
 
 @dataclass
@@ -42,7 +43,7 @@ class Tally:
     stage: Stage | None = None
     seconds: dict[Stage, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     statuses: Counter[str] = field(default_factory=Counter)
-    decoding: Counter[str] = field(default_factory=Counter)
+    decoding: Counts = field(default_factory=Counts)
     skipped: int = 0
     bytes_to_read: int = 0
     bytes_read: int = 0
@@ -67,9 +68,9 @@ class Tally:
                 self._computed[stage] += 1
                 self._audio_in_shard += audio_seconds * _SHARES.get(stage, 0)
 
-    def decoded(self, counts: Mapping[str, int]) -> None:
+    def decoded(self, counts: Counts) -> None:
         with self._lock:
-            self.decoding.update(counts)
+            self.decoding += counts
 
     def end_shard(self, audio_seconds: float) -> None:
         with self._lock:

@@ -10,12 +10,25 @@ from tapemill.configs.errors import RecordingError, RunError, TapemillError, Usa
 
 if TYPE_CHECKING:
     from tapemill.api.archive import run
+    from tapemill.api.transcription import transcribe
     from tapemill.stages.tally import Summary
 
-__all__ = ["RecordingError", "RunError", "Summary", "TapemillError", "UsageError", "run"]
+__all__ = [
+    "RecordingError",
+    "RunError",
+    "Summary",
+    "TapemillError",
+    "UsageError",
+    "run",
+    "transcribe",
+]
 
 # Imported when first used, so that `import tapemill` and `tapemill --help` take no time.
-_LAZY = {"run": "tapemill.api.archive", "Summary": "tapemill.stages.tally"}
+_LAZY = {
+    "run": "tapemill.api.archive",
+    "transcribe": "tapemill.api.transcription",
+    "Summary": "tapemill.stages.tally",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -5,6 +5,7 @@ import numpy as np
 import pytest
 from hypothesis import settings
 
+import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
 from tapemill.configs.settings import Engine
 from tapemill.model.loading import load_engine
 from tapemill.stages.media import Reader
@@ -32,6 +33,12 @@ def data():
 def tiny():
     """whisper-tiny on the CPU engine, in int8."""
     return load_engine("tiny", Engine(name="cpu"))
+
+
+@pytest.fixture(scope="session", params=["cpu", "mlx"])
+def exact(request):
+    """whisper-tiny in float32, on each engine."""
+    return load_engine("tiny", Engine(name=request.param, precision="float32"))
 
 
 @pytest.fixture(scope="session")

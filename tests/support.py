@@ -8,7 +8,8 @@ import duckdb
 
 from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Decode
-from tapemill.model.decoding.batch import Request, decode
+from tapemill.model.decoding.batch import decode
+from tapemill.model.decoding.slots import Request
 from tapemill.model.mel import log_mel
 from tapemill.model.words import term
 from tapemill.stages.archive import run_archive
@@ -25,14 +26,20 @@ def on_engine(engine, work):
     return engine.map(lambda _: work(), [None])[0]
 
 
-def decode_all(engine, features, language="en", **settings):
-    """(Decoded, Counts) for each window of `features`, a dict by key."""
+def decode_all(engine, features, language="en", draft=None, **settings):
+    """(Decoded, Counts) by the keys of `features`. `draft` is an engine and its own features."""
+    drafter, theirs = draft or (None, None)
     results = {}
     requests = [
-        Request(key, language, lambda f=each: f, lambda *both, k=key: results.update({k: both}))
-        for key, each in features.items()
+        Request(
+            key,
+            language,
+            lambda asking, k=key: (features if asking is engine else theirs)[k],
+            lambda *both, k=key: results.update({k: both}),
+        )
+        for key in features
     ]
-    decode(engine, requests, Decode(**settings))
+    decode(engine, requests, Decode(**settings), drafter)
     return results
 
 

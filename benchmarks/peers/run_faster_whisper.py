@@ -1,4 +1,4 @@
-"""faster-whisper on a folder, as one process. It runs in the peers' environment, not tapemill's."""
+"""faster-whisper on some files, as one process, with word times."""
 
 import argparse
 import json

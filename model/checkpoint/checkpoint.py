@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
+from zipfile import BadZipFile
 
 import xxhash
 from safetensors import SafetensorError
@@ -14,10 +15,16 @@ from safetensors import SafetensorError
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.files import replacing
 from tapemill.configs.folders import home
-from tapemill.model.checkpoint.hub import VOCABULARY_FILES, locate, weight_files
+from tapemill.model.checkpoint.hub import (
+    VOCABULARY_FILES,
+    borrow_vocabulary,
+    check_config,
+    locate,
+    weight_files,
+)
 from tapemill.model.checkpoint.tensors import Tensors
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
-from tapemill.model.tokenizer import VOCABULARIES, Tokenizer, read_ranks
+from tapemill.model.tokenizer import ENGLISH_ONLY, VOCABULARIES, Tokenizer, read_ranks
 
 
 class Digests(NamedTuple):
@@ -41,17 +48,18 @@ def load_checkpoint(name: str) -> Checkpoint:
     """`name` is a model's name, a Hub repository or a folder. No weights are held in memory."""
     try:
         folder = locate(name)
+        check_config(name, folder / "config.json")
         files = weight_files(folder)
         if not files:
             raise UsageError(
                 f"Model {name} has no weights that tapemill reads. It needs safetensors: convert a "
-                "PyTorch file with transformers' save_pretrained, or choose another model."
+                "PyTorch file with transformers' save_pretrained, or check the folder's name."
             )
         stamps = tuple(
             (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files
         )
         return _load(name, folder, stamps)
-    except (OSError, ValueError, KeyError, SafetensorError) as error:
+    except (OSError, ValueError, KeyError, EOFError, SafetensorError, BadZipFile) as error:
         raise RunError(
             f"Model {name} is incomplete or damaged ({error}). "
             "Copy it again, or delete it from the Hub's cache so that it is downloaded anew."
@@ -62,12 +70,23 @@ def load_checkpoint(name: str) -> Checkpoint:
 def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) -> Checkpoint:
     tensors = Tensors(weight_files(folder))
     shapes = _shapes(name, tensors)
+    if tensors.unreadable:
+        raise UsageError(
+            f"Model {name} is quantised in a way that tapemill does not read "
+            f"({tensors.unreadable[0]}). Use its float weights, or MLX's affine quantisation."
+        )
+    for key, shape in expected_tensors(shapes):
+        if tensors.shapes.get(key) != shape:
+            raise ValueError(f"{key} should be {shape} and is {tensors.shapes.get(key, 'missing')}")
+    heads = _json(folder / "generation_config.json").get("alignment_heads")
+    if "alignment_heads" in tensors:
+        heads = tensors["alignment_heads"].tolist()
     return Checkpoint(
         name,
         shapes,
         tensors,
         _tokenizer(name, folder, shapes),
-        _alignment_heads(_json(folder / "generation_config.json").get("alignment_heads"), shapes),
+        _alignment_heads(heads, shapes),
         _digests(tensors, shapes, xxhash.xxh3_128_hexdigest(repr(stamps).encode())),
     )
 
@@ -93,9 +112,6 @@ def _shapes(name: str, tensors: Tensors) -> Shapes:
             f"Model {name} has {vocabulary} tokens and a width of {width}, which is no shape of "
             "OpenAI's Whisper. Choose a model that keeps their vocabulary and sizes."
         )
-    for key, shape in expected_tensors(shapes):
-        if tensors.shapes.get(key) != shape:
-            raise ValueError(f"{key} should be {shape} and is {tensors.shapes.get(key, 'missing')}")
     return shapes
 
 
@@ -129,10 +145,9 @@ def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
 
 
 def _tokenizer(name: str, folder: Path, shapes: Shapes) -> Tokenizer:
-    for file in VOCABULARY_FILES:
-        if (folder / file).is_file():
-            return Tokenizer(read_ranks(folder / file), shapes.vocabulary)
-    raise UsageError(f"Model {name} has no vocab.json or tokenizer.json. Copy one into {folder}.")
+    own = next((folder / file for file in VOCABULARY_FILES if (folder / file).is_file()), None)
+    file = own or borrow_vocabulary(name, english_only=shapes.vocabulary == ENGLISH_ONLY)
+    return Tokenizer(read_ranks(file), shapes.vocabulary)
 
 
 def _alignment_heads(listed: Any, shapes: Shapes) -> tuple[tuple[int, int], ...]:

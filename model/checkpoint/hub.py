@@ -1,6 +1,7 @@
 """From a model's name to a folder that holds it. The network is used only for what is missing."""
 
 import difflib
+import itertools
 import json
 import logging
 import re
@@ -52,12 +53,57 @@ def check_name(name: str) -> None:
     )
 
 
+def check_config(name: str, config: Path) -> None:
+    described = json.loads(config.read_bytes()) if config.is_file() else {}
+    if "lang_ids" in described:
+        raise UsageError(f"Model {name} is converted for faster-whisper. Give the original model.")
+    if described.get("model_type", "whisper") != "whisper":
+        raise UsageError(
+            f"Model {name} is not Whisper but {described['model_type']}. Choose small, say."
+        )
+
+
 def locate(name: str) -> Path:
     check_name(name)
     if name not in REPOSITORIES and Path(name).expanduser().is_dir():
         return Path(name).expanduser()
     repository = REPOSITORIES.get(name, name)
     return _on_disk(repository) or _download(repository)
+
+
+def within_reach(name: str) -> bool:
+    """Whether a named model is on disk or the Hub offers it. It gives up quickly."""
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    if _on_disk(REPOSITORIES[name]):
+        return True
+    try:
+        get_hf_file_metadata(hf_hub_url(REPOSITORIES[name], "config.json"), timeout=5)
+    except Exception:
+        return False
+    return True
+
+
+def borrow_vocabulary(name: str, english_only: bool) -> Path:
+    """For a model without tokenizer files. The `.en` models have the text tokens of GPT-2."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    lender = "openai-community/gpt2" if english_only else REPOSITORIES["tiny"]
+    family = [each for each in REPOSITORIES.values() if each.endswith(".en") == english_only]
+    for repository, file in itertools.product([lender, *family], VOCABULARY_FILES):
+        if isinstance(found := try_to_load_from_cache(repository, file), str):
+            return Path(found)
+    try:
+        return Path(hf_hub_download(lender, "vocab.json"))
+    except Exception as error:
+        raise RunError(
+            f"Model {name} has no vocabulary, and that of {lender} cannot be downloaded "
+            f"({_cause(error)}). Check the network, or copy its vocab.json into the model's folder."
+        ) from error
+
+
+def _cause(error: Exception) -> str:
+    return str(error.__cause__ or error).strip().partition("\n")[0]
 
 
 def _on_disk(repository: str) -> Path | None:
@@ -87,6 +133,7 @@ def _download(repository: str) -> Path:
     try:
         if (config := fetch("config.json")) is None:
             raise UsageError(f"Model {repository} has no config.json. Choose a Whisper model.")
+        check_config(repository, config)
         fetch("generation_config.json")
         any(fetch(file) for file in VOCABULARY_FILES)
         any(fetch(file) for file in _WEIGHTS)
@@ -105,9 +152,8 @@ def _download(repository: str) -> Path:
     except UsageError:
         raise
     except Exception as error:  # the HTTP library's own errors share no base with the Hub's
-        cause = str(error.__cause__ or error).strip().partition("\n")[0]
         raise RunError(
             f"Model {repository} is not on this machine, or only in part, and cannot be downloaded "
-            f"({cause}). Check the network and the free space, or give --model a folder."
+            f"({_cause(error)}). Check the network and the free space, or give --model a folder."
         ) from error
     return config.parent

@@ -1,12 +1,18 @@
-"""A checkpoint's tensors under OpenAI's names, read one at a time."""
+"""A checkpoint's tensors, from the transformers or the MLX layout, under OpenAI's names."""
 
 import re
+import zipfile
 from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
+
+from tapemill.model.shapes import FRAMES
 
 _RENAMED = {
     r"^model\.": "",
@@ -25,6 +31,7 @@ _RENAMED = {
     r"^decoder\.layer_norm\.": "decoder.ln.",
     r"\.embed_tokens\.": ".token_embedding.",
     r"\.embed_positions\.weight": ".positional_embedding",
+    r"^proj_out\.": "decoder.token_embedding.",  # tied to it, and sometimes the one that is saved
 }
 
 
@@ -34,34 +41,119 @@ def _rename(key: str) -> str:
     return key
 
 
+_ENCODER_POSITIONS = "encoder.positional_embedding"  # the MLX layout leaves them out
+_FLOATS = {"F64", "F32", "F16", "BF16", "f8", "f4", "f2", "V2"}  # safetensors' names, and NumPy's
+
+
+@dataclass(frozen=True)
+class Quantised:
+    """MLX's affine form: each group of a row is scale * code + bias."""
+
+    codes: NDArray[np.uint32]  # each row is a little-endian stream of `bits`-bit numbers
+    scales: NDArray[np.float32]
+    biases: NDArray[np.float32]
+    bits: int
+
+    @property
+    def group_size(self) -> int:
+        return int(self.codes.shape[1] * 32 // self.bits // self.scales.shape[1])
+
+    def expand(self) -> NDArray[np.float32]:
+        data = np.pad(self.codes.view(np.uint8), ((0, 0), (0, 1)))
+        byte, shift = np.divmod(np.arange(0, self.codes.shape[1] * 32, self.bits), 8)
+        pairs = data[:, byte] | data[:, byte + 1].astype(np.uint16) << 8
+        codes = (pairs >> shift.astype(np.uint16) & (1 << self.bits) - 1).reshape(
+            *self.scales.shape, -1
+        )
+        values = codes * self.scales[..., None] + self.biases[..., None]
+        return np.ascontiguousarray(values.reshape(len(codes), -1), np.float32)
+
+
 class Tensors(Mapping[str, NDArray[np.float32]]):
-    """Convolutions come as (out, kernel, in)."""
+    """Each is read when asked for, as float32. Convolutions come as (out, kernel, in)."""
 
     def __init__(self, files: Sequence[Path]) -> None:
         self._places: dict[str, tuple[Path, str]] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
+        self.unreadable: list[str] = []  # weights that are neither floats nor quantised as MLX does
+        kinds = {}
         for file in files:
-            with safe_open(file, "numpy") as stored:
-                for key in stored.keys():  # noqa: SIM118 (not a dict)
-                    name, shape = _rename(key), tuple(stored.get_slice(key).get_shape())
-                    self._places[name] = file, key
-                    self.shapes[name] = (shape[0], shape[2], shape[1]) if len(shape) == 3 else shape
+            for key, kind, shape in _contents(file):
+                if (name := _rename(key)) not in self._places or not key.startswith("proj_out"):
+                    self._places[name], kinds[name] = (file, key), kind
+                    self.shapes[name] = (shape[0], 3, shape[1]) if shape[2:] == (3,) else shape
+        width = self.shapes.get("encoder.conv1.weight", (0,))[0]
+        self.shapes.setdefault(_ENCODER_POSITIONS, (FRAMES, width))
+        for name, kind in kinds.items():
+            if name.endswith(".weight") and kind not in _FLOATS:
+                if all(
+                    name.removesuffix("weight") + part in kinds for part in ("scales", "biases")
+                ):
+                    self.shapes[name] = self.shapes[name][0], width * (4 if ".mlp2." in name else 1)
+                else:
+                    self.unreadable.append(f"{name} is {kind}")
+
+    def quantised(self, name: str) -> Quantised | None:
+        layer = name.removesuffix(".weight")
+        if f"{layer}.scales" not in self._places:
+            return None
+        codes = self._read(name)
+        bits = codes.shape[1] * 32 // self.shapes[name][1]
+        return Quantised(codes, self[f"{layer}.scales"], self[f"{layer}.biases"], bits)
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
-        file, key = self._places[name]
-        with safe_open(
-            file, "numpy"
-        ) as stored:  # for each tensor, or the whole file stays resident
-            tensor = stored.get_tensor(key)
+        if name == _ENCODER_POSITIONS and name not in self._places:
+            return _sinusoids(self.shapes[name][1])
+        if quantised := self.quantised(name):
+            return quantised.expand()
+        tensor = self._read(name)
         return np.ascontiguousarray(
-            tensor.swapaxes(1, 2) if tensor.ndim == 3 else tensor, np.float32
+            tensor.swapaxes(1, 2) if tensor.shape[2:] == (3,) else tensor, np.float32
         )
 
     def __contains__(self, name: object) -> bool:
-        return name in self._places
+        return name in self.shapes
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._places)
+        return iter(self.shapes)
 
     def __len__(self) -> int:
-        return len(self._places)
+        return len(self.shapes)
+
+    def _read(self, name: str) -> NDArray[Any]:
+        """The file is opened for each tensor, or all of it would stay resident."""
+        file, key = self._places[name]
+        if file.suffix == ".npz":
+            with np.load(file) as archive:
+                tensor = archive[key]
+            return np.asarray(
+                tensor.view(ml_dtypes.bfloat16) if tensor.dtype.kind == "V" else tensor
+            )
+        with safe_open(file, "numpy") as stored:  # it knows bfloat16 once ml_dtypes is imported
+            return np.asarray(stored.get_tensor(key))
+
+
+def _contents(file: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:
+    """The key, type and shape of each tensor, from the headers alone."""
+    if file.suffix == ".npz":
+        with zipfile.ZipFile(file) as archive:
+            for member in archive.namelist():
+                with archive.open(member) as data:
+                    old = np.lib.format.read_magic(data) == (1, 0)
+                    read = (
+                        np.lib.format.read_array_header_1_0
+                        if old
+                        else np.lib.format.read_array_header_2_0
+                    )
+                    shape, _, dtype = read(data)
+                yield member.removesuffix(".npy"), dtype.str[1:], shape
+        return
+    with safe_open(file, "numpy") as stored:
+        for key in stored.keys():  # noqa: SIM118 (not a dict)
+            part = stored.get_slice(key)
+            yield key, part.get_dtype(), tuple(part.get_shape())
+
+
+def _sinusoids(width: int) -> NDArray[np.float32]:
+    angles = np.outer(np.arange(FRAMES), 10_000.0 ** -np.linspace(0, 1, width // 2))
+    return np.concatenate([np.sin(angles), np.cos(angles)], axis=1).astype(np.float32)

@@ -34,7 +34,7 @@ class CpuEngine:
     xp: Any = np
 
     def __init__(self, checkpoint: Checkpoint, tile: Tile, threads: int) -> None:
-        self.checkpoint, self.lanes = checkpoint, threads
+        self.checkpoint, self.kind, self.lanes = checkpoint, tile.name, threads
         self.identity = f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}"
         self.feature_type: type[np.floating] = np.float32 if tile is FLOAT else np.float16
         self._tile, self._team = tile, _team(threads)

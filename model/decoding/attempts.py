@@ -2,11 +2,12 @@
 
 import math
 import zlib
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 
 import xxhash
 
 from tapemill.configs.settings import Decode
+from tapemill.model.decoding.searches import Hypothesis
 from tapemill.model.tokenizer import Tokenizer
 
 
@@ -34,13 +35,6 @@ class Decoded:
         limit = settings.no_speech_threshold
         unsure = settings.logprob_threshold is None or self.doubtful(settings)
         return limit is not None and self.no_speech_prob > limit and unsure
-
-
-@dataclass
-class Hypothesis:
-    tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)  # one more than tokens, once finished
-    live: bool = True
 
 
 def compression_ratio(text: str) -> float:

@@ -54,8 +54,23 @@ def run(
     batch_size: Annotated[
         int | None, _option("N", "Windows in a decoder step. Default: 8.")
     ] = None,
-    engine: Annotated[str | None, _option("cpu", "What runs the model.")] = None,
-    precision: Annotated[str | None, _option("int8|float32", "Default: int8.")] = None,
+    draft: Annotated[
+        str | None, _option("auto|always|none|MODEL", "A smaller model that proposes tokens.")
+    ] = None,
+    draft_tokens: Annotated[int | None, _option("N", "Proposed at a time. Default: 4.")] = None,
+    beam_size: Annotated[int | None, _option("N", "Default: 1, which is greedy.")] = None,
+    task: Annotated[
+        str | None, _option("transcribe|translate", "Translation is into English.")
+    ] = None,
+    prompt: Annotated[
+        str | None, _option("TEXT", "Shown to the model before every window.")
+    ] = None,
+    engine: Annotated[
+        str | None, _option("cpu|mlx", "Default: mlx on Apple silicon, else cpu.")
+    ] = None,
+    precision: Annotated[
+        str | None, _option("int8|float32|float16", "Default: int8 on cpu, float16 on a GPU.")
+    ] = None,
     threads: Annotated[int | None, _option("N", "Default: one for each core.")] = None,
     config: Annotated[str | None, _option("FILE|PROFILE", "Settings in TOML.")] = None,
     assignments: Annotated[
@@ -85,6 +100,11 @@ def run(
             model=model,
             language=language,
             batch_size=batch_size,
+            draft=draft,
+            draft_tokens=draft_tokens,
+            beam_size=beam_size,
+            task=task,
+            prompt=prompt,
             engine=engine,
             precision=precision,
             threads=threads,

@@ -67,6 +67,13 @@ class Terminal(logging.Handler):
         for row in summary.stages:
             unit = "windows" if row.stage in WINDOW_STAGES else "recordings"
             print(f"{row.stage:<8}{row.computed:>10}{row.reused:>9}  {unit:<10}{row.seconds:>9.1f}")
+        if (work := summary.decoding).target_passes:
+            drafted = (
+                f"{work.acceptance_rate:.0%} of drafted tokens accepted"
+                if work.drafted_tokens
+                else "no draft"
+            )
+            print(f"{work.tokens_per_pass:.2f} tokens a target pass; {drafted}.")
         counts = [f"{count} {status}" for status, count in sorted(summary.statuses.items())]
         counts += [f"{summary.skipped} done already"] if summary.skipped else []
         print(f"Recordings in {plain(output)}: {', '.join(counts) or 'none written'}.")

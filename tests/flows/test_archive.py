@@ -62,3 +62,27 @@ def test_a_configured_server_sees_the_flow_and_a_task_for_each_stage(
         "align 5 windows",
         "export 4 recordings",
     ]
+
+
+def test_mlx_runs_a_draft_through_the_flow_in_a_worker_thread(examples, tmp_path):
+    with Server() as server, server.connect(quiet=True):
+        from prefect import flow, task
+
+        @task
+        def in_a_worker():
+            settings = {
+                "model": {"name": "tiny", "draft": "tiny"},
+                "engine.name": "mlx",
+                "cache.dir": str(tmp_path / "cache"),
+            }
+            return tapemill.flows.transcribe_archive(
+                [examples / "orchard"], tmp_path / "out", settings=settings
+            )
+
+        summary = flow(lambda: in_a_worker.submit().result(), name="threads")()
+    assert summary.decoding.acceptance_rate == 1
+    assert [word["term"] for word in table(tmp_path / "out", "words")][:3] == [
+        "the",
+        "apples",
+        "on",
+    ]

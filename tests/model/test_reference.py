@@ -14,12 +14,19 @@ from tapemill.model.loading import load_engine
 from tapemill.model.mel import log_mel
 from tests.support import decode_all, encode, on_engine
 
-LARGER = [pytest.param(name, marks=pytest.mark.full) for name in ("base", "small")]
+MODELS = [
+    pytest.param(
+        (model, name), marks=[] if model == "tiny" else [pytest.mark.full], id=f"{model}-{name}"
+    )
+    for model in ("tiny", "base", "small")
+    for name in ("cpu", "mlx")
+]
 
 
-@pytest.fixture(scope="module", params=["tiny", *LARGER])
+@pytest.fixture(scope="module", params=MODELS)
 def engine(request):
-    return load_engine(request.param, Engine(name="cpu", precision="float32"))
+    model, name = request.param
+    return load_engine(model, Engine(name=name, precision="float32"))
 
 
 @functools.cache
@@ -47,10 +54,14 @@ def test_language(engine, clip):
     assert found.probability == pytest.approx(answer["language_probability"], abs=1e-3)
 
 
-@pytest.mark.parametrize("mode", ["plain", "timestamps"])
+@pytest.mark.parametrize("mode", ["plain", "timestamps", "beam5"])
 def test_tokens_and_scores(engine, clip, mode):
     _, features, answer = clip
-    settings = {"timestamps": mode == "timestamps", "temperatures": [0]}
+    settings = {
+        "timestamps": mode == "timestamps",
+        "beam_size": 5 if mode == "beam5" else 1,
+        "temperatures": [0],
+    }
     decoded, _ = decode_all(engine, {"": features}, answer["language"], **settings)[""]
     assert list(decoded.tokens) == answer[mode]["tokens"]
     assert engine.checkpoint.tokenizer.decode(decoded.tokens).strip() == answer[mode]["text"]

@@ -131,7 +131,7 @@ def test_rows_do_not_depend_on_how_the_work_is_arranged(speech, tmp_path):
 
     summary = run_directly(archive, tmp_path / "a", settings=settings, batch_size=8, threads=1)
     wanted = rows(tmp_path / "a/out")
-    assert summary.decoding["fallbacks"] >= 3
+    assert summary.decoding.fallbacks >= 3
     assert len({segment["temperature"] for segment in wanted["segments"]}) >= 2
 
     run_directly(

@@ -1,8 +1,9 @@
 import pytest
 
 from tapemill.configs.settings import Decode
-from tapemill.model.decoding.attempts import Attempts, Hypothesis
+from tapemill.model.decoding.attempts import Attempts
 from tapemill.model.decoding.language import Ballot, vote
+from tapemill.model.decoding.searches import Hypothesis
 
 
 def hypothesis(tokenizer, text, logprob):

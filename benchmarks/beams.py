@@ -1,0 +1,24 @@
+"""The `accurate` profile beside faster-whisper's five beams, on `longform` with word times."""
+
+import sys
+
+from benchmarks import harness
+
+
+def main() -> None:
+    given = harness.arguments(__doc__).parse_args()
+    folder, flags = given.data / "longform", ("--model", given.model, "--language", "en")
+    harness.warm_up(*flags)
+    files = sorted(folder.glob("*.flac"))
+    peer = harness.run_faster_whisper(given.model, files, "--language", "en", "--beams", 5)
+    ours = harness.run_tapemill([folder], *flags, "--config", "accurate")
+    harness.compare(given.model, folder, {"faster-whisper": peer, "tapemill": ours})
+    met = [
+        harness.check("less time", ours.cost.seconds < peer.cost.seconds),
+        harness.check("WER at most 3.8%", harness.word_error_rate(folder, ours.texts) <= 3.8),
+    ]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

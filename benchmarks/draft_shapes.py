@@ -1,0 +1,101 @@
+"""Where a draft pays, for models too large to run on real speech here.
+
+Each part of a round is timed with random weights, on every core at once. A window's time is then
+put together from those parts, at the tokens a pass that benchmarks.drafts measures on real models.
+"""
+
+import argparse
+import os
+import tempfile
+import time
+from collections.abc import Callable
+
+import numpy as np
+
+from benchmarks.random_models import random_checkpoint
+from tapemill.configs.settings import Decode
+from tapemill.model.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.decoding.rules import Rules
+from tapemill.model.team import available_cores
+
+PAIRS = {
+    "small": "tiny",
+    "medium": "tiny",
+    "large-v2": "tiny",
+    "large-v3": "distil-large-v3",
+    "turbo": "distil-large-v3",
+}
+BATCHES = (1, 2, 4, 8)
+TOKENS = 85  # in a full window of read speech
+
+
+def fastest(engine: CpuEngine, work: Callable[[int], object], repeats: int) -> float:
+    times = []
+    for _ in range(repeats):
+        started = time.perf_counter()
+        engine.map(work, range(engine.lanes))
+        times.append(time.perf_counter() - started)
+    return min(times)
+
+
+class Timed:
+    def __init__(self, name: str) -> None:
+        self.engine = engine = CpuEngine(
+            random_checkpoint(name), choose_tile("int8", "auto"), available_cores()
+        )
+        self.rules = Rules(np, engine.checkpoint.tokenizer, timestamps=False)
+        self.decoders = [engine.decoder(max(BATCHES)) for _ in range(engine.lanes)]
+        features = np.random.default_rng(0).standard_normal((1500, engine.checkpoint.shapes.width))
+        self.admit = min(
+            fastest(engine, lambda lane, slot=slot: self.decoders[lane].admit(slot, features), 1)
+            for slot in range(max(BATCHES))
+        )
+
+    def encode(self) -> float:
+        mel = np.zeros((3000, self.engine.checkpoint.shapes.bands), np.float32)
+        return fastest(self.engine, lambda _: self.engine.encode(mel), 4)
+
+    def step(self, batch: int, columns: int) -> float:
+        rows = np.arange(max(BATCHES))
+        arguments = (
+            np.ones((len(rows), columns), int),
+            0 * rows + TOKENS // 2,
+            (rows < batch) * columns,
+        )
+
+        def work(lane: int) -> None:
+            logits = self.decoders[lane].step(*arguments).reshape(batch * columns, -1)
+            self.rules.apply(logits, self.rules.history([[1]] * len(logits))).argmax(axis=-1)
+
+        return fastest(self.engine, work, 5)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--tokens-per-pass", type=float, required=True)
+    parser.add_argument("--draft-tokens", type=int, default=Decode().draft_tokens)
+    given = parser.parse_args()
+    rounds, drafted = TOKENS / given.tokens_per_pass, given.draft_tokens
+    tile = choose_tile("int8", "auto")
+    print(f"Seconds a window on one core, without and with a draft; {tile.name}")
+    print(f"{'':<28}" + "".join(f"{f'batch {batch}':>16}" for batch in BATCHES))
+    for name, partner in PAIRS.items():
+        with tempfile.TemporaryDirectory() as folder:
+            os.environ["TAPEMILL_HOME"] = folder  # for the packed weights
+            target, draft = Timed(name), Timed(partner)
+            extra = draft.admit + (0 if partner.startswith("distil") else draft.encode())
+        cells = []
+        for batch in BATCHES:
+            plain = TOKENS * target.step(batch, 1) / batch
+            helped = (
+                extra
+                + rounds
+                * (target.step(batch, drafted + 1) + drafted * draft.step(batch, 1))
+                / batch
+            )
+            cells.append(f"{plain:.2f} / {helped:.2f}")
+        print(f"{name + ', ' + partner:<28}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
+
+
+if __name__ == "__main__":
+    main()

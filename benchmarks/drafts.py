@@ -1,0 +1,61 @@
+"""A draft against none on `longform`, as whole processes, at batch sizes 1 and 8.
+
+The target's encoder is run once and its time added to each: no draft changes that work.
+"""
+
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+from benchmarks import harness
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--draft", default="tiny")
+    given = parser.parse_args()
+    inputs, flags = [given.data / "longform"], ("--model", given.model, "--language", "en")
+    harness.warm_up(*flags, "--draft", given.draft)
+    met = []
+    with tempfile.TemporaryDirectory() as folder:
+        encoded, cache = Path(folder, "encoded"), Path(folder, "cache")
+        first = harness.run_tapemill(
+            inputs, *flags, "--draft", "none", "--until", "encode", cache=encoded
+        )
+        shared = sum(row["seconds"] for row in first.tables["runs"])
+        print(f"whisper-{given.model} on {harness.describe_machine()}; {shared:.1f} s shared")
+        print(
+            f"{'batch':<7}{'draft':<7}{'seconds':>9}{'encode':>8}{'decode':>8}{'tokens/pass':>13}{'accepted':>10}"
+        )
+        for batch in (1, 8):
+            seconds, rows, rates = {}, {}, {}
+            for draft in ("none", given.draft, "auto"):
+                shutil.rmtree(cache, ignore_errors=True)
+                shutil.copytree(encoded, cache)
+                result = harness.run_tapemill(
+                    inputs, *flags, "--draft", draft, "--batch-size", batch, cache=cache
+                )
+                runs = {row["stage"]: row for row in result.tables["runs"]}
+                work = runs["decode"]
+                seconds[draft], rates[draft] = (
+                    shared + result.cost.seconds,
+                    work["tokens"] / work["target_passes"],
+                )
+                rows[draft] = [result.tables[name] for name in ("segments", "words", "regions")]
+                print(
+                    f"{batch:<7}{draft:<7}{seconds[draft]:>9.1f}{runs['encode']['seconds']:>8.1f}"
+                    f"{work['seconds']:>8.1f}{rates[draft]:>13.2f}"
+                    f"{work['accepted_tokens'] / max(work['drafted_tokens'], 1):>10.0%}"
+                )
+            best = min(seconds["none"], seconds[given.draft])
+            met += [
+                harness.check("identical rows", rows["none"] == rows[given.draft] == rows["auto"]),
+                harness.check("3 tokens a target pass", rates[given.draft] >= 3),
+                harness.check("auto within 3% of the better", seconds["auto"] <= 1.03 * best),
+            ]
+    sys.exit(not all(met))
+
+
+if __name__ == "__main__":
+    main()

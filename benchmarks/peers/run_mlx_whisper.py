@@ -1,0 +1,23 @@
+"""mlx_whisper on some files, as one process, with word times."""
+
+import argparse
+import json
+from pathlib import Path
+
+import mlx_whisper
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", help="a folder in the MLX layout")
+parser.add_argument("result", type=Path, help="the JSON file to write")
+parser.add_argument("files", nargs="+")
+parser.add_argument("--precision", required=True)
+given = parser.parse_args()
+
+options = {"language": "en", "word_timestamps": True, "fp16": given.precision == "float16"}
+results = {
+    Path(file).name: {
+        "text": mlx_whisper.transcribe(file, path_or_hf_repo=given.model, **options)["text"]
+    }
+    for file in given.files
+}
+given.result.write_text(json.dumps(results))

@@ -1,0 +1,95 @@
+"""The hypotheses of one attempt at a window: greedy, the best of several samples, or beams."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from tapemill.configs.settings import Decode
+from tapemill.model.decoding.rules import NEVER
+
+
+@dataclass
+class Hypothesis:
+    tokens: list[int] = field(default_factory=list)
+    logprobs: list[float] = field(default_factory=list)  # one more than tokens, once it has ended
+    live: bool = True
+    shown: int = 0  # positions, the prompt's included, that are right in the draft's cache
+
+
+class Search:
+    """Hypotheses that go their own ways. So many tokens as `room` fit after the prompt."""
+
+    def __init__(self, settings: Decode, count: int, end: int, room: int) -> None:
+        self._settings, self._end, self._room = settings, end, room
+        self.hypotheses = [Hypothesis() for _ in range(count)]
+
+    @property
+    def live(self) -> bool:
+        return any(hypothesis.live for hypothesis in self.hypotheses)
+
+    def extend(self, hypothesis: Hypothesis, token: int, logprob: float) -> None:
+        hypothesis.logprobs.append(logprob)
+        if token != self._end:
+            hypothesis.tokens.append(token)
+        hypothesis.live = token != self._end and len(hypothesis.tokens) < self._room
+
+    def best(self) -> Hypothesis:
+        return max(self.hypotheses, key=self._rank)
+
+    def _rank(self, hypothesis: Hypothesis) -> float:
+        """By the mean log-probability, or with the length penalty of Wu et al. (2016)."""
+        length, power = max(len(hypothesis.tokens), 1), self._settings.length_penalty
+        return math.fsum(hypothesis.logprobs) / (
+            length if power is None else ((5 + length) / 6) ** power
+        )
+
+
+class Beams(Search):
+    """Starts from one hypothesis, and stops when `patience` times the beams have ended."""
+
+    def __init__(self, settings: Decode, end: int, room: int) -> None:
+        super().__init__(settings, 1, end, room)
+        self._ended: list[Hypothesis] = []
+        self._wanted = max(round(settings.beam_size * settings.patience), 1)
+
+    def advance(
+        self, tokens: Sequence[Sequence[int]], logprobs: Sequence[Sequence[float]]
+    ) -> list[int]:
+        """Takes each hypothesis's likeliest next tokens. Gives each new hypothesis's parent."""
+        totals = [math.fsum(hypothesis.logprobs) for hypothesis in self.hypotheses]
+        candidates = sorted(
+            (-total - logprob, parent, token, logprob)
+            for parent, total in enumerate(totals)
+            for token, logprob in zip(tokens[parent], logprobs[parent], strict=True)
+            if logprob > NEVER / 2
+        )
+        children, parents = [], []
+        for _, parent, token, logprob in candidates:
+            child = Hypothesis(
+                [*self.hypotheses[parent].tokens], [*self.hypotheses[parent].logprobs]
+            )
+            self.extend(child, token, logprob)
+            if token != self._end:
+                children.append(child)
+                parents.append(parent)
+            elif len(self._ended) < self._wanted:
+                self._ended.append(child)
+            if len(children) == self._settings.beam_size:
+                break
+        self.hypotheses = children
+        return parents
+
+    @property
+    def live(self) -> bool:
+        return len(self._ended) < self._wanted and super().live
+
+    def best(self) -> Hypothesis:
+        """Those cut short by the limit on positions take part only if too few have ended."""
+        unfinished = [] if len(self._ended) == self._wanted else self.hypotheses
+        return max([*self._ended, *unfinished], key=self._rank)
+
+
+def start_search(settings: Decode, temperature: float, end: int, room: int) -> Search:
+    if temperature == 0 and settings.beam_size > 1:
+        return Beams(settings, end, room)
+    return Search(settings, settings.best_of if temperature else 1, end, room)

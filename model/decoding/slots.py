@@ -1,0 +1,67 @@
+"""A window on its way through the decode loop."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from tapemill.configs.settings import Decode
+from tapemill.model.decoding.attempts import Attempts, Decoded, draw
+from tapemill.model.decoding.counts import Counts
+from tapemill.model.decoding.searches import Hypothesis, start_search
+from tapemill.model.engine import Engine, Features
+from tapemill.model.shapes import POSITIONS
+from tapemill.model.tokenizer import Tokenizer
+
+PROMPT_TOKENS = POSITIONS // 2 - 1  # the most that Whisper was trained with
+
+
+@dataclass(frozen=True)
+class Request:
+    """One window to decode. Its callables run on the engine's threads."""
+
+    key: str  # seeds its draws
+    language: str
+    features: Callable[[Engine], Features]  # for the target or for the draft
+    deliver: Callable[[Decoded, Counts], None]
+
+
+def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:
+    return tokenizer.encode(" " + prompt.strip()) if prompt.strip() else []
+
+
+def prompt_tokens(tokenizer: Tokenizer, settings: Decode, language: str) -> list[int]:
+    context = context_tokens(tokenizer, settings.prompt)
+    return [
+        *([tokenizer.previous, *context] if context else []),
+        *tokenizer.opening(language, settings.task),
+        *([] if settings.timestamps else [tokenizer.no_timestamps]),
+    ]
+
+
+class Slot:
+    def __init__(
+        self, request: Request, prompt: list[int], attempts: Attempts, settings: Decode, end: int
+    ) -> None:
+        self.request, self.prompt, self.attempts = request, prompt, attempts
+        self._settings, self._end = settings, end
+        self.counts = Counts()
+        self.begin()
+
+    def begin(self) -> None:
+        """Start the next attempt."""
+        room = POSITIONS - len(self.prompt)
+        self.search = start_search(self._settings, self.attempts.temperature, self._end, room)
+
+
+@dataclass(frozen=True)
+class Row:
+    """A live hypothesis in one round."""
+
+    number: int  # among the decoder's rows
+    slot: Slot
+    index: int  # among the slot's hypotheses
+    hypothesis: Hypothesis
+    written: Sequence[int]  # the prompt and the tokens so far
+
+    def draw(self, ahead: int) -> float:
+        position = len(self.hypothesis.tokens) + ahead
+        return draw(self.slot.request.key, self.slot.attempts.number, self.index, position)

@@ -1,0 +1,68 @@
+"""The MLX engine. One thread owns every array, as a graph made in one thread fails in another."""
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import mlx.core as mx
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.model.checkpoint import Checkpoint
+from tapemill.model.engine import Features, Item, Result
+from tapemill.model.mlx.network import MlxDecoder, encode
+from tapemill.model.mlx.weights import Weights
+from tapemill.model.team import Team
+
+VERSION = 1  # raise it when any result changes
+SPARE_BYTES = 512 << 20  # MLX keeps freed buffers of every shape that it has met, unless limited
+
+_OWNER = Team(1)
+
+
+class MlxEngine:
+    """Each half of the model is loaded when first used: a rerun often needs only the decoder."""
+
+    xp: Any = mx
+    kind, lanes = "mlx", 1
+
+    def __init__(self, checkpoint: Checkpoint, precision: str) -> None:
+        on_gpu = mx.default_device().type == mx.gpu
+        half = precision == "float16" or (
+            precision == "auto" and on_gpu
+        )  # a CPU is slower in 16 bits
+        self.checkpoint, self._dtype = checkpoint, mx.float16 if half else mx.float32
+        self.feature_type: type[np.floating] = np.float16 if half else np.float32
+        quantised = any(name.endswith(".scales") for name in checkpoint.tensors)
+        self.identity = f"mlx {self.feature_type.__name__} {on_gpu=} {quantised=} {VERSION}"
+        mx.set_cache_limit(SPARE_BYTES)
+
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        return _OWNER.map(work, items)
+
+    def encode(self, mel: NDArray[np.float32]) -> Features:
+        return self.fetch(
+            encode(self.encoder_weights, self.checkpoint.shapes, mx.array(mel, self._dtype))
+        )[0]
+
+    def decoder(self, slots: int, width: int = 1) -> MlxDecoder:
+        return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, width)
+
+    def attend(
+        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[mx.array, mx.array]:
+        decoder = self.decoder(1)
+        decoder.admit(0, features)
+        return decoder.attend(tokens, heads)
+
+    def fetch(self, *arrays: mx.array) -> list[NDArray[Any]]:
+        mx.eval(*arrays)
+        return [np.array(array) for array in arrays]
+
+    @functools.cached_property
+    def encoder_weights(self) -> Weights:
+        return Weights(self.checkpoint, "encoder", self._dtype)
+
+    @functools.cached_property
+    def decoder_weights(self) -> Weights:
+        return Weights(self.checkpoint, "decoder", self._dtype)

@@ -1,0 +1,172 @@
+"""Whisper in MLX. Nothing here evaluates: it builds graphs for the engine to compute."""
+
+from collections.abc import Sequence
+
+import mlx.core as mx
+import numpy as np
+
+from tapemill.model.engine import Features, Integers
+from tapemill.model.mlx.weights import Weights
+from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
+
+_SHARPNESS = HEAD_WIDTH**-0.5
+_NOWHERE = POSITIONS  # an extra place in the cache, which padding writes to and nothing reads
+_LENGTH_STEP = 32  # the cache is read in multiples of this, as each new shape needs new buffers
+
+
+def encode(weights: Weights, shapes: Shapes, mel: mx.array) -> mx.array:
+    x = _gelu(weights.convolve("conv1", mel[None], stride=1))
+    x = _gelu(weights.convolve("conv2", x, stride=2)) + weights.arrays["positional_embedding"]
+    for block in (f"blocks.{layer}" for layer in range(shapes.encoder_layers)):
+        x = x + weights.linear(f"{block}.attn.out", _attend(*_project(weights, block, x)))
+        x = x + _mlp(weights, block, x)
+    return weights.norm("ln_post", x)[0]
+
+
+class MlxDecoder:
+    """Steps every slot from the first busy one to the last, each row under a mask of its own."""
+
+    def __init__(self, weights: Weights, shapes: Shapes, slots: int, width: int) -> None:
+        self._weights, self._layers, self._width = weights, range(shapes.decoder_layers), width
+
+        def cache(rows: int, length: int) -> list[tuple[mx.array, mx.array]]:
+            shape = rows, shapes.heads, length, HEAD_WIDTH
+            return [
+                (mx.zeros(shape, weights.dtype), mx.zeros(shape, weights.dtype))
+                for _ in self._layers
+            ]
+
+        self._memory, self._history = cache(slots, FRAMES), cache(slots * width, POSITIONS + 1)
+        self._written = np.zeros(slots * width, np.intp)  # positions, by row
+
+    def admit(self, slot: int, features: Features) -> None:
+        frames = mx.array(features).astype(self._weights.dtype)[None]
+        for layer in self._layers:
+            for part, cache in zip(("key", "value"), self._memory[layer], strict=True):
+                projected = self._weights.linear(f"blocks.{layer}.cross_attn.{part}", frames)
+                cache[slot : slot + 1] = _split_heads(projected)
+
+    def reorder(self, slot: int, parents: Sequence[int]) -> None:
+        rows, sources = (
+            slice(slot * self._width, (slot + 1) * self._width),
+            np.add(parents, slot * self._width),
+        )
+        self._written[rows] = self._written[sources]
+        length = _rounded(self._written[rows].max())
+        for pair in self._history:
+            for cache in pair:
+                cache[rows, :, :length] = cache[:, :, :length][mx.array(sources)]
+
+    def step(
+        self, tokens: mx.array, positions: Integers, counts: Integers, read: Integers | None = None
+    ) -> mx.array:
+        live = np.flatnonzero(counts)
+        slots = slice(int(live[0]) // self._width, int(live[-1]) // self._width + 1)
+        x, _ = self._forward(tokens, positions, counts, slots, heads=())
+        chosen = mx.array(live - slots.start * self._width)
+        return self._logits(x[chosen] if read is None else x[chosen, mx.array(read[live])][:, None])
+
+    def attend(
+        self, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[mx.array, mx.array]:
+        """For a decoder of one row."""
+        start, count = np.array([0]), np.array([len(tokens)])
+        x, scores = self._forward(mx.array([list(tokens)]), start, count, slice(0, 1), heads)
+        stacked = (
+            mx.stack([scores[head] for head in heads])
+            if heads
+            else mx.zeros((0, len(tokens), FRAMES))
+        )
+        return stacked, self._logits(x[0])
+
+    def _forward(
+        self,
+        tokens: mx.array,
+        positions: Integers,
+        counts: Integers,
+        slots: slice,
+        heads: Sequence[tuple[int, int]],
+    ) -> tuple[mx.array, dict[tuple[int, int], mx.array]]:
+        weights, rows = self._weights, slice(slots.start * self._width, slots.stop * self._width)
+        self._written = np.where(counts > 0, positions + counts, self._written)
+        length, columns = (
+            _rounded((positions + counts)[counts > 0].max()),
+            np.arange(tokens.shape[1]),
+        )
+        real = columns < counts[rows, None]
+        places = np.where(real, positions[rows, None] + columns, 0)  # [row, column]
+        written = (
+            mx.arange(rows.start, rows.stop)[:, None],
+            slice(None),
+            mx.array(np.where(real, places, _NOWHERE)),
+        )
+        mask = mx.arange(length) <= mx.array(places)[:, None, :, None]  # [row, 1, column, key]
+
+        x = (
+            weights.embed("token_embedding", tokens[rows])
+            + weights.arrays["positional_embedding"][mx.array(places)]
+        )
+        scores = {}
+        for layer in self._layers:
+            block, (keys, values) = f"blocks.{layer}", self._history[layer]
+            query, key, value = _project(weights, block, x)
+            keys[written], values[written] = key.swapaxes(1, 2), value.swapaxes(1, 2)
+            attended = _attend(query, keys[rows, :, :length], values[rows, :, :length], mask)
+            x = x + weights.linear(f"{block}.attn.out", attended)
+
+            # A slot's hypotheses ask as one row, and so share its keys and values.
+            keys, values = (cache[slots] for cache in self._memory[layer])
+            query = weights.linear(
+                f"{block}.cross_attn.query", weights.norm(f"{block}.cross_attn_ln", x)
+            )
+            query = _split_heads(query.reshape(len(keys), -1, x.shape[-1]))
+            x = x + weights.linear(
+                f"{block}.cross_attn.out", _attend(query, keys, values).reshape(x.shape)
+            )
+            for head in (head for place, head in heads if place == layer):
+                asking, asked = query[0, head].astype(mx.float32), keys[0, head].astype(mx.float32)
+                scores[layer, head] = asking @ asked.T * _SHARPNESS
+
+            x = x + _mlp(weights, block, x)
+        return x, scores
+
+    def _logits(self, x: mx.array) -> mx.array:
+        return self._weights.linear("token_embedding", self._weights.norm("ln", x)).astype(
+            mx.float32
+        )
+
+
+def _rounded(length: int) -> int:
+    return int(-(-length // _LENGTH_STEP) * _LENGTH_STEP)
+
+
+def _project(weights: Weights, block: str, x: mx.array) -> tuple[mx.array, mx.array, mx.array]:
+    normed = weights.norm(f"{block}.attn_ln", x)
+    query, key, value = (
+        _split_heads(weights.linear(f"{block}.attn.{part}", normed))
+        for part in ("query", "key", "value")
+    )
+    return query, key, value
+
+
+def _split_heads(x: mx.array) -> mx.array:
+    """[row, token, width] to [row, head, token, 64]"""
+    return x.reshape(*x.shape[:2], -1, HEAD_WIDTH).swapaxes(1, 2)
+
+
+def _attend(
+    query: mx.array, keys: mx.array, values: mx.array, mask: mx.array | None = None
+) -> mx.array:
+    attended = mx.fast.scaled_dot_product_attention(
+        query, keys, values, scale=_SHARPNESS, mask=mask
+    )
+    return attended.swapaxes(1, 2).flatten(2)
+
+
+def _mlp(weights: Weights, block: str, x: mx.array) -> mx.array:
+    hidden = weights.linear(f"{block}.mlp1", weights.norm(f"{block}.mlp_ln", x))
+    return weights.linear(f"{block}.mlp2", _gelu(hidden))
+
+
+def _gelu(x: mx.array) -> mx.array:
+    return x * (0.5 + 0.5 * mx.erf(x * 0.5**0.5))

@@ -1,0 +1,58 @@
+"""A checkpoint's weights as MLX arrays, and the layers that use them. Quantised ones stay so."""
+
+import mlx.core as mx
+
+from tapemill.model.checkpoint import Checkpoint
+from tapemill.model.checkpoint.checkpoint import expected_tensors
+
+
+class Weights:
+    """One half of the model, `encoder` or `decoder`. Layers are named as below that half."""
+
+    def __init__(self, checkpoint: Checkpoint, half: str, dtype: mx.Dtype) -> None:
+        self.dtype = dtype
+        self.arrays: dict[str, mx.array] = {}
+        self._packing: dict[str, tuple[int, int]] = {}  # group size and bits, by layer
+        for key, _ in expected_tensors(checkpoint.shapes):
+            owner, _, name = key.partition(".")
+            if owner != half:
+                continue
+            if quantised := checkpoint.tensors.quantised(key):
+                layer = name.removesuffix(".weight")
+                self._packing[layer] = quantised.group_size, quantised.bits
+                self.arrays[name] = mx.array(quantised.codes)
+                self.arrays[f"{layer}.scales"] = mx.array(quantised.scales, dtype)
+                self.arrays[f"{layer}.biases"] = mx.array(quantised.biases, dtype)
+            else:
+                self.arrays[name] = mx.array(checkpoint.tensors[key], dtype)
+
+    def linear(self, layer: str, x: mx.array) -> mx.array:
+        weight, bias = self.arrays[f"{layer}.weight"], self.arrays.get(f"{layer}.bias")
+        flat = x.reshape(-1, x.shape[-1])  # one product, not one for each row of a batch
+        if layer in self._packing:
+            size, bits = self._packing[layer]
+            scales, biases = self.arrays[f"{layer}.scales"], self.arrays[f"{layer}.biases"]
+            y = mx.quantized_matmul(flat, weight, scales, biases, group_size=size, bits=bits)
+            y = y if bias is None else y + bias
+        else:
+            y = flat @ weight.T if bias is None else mx.addmm(bias, flat, weight.T)
+        return y.reshape(*x.shape[:-1], -1)
+
+    def embed(self, layer: str, tokens: mx.array) -> mx.array:
+        rows = self.arrays[f"{layer}.weight"][tokens]
+        if layer not in self._packing:
+            return rows
+        size, bits = self._packing[layer]
+        scales, biases = (self.arrays[f"{layer}.{part}"][tokens] for part in ("scales", "biases"))
+        return mx.dequantize(rows, scales, biases, group_size=size, bits=bits)
+
+    def norm(self, layer: str, x: mx.array) -> mx.array:
+        return mx.fast.layer_norm(
+            x, self.arrays[f"{layer}.weight"], self.arrays[f"{layer}.bias"], 1e-5
+        )
+
+    def convolve(self, layer: str, x: mx.array, stride: int) -> mx.array:
+        return (
+            mx.conv1d(x, self.arrays[f"{layer}.weight"], stride, padding=1)
+            + self.arrays[f"{layer}.bias"]
+        )
