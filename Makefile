@@ -1,5 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
+PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 PEERS := .venv-benchmarks/bin
 BENCHMARK ?= longform
 
@@ -12,10 +13,10 @@ demo: install
 install: .venv/installed
 
 test: install
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-full: install
-	$(BIN)/pytest -m ""
+	$(PYTEST) -m ""
 
 lint: install
 	$(BIN)/ruff check .
@@ -29,7 +30,7 @@ benchmark: .venv-benchmarks/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tapemill needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dev,mlx]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dask,dev,mlx]'
 	touch $@
 
 .venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt

@@ -13,6 +13,10 @@ class RunError(TapemillError):
     """The run cannot go on: a locked folder, a full disk, a model out of reach. Exit status 3."""
 
 
+class BusyError(RunError):
+    """Another run holds the output folder."""
+
+
 class RecordingError(TapemillError):
     """One recording's content cannot be transcribed. It becomes a `failed` row."""
 

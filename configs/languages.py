@@ -28,10 +28,15 @@ _SPELLINGS = (
 
 
 def language_code(text: str) -> str:
-    """The code for a code, a name or a locale in any case: `de`, `German`, `de-AT`."""
+    """The code for a code, a name or a locale in any case: `de`, `German`, `de-AT`, `deu`."""
     word = text.strip().lower().replace("_", "-").partition("-")[0]
     if word in _SPELLINGS:
         return _SPELLINGS[word]
+    if len(word) == 3 and word.isascii() and word.isalpha():  # as containers and catalogues have it
+        from langcodes import standardize_tag
+
+        if (short := standardize_tag(word, macro=True).partition("-")[0]) in _SPELLINGS:
+            return _SPELLINGS[short]
     code = _SPELLINGS[difflib.get_close_matches(word, _SPELLINGS, 1, 0)[0]]
     raise ValueError(
         f"{text!r} is not a language that Whisper knows; the nearest is {code} ({_NAMES[code]})"

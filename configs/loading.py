@@ -2,20 +2,25 @@
 
 import difflib
 import os
+import re
 import tomllib
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tapemill.configs.errors import UsageError
+from tapemill.configs.glossary import read_glossary
 from tapemill.configs.settings import Settings
 from tapemill.configs.text import read_text
 
 _PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
+_PATHS = ("cache.dir", "decode.glossary", "run.manifest", "run.root")
+
+Name = str | os.PathLike[str]
 
 FIELDS = {
     f"{name}.{key}": field
@@ -36,7 +41,15 @@ FLAGS = {
     "beam_size": "decode.beam_size",
     "task": "decode.task",
     "prompt": "decode.prompt",
+    "glossary": "decode.glossary",
+    "track": "audio.track",
+    "channels": "audio.channels",
+    "channel_names": "audio.channel_names",
     "cache": "cache.dir",
+    **{
+        name: f"run.{name}"
+        for name in ("root", "include", "exclude", "only", "prune", "max_time", "manifest", "dask")
+    },
 }
 
 
@@ -61,46 +74,69 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def load_settings(
-    config: str | os.PathLike[str] | None = None,
-    settings: Mapping[str, Any] | None = None,
-    **flags: Any,
+    config: Name | None = None, settings: Mapping[str, Any] | None = None, **flags: Any
 ) -> Settings:
     """`settings` is keyed by `section.key`, or nested. A flag that is None was not given."""
     given: dict[str, tuple[Any, str]] = {}  # each value, and where the user wrote it
     if config is not None:
-        for key, value in _flatten(_read_config(os.fspath(config))).items():
-            given[key] = value, f"{key} in {os.fspath(config)}"
-    for key, value in _flatten(settings or {}).items():
-        given[key] = value, key
+        file = find_config(config)
+        for key, value in _flatten(_read_config(file)).items():
+            given[key] = _anchored(key, value, file.parent), f"{key} in {os.fspath(config)}"
+    origins = {
+        FLAGS.get(flag): f"--{flag.replace('_', '-')}" for flag in flags if flags[flag] is not None
+    }
+    for key, value in overrides(settings, **flags).items():
+        given[key] = value, f"{origins[key]} ({key})" if key in origins else key
+    return validate(given)
+
+
+def overrides(settings: Mapping[str, Any] | None = None, **flags: Any) -> dict[str, Any]:
+    """Both by `section.key`, in a form that means the same from any working folder."""
+    values = _flatten(settings or {})
     for flag, value in flags.items():
         if flag not in FLAGS:
             raise UsageError(f"There is no option {flag}. Did you mean {nearest(flag, FLAGS)}?")
         if value is not None:
-            given[FLAGS[flag]] = value, f"--{flag.replace('_', '-')} ({FLAGS[flag]})"
+            values[FLAGS[flag]] = value
+    return {key: _anchored(key, value, Path.cwd()) for key, value in values.items()}
 
+
+def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
+    """Takes each value with the place where the user wrote it."""
     sections: dict[str, dict[str, Any]] = {}
     for key, (value, origin) in given.items():
         if key not in FIELDS:
             raise UsageError(f"There is no setting {origin}. Did you mean {_nearest_key(key)}?")
         section, _, name = key.partition(".")
-        as_text = isinstance(value, os.PathLike)
-        sections.setdefault(section, {})[name] = os.fspath(value) if as_text else value
+        is_file = key == "decode.glossary" and isinstance(value, str)
+        sections.setdefault(section, {})[name] = read_glossary(Path(value)) if is_file else value
     try:
         return Settings.model_validate(sections)
     except ValidationError as error:
         problem = error.errors()[0]
-        key = ".".join(map(str, problem["loc"][:2]))
-        value, origin = given[key]
-        raise UsageError(f"{origin} cannot be {value!r}: {_explain(key, problem)}.") from error
+        value, origin = given[".".join(map(str, problem["loc"][:2]))]
+        raise UsageError(f"{origin} cannot be {value!r:.200}: {_explain(problem)}.") from error
 
 
-def _explain(key: str, problem: ErrorDetails) -> str:
+def _anchored(key: str, value: Any, folder: Path) -> Any:
+    """A relative path counts from `folder`."""
+    value = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if not isinstance(value, str) or not value or "://" in value:
+        return value
+    place = os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111 (it never raises)
+    is_model = key in ("model.name", "model.draft") and "/" in value and os.path.isdir(place)  # noqa: PTH112
+    return place if key in _PATHS or is_model else value
+
+
+def _explain(problem: ErrorDetails) -> str:
     if problem["type"] == "literal_error":
-        choices = get_args(FIELDS[key].annotation)
+        choices = re.findall(r"'(\w+)'", problem["msg"])
         closest = nearest(str(problem["input"]), choices)
         return f"it takes {', '.join(choices)}; the nearest is {closest}"
     if problem["type"].startswith("bool"):
         return "it takes true or false"
+    if problem["type"].startswith("byte_size"):
+        return "it takes a size such as 500MB or 20GB, or none"
     return problem["msg"].removeprefix("Value error, ").replace("Input should", "it should")
 
 
@@ -119,7 +155,9 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return flat
 
 
-def _read_config(config: str) -> dict[str, Any]:
+def find_config(name: Name) -> Path:
+    """The file of that name, or else the profile."""
+    config = os.fspath(name)
     profiles = {path.stem: path for path in sorted(_PROFILES.glob("*.toml"))}
     path = Path(config).expanduser()
     if config in profiles and not path.is_file():
@@ -129,6 +167,10 @@ def _read_config(config: str) -> dict[str, Any]:
             f"--config {config} is neither a file nor a profile. "
             f"The profiles are {', '.join(profiles)}; the nearest is {nearest(config, profiles)}."
         )
+    return path.absolute()
+
+
+def _read_config(path: Path) -> dict[str, Any]:
     try:
         return tomllib.loads(read_text(path, _FILE_LIMIT))
     except tomllib.TOMLDecodeError as error:

@@ -1,12 +1,13 @@
 """Every setting, with its type, its limits and its default."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
 
-from tapemill.configs.languages import language_code
+from tapemill.configs import values
+from tapemill.configs.folders import home
 
 Stage = Literal["audio", "vad", "windows", "mel", "encode", "decode", "align", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -14,39 +15,17 @@ STAGES: tuple[Stage, ...] = get_args(Stage)
 _NEUTRAL = object()  # marks a setting that changes how rows are made but never what they hold
 
 
-def _as_list(value: Any) -> Any:
-    """One value, or text with commas, stands for a list."""
-    if isinstance(value, str):
-        return [part.strip() for part in value.split(",") if part.strip()]
-    return value if isinstance(value, list | tuple) else [value]
-
-
-def _languages(value: Any) -> Any:
-    names = [] if value in (None, "auto") else _as_list(value)
-    return sorted({language_code(str(name)) for name in names})
-
-
-def _odd(value: int) -> int:
-    if value % 2 == 0:
-        raise ValueError(f"it must be odd; the nearest is {value + 1}")
-    return value
-
-
-def _off(value: Any) -> Any:
-    """TOML has no null."""
-    return None if value is False or str(value).lower() in ("none", "off") else value
-
-
-_Threshold = Annotated[float | None, BeforeValidator(_off)]
+_Text = Annotated[str, Field(max_length=10_000, coerce_numbers_to_str=True)]
+_Threshold = Annotated[float | None, BeforeValidator(values.off)]
 
 
 class _Section(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False)
 
     def affecting_rows(self) -> dict[str, Any]:
-        values = self.model_dump(mode="json")
+        dumped = self.model_dump(mode="json")
         fields = type(self).model_fields
-        return {key: value for key, value in values.items() if _NEUTRAL not in fields[key].metadata}
+        return {key: value for key, value in dumped.items() if _NEUTRAL not in fields[key].metadata}
 
 
 class Model(_Section):
@@ -62,7 +41,15 @@ class Engine(_Section):
 
 
 class Audio(_Section):
+    track: Annotated[int | str | None, BeforeValidator(values.track)] = None
+    channels: Annotated[int | Literal["mix", "split"], BeforeValidator(values.channels)] = "mix"
+    channel_names: Annotated[tuple[_Text, ...], BeforeValidator(values.as_list)] = ()
     timeout: Annotated[float, Field(gt=0, le=86_400), _NEUTRAL] = 120
+
+    @property
+    def split(self) -> bool:
+        """Names for the channels would mean nothing in a mix."""
+        return self.channels == "split" or (self.channels == "mix" and bool(self.channel_names))
 
 
 class Vad(_Section):
@@ -73,19 +60,20 @@ class Vad(_Section):
 
 
 class Decode(_Section):
-    language: Annotated[tuple[str, ...], BeforeValidator(_languages)] = ()
+    language: Annotated[tuple[str, ...], BeforeValidator(values.languages)] = ()
     task: Literal["transcribe", "translate"] = "transcribe"
-    prompt: Annotated[str, Field(max_length=10_000, coerce_numbers_to_str=True)] = ""
+    prompt: _Text = ""
+    glossary: tuple[_Text, ...] = ()
     timestamps: bool = False
     beam_size: Annotated[int, Field(ge=1, le=32)] = 1
     patience: Annotated[float, Field(gt=0, le=10)] = 1.0
-    length_penalty: Annotated[Annotated[float, Field(ge=0, le=2)] | None, BeforeValidator(_off)] = (
-        None
-    )
+    length_penalty: Annotated[
+        Annotated[float, Field(ge=0, le=2)] | None, BeforeValidator(values.off)
+    ] = None
     best_of: Annotated[int, Field(ge=1, le=32)] = 1
     temperatures: Annotated[
         tuple[Annotated[float, Field(ge=0, le=2)], ...],
-        BeforeValidator(_as_list),
+        BeforeValidator(values.as_list),
         Field(min_length=1, max_length=32),
     ] = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
     logprob_threshold: _Threshold = -1.0
@@ -94,17 +82,47 @@ class Decode(_Section):
     batch_size: Annotated[int, Field(ge=1, le=256), _NEUTRAL] = 8
     draft_tokens: Annotated[int, Field(ge=1, le=32), _NEUTRAL] = 4
 
+    @property
+    def context(self) -> str:
+        """What the model reads before every window."""
+        terms = f"{', '.join(self.glossary)}." if self.glossary else ""
+        return f"{terms} {self.prompt.strip()}".strip()
+
 
 class Align(_Section):
     enabled: bool = True
-    median_width: Annotated[int, Field(ge=1, le=31), AfterValidator(_odd)] = 7
+    median_width: Annotated[int, Field(ge=1, le=31), AfterValidator(values.odd)] = 7
 
 
 class Cache(_Section):
     dir: Annotated[Path | None, _NEUTRAL] = None
+    limit: Annotated[ByteSize | None, BeforeValidator(values.off), Field(ge=0), _NEUTRAL] = (
+        ByteSize(20 * 10**9)
+    )
+
+    @property
+    def folder(self) -> Path:
+        return self.dir or home() / "stages"
+
+
+class S3(_Section):
+    endpoint: Annotated[str | None, _NEUTRAL] = None
+    region: Annotated[str | None, _NEUTRAL] = None
 
 
 class Run(_Section):
+    root: Annotated[str | None, _NEUTRAL] = None
+    include: Annotated[tuple[str, ...], BeforeValidator(values.one_or_more), _NEUTRAL] = ()
+    exclude: Annotated[tuple[str, ...], BeforeValidator(values.one_or_more), _NEUTRAL] = ()
+    only: Annotated[
+        tuple[Literal["new", "failed", "flagged", "stale"], ...],
+        BeforeValidator(values.as_list),
+        _NEUTRAL,
+    ] = ()
+    prune: Annotated[bool, _NEUTRAL] = False
+    max_time: Annotated[float | None, BeforeValidator(values.seconds), _NEUTRAL] = None
+    manifest: Annotated[Path | None, _NEUTRAL] = None  # a recording counts its own row instead
+    dask: Annotated[str | None, BeforeValidator(values.cluster), _NEUTRAL] = None
     retries: Annotated[int, Field(ge=0, le=10), _NEUTRAL] = 2
     shard_windows: Annotated[int, Field(ge=0, le=100_000), _NEUTRAL] = 0
 
@@ -119,7 +137,18 @@ class Settings(BaseModel):
     decode: Decode = Decode()
     align: Align = Align()
     cache: Cache = Cache()
+    s3: S3 = S3()
     run: Run = Run()
+
+    def overridden(self, changes: Iterable[tuple[str, Any]]) -> "Settings":
+        """With other values, which are valid already, for some `section.key`."""
+        result = self
+        for key, value in changes:
+            section, _, name = key.partition(".")
+            result = result.model_copy(
+                update={section: getattr(result, section).model_copy(update={name: value})}
+            )
+        return result
 
     def affecting_rows(self) -> Mapping[str, Any]:
         """By `section.key`."""

@@ -1,23 +1,25 @@
 """The archive flow: the pipeline, with each call of a stage as a Prefect task."""
 
+import contextlib
 from collections.abc import Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from prefect import flow, task
-from prefect.cache_policies import NO_CACHE
+from prefect import flow
 from prefect.client.schemas.objects import State
-from prefect.utilities.annotations import quote
+from prefect.states import Completed
 
-from tapemill.configs.errors import TapemillError
+from tapemill.configs.errors import BusyError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Stage
-from tapemill.stages.archive import run_archive
-from tapemill.stages.discovery import absolute
+from tapemill.flows.reporting import Report
+from tapemill.flows.tasks import as_task
+from tapemill.stages.archive.run import run_archive
+from tapemill.stages.inputs.places import output_folder, place_of
 from tapemill.stages.job import Job
-from tapemill.stages.pipeline import Work
-from tapemill.stages.tally import WINDOW_STAGES, Summary, Tally
+from tapemill.stages.pipeline import Spread, Work, in_this_process
+from tapemill.stages.tally import Summary, Tally
 
 # Set by a caller that shows progress. A flow's parameters must be plain data.
 watched: ContextVar[Tally | None] = ContextVar("watched", default=None)
@@ -31,36 +33,64 @@ def transcribe_archive(
     settings: dict[str, Any] | None = None,
     from_stage: Stage | None = None,
     until_stage: Stage | None = None,
-    root: str | Path | None = None,
 ) -> Summary:
     """Transcribe the recordings under `inputs` into Parquet tables in `output`.
 
     `config` is a TOML file or a profile; `settings` overrides it, by `section.key`.
     """
-    with Job(load_settings(config, settings), from_stage, until_stage, watched.get()) as job:
-        places = [absolute(place) for place in inputs]
-        return run_archive(
-            job, places, absolute(output), absolute(root) if root else None, _as_task
+    return _run(inputs, output, config, settings, from_stage, until_stage)
+
+
+@flow(name="transcribe-archive", persist_result=False)
+def scheduled_archive(
+    inputs: list[str],
+    output: str,
+    config: str | None = None,
+    settings: dict[str, Any] | None = None,
+    from_stage: Stage | None = None,
+    until_stage: Stage | None = None,
+) -> Summary | State[Any]:
+    """Transcribe what is new or changed. While an earlier run is at work, this one is skipped.
+
+    Args:
+        inputs: Files, folders or s3:// prefixes.
+        output: The folder for the tables.
+        config: A TOML file or a profile.
+        settings: Overrides, by section.key.
+        from_stage: Recompute this stage and the later ones.
+        until_stage: Stop after this stage.
+    """
+    try:
+        return _run(inputs, output, config, settings, from_stage, until_stage)
+    except BusyError:
+        return Completed(name="Skipped", message=f"An earlier run is still writing to {output}.")
+
+
+def _run(
+    inputs: Sequence[str | Path],
+    output: str | Path,
+    config: str | None,
+    settings: dict[str, Any] | None,
+    from_stage: Stage | None,
+    until_stage: Stage | None,
+) -> Summary:
+    with contextlib.ExitStack() as stack:
+        tally = watched.get() or Tally()
+        report = stack.enter_context(Report(tally))
+        job = stack.enter_context(
+            Job(load_settings(config, settings), from_stage, until_stage, tally)
         )
+        places = [place_of(place) for place in inputs]
 
+        def call(stage: Stage, work: Work, job: Job, items: Sequence[Any]) -> Any:
+            report.progress()
+            return as_task(stage, work, job, items)
 
-def _may_pass(_task: object, _run: object, state: State[Any]) -> bool:
-    """Our own errors say what the user must do, so trying again would only delay that."""
-    return not isinstance(state.data, TapemillError)
+        spread: Spread = in_this_process
+        if job.settings.run.dask and "mel" in job.stages:
+            from tapemill.flows.cluster import Cluster
 
-
-@task(cache_policy=NO_CACHE, persist_result=False, retry_condition_fn=_may_pass)
-def _stage(work: Any, job: Any, items: Any) -> Any:
-    return quote(work(job, items))
-
-
-def _as_task(stage: Stage, work: Work, job: Job, items: Sequence[Any]) -> Any:
-    """A retry repeats nothing that the failed attempt had put in the cache."""
-    noun = "window" if stage in WINDOW_STAGES else "recording"
-    named = _stage.with_options(
-        name=stage,
-        task_run_name=f"{stage} {len(items)} {noun}{'s' * (len(items) != 1)}",
-        retries=job.settings.run.retries,
-        retry_delay_seconds=1,
-    )
-    return named(work, quote(job), quote(items)).unquote()
+            spread = stack.enter_context(Cluster(job, places)).spread
+        summary = run_archive(job, places, output_folder(output), call, spread)
+        report.summary(summary)
+        return summary

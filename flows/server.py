@@ -27,15 +27,23 @@ _START_SECONDS = 180  # a busy machine that has yet to compile Prefect's bytecod
 _ANSWER_SECONDS = 15
 _DRAIN_SECONDS = 5
 
+log = logging.getLogger(__name__)
+
 
 class Server:
-    """Entering starts the private server, if one may be needed, and does not wait for it."""
+    """Entering starts the private server, if one may be needed, and does not wait for it.
+
+    A `full` one takes longer to start. It has Prefect's pages and scheduler, and records tasks.
+    """
+
+    def __init__(self, *, full: bool = False) -> None:
+        self._full = full
 
     def __enter__(self) -> Self:
         self._stack = ExitStack()
         self._private = None
         if not os.environ.get("PREFECT_API_URL"):
-            self._private = _Private(self._stack)
+            self._private = _Private(self._stack, self._full)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -60,7 +68,7 @@ class Server:
                 self._stack.close()  # only Prefect knows of an API set in a profile or a file
                 self._private = None
                 stack.enter_context(temporary_settings({"api.url": url}))
-                _reach_configured()
+                reach_configured()
                 stack.callback(_drain_workers)
             else:
                 stack.enter_context(self._private.connect())
@@ -70,7 +78,8 @@ class Server:
 class _Private:
     """A server process with a temporary Prefect home. Closing `stack` removes both."""
 
-    def __init__(self, stack: ExitStack) -> None:
+    def __init__(self, stack: ExitStack, full: bool) -> None:
+        self._full = full
         password = f"tapemill:{secrets.token_urlsafe()}"
         with ExitStack() as undo:
             try:
@@ -80,7 +89,11 @@ class _Private:
                 # Bound here and handed over: nobody can take the port, and requests queue until
                 # the server is up, or fail at once if it dies.
                 with socket.create_server(("127.0.0.1", 0)) as listener:
-                    port = listener.getsockname()[1]
+                    self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
+                    if full:
+                        (home / "password").write_text(
+                            password
+                        )  # only the user can enter the folder
                     self._process = undo.enter_context(self._launch(listener.fileno(), password))
                     undo.callback(self._process.kill)
             except OSError as error:
@@ -88,13 +101,14 @@ class _Private:
             stack.enter_context(undo.pop_all())
         self._settings: dict[Any, object] = {
             "home": home,
-            "api.url": f"http://127.0.0.1:{port}/api",
+            "api.url": f"{self._url}/api",
             "api.auth_string": password,
             "client.max_retries": 1,  # the default waits minutes for a server that has died
+            "server.analytics_enabled": False,
             # Requests that would tell nobody anything.
             "client.csrf_support_enabled": False,
             "client.server_version_check_enabled": False,
-            "logging.to_api.enabled": False,
+            "logging.to_api.enabled": full,
         }
 
     @contextmanager
@@ -107,6 +121,17 @@ class _Private:
             if cause := _ask("/health", _START_SECONDS):
                 lines = self._log.read_text(errors="replace").strip().splitlines()
                 raise _did_not_start(lines[-1] if lines else cause) from cause
+            if self._full:
+                log.info(
+                    "Prefect's pages are at %s, and their password is in %s.",
+                    self._url,
+                    self._log.with_name("password"),
+                )
+                try:
+                    yield
+                finally:
+                    _drain_workers()
+                return
             # The server would drop events, and unsent ones hold up the interpreter's exit.
             EventsWorker.set_client_override(NullEventsClient)
             try:
@@ -125,10 +150,15 @@ class _Private:
         home = self._log.parent
         inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("PREFECT_")}
         own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": password}
+        if self._full:
+            own |= {
+                "PREFECT_UI_API_URL": f"{self._url}/api",
+                "PREFECT_UI_STATIC_DIRECTORY": str(home / "ui"),
+            }
         script = Path(__file__).absolute().with_name("server_process.py")
         with self._log.open("wb") as log:
             return subprocess.Popen(
-                [sys.executable, "-P", script, str(listener)],
+                [sys.executable, "-P", script, str(listener), "full" if self._full else "lean"],
                 stdin=subprocess.PIPE,
                 stdout=log,
                 stderr=log,
@@ -146,7 +176,7 @@ def _did_not_start(cause: object) -> RunError:
     )
 
 
-def _reach_configured() -> None:
+def reach_configured() -> None:
     from prefect.settings import get_current_settings
 
     # Unlike /health, this route checks the credentials.

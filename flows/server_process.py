@@ -1,4 +1,4 @@
-"""The private Prefect server, run as a script: `server_process.py SOCKET_DESCRIPTOR`.
+"""The private Prefect server, run as a script: `server_process.py SOCKET_DESCRIPTOR lean|full`.
 
 It serves until its standard input closes, which also happens when its parent is killed, and then
 removes its Prefect home.
@@ -15,7 +15,16 @@ import threading
 USED_ROUTERS = ("/flows", "/flow_runs", "/admin", "/artifacts")
 
 
-async def serve(listener: socket.socket) -> None:
+async def serve_full(listener: socket.socket) -> None:
+    import uvicorn
+    from prefect.server.api.server import create_app
+
+    await uvicorn.Server(
+        uvicorn.Config(create_app(), log_config=None, timeout_keep_alive=60)
+    ).serve([listener])
+
+
+async def serve_lean(listener: socket.socket) -> None:
     gc.disable()  # these imports make many objects and little garbage
     import uvicorn
     from prefect.server.api import server as api
@@ -45,7 +54,7 @@ async def serve(listener: socket.socket) -> None:
 def serve_or_explain(listener: socket.socket) -> None:
     with listener:  # the parent reads the log once the socket closes
         try:
-            asyncio.run(serve(listener))
+            asyncio.run((serve_full if sys.argv[2] == "full" else serve_lean)(listener))
         except BaseException as error:
             print(repr(error), flush=True)
 

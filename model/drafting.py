@@ -20,12 +20,8 @@ _PARTNERS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vo
 
 # The largest batch at which its partner speeds a target up, from benchmarks.draft_shapes. A target
 # counts by its width and decoder layers, so a fine-tuned or converted one counts as its parent.
-_PAYS_WITH_AVX2 = {(1024, 24): 2, (1280, 32): 2}
-_PAYS = {
-    "avx2": _PAYS_WITH_AVX2,
-    "vnni256": _PAYS_WITH_AVX2,
-    "vnni512": _PAYS_WITH_AVX2 | {(768, 12): 1},
-}
+_PAYS = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
+_TIMED = ("avx2", "vnni256", "vnni512")  # timed with the first; faster sums only favour a draft
 _FULL_ENOUGH = 15  # seconds; a shorter window has too few tokens to repay a draft's own encoder
 
 
@@ -80,10 +76,11 @@ class Drafts:
             return None
         if self._wish != "auto":
             return self._name
-        largest = _PAYS.get(self._target.kind, {}).get(
-            (self._shapes.width, self._shapes.decoder_layers), 0
-        )
-        if batch_size(self._target, decode, len(seconds)) > largest:
+        largest = _PAYS.get((self._shapes.width, self._shapes.decoder_layers), 0)
+        if (
+            self._target.kind not in _TIMED
+            or batch_size(self._target, decode, len(seconds)) > largest
+        ):
             return None
         if self._name == _DISTILLED:
             worthwhile = not decode.language or "en" in decode.language

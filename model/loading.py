@@ -65,8 +65,8 @@ def check_settings(checkpoint: Checkpoint, chosen: settings.Decode) -> None:
             f"--task translate: model {name} was not trained to translate. "
             "Use small, medium or large-v3."
         )
-    if (count := len(context_tokens(tokenizer, chosen.prompt))) > PROMPT_TOKENS:
+    if (count := len(context_tokens(tokenizer, chosen.context))) > PROMPT_TOKENS:
         raise UsageError(
-            f"--prompt (decode.prompt) is {count} tokens long, "
-            f"and Whisper takes {PROMPT_TOKENS}. Shorten it."
+            f"The glossary and the prompt together are {count} tokens long, "
+            f"and Whisper takes {PROMPT_TOKENS}. Keep only the terms that it misspells."
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tapemill.model.alignment import Alignment, align
 from tapemill.model.shapes import FRAME_SAMPLES
 from tapemill.stages import decode, encode, language
-from tapemill.stages.cache import digest
+from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
 
@@ -14,7 +14,7 @@ VERSION = 1
 
 def key(job: Job, window: Window) -> str:
     heads, settings = job.engine.checkpoint.alignment_heads, job.settings.align.affecting_rows()
-    return digest("align", VERSION, decode.key(job, window), heads, settings)
+    return owned(window.key, "align", VERSION, decode.key(job, window), heads, settings)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:

@@ -1,17 +1,18 @@
-"""Stage 1. From a recording's file: the hash of its content, and its 16 kHz mono samples."""
+"""Stage 1. From a recording's file: the hash of its content, and its samples at 16 kHz."""
 
+import contextlib
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
+from pathlib import Path
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from tapemill.configs.errors import RecordingError, RunError, SourceError
-from tapemill.stages.cache import digest
+from tapemill.configs.errors import RecordingError, RunError
+from tapemill.stages.cache import owned
+from tapemill.stages.inputs.reading import check_unchanged, local_file, refreshed
 from tapemill.stages.job import Job
-from tapemill.stages.media import MediaInfo
-from tapemill.stages.media.source import open_source
+from tapemill.stages.media import Choice, MediaInfo
 from tapemill.stages.nouns import LostSourceError, Recording, Span
 
 VERSION = 1
@@ -20,36 +21,63 @@ BLOCK = 1 << 18  # samples stored together
 Samples = NDArray[np.float32]
 
 
-def key(recording: Recording) -> str:
-    return digest("audio", VERSION, recording.content_hash)
+def key(job: Job, recording: Recording) -> str:
+    """From here on, a recording is one of those that `channels` gives."""
+    return owned(recording.content_hash, "audio", VERSION, astuple(_choice(job, recording)))
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> list[Recording]:
-    """Gives the recordings with their hashes. One that cannot be read joins the job's failures."""
-    hashed = []
+    """Gives the recordings with their hashes, less those whose rows the output has already.
+
+    One that cannot be read joins the job's failures.
+    """
+    hashed, known = [], []
     for recording in recordings:
         try:
-            if recording.content_hash is None or "audio" in job.redo:
-                recording = replace(recording, content_hash=content_hash(recording))
-            if job.cache.read("audio", key(recording), MediaInfo) is None:
-                _compute(job, recording)
+            with contextlib.ExitStack() as stack:
+                recording = refreshed(job.storage, recording)
+                file = None
+                if recording.content_hash is None or "audio" in job.redo:
+                    file = stack.enter_context(local_file(job.storage, job.cache, recording))
+                    recording = replace(recording, content_hash=job.reader.hash(file))
+                    check_unchanged(job.storage, recording)
+                if job.output.knows(recording):
+                    known.append(recording)
+                    continue
+                for channel in channels(job, recording):
+                    if stored(job, channel) is None:
+                        file = file or stack.enter_context(
+                            local_file(job.storage, job.cache, recording)
+                        )
+                        _compute(job, channel, file)
         except RecordingError as error:
             job.failures[recording.path] = error
         hashed.append(recording)
+    job.output.reuse(known)
     return hashed
 
 
-def content_hash(recording: Recording) -> str:
-    hashed = xxhash.xxh3_128()
-    with open_source(recording.source) as source:
-        while block := source.read(1 << 20):
-            hashed.update(block)
-    _check_unchanged(recording)
-    return hashed.hexdigest()
+def channels(job: Job, recording: Recording) -> Iterator[Recording]:
+    """A copy for each channel that is transcribed. The first tells how many there are."""
+    yield (first := first_channel(job, recording))
+    if job.settings_of(recording).audio.split:
+        yield from (
+            replace(recording, channel=number) for number in range(1, info(job, first).channels)
+        )
+
+
+def first_channel(job: Job, recording: Recording) -> Recording:
+    chosen = job.settings_of(recording).audio
+    number = chosen.channels if isinstance(chosen.channels, int) else 0 if chosen.split else None
+    return replace(recording, channel=number)
+
+
+def stored(job: Job, recording: Recording) -> MediaInfo | None:
+    return job.cache.read("audio", key(job, recording), MediaInfo)
 
 
 def info(job: Job, recording: Recording) -> MediaInfo:
-    return job.cache.read("audio", key(recording), MediaInfo) or _recompute(job, recording)
+    return stored(job, recording) or _recompute(job, recording)
 
 
 def samples(job: Job, recording: Recording, spans: Sequence[Span]) -> Samples:
@@ -57,9 +85,9 @@ def samples(job: Job, recording: Recording, spans: Sequence[Span]) -> Samples:
     parts = []
     for start, end in spans:
         numbers = range(start // BLOCK, (end - 1) // BLOCK + 1)
-        if (found := job.cache.read_blocks("samples", key(recording), numbers)) is None:
+        if (found := job.cache.read_blocks("samples", key(job, recording), numbers)) is None:
             _recompute(job, recording, numbers)
-            found = job.cache.read_blocks("samples", key(recording), numbers)
+            found = job.cache.read_blocks("samples", key(job, recording), numbers)
         if found is None:
             raise RunError(
                 f"The cache in {job.cache.folder} does not give back what was just written to it. "
@@ -76,37 +104,35 @@ def blocks(job: Job, recording: Recording) -> Iterator[Samples]:
         yield samples(job, recording, [(start, min(start + BLOCK, length))])
 
 
+def _choice(job: Job, recording: Recording) -> Choice:
+    return Choice(job.settings_of(recording).audio.track, recording.channel)
+
+
 def _recompute(job: Job, recording: Recording, needed: Sequence[int] = ()) -> MediaInfo:
     with job.reading:
-        known = job.cache.read("audio", key(recording), MediaInfo)
-        if known and job.cache.read_blocks("samples", key(recording), needed) is not None:
+        known = stored(job, recording)
+        if known and job.cache.read_blocks("samples", key(job, recording), needed) is not None:
             return known  # another thread got here first
         try:
-            return _compute(job, recording)
+            with local_file(job.storage, job.cache, recording) as file:
+                return _compute(job, recording, file)
         except RecordingError as error:
-            raise LostSourceError(recording.path, str(error)) from error
+            raise LostSourceError(recording.path, error) from error
 
 
-def _compute(job: Job, recording: Recording) -> MediaInfo:
-    with job.cache.block_writer("samples", key(recording), np.float32) as append:
+def _compute(job: Job, recording: Recording, file: Path) -> MediaInfo:
+    with job.cache.block_writer("samples", key(job, recording), np.float32) as append:
         regular = _RegularBlocks(append)
         try:
-            found = job.reader.read(recording.source, regular.add)
+            found = job.reader.read(file, regular.add, _choice(job, recording))
         except RecordingError:
-            _check_unchanged(recording)  # half a file is no reason to give up on the whole one
+            check_unchanged(job.storage, recording)  # half a file says nothing of the whole one
             raise
         regular.finish()
-        _check_unchanged(recording)
-    job.cache.write("audio", key(recording), found)
+        check_unchanged(job.storage, recording)
+    job.cache.write("audio", key(job, recording), found)
     job.tally.computed("audio", recording.path)
     return found
-
-
-def _check_unchanged(recording: Recording) -> None:
-    with open_source(recording.source):
-        now = recording.source.stat()
-    if (now.st_size, now.st_mtime_ns) != (recording.size, recording.mtime_ns):
-        raise SourceError("The file changed while it was read. Run again once it is complete.")
 
 
 class _RegularBlocks:

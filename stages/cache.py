@@ -4,6 +4,8 @@ import contextlib
 import dataclasses
 import functools
 import json
+import logging
+import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal, TypeVar
@@ -21,6 +23,8 @@ from tapemill.configs.settings import Stage
 Record = TypeVar("Record")
 Kind = Stage | Literal["samples", "language"]
 
+log = logging.getLogger(__name__)
+
 _MADE_BY: Mapping[Kind, Stage] = {"samples": "audio", "language": "decode"}
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
@@ -28,6 +32,11 @@ _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 def digest(*parts: object) -> str:
     """A key for these values, which are plain enough for JSON."""
     return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
+
+
+def owned(owner: str | None, *parts: object) -> str:
+    """An entry's key starts with its content's or its window's hash, so `forget` can find it."""
+    return f"{owner}-{digest(*parts)}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -82,45 +91,60 @@ class Cache:
     def path(self, kind: Kind, key: str) -> Path:
         return self.folder / kind / key[:2] / f"{key}.arrow"
 
+    def keys(self, kind: Kind, owner: str) -> list[str]:
+        return [file.stem for file in self.path(kind, owner).parent.glob(f"{owner}-*.arrow")]
+
     def _batches(self, kind: Kind, key: str, numbers: Sequence[int]) -> list[pa.RecordBatch] | None:
+        path = self.path(kind, key)
         try:
-            with pa.memory_map(str(self.path(kind, key))) as file:
+            with pa.memory_map(os.fsencode(path)) as file:
                 reader = pa.ipc.open_file(file)
                 stale = (reader.schema.metadata or {}).get(b"run_id") != self.run_id.encode()
                 if stale and _MADE_BY.get(kind, kind) in self.redo:
                     return None
-                batches = []
-                for number in numbers:
-                    batch, notes = reader.get_batch_with_custom_metadata(number)
-                    batch.validate(full=True)
-                    if notes is None or notes.get(b"checksum") != _checksum(key, number, batch):
-                        return None
-                    batches.append(batch)
-                return batches
+                return [_checked(reader, key, number) for number in numbers]
+        except (FileNotFoundError, NotADirectoryError):
+            return None
         except (OSError, ValueError, pa.ArrowException):
+            log.warning("The cache entry %s is damaged, and will be computed again.", path)
+            with contextlib.suppress(OSError):
+                path.unlink()
             return None
 
     @contextlib.contextmanager
     def _writer(
         self, kind: Kind, key: str, schema: pa.Schema
     ) -> Iterator[Callable[[pa.RecordBatch], None]]:
+        with (
+            self.writing(),
+            replacing(self.path(kind, key)) as temporary,
+            temporary.open("wb") as file,
+            pa.ipc.new_file(file, schema.with_metadata({"run_id": self.run_id})) as writer,
+        ):
+
+            def append(batch: pa.RecordBatch) -> None:
+                checksum = _checksum(key, writer.stats.num_record_batches, batch)
+                writer.write_batch(batch, custom_metadata={b"checksum": checksum})
+
+            yield append
+
+    @contextlib.contextmanager
+    def writing(self) -> Iterator[None]:
         try:
-            with (
-                replacing(self.path(kind, key)) as temporary,
-                temporary.open("wb") as file,
-                pa.ipc.new_file(file, schema.with_metadata({"run_id": self.run_id})) as writer,
-            ):
-
-                def append(batch: pa.RecordBatch) -> None:
-                    checksum = _checksum(key, writer.stats.num_record_batches, batch)
-                    writer.write_batch(batch, custom_metadata={b"checksum": checksum})
-
-                yield append
+            yield
         except OSError as error:
             raise RunError(
                 f"The cache in {self.folder} cannot be written: {error.strerror or error}. "
                 "Free some space or give --cache another folder; what is done is kept."
             ) from error
+
+
+def _checked(reader: pa.ipc.RecordBatchFileReader, key: str, number: int) -> pa.RecordBatch:
+    batch, notes = reader.get_batch_with_custom_metadata(number)
+    batch.validate(full=True)
+    if notes is None or notes.get(b"checksum") != _checksum(key, number, batch):
+        raise ValueError("wrong checksum")
+    return batch
 
 
 def _checksum(key: str, number: int, batch: pa.RecordBatch) -> bytes:

@@ -9,7 +9,7 @@ from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.counts import Counts
 from tapemill.model.decoding.slots import Request
 from tapemill.stages import encode, language
-from tapemill.stages.cache import digest
+from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
 
@@ -18,9 +18,10 @@ VERSION = 1
 
 def key(job: Job, window: Window) -> str:
     """It holds the language, so the same window has one key whether that was given or detected."""
-    settings = job.settings.decode.affecting_rows() | {"language": language.load(job, window).code}
+    chosen = job.settings_of(window.recording).decode
+    settings = chosen.affecting_rows() | {"language": language.load(job, window).code}
     decoder = job.engine.checkpoint.digests.decoder
-    return digest("decode", VERSION, encode.key(job.engine, window), decoder, settings)
+    return owned(window.key, "decode", VERSION, encode.key(job.engine, window), decoder, settings)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:
@@ -48,8 +49,13 @@ def _compute(job: Job, windows: Sequence[Window]) -> list[Decoded]:
             job.tally.decoded(counts)
             results.append(decoded)
 
-        code = language.load(job, window).code
-        return Request(window.key, code, lambda engine: encode.load(job, engine, window), deliver)
+        code, context = (
+            language.load(job, window).code,
+            job.settings_of(window.recording).decode.context,
+        )
+        return Request(
+            window.key, code, context, lambda engine: encode.load(job, engine, window), deliver
+        )
 
     by_draft: defaultdict[str | None, list[Request]] = defaultdict(list)
     for window in windows:

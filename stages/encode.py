@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tapemill.model.engine import Engine, Features
 from tapemill.model.shapes import FRAMES
 from tapemill.stages import mel
-from tapemill.stages.cache import digest
+from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
 
@@ -14,7 +14,7 @@ VERSION = 1
 
 def key(engine: Engine, window: Window) -> str:
     encoder = engine.identity, engine.checkpoint.digests.encoder
-    return digest("encode", VERSION, mel.key(engine, window), encoder)
+    return owned(window.key, "encode", VERSION, mel.key(engine, window), encoder)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:

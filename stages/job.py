@@ -3,12 +3,12 @@
 import functools
 import secrets
 import threading
-from collections.abc import Callable, Sequence
+import time
+from collections.abc import Sequence
 from datetime import UTC, datetime
-from typing import Self
+from typing import Any, Protocol, Self
 
 from tapemill.configs.errors import RecordingError, UsageError
-from tapemill.configs.folders import home
 from tapemill.configs.loading import nearest
 from tapemill.configs.settings import STAGES, Settings
 from tapemill.model.checkpoint.hub import check_name
@@ -17,13 +17,27 @@ from tapemill.model.engine import Engine
 from tapemill.model.loading import check_settings, load_engine
 from tapemill.model.team import available_cores
 from tapemill.stages.cache import Cache, digest
+from tapemill.stages.inputs.storage import Storage
 from tapemill.stages.media import Reader
+from tapemill.stages.nouns import Recording
 from tapemill.stages.output.tables import Transcript
 from tapemill.stages.tally import Tally
 
 
+class Output(Protocol):
+    """Where rows go."""
+
+    def knows(self, recording: Recording) -> bool:
+        """Whether it has rows for this content and these settings, under any path."""
+
+    def reuse(self, recordings: Sequence[Recording]) -> None:
+        """Give recordings that it knows those rows."""
+
+    def store(self, transcripts: Sequence[Transcript]) -> None: ...
+
+
 class Job:
-    deliver: Callable[[Sequence[Transcript]], None]  # takes the rows; set by whoever exports
+    output: Output  # set by whoever runs the recording stages; a Dask worker has none
 
     def __init__(
         self,
@@ -31,18 +45,25 @@ class Job:
         from_stage: str | None = None,
         until_stage: str | None = None,
         tally: Tally | None = None,
+        run_id: str | None = None,
     ) -> None:
         check_name(settings.model.name)
         check_pair(settings.model.name, settings.model.draft)
         self.settings, self.tally = settings, tally or Tally()
         self.started_at = datetime.now(UTC)
-        self.run_id = f"{self.started_at:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+        self.run_id = run_id or f"{self.started_at:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
         self.stages = STAGES[: _position("--until", until_stage or "export") + 1]
         self.redo = STAGES[_position("--from", from_stage) :] if from_stage else ()
         if self.redo and self.redo[0] not in self.stages:
             raise UsageError(f"--from {from_stage} comes after --until {until_stage}. Swap them.")
-        folder = settings.cache.dir or home() / "stages"
-        self.cache = Cache(folder.expanduser().absolute(), self.run_id, self.redo)
+        self.cache = Cache(settings.cache.folder, self.run_id, self.redo)
+        self.storage = Storage(settings.s3)
+        self.model_checked = False
+        self.workers = 1  # processes that take shards
+        self.threads = settings.engine.threads or available_cores()  # in each of them
+        limit = settings.run.max_time
+        self.deadline = None if limit is None else time.monotonic() + limit
+        self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, str]] = {}
         self.failures: dict[str, RecordingError] = {}  # by path
         self._engines: dict[str, Engine] = {}
         self.reader = Reader(settings.audio.timeout)
@@ -71,8 +92,7 @@ class Job:
 
     @property
     def shard_size(self) -> int:
-        threads = self.settings.engine.threads or available_cores()
-        return self.settings.run.shard_windows or 4 * threads * self.settings.decode.batch_size
+        return self.settings.run.shard_windows or 4 * self.threads * self.settings.decode.batch_size
 
     def check_model(self) -> None:
         """Find or download the model, and refuse settings that it cannot follow."""
@@ -80,13 +100,21 @@ class Job:
             return
         check_settings(self.engine.checkpoint, self.settings.decode)
         self.drafts.check()
+        self.model_checked = True
 
-    def result_key(self, content_hash: str | None) -> str:
-        return digest(content_hash, self._changed)
+    def settings_of(self, recording: Recording) -> Settings:
+        return self._variant(recording)[0]
 
-    @functools.cached_property
-    def _changed(self) -> str:
-        return digest(self.settings.changed())
+    def result_key(self, recording: Recording) -> str:
+        """Metadata comes after a dash, as rows that differ only in that can be reused."""
+        key = digest(recording.content_hash, self._variant(recording)[1])
+        return f"{key}-{digest(recording.metadata)[:16]}" if recording.metadata else key
+
+    def _variant(self, recording: Recording) -> tuple[Settings, str]:
+        if recording.overrides not in self._variants:
+            settings = self.settings.overridden(recording.overrides)
+            self._variants[recording.overrides] = settings, digest(settings.changed())
+        return self._variants[recording.overrides]
 
 
 def _position(flag: str, name: str) -> int:

@@ -9,7 +9,7 @@ from tapemill.model.engine import Engine
 from tapemill.model.mel import log_mel
 from tapemill.model.shapes import MEL_FRAMES
 from tapemill.stages import audio
-from tapemill.stages.cache import digest
+from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
 
@@ -17,7 +17,7 @@ VERSION = 1
 
 
 def key(engine: Engine, window: Window) -> str:
-    return digest("mel", VERSION, window.key, engine.checkpoint.shapes.bands)
+    return owned(window.key, "mel", VERSION, window.key, engine.checkpoint.shapes.bands)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:

@@ -1,9 +1,9 @@
 """What the stages pass to each other: keys and places, never arrays. Times count samples."""
 
 from dataclasses import dataclass
-from pathlib import Path
+from typing import Any
 
-from tapemill.configs.errors import SourceError
+from tapemill.configs.errors import RecordingError, SourceError
 from tapemill.model.shapes import SAMPLE_RATE
 
 Span = tuple[int, int]  # from a sample, up to but without another
@@ -12,10 +12,13 @@ Span = tuple[int, int]  # from a sample, up to but without another
 @dataclass(frozen=True, slots=True)
 class Recording:
     path: str  # below the root; its name in the tables
-    source: Path
+    source: str  # an absolute path, or an s3:// address
     size: int | None  # None, as is the time, for a file that could not even be looked at
     mtime_ns: int | None
     content_hash: str | None = None  # known from the audio stage on
+    overrides: tuple[tuple[str, Any], ...] = ()  # settings of its own, from the manifest
+    metadata: tuple[tuple[str, str], ...] = ()
+    channel: int | None = None  # set on the copies that stand for its channels; None is the mix
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,9 +43,14 @@ class Window:
         return self.samples / SAMPLE_RATE
 
 
+class StillChangingError(SourceError):
+    """The file is being written. That is no failure: it gets no row, and a later run takes it."""
+
+
 class LostSourceError(SourceError):
     """A recording's samples had left the cache, and its file could not be read again."""
 
-    def __init__(self, path: str, cause: str) -> None:
+    def __init__(self, path: str, cause: RecordingError) -> None:
         super().__init__(path, cause)
-        self.path, self.cause = path, cause
+        self.path = path
+        self.cause = cause if isinstance(cause, SourceError) else SourceError(str(cause))

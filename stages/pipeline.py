@@ -1,39 +1,64 @@
-"""The eight stages in order. The caller says how a stage is called: directly, or as a task."""
+"""The eight stages in order. The caller says how a stage is called, and where a shard is run."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
-from tapemill.configs.errors import SourceError
 from tapemill.configs.settings import Stage
 from tapemill.stages import align, audio, decode, encode, export, mel, vad, windows
+from tapemill.stages.backlog import Backlog
+from tapemill.stages.eviction import Evictor
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import LostSourceError, Recording, Window
-from tapemill.stages.shards import Backlog, plan
+from tapemill.stages.plan import plan
 
 Work = Callable[[Job, Sequence[Any]], Any]
 Call = Callable[[Stage, Work, Job, Sequence[Any]], Any]
+Shard = list[Window]
+Spread = Callable[[Job, Iterable[Shard], Call], Iterator[Shard]]  # gives each back once it is run
+
+
+def make_shards(job: Job, backlog: Backlog, call: Call) -> Iterator[Shard]:
+    run = partial(_run_stage, job, call)
+    for group in backlog.groups():
+        group = run("audio", audio.run, group)
+        run("vad", vad.run, group)
+        backlog.add(group, run("windows", windows.run, group))
+        yield from backlog.shards()
+
+
+def run_shard(job: Job, shard: Shard, call: Call) -> None:
+    run, needed = partial(_run_stage, job, call), plan(job, shard)
+    run("mel", mel.run, needed.mel)
+    run("encode", encode.run, needed.encode)
+    run("decode", decode.run, needed.decode)
+    run("align", align.run, needed.align)
 
 
 def call_directly(stage: Stage, work: Work, job: Job, items: Sequence[Any]) -> Any:
     return work(job, items)
 
 
-def transcribe(job: Job, recordings: Sequence[Recording], call: Call = call_directly) -> None:
-    run = partial(_run_stage, job, call)
-    backlog = Backlog(job, recordings)
-    for group in backlog.groups():
-        group = run("audio", audio.run, group)
-        run("vad", vad.run, group)
-        backlog.add(group, run("windows", windows.run, group))
-        for shard in backlog.shards():
-            needed = plan(job, shard)
-            run("mel", mel.run, needed.mel)
-            run("encode", encode.run, needed.encode)
-            run("decode", decode.run, needed.decode)
-            run("align", align.run, needed.align)
-            run("export", export.run, backlog.finished())
+def in_this_process(job: Job, shards: Iterable[Shard], call: Call) -> Iterator[Shard]:
+    for shard in shards:
+        run_shard(job, shard, call)
+        yield shard
+
+
+def transcribe(
+    job: Job,
+    recordings: Sequence[Recording],
+    call: Call = call_directly,
+    spread: Spread = in_this_process,
+) -> int:
+    """Gives the number of recordings that there was no time for."""
+    backlog, evictor = Backlog(job, recordings), Evictor(job)
+    for shard in spread(job, make_shards(job, backlog, call), call):
+        _run_stage(job, call, "export", export.run, backlog.finish(shard))
+        evictor.trim(backlog)
+    _run_stage(job, call, "export", export.run, backlog.finish([]))
+    return backlog.unfinished
 
 
 def _run_stage(
@@ -49,7 +74,7 @@ def _run_stage(
         try:
             return call(stage, work, job, items)
         except LostSourceError as error:
-            job.failures[error.path] = SourceError(error.cause)
+            job.failures[error.path] = error.cause
         finally:
             job.tally.seconds[stage] += time.perf_counter() - started
     return []

@@ -18,7 +18,7 @@ _SHARES: Mapping[Stage, float] = {"encode": 0.68, "decode": 0.2, "align": 0.12}
 class StageSummary:
     """Counts windows from `mel` to `align`, and recordings in the other stages."""
 
-    stage: str
+    stage: Stage
     computed: int
     reused: int
     seconds: float
@@ -31,6 +31,9 @@ class Summary:
     audio_seconds: float  # of the recordings that this run worked on
     statuses: Mapping[str, int]  # of the rows that this run wrote
     skipped: int  # recordings that were done already
+    ignored: Mapping[str, int]  # files and folders that were passed over, by reason
+    left: int  # recordings for a later run: time was up, or they were still being written
+    pruned: int
     failures: Mapping[str, str]  # the cause, by path
     stages: tuple[StageSummary, ...]
     decoding: Counts
@@ -71,6 +74,13 @@ class Tally:
     def decoded(self, counts: Counts) -> None:
         with self._lock:
             self.decoding += counts
+
+    def absorb(self, stages: Iterable[StageSummary], decoding: Counts) -> None:
+        """Add what a worker did."""
+        for stage in stages:
+            self._computed[stage.stage] += stage.computed
+            self.seconds[stage.stage] += stage.seconds
+        self.decoded(decoding)
 
     def end_shard(self, audio_seconds: float) -> None:
         with self._lock:

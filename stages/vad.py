@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from tapemill.configs.settings import Vad
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages import audio
-from tapemill.stages.cache import digest
+from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Span
 
@@ -34,12 +34,19 @@ class Sound:
 
 
 def key(job: Job, recording: Recording) -> str:
-    return digest("vad", VERSION, audio.key(recording), job.settings.vad.affecting_rows())
+    return owned(
+        recording.content_hash,
+        "vad",
+        VERSION,
+        audio.key(job, recording),
+        job.settings.vad.affecting_rows(),
+    )
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> None:
     for recording in recordings:
-        load(job, recording)
+        for channel in audio.channels(job, recording):
+            load(job, channel)
 
 
 def load(job: Job, recording: Recording) -> Sound:

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.shapes import SAMPLE_RATE, WINDOW_SAMPLES
 from tapemill.stages import audio, vad
-from tapemill.stages.cache import digest
+from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Span, Window
 
@@ -23,20 +23,20 @@ _SLIVER = SAMPLE_RATE // 4  # no cut falls this near a splice, except on it
 
 
 @dataclass(frozen=True)
-class _Stored:
+class Cut:
     keys: tuple[str, ...]
     spans: tuple[tuple[Span, ...], ...]
 
 
 def key(job: Job, recording: Recording) -> str:
-    return digest("windows", VERSION, vad.key(job, recording))
+    return owned(recording.content_hash, "windows", VERSION, vad.key(job, recording))
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
     """Each recording's voters come first, as its other windows wait for their language."""
     windows = []
-    for recording in recordings:
-        own = load(job, recording)
+    for channel in (each for recording in recordings for each in audio.channels(job, recording)):
+        own = load(job, channel)
         voting = {voter.spans for voter in own[0].voters} if own else set()
         windows += sorted(own, key=lambda window: window.spans not in voting)
     return windows
@@ -44,8 +44,17 @@ def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
 
 def load(job: Job, recording: Recording) -> list[Window]:
     """In order of time."""
-    stored = job.cache.read("windows", key(job, recording), _Stored) or _compute(job, recording)
-    windows = [Window(recording, *both) for both in zip(stored.keys, stored.spans, strict=True)]
+    found = stored(job, recording)
+    return _expand(recording, _compute(job, recording)) if found is None else found
+
+
+def stored(job: Job, recording: Recording) -> list[Window] | None:
+    cut = job.cache.read("windows", key(job, recording), Cut)
+    return None if cut is None else _expand(recording, cut)
+
+
+def _expand(recording: Recording, cut: Cut) -> list[Window]:
+    windows = [Window(recording, *both) for both in zip(cut.keys, cut.spans, strict=True)]
     longest = max((window.samples for window in windows), default=0)
     full = [window for window in windows if 2 * window.samples >= longest]
     count = min(_VOTERS, len(full))
@@ -53,7 +62,7 @@ def load(job: Job, recording: Recording) -> list[Window]:
     return [replace(window, voters=voters) for window in windows]
 
 
-def _compute(job: Job, recording: Recording) -> _Stored:
+def _compute(job: Job, recording: Recording) -> Cut:
     regions = vad.load(job, recording).regions
     length = sum(end - start for start, end in regions)
     if job.settings.vad.method == "none" or length <= WINDOW_SAMPLES:
@@ -62,10 +71,10 @@ def _compute(job: Job, recording: Recording) -> _Stored:
         cuts = choose_cuts(regions, vad.frame_energies(audio.blocks(job, recording)))
     spans = split(regions, cuts)
     keys = [xxhash.xxh3_128_hexdigest(audio.samples(job, recording, each).data) for each in spans]
-    stored = _Stored(tuple(keys), spans)
-    job.cache.write("windows", key(job, recording), stored)
+    cut = Cut(tuple(keys), spans)
+    job.cache.write("windows", key(job, recording), cut)
     job.tally.computed("windows", recording.path)
-    return stored
+    return cut
 
 
 def choose_cuts(regions: Sequence[Span], energies: vad.Energies) -> list[int]:

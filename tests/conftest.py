@@ -1,8 +1,10 @@
 import os
+import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
+import soundfile
 from hypothesis import settings
 
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
@@ -10,6 +12,7 @@ from tapemill.configs.settings import Engine
 from tapemill.model.loading import load_engine
 from tapemill.stages.media import Reader
 from tests.servers import prefect_server
+from tests.support import run_directly
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
@@ -51,6 +54,27 @@ def speech(examples):
             reader.read(path, blocks.append)
             found[path.stem] = np.concatenate(blocks)
     return found
+
+
+@pytest.fixture(scope="session")
+def clips(speech, tmp_path_factory):
+    """Six short files of different speech, and a cache that holds their results."""
+    folder = tmp_path_factory.mktemp("clips")
+    (folder / "archive").mkdir()
+    for number in range(6):
+        samples = speech["morning"][number * 128_000 :][:64_000]
+        soundfile.write(folder / f"archive/{number}.wav", samples, 16000)
+    run_directly(folder / "archive", folder)
+    return folder
+
+
+@pytest.fixture
+def done(clips, tmp_path):
+    """A folder with `archive`, its `cache` and its `out`, as a first night left them."""
+    for name in ("archive", "cache"):
+        shutil.copytree(clips / name, tmp_path / name)
+    run_directly(tmp_path / "archive", tmp_path)
+    return tmp_path
 
 
 @pytest.fixture(scope="module")

@@ -10,6 +10,8 @@ import time
 import urllib.request
 from dataclasses import dataclass
 
+import psutil
+
 
 def free_port():
     with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -84,3 +86,15 @@ def prefect_server(home):
         api = PrefectApi(url, environment)
         eventually(lambda: api.ask("/health"))
         yield api
+
+
+def assert_ended(pids):
+    """An orphan that has ended may stay a zombie, in a container whose first process reaps none."""
+
+    def ended(pid):
+        try:
+            return psutil.Process(pid).status() == psutil.STATUS_ZOMBIE
+        except psutil.NoSuchProcess:
+            return True
+
+    assert eventually(lambda: all(map(ended, pids)), seconds=60)

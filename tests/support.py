@@ -12,7 +12,8 @@ from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.slots import Request
 from tapemill.model.mel import log_mel
 from tapemill.model.words import term
-from tapemill.stages.archive import run_archive
+from tapemill.stages.archive.run import run_archive
+from tapemill.stages.inputs.places import place_of
 from tapemill.stages.job import Job
 from tapemill.stages.pipeline import call_directly
 
@@ -34,6 +35,7 @@ def decode_all(engine, features, language="en", draft=None, **settings):
         Request(
             key,
             language,
+            settings.get("prompt", ""),
             lambda asking, k=key: (features if asking is engine else theirs)[k],
             lambda *both, k=key: results.update({k: both}),
         )
@@ -43,14 +45,12 @@ def decode_all(engine, features, language="en", draft=None, **settings):
     return results
 
 
-def run_directly(
-    inputs, folder, from_stage=None, until_stage=None, root=None, call=call_directly, **given
-):
+def run_directly(inputs, folder, from_stage=None, until_stage=None, call=call_directly, **given):
     """A run into folder/out without Prefect, with whisper-tiny and folder/cache unless `given`."""
     settings = load_settings(**{"model": "tiny", "cache": folder / "cache"} | given)
     places = inputs if isinstance(inputs, list) else [inputs]
     with Job(settings, from_stage, until_stage) as job:
-        return run_archive(job, places, folder / "out", root, call)
+        return run_archive(job, list(map(place_of, places)), folder / "out", call)
 
 
 def computed(summary):
@@ -88,3 +88,12 @@ def command(*words):
 
 def tapemill(*words, **options):
     return subprocess.run(command(*words), capture_output=True, text=True, timeout=600, **options)
+
+
+def paths(folder, name="recordings"):
+    return sorted({row["path"] for row in table(folder / "out", name)})
+
+
+def places(folder):
+    """The flags that make the command do what `run_directly` does."""
+    return "-o", folder / "out", "--cache", folder / "cache", "--model", "tiny"

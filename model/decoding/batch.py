@@ -72,7 +72,7 @@ class _Batch:
         if self._draft:
             self._draft[1].admit(number, request.features(self._draft[0]))
         prompt, row = (
-            prompt_tokens(tokenizer, self._settings, request.language),
+            prompt_tokens(tokenizer, self._settings, request.language, request.context),
             [number * self._width],
         )
         logits = self._target.step(

@@ -20,6 +20,7 @@ class Request:
 
     key: str  # seeds its draws
     language: str
+    context: str  # text for the model to read first
     features: Callable[[Engine], Features]  # for the target or for the draft
     deliver: Callable[[Decoded, Counts], None]
 
@@ -28,8 +29,8 @@ def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:
     return tokenizer.encode(" " + prompt.strip()) if prompt.strip() else []
 
 
-def prompt_tokens(tokenizer: Tokenizer, settings: Decode, language: str) -> list[int]:
-    context = context_tokens(tokenizer, settings.prompt)
+def prompt_tokens(tokenizer: Tokenizer, settings: Decode, language: str, text: str) -> list[int]:
+    context = context_tokens(tokenizer, text)
     return [
         *([tokenizer.previous, *context] if context else []),
         *tokenizer.opening(language, settings.task),

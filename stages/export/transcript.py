@@ -2,19 +2,21 @@
 
 import functools
 import importlib.metadata
+import itertools
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from typing import Any
 
 from tapemill.configs.errors import SourceError
 from tapemill.model.decoding.attempts import Decoded
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import join_texts, term
 from tapemill.stages import align, audio, decode, language, windows
-from tapemill.stages.discovery import printable
 from tapemill.stages.export.regions import Region, classify, tidy
 from tapemill.stages.export.segments import Segment, make_segments
+from tapemill.stages.inputs.places import printable
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Window
 from tapemill.stages.output.tables import RecordingRow, RegionRow, SegmentRow, Transcript, WordRow
@@ -35,62 +37,97 @@ class _Heard:
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> None:
-    job.deliver([_transcript(job, recording) for recording in recordings])
+    job.output.store([_transcript(job, recording) for recording in recordings])
     for recording in recordings:
         job.tally.computed("export", recording.path)
 
 
+def identity(job: Job, recording: Recording) -> dict[str, Any]:
+    """The columns of `recordings` that owe nothing to the sound."""
+    return {
+        "path": recording.path,
+        "result_key": job.result_key(recording),
+        "source": printable(recording.source),
+        "size": recording.size,
+        "mtime_ns": recording.mtime_ns,
+        "content_hash": recording.content_hash,
+        "model": printable(job.settings.model.name),
+        "settings": json.dumps(job.settings_of(recording).affecting_rows()),
+        "metadata": dict(recording.metadata),
+        "run_id": job.run_id,
+        "processed_at": datetime.now(UTC),
+    }
+
+
 def _transcript(job: Job, recording: Recording) -> Transcript:
     row = RecordingRow(
-        path=recording.path,
-        result_key=job.result_key(recording.content_hash),
-        source=printable(recording.source),
-        size=recording.size,
-        mtime_ns=recording.mtime_ns,
-        content_hash=recording.content_hash,
-        status="failed",
-        model=printable(job.settings.model.name),
-        settings=json.dumps(job.settings.affecting_rows()),
-        run_id=job.run_id,
-        processed_at=datetime.now(UTC),
-        tapemill_version=_version("tapemill"),
+        **identity(job, recording), status="failed", tapemill_version=_version("tapemill")
     )
     if error := job.failures.get(recording.path):
         return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
 
-    info, own = audio.info(job, recording), windows.load(job, recording)
-    heard = [_hear(job, window) for window in own]
-    segments, words = _text_rows(job, row, heard)
-    regions = tidy((region for each in heard for region in each.regions), info.damaged)
-    spoken = language.load(job, own[0]) if segments else None
+    segments: list[SegmentRow] = []
+    words: list[WordRow] = []
+    regions: list[RegionRow] = []
+    languages = []  # of each channel, with its count of tokens
+    for channel in audio.channels(job, recording):
+        info, own = audio.info(job, channel), windows.load(job, channel)
+        heard = [_hear(job, window) for window in own]
+        its_segments, its_words = _text_rows(job, row, channel, heard)
+        segments += its_segments
+        words += its_words
+        regions += (
+            RegionRow(
+                path=row.path,
+                result_key=row.result_key,
+                channel=channel.channel or 0,
+                start_time=start / SAMPLE_RATE,
+                end_time=end / SAMPLE_RATE,
+                kind=kind,
+            )
+            for start, end, kind in tidy(
+                (region for each in heard for region in each.regions), info.damaged
+            )
+        )
+        if its_segments:
+            languages.append(
+                (language.load(job, own[0]), sum(len(each.tokens) for each in its_segments))
+            )
+    spoken = max(languages, key=lambda each: each[1])[0] if languages else None
     flags = {flag for segment in segments for flag in segment.flags}
-    flags |= {kind for _, _, kind in regions} & {"missed", "damaged"}
+    flags |= {region.kind for region in regions} & {"missed", "damaged"}
     row = replace(
         row,
         status="partial" if info.damaged else "ok" if segments else "no_speech",
         flags=tuple(sorted(flags)),
         duration=info.samples / SAMPLE_RATE,
-        speech_seconds=sum(end - start for start, end, kind in regions if kind == "speech")
-        / SAMPLE_RATE,
+        speech_seconds=_speech_seconds(regions),
         codec=info.codec,
         sample_rate=info.sample_rate,
         channels=info.channels,
         language=spoken.code if spoken else None,
         language_probability=spoken.probability if spoken else None,
-        text=join_texts(segment.text for segment in segments),
+        text=_whole_text(segments),
     )
-    region_rows = (
-        RegionRow(
-            path=row.path,
-            result_key=row.result_key,
-            channel=0,
-            start_time=start / SAMPLE_RATE,
-            end_time=end / SAMPLE_RATE,
-            kind=kind,
-        )
-        for start, end, kind in regions
+    return Transcript(row, tuple(segments), tuple(words), tuple(regions))
+
+
+def _speech_seconds(regions: Sequence[RegionRow]) -> float:
+    """Speech on two channels at once counts once."""
+    total = reached = 0.0
+    for start, end in sorted((r.start_time, r.end_time) for r in regions if r.kind == "speech"):
+        total, reached = total + max(end - max(start, reached), 0), max(end, reached)
+    return total
+
+
+def _whole_text(segments: Sequence[SegmentRow]) -> str:
+    """In order of time, with a line for each turn of a channel."""
+    ordered = sorted(segments, key=lambda segment: segment.start_time)
+    turns = itertools.groupby(ordered, lambda segment: (segment.channel, segment.speaker))
+    return "\n".join(
+        (f"{speaker}: " if speaker else "") + join_texts(segment.text for segment in turn)
+        for (_, speaker), turn in turns
     )
-    return Transcript(row, tuple(segments), tuple(words), tuple(region_rows))
 
 
 def _hear(job: Job, window: Window) -> _Heard:
@@ -105,10 +142,12 @@ def _hear(job: Job, window: Window) -> _Heard:
 
 
 def _text_rows(
-    job: Job, row: RecordingRow, heard: Sequence[_Heard]
+    job: Job, row: RecordingRow, channel: Recording, heard: Sequence[_Heard]
 ) -> tuple[list[SegmentRow], list[WordRow]]:
     segments: list[SegmentRow] = []
     words: list[WordRow] = []
+    number, names = channel.channel or 0, job.settings_of(channel).audio.channel_names
+    speaker = names[number] if number < len(names) else None
     for window in heard:
         for segment in window.segments:
             for word in segment.words if job.settings.align.enabled else ():
@@ -116,7 +155,8 @@ def _text_rows(
                     WordRow(
                         path=row.path,
                         result_key=row.result_key,
-                        channel=0,
+                        channel=number,
+                        speaker=speaker,
                         segment=len(segments),
                         word_index=len(words),
                         start_time=word.start / SAMPLE_RATE,
@@ -130,7 +170,8 @@ def _text_rows(
                 SegmentRow(
                     path=row.path,
                     result_key=row.result_key,
-                    channel=0,
+                    channel=number,
+                    speaker=speaker,
                     segment=len(segments),
                     start_time=segment.words[0].start / SAMPLE_RATE,
                     end_time=segment.words[-1].end / SAMPLE_RATE,

@@ -3,7 +3,7 @@
 `Reader` talks to a child process, where a file goes source → decode → timeline → convert.
 """
 
-from tapemill.stages.media.protocol import MediaInfo
+from tapemill.stages.media.protocol import Choice, MediaInfo
 from tapemill.stages.media.reader import Reader
 
-__all__ = ["MediaInfo", "Reader"]
+__all__ = ["Choice", "MediaInfo", "Reader"]

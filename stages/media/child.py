@@ -1,5 +1,6 @@
 """The decoding process: paths come in on stdin, samples go out on stdout."""
 
+import json
 import os
 import sys
 import threading
@@ -7,11 +8,13 @@ from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
+import xxhash
+
 from tapemill.configs.errors import RecordingError, SourceError
 from tapemill.stages.media.convert import convert
 from tapemill.stages.media.decode import decode
-from tapemill.stages.media.protocol import HEADER, Kind, send
-from tapemill.stages.media.source import open_source
+from tapemill.stages.media.protocol import HEADER, Choice, Kind, send
+from tapemill.stages.media.source import Source, open_source
 
 
 def main() -> None:
@@ -19,27 +22,33 @@ def main() -> None:
     nowhere = os.open(os.devnull, os.O_WRONLY)
     os.dup2(nowhere, 1)  # C libraries print as they please
     os.dup2(nowhere, 2)
-    paths: SimpleQueue[Path] = SimpleQueue()
-    threading.Thread(target=listen, args=(paths,), daemon=True).start()
+    requests: SimpleQueue[bytes] = SimpleQueue()
+    threading.Thread(target=listen, args=(requests,), daemon=True).start()
     send(replies, Kind.READY)
     while True:
-        send(replies, *answer(paths.get(), replies))
+        path, choice = json.loads(requests.get())
+        send(replies, *answer(Path(path), choice and Choice(**choice), replies))
 
 
-def listen(paths: SimpleQueue[Path]) -> None:
+def listen(requests: SimpleQueue[bytes]) -> None:
     """A thread of its own, so that the parent's death ends even a process that hangs in a file."""
     try:
         while header := sys.stdin.buffer.read(HEADER.size):
             _, size = HEADER.unpack(header)
-            paths.put(Path(os.fsdecode(sys.stdin.buffer.read(size))))
+            requests.put(sys.stdin.buffer.read(size))
     finally:
         os._exit(0)
 
 
-def answer(path: Path, replies: IO[bytes]) -> tuple[Kind, bytes]:
+def answer(path: Path, choice: Choice | None, replies: IO[bytes]) -> tuple[Kind, bytes]:
     try:
         with open_source(path) as source:
-            info = convert(decode(source), lambda x: send(replies, Kind.SAMPLES, x.tobytes()))
+            if choice is None:
+                return Kind.HASH, _hash(source, replies)
+            pieces = decode(source, choice.track)
+            info = convert(
+                pieces, lambda x: send(replies, Kind.SAMPLES, x.tobytes()), choice.channel
+            )
         return Kind.INFO, info.to_bytes()
     except SourceError as error:
         return Kind.SOURCE_ERROR, str(error).encode()
@@ -48,6 +57,14 @@ def answer(path: Path, replies: IO[bytes]) -> tuple[Kind, bytes]:
     except Exception as error:
         message = f"The audio decoder failed ({error!r}). Convert the file to FLAC."
         return Kind.RECORDING_ERROR, message.encode()
+
+
+def _hash(source: Source, replies: IO[bytes]) -> bytes:
+    hashed = xxhash.xxh3_128()
+    while block := source.read(1 << 20):
+        hashed.update(block)
+        send(replies, Kind.SAMPLES)  # a sign of life
+    return hashed.hexdigest().encode()
 
 
 if __name__ == "__main__":

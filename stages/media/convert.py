@@ -16,7 +16,7 @@ RATES = range(1000, 6_144_001)  # beyond these a header is corrupt, and resampli
 LOUDEST = 2.0**31  # keeps sums of garbage in a float file finite
 
 
-def convert(pieces: Iterable[Sound | Silence], sink: Sink) -> MediaInfo:
+def convert(pieces: Iterable[Sound | Silence], sink: Sink, channel: int | None = None) -> MediaInfo:
     first: tuple[str, int, int] | None = None
     damaged: list[tuple[int, int]] = []
     count = 0
@@ -27,10 +27,15 @@ def convert(pieces: Iterable[Sound | Silence], sink: Sink) -> MediaInfo:
         for start in range(0, len(samples), BLOCK):
             sink(samples[start : start + BLOCK])
 
-    resampler = _Resampler(emit)
+    resampler = _Resampler(emit, channel)
     for piece in pieces:
         if isinstance(piece, Sound):
             first = first or (piece.codec, piece.rate, piece.samples.shape[1])
+            if channel and channel >= first[2]:
+                raise RecordingError(
+                    f"The file has no channel {channel}. "
+                    f"Give --channels one below {first[2]}, or mix."
+                )
             resampler.add(piece)
         else:
             resampler.finish()
@@ -44,8 +49,10 @@ def convert(pieces: Iterable[Sound | Silence], sink: Sink) -> MediaInfo:
     return MediaInfo(*first, samples=count, damaged=tuple(damaged))
 
 
-def mix(samples: NDArray[np.float32]) -> NDArray[np.float32]:
+def mix(samples: NDArray[np.float32], channel: int | None) -> NDArray[np.float32]:
     """[frames, channels] to [frames]. The one place that decides what each channel counts for."""
+    if channel is not None:  # where a file goes on with fewer channels, its last stands in
+        return np.ascontiguousarray(samples[:, min(channel, samples.shape[1] - 1)])
     mono: NDArray[np.float32] = samples.mean(axis=1, dtype=np.float32)
     return mono
 
@@ -53,8 +60,8 @@ def mix(samples: NDArray[np.float32]) -> NDArray[np.float32]:
 class _Resampler:
     """Gathers a packet's few samples into blocks, and starts afresh when the format changes."""
 
-    def __init__(self, sink: Sink) -> None:
-        self._sink = sink
+    def __init__(self, sink: Sink, channel: int | None) -> None:
+        self._sink, self._channel = sink, channel
         self._format: tuple[int, int] | None = None  # rate, channels
         self._stream: soxr.ResampleStream | None = None
         self._held: list[NDArray[np.float32]] = []
@@ -83,5 +90,5 @@ class _Resampler:
         samples = np.concatenate(self._held)
         self._held, self._frames = [], 0
         samples[~np.isfinite(samples)] = 0
-        mono = mix(samples.clip(-LOUDEST, LOUDEST))
+        mono = mix(samples.clip(-LOUDEST, LOUDEST), self._channel)
         self._sink(self._stream.resample_chunk(mono, last) if self._stream else mono)

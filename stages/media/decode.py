@@ -16,13 +16,13 @@ SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"FORM", b"fLaC")
 BLOCK = 1 << 18  # samples, all channels together
 
 
-def decode(source: Source) -> Iterator[Sound | Silence]:
+def decode(source: Source, track: int | str | None = None) -> Iterator[Sound | Silence]:
     given = 0  # frames
-    if source.read_at(0, 4) in SOUNDFILE_MAGIC:
+    if source.read_at(0, 4) in SOUNDFILE_MAGIC and (not track or isinstance(track, str)):
         given, finished = yield from _decode_plain(source)
         if finished:
             return
-    for piece in place(decode_packets(links(source))):
+    for piece in place(decode_packets(links(source), track)):
         if given and isinstance(piece, Sound):  # take over where soundfile gave up
             skip = min(given, len(piece.samples))
             piece = replace(piece, samples=piece.samples[skip:])

@@ -12,6 +12,7 @@ from av.stream import Discard
 from numpy.typing import NDArray
 
 from tapemill.configs.errors import RecordingError
+from tapemill.configs.languages import language_code
 from tapemill.stages.media.source import Source
 from tapemill.stages.media.timeline import JITTER, Sound
 
@@ -24,7 +25,7 @@ TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")  # found between joined fil
 RETRIES = 1000  # of a demuxer that fails again and again
 
 
-def decode_packets(links: Iterable[Source]) -> Iterator[Sound]:
+def decode_packets(links: Iterable[Source], track: int | str | None = None) -> Iterator[Sound]:
     """A link that cannot be opened is skipped, unless none can."""
     refusal, opened = None, False
     for link in links:
@@ -35,18 +36,45 @@ def decode_packets(links: Iterable[Source]) -> Iterator[Sound]:
             continue
         opened = True
         with container:
-            yield from _sounds(container, choose_track(container))
+            yield from _sounds(container, choose_track(container, track))
     if refusal and not opened:
         raise refusal
 
 
-def choose_track(container: InputContainer) -> av.AudioStream:
+def choose_track(container: InputContainer, track: int | str | None) -> av.AudioStream:
     if not container.streams.audio:
         raise RecordingError("The file has no audio stream. Leave it out of the inputs.")
-    for stream in container.streams.audio:
+    streams = container.streams.audio
+    tags = [stream.language or "und" for stream in streams]
+    chosen = [
+        stream
+        for number, (stream, tag) in enumerate(zip(streams, tags, strict=True))
+        if track in (None, number)
+        or (isinstance(track, str) and (tags == ["und"] or _language(tag) == track))
+    ]
+    if not chosen:
+        listed = ", ".join(f"{number} ({tag})" for number, tag in enumerate(tags))
+        raise RecordingError(f"The file has no audio track {track}. Give --track one of {listed}.")
+    for stream in chosen:
         if stream.codec_context is not None:
             return stream
     raise RecordingError("The audio's codec is not supported. Convert the file to FLAC.")
+
+
+def _language(tag: str) -> str | None:
+    try:
+        return language_code(tag)
+    except ValueError:
+        return None
+
+
+def claimed_seconds(file: Any) -> float | None:
+    """What the header of an open file says. It may lie, so this serves only for estimates."""
+    try:
+        with _open(file) as container:
+            return container.duration / av.time_base if container.duration else None
+    except RecordingError:
+        return None
 
 
 def _open(source: Source) -> InputContainer:

@@ -17,11 +17,20 @@ HEADER = struct.Struct("<BI")  # kind, size of the payload
 
 class Kind(IntEnum):
     READY = 0
-    PATH = 1
+    REQUEST = 1  # JSON: a path, and a choice to decode or null to hash
     SAMPLES = 2
     INFO = 3
     RECORDING_ERROR = 4
     SOURCE_ERROR = 5
+    HASH = 6
+
+
+@dataclass(frozen=True)
+class Choice:
+    """Which of a file's signals is wanted."""
+
+    track: int | str | None = None  # its number among the audio tracks, or its language
+    channel: int | None = None  # None is the mix
 
 
 @dataclass(frozen=True)

@@ -1,17 +1,19 @@
 """Reads recordings through a child process, so that a decoder's crash or hang fails only one."""
 
+import json
 import os
 import selectors
 import subprocess
 import sys
 from contextlib import suppress
+from dataclasses import asdict
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
-from tapemill.stages.media.protocol import HEADER, Kind, MediaInfo, Sink, send
+from tapemill.stages.media.protocol import HEADER, Choice, Kind, MediaInfo, Sink, send
 
 START_TIMEOUT = 120.0  # seconds
 
@@ -37,11 +39,18 @@ class Reader:
         if child:
             child.stop()
 
-    def read(self, path: Path, sink: Sink) -> MediaInfo:
+    def read(self, path: Path, sink: Sink, choice: Choice | None = None) -> MediaInfo:
         """Pass the samples to `sink` in blocks, which it may keep. An error can follow blocks."""
+        return MediaInfo.from_bytes(self._ask(path, choice or Choice(), sink))
+
+    def hash(self, path: Path) -> str:
+        """Of the file's bytes. The child reads them, as a dead share can hang this too."""
+        return self._ask(path, None, lambda _: None).decode()
+
+    def _ask(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
         try:
             child = self._running_child()
-            child.request(path)
+            child.request(path, choice)
             kind, payload = child.receive(self._timeout)
             while kind is Kind.SAMPLES:
                 sink(np.frombuffer(payload, np.float32))
@@ -49,8 +58,8 @@ class Reader:
         except BaseException:
             self.close()  # it is dead, stuck, or in the middle of a file that nobody wants
             raise
-        if kind is Kind.INFO:
-            return MediaInfo.from_bytes(payload)
+        if kind in (Kind.INFO, Kind.HASH):
+            return payload
         raise (SourceError if kind is Kind.SOURCE_ERROR else RecordingError)(payload.decode())
 
     def _running_child(self) -> "_Child":
@@ -91,9 +100,10 @@ class _Child:
                 f"The audio decoder did not start ({lines[-1]}). Reinstall av, soundfile and soxr."
             ) from None
 
-    def request(self, path: Path) -> None:
+    def request(self, path: Path, choice: Choice | None) -> None:
+        request = json.dumps([str(path.absolute()), choice and asdict(choice)])
         with suppress(BrokenPipeError):  # `receive` reports the death
-            send(self._requests, Kind.PATH, os.fsencode(path.absolute()))
+            send(self._requests, Kind.REQUEST, request.encode())
 
     def receive(self, timeout: float) -> tuple[Kind, bytearray]:
         kind, size = HEADER.unpack(self._take(HEADER.size, timeout))

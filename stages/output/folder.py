@@ -1,26 +1,27 @@
 """The output folder as its one writer sees it: what is done, and which part new rows go to."""
 
-import json
+import time
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from types import MappingProxyType
-from typing import Self
+from typing import Any, Self
 
 import filelock
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tapemill.configs.errors import RunError, UsageError
-from tapemill.stages.output import disk, parts, staging
-from tapemill.stages.output.tables import SCHEMAS, RunRow, Status, Transcript, to_arrow
+from tapemill.configs.errors import BusyError, UsageError
+from tapemill.stages.output import disk, layout, notes, parts, staging
+from tapemill.stages.output.tables import SCHEMAS, RunRow, Status, Transcript, from_arrow, to_arrow
 
 # A commit rewrites whole parts, so these bound its time and memory.
 PART_RECORDINGS = 1000
 PART_SECONDS = 25 * 3600
 PART_RUN_ROWS = 8000
+IDLE_SECONDS = 600  # longer than any query that began before a part was replaced
 
 _Contents = Iterator[tuple[str, int, pa.Table]]
 
@@ -38,6 +39,7 @@ class Entry:
     status: Status
     retry: bool
     duration: float | None
+    flags: Sequence[str] = ()
 
 
 class OutputFolder:
@@ -62,7 +64,7 @@ class OutputFolder:
                 lock = filelock.FileLock(self._state / "lock", timeout=0, thread_local=False)
                 stack.enter_context(lock)
             except filelock.Timeout:
-                raise RunError(
+                raise BusyError(
                     f"Another run is writing to {self.path}. "
                     "Wait for it to end, or choose another output folder."
                 ) from None
@@ -85,51 +87,67 @@ class OutputFolder:
         transcripts: Sequence[Transcript] = (),
         runs: Sequence[RunRow] = (),
         touched: Sequence[Entry] = (),
+        removed: Sequence[str] = (),
     ) -> None:
         """Store all of this or none of it.
 
         A transcript replaces every earlier row of its path. A touched entry changes only the
-        `source`, `size` and `mtime_ns` of a stored recording.
+        `source`, `size` and `mtime_ns` of a stored recording. A removed path loses its rows.
         """
-        if not (transcripts or runs or touched):
+        if not (transcripts or runs or touched or removed):
             return
         self._settle()
         placed = self._place({each.recording.path: each for each in transcripts})
         stats: dict[int, dict[str, Entry]] = defaultdict(dict)
         for entry in touched:
             stats[self._part_of[entry.path]][entry.path] = entry
-        changed = sorted({*placed, *stats})
+        gone: dict[int, list[str]] = defaultdict(list)
+        for path in removed:
+            gone[self._part_of[path]].append(path)
+        changed = sorted({*placed, *stats, *gone})
 
         def contents() -> _Contents:
             for part in changed:
-                yield from self._rewrite(part, placed.get(part, []), stats.get(part, {}))
+                yield from self._rewrite(part, placed.get(part, []), stats[part], gone[part])
             if runs:
                 yield from self._append(runs)
 
         self._settled = False
         staging.commit(self.path, contents())
+        for path in removed:
+            del self._entries[path], self._part_of[path]
         self._load(changed)
         self._settled = True
 
-    @property
-    def roots(self) -> tuple[str, ...]:
-        """The input roots that this folder remembers, oldest first."""
-        file = self._state / "roots.json"
-        try:
-            return tuple(json.loads(file.read_bytes()))
-        except FileNotFoundError:
-            return ()
-        except (OSError, ValueError, TypeError) as error:
-            raise RunError(
-                f"{file} is damaged or unreadable: {error}. Restore it, or delete it and give "
-                "the same input root as before."
-            ) from error
+    def tidy(self, now: bool) -> None:
+        """Drop what parts keep of their earlier rows: `now`, or where they are long idle."""
+        if now:
+            time.sleep(2 * layout.GRACE_SECONDS)
+        for table, part in list(parts.untidy(self.path, 0 if now else IDLE_SECONDS)):
+            staging.commit(self.path, [(table, part, self._stored(table, part))])
 
-    def remember_root(self, root: str) -> None:
-        if root not in (roots := self.roots):
-            with disk.writing(self._state):
-                disk.write_file(self._state / "roots.new", json.dumps([*roots, root]).encode())
-                disk.rename(self._state / "roots.new", self._state / "roots.json")
+    def transcripts(self, paths: Collection[str]) -> dict[str, Transcript]:
+        """The stored rows of these recordings."""
+        found: dict[str, dict[str, list[Any]]] = {path: defaultdict(list) for path in paths}
+        for part in {self._part_of[path] for path in paths}:
+            for table in parts.RECORDING_TABLES:
+                stored = self._stored(table, part)
+                for row in from_arrow(
+                    table, stored.filter(pc.is_in(stored["path"], pa.array(list(found))))
+                ):
+                    found[row.path][table].append(row)
+        return {
+            path: Transcript(
+                rows["recordings"][0], *(tuple(rows[t]) for t in ("segments", "words", "regions"))
+            )
+            for path, rows in found.items()
+        }
+
+    def note(self, name: notes.Name, add: Collection[str] = (), drop: Collection[str] = ()) -> None:
+        before = notes.read(self.path, name)
+        after = tuple(value for value in dict.fromkeys([*before, *add]) if value not in drop)
+        if after != before:
+            notes.write(self.path, name, after)
 
     def _settle(self) -> None:
         """Catch up after a commit that was cut short, in an earlier process or in this one."""
@@ -137,6 +155,8 @@ class OutputFolder:
             return
         staging.recover(self.path)
         parts.check_complete(self.path)
+        for table, part in parts.outdated(self.path):
+            staging.commit(self.path, [(table, part, self._stored(table, part))])
         if empty := [table for table in SCHEMAS if not parts.numbers(self.path, table)]:
             staging.commit(self.path, [(table, 0, to_arrow(table, ())) for table in empty])
         self._entries.clear()
@@ -145,10 +165,8 @@ class OutputFolder:
         self._settled = True
 
     def _load(self, numbers: Sequence[int]) -> None:
-        names = [column.name for column in fields(Entry)]
         for part in numbers:
-            columns = parts.read(parts.locate(self.path, "recordings", part), names).to_pydict()
-            for entry in map(Entry, *(columns[name] for name in names)):
+            for entry in _entries_of(self.path, part):
                 self._entries[entry.path] = entry
                 self._part_of[entry.path] = part
 
@@ -168,10 +186,14 @@ class OutputFolder:
         return placed
 
     def _rewrite(
-        self, part: int, transcripts: Sequence[Transcript], touched: Mapping[str, Entry]
+        self,
+        part: int,
+        transcripts: Sequence[Transcript],
+        touched: Mapping[str, Entry],
+        gone: list[str],
     ) -> _Contents:
-        paths = pa.array([each.recording.path for each in transcripts], pa.string())
-        for table in parts.RECORDING_TABLES if transcripts else ["recordings"]:
+        paths = pa.array([each.recording.path for each in transcripts] + gone, pa.string())
+        for table in parts.RECORDING_TABLES if len(paths) else ["recordings"]:
             kept = self._stored(table, part)
             kept = kept.filter(pc.invert(pc.is_in(kept["path"], paths)))
             if table == "recordings":
@@ -193,6 +215,23 @@ class OutputFolder:
     def _stored(self, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
         file = parts.locate(self.path, table, part)
         return parts.read(file, columns) if file.exists() else to_arrow(table, ())
+
+
+def peek_entries(out: Path) -> dict[str, Entry]:
+    """Without the lock, and without creating anything."""
+    parts.check_ours(out)
+    return {
+        entry.path: entry
+        for part in parts.numbers(out, "recordings")
+        for entry in _entries_of(out, part)
+    }
+
+
+def _entries_of(out: Path, part: int) -> Iterator[Entry]:
+    names = [column.name for column in fields(Entry)]
+    columns = parts.read(parts.locate(out, "recordings", part), names).to_pydict()
+    columns["flags"] = map(tuple, columns["flags"])
+    return map(Entry, *(columns[name] for name in names))
 
 
 def _restat(recordings: pa.Table, touched: Mapping[str, Entry]) -> pa.Table:

@@ -2,16 +2,18 @@
 
 import os
 import re
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.stages.output import disk
-from tapemill.stages.output.tables import FORMAT_VERSION, SCHEMAS, VERSION_KEY
+from tapemill.stages.output import disk, layout, migrations, tables
+from tapemill.stages.output.tables import SCHEMAS, VERSION_KEY
 
 # The tables in which part N holds the same recordings.
 RECORDING_TABLES = tuple(table for table in SCHEMAS if table != "runs")
@@ -29,14 +31,49 @@ def numbers(root: Path, table: str) -> list[int]:
 
 
 def read(file: Path, columns: Sequence[str] | None = None) -> pa.Table:
+    """In the current format, whichever it is stored in."""
     with _opened(file) as parquet:
-        return parquet.read(columns)
+        if (version := _version(file, parquet)) in (0, tables.FORMAT_VERSION):
+            return parquet.read(columns)
+        rows = migrations.upgrade(file.parent.name, parquet.read(), version)
+    return rows.select(columns or rows.column_names)
 
 
-def write(file: Path, rows: pa.Table) -> None:
-    buffer = pa.BufferOutputStream()
-    pq.write_table(rows, buffer, compression="zstd", write_page_checksum=True)
-    disk.write_file(file, memoryview(buffer.getvalue()))
+def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
+    """These columns of a whole table. It needs no lock."""
+    for part in numbers(root, table):
+        found = read(locate(root, table, part), columns)
+        yield from zip(*(found[name].to_pylist() for name in columns), strict=True)
+
+
+def check_output(root: Path) -> None:
+    if not numbers(root, "recordings"):
+        raise UsageError(f"{root} holds no tables. Give the folder that `tapemill run -o` wrote.")
+
+
+def outdated(root: Path) -> list[tuple[str, int]]:
+    """The table and number of each part in an older format."""
+    found = []
+    for table in SCHEMAS:
+        for part in numbers(root, table):
+            with _opened(file := locate(root, table, part)) as parquet:
+                found += [(table, part)] if _version(file, parquet) < tables.FORMAT_VERSION else []
+    return found
+
+
+def write(file: Path, rows: pa.Table, replacing: Path) -> None:
+    disk.write_file(file, memoryview(layout.arrange(rows, replacing)))
+
+
+def untidy(root: Path, idle_seconds: float) -> Iterator[tuple[str, int]]:
+    """The table and number of each part that holds earlier rows, and has been left for so long."""
+    for table in SCHEMAS:
+        for part in numbers(root, table):
+            with _opened(file := locate(root, table, part)) as parquet:
+                status = file.stat()
+                gaps = layout.has_gaps(parquet.metadata, status.st_size)
+            if gaps and (not idle_seconds or time.time() - status.st_mtime > idle_seconds):
+                yield table, part
 
 
 def check_ours(root: Path) -> None:
@@ -74,13 +111,17 @@ def _is_ours(file: Path) -> bool:
     if not _NAME.fullmatch(file.name):
         return False
     with _opened(file) as parquet:
-        version = int((parquet.metadata.metadata or {}).get(VERSION_KEY, 0))
-    if version > FORMAT_VERSION:
+        return _version(file, parquet) > 0
+
+
+def _version(file: Path, parquet: pq.ParquetFile) -> int:
+    version = int((parquet.metadata.metadata or {}).get(VERSION_KEY, 0))
+    if version > tables.FORMAT_VERSION:
         raise RunError(
             f"{file} has format version {version}, and this tapemill knows up to "
-            f"{FORMAT_VERSION}. Upgrade tapemill, or choose another output folder."
+            f"{tables.FORMAT_VERSION}. Upgrade tapemill, or choose another output folder."
         )
-    return version > 0
+    return version
 
 
 @contextmanager

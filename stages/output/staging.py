@@ -23,7 +23,9 @@ def commit(root: Path, contents: Iterable[tuple[str, int, pa.Table]]) -> None:
         try:
             for table, part, rows in contents:
                 (staging / table).mkdir(parents=True, exist_ok=True)
-                parts.write(parts.locate(staging, table, part), rows)
+                parts.write(
+                    parts.locate(staging, table, part), rows, parts.locate(root, table, part)
+                )
             for folder in (*staging.iterdir(), staging):
                 disk.sync_folder(folder)
             disk.rename(staging, root / STATE / "ready")

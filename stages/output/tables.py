@@ -1,6 +1,7 @@
 """The five tables. A row class's fields are its table's columns, in order.
 
-Times are seconds from where a player starts. Any change here raises `FORMAT_VERSION`.
+Times are seconds from where a player starts. Any change here raises `FORMAT_VERSION`, and adds
+a step to `migrations.py`.
 """
 
 from collections.abc import Iterable, Mapping
@@ -128,13 +129,26 @@ def _schema(row: type[Any]) -> pa.Schema:
 
 
 # In the order in which a commit publishes them: `recordings` says what is done, so it comes last.
-SCHEMAS: Mapping[str, pa.Schema] = {
-    "segments": _schema(SegmentRow),
-    "words": _schema(WordRow),
-    "regions": _schema(RegionRow),
-    "runs": _schema(RunRow),
-    "recordings": _schema(RecordingRow),
+_ROWS: Mapping[str, type[Any]] = {
+    "segments": SegmentRow,
+    "words": WordRow,
+    "regions": RegionRow,
+    "runs": RunRow,
+    "recordings": RecordingRow,
 }
+SCHEMAS: Mapping[str, pa.Schema] = {table: _schema(row) for table, row in _ROWS.items()}
+
+
+def from_arrow(table: str, rows: pa.Table) -> list[Any]:
+    return [
+        _ROWS[table](
+            **{
+                name: tuple(value) if isinstance(value, list) else value
+                for name, value in row.items()
+            }
+        )
+        for row in rows.to_pylist(maps_as_pydicts="lossy")
+    ]
 
 
 def to_arrow(table: str, rows: Iterable[object]) -> pa.Table:

@@ -1,27 +1,47 @@
 """`tapemill.run`: the archive flow, with a Prefect server started for it if need be."""
 
+import importlib.util
 import os
 from collections.abc import Mapping, Sequence
-from typing import Any
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from tapemill.configs.loading import load_settings
-from tapemill.configs.settings import Settings
+from tapemill.configs.errors import UsageError
+from tapemill.configs.loading import Name, find_config, load_settings, overrides
 from tapemill.flows.server import Server
-from tapemill.stages.discovery import absolute
+from tapemill.stages.inputs.places import output_folder, place_of
 from tapemill.stages.tally import Summary, Tally
 
-Place = str | os.PathLike[str]
+if TYPE_CHECKING:
+    from tapemill.stages.job import Job
+
+
+@dataclass(frozen=True)
+class Parameters:
+    """Those of the flow. Files are named, not read, so that each scheduled run reads them anew."""
+
+    inputs: list[str]
+    output: str
+    config: str | None
+    settings: dict[str, Any]
+    from_stage: str | None
+    until_stage: str | None
+
+    def job(self) -> "Job":
+        from tapemill.stages.job import Job
+
+        return Job(load_settings(self.config, self.settings), self.from_stage, self.until_stage)
 
 
 def run(
-    inputs: Place | Sequence[Place],
-    output: Place,
+    inputs: Name | Sequence[Name],
+    output: Name,
     *,
-    config: Place | None = None,
+    config: Name | None = None,
     settings: Mapping[str, Any] | None = None,
     from_stage: str | None = None,
     until_stage: str | None = None,
-    root: Place | None = None,
     **flags: Any,
 ) -> Summary:
     """Transcribe the recordings under `inputs` into Parquet tables in `output`.
@@ -31,39 +51,54 @@ def run(
     gets a `failed` row, and is listed in the summary's `failures`.
     """
     places = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    chosen = load_settings(config, settings, **flags)
-    return run_watched(places, output, chosen, from_stage, until_stage, root, Tally())
+    return run_watched(
+        prepare(places, output, config, settings, from_stage, until_stage, **flags), Tally()
+    )
 
 
-def run_watched(
-    inputs: Sequence[Place],
-    output: Place,
-    settings: Settings,
-    from_stage: Any,
-    until_stage: Any,
-    root: Place | None,
-    tally: Tally,
-) -> Summary:
-    places = [absolute(place) for place in inputs]
-    with Server() as server:  # while it starts, the slow imports are done and the model is found
-        from tapemill.stages.archive import check_inputs
-        from tapemill.stages.job import Job
+def prepare(
+    inputs: Sequence[Name],
+    output: Name,
+    config: Name | None,
+    settings: Mapping[str, Any] | None,
+    from_stage: str | None,
+    until_stage: str | None,
+    **flags: Any,
+) -> Parameters:
+    if load_settings(config, settings, **flags).run.dask and not importlib.util.find_spec(
+        "prefect_dask"
+    ):
+        raise UsageError("--dask needs prefect-dask. Install tapemill with its `dask` extra.")
+    return Parameters(
+        [place_of(place) for place in inputs],
+        str(output_folder(output)),
+        None if config is None else str(find_config(config)),
+        overrides(settings, **flags),
+        from_stage,
+        until_stage,
+    )
 
-        check_inputs(places)
-        with Job(settings, from_stage, until_stage) as job:
-            job.check_model()
+
+def check(parameters: Parameters) -> None:
+    """Refuse what is wrong before there is a flow run or an output folder."""
+    from tapemill.stages.archive.survey import check_inputs
+
+    with parameters.job() as job:
+        check_inputs(job, parameters.inputs, Path(parameters.output))
+        job.check_model()
+
+
+def run_watched(parameters: Parameters, tally: Tally) -> Summary:
+    with Server() as server:
+        check(
+            parameters
+        )  # while the server starts, the slow imports are done and the model is found
         with server.connect(quiet=True):
             from tapemill.flows.archive import transcribe_archive, watched
 
             token = watched.set(tally)
             try:
-                return transcribe_archive(
-                    [str(place) for place in places],
-                    str(absolute(output)),
-                    settings=settings.model_dump(mode="json", exclude_defaults=True),
-                    from_stage=from_stage,
-                    until_stage=until_stage,
-                    root=str(absolute(root)) if root else None,
-                )
+                summary: Summary = transcribe_archive(**asdict(parameters))
             finally:
                 watched.reset(token)
+    return summary

@@ -2,7 +2,7 @@
 
 import os
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
@@ -16,8 +16,9 @@ from tapemill.configs.loading import load_settings
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import is_unspaced
 from tapemill.stages import pipeline
-from tapemill.stages.discovery import absolute, look_at, printable
+from tapemill.stages.inputs.places import place_of, printable
 from tapemill.stages.job import Job
+from tapemill.stages.nouns import Recording
 from tapemill.stages.output.tables import Transcript
 
 
@@ -49,6 +50,22 @@ class Result(TypedDict):
     stats: dict[str, float]
 
 
+class _Kept:
+    """An output that starts empty and lives in memory."""
+
+    def __init__(self) -> None:
+        self.transcripts: list[Transcript] = []
+
+    def knows(self, recording: Recording) -> bool:
+        return False
+
+    def reuse(self, recordings: Sequence[Recording]) -> None:
+        """There are none, as it knows none."""
+
+    def store(self, transcripts: Sequence[Transcript]) -> None:
+        self.transcripts += transcripts
+
+
 def transcribe(
     path_or_samples: str | os.PathLike[str] | ArrayLike,
     model: str | None = None,
@@ -66,16 +83,13 @@ def transcribe(
     chosen = load_settings(config, settings, model=model, **flags)
     with tempfile.TemporaryDirectory(prefix="tapemill-") as folder:
         if chosen.cache.dir is None:
-            chosen = chosen.model_copy(
-                update={"cache": chosen.cache.model_copy(update={"dir": Path(folder)})}
-            )
+            chosen = chosen.overridden([("cache.dir", Path(folder)), ("cache.limit", None)])
         source = _as_file(path_or_samples, Path(folder))
         with Job(chosen) as job:
             job.check_model()
-            transcripts: list[Transcript] = []
-            job.deliver = transcripts.extend
-            pipeline.transcribe(job, [look_at(source, printable(source))])
-    (transcript,) = transcripts
+            job.output = kept = _Kept()
+            pipeline.transcribe(job, [Recording(printable(source), source, None, None)])
+    (transcript,) = kept.transcripts
     if error := transcript.recording.error:
         raise RecordingError(f"{transcript.recording.source}: {error}")
     counts = job.tally.decoding
@@ -90,9 +104,9 @@ def transcribe(
     return Result(text=text, segments=segments, language=language, stats=asdict(counts) | rates)
 
 
-def _as_file(audio: str | os.PathLike[str] | ArrayLike, folder: Path) -> Path:
+def _as_file(audio: str | os.PathLike[str] | ArrayLike, folder: Path) -> str:
     if isinstance(audio, str | os.PathLike):
-        return absolute(audio)
+        return place_of(audio)
     samples = np.asarray(audio)
     if samples.ndim != 1 or samples.dtype.kind != "f":
         raise UsageError(
@@ -102,14 +116,15 @@ def _as_file(audio: str | os.PathLike[str] | ArrayLike, folder: Path) -> Path:
     soundfile.write(
         folder / "samples.wav", samples.astype(np.float32), SAMPLE_RATE, "FLOAT", format="RF64"
     )
-    return folder / "samples.wav"
+    return str(folder / "samples.wav")
 
 
 def _segments(transcript: Transcript, with_words: bool) -> list[Segment]:
     """As in openai-whisper, each text starts with the space that parts it from the one before."""
+    rows = sorted(transcript.segments, key=lambda row: row.start_time)
     segments = [
         Segment(
-            id=row.segment,
+            id=number,
             seek=round(row.start_time * 100),
             start=row.start_time,
             end=row.end_time,
@@ -120,16 +135,18 @@ def _segments(transcript: Transcript, with_words: bool) -> list[Segment]:
             compression_ratio=row.compression_ratio,
             no_speech_prob=row.no_speech_prob,
         )
-        for row in transcript.segments
+        for number, row in enumerate(rows)
     ]
+    numbers = {(row.channel, row.segment): number for number, row in enumerate(rows)}
     unread = [segment["text"] for segment in segments]
     for row in transcript.words if with_words else ():
-        end = unread[row.segment].index(row.word) + len(row.word)
-        written, unread[row.segment] = unread[row.segment][:end], unread[row.segment][end:]
+        number = numbers[row.channel, row.segment]
+        end = unread[number].index(row.word) + len(row.word)
+        written, unread[number] = unread[number][:end], unread[number][end:]
         word = Word(
             word=written, start=row.start_time, end=row.end_time, probability=row.probability
         )
-        segments[row.segment].setdefault("words", []).append(word)
+        segments[number].setdefault("words", []).append(word)
     return segments
 
 

@@ -1,26 +1,42 @@
 """The commands and their exit statuses. Anything slow to import is imported by the command."""
 
+import contextlib
+import io
 import signal
 import sys
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tapemill.cli.options import option, with_run_options
 from tapemill.configs.errors import TapemillError, UsageError
+
+if TYPE_CHECKING:
+    from tapemill.api.archive import Parameters
+    from tapemill.configs.settings import Cache
 
 FAILED, USAGE, STOPPED, INTERRUPTED = 1, 2, 3, 130
 
-app = typer.Typer(
-    add_completion=False,
-    no_args_is_help=True,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"]},
-)
+_STYLE: dict[str, Any] = {
+    "add_completion": False,
+    "no_args_is_help": True,
+    "pretty_exceptions_enable": False,
+    "rich_markup_mode": None,
+    "context_settings": {"help_option_names": ["-h", "--help"]},
+}
+app, cache_app = typer.Typer(**_STYLE), typer.Typer(**_STYLE)
+app.add_typer(cache_app, name="cache", help="Measure or empty the stage cache.")
 
-
-def _option(metavar: str, explanation: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=explanation, show_default=False)
+Inputs = Annotated[
+    list[str], typer.Argument(metavar="INPUT...", help="Files, folders or s3:// prefixes.")
+]
+Output = Annotated[str, option("OUT", "The folder for the tables.", "-o", "--output")]
+Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that a run wrote.")]
+CacheFolder = Annotated[
+    str | None, option("DIR", "The stage cache, if not the default one.", "--cache")
+]
+Config = Annotated[str | None, option("FILE|PROFILE", "Settings that name the cache.", "--config")]
 
 
 def _print_version(asked: bool) -> None:
@@ -41,49 +57,14 @@ def _tapemill(
 
 
 @app.command()
+@with_run_options
 def run(
-    inputs: Annotated[list[str], typer.Argument(metavar="INPUT...", help="Files or folders.")],
-    output: Annotated[str, _option("OUT", "The folder for the tables.", "-o", "--output")],
-    model: Annotated[
-        str | None,
-        _option("NAME|REPO|DIR", "small (the default), tiny, base, turbo, ...", "--model"),
-    ] = None,
-    language: Annotated[
-        str | None, _option("CODE[,CODE...]", "One is used; several limit detection.")
-    ] = None,
-    batch_size: Annotated[
-        int | None, _option("N", "Windows in a decoder step. Default: 8.")
-    ] = None,
-    draft: Annotated[
-        str | None, _option("auto|always|none|MODEL", "A smaller model that proposes tokens.")
-    ] = None,
-    draft_tokens: Annotated[int | None, _option("N", "Proposed at a time. Default: 4.")] = None,
-    beam_size: Annotated[int | None, _option("N", "Default: 1, which is greedy.")] = None,
-    task: Annotated[
-        str | None, _option("transcribe|translate", "Translation is into English.")
-    ] = None,
-    prompt: Annotated[
-        str | None, _option("TEXT", "Shown to the model before every window.")
-    ] = None,
-    engine: Annotated[
-        str | None, _option("cpu|mlx", "Default: mlx on Apple silicon, else cpu.")
-    ] = None,
-    precision: Annotated[
-        str | None, _option("int8|float32|float16", "Default: int8 on cpu, float16 on a GPU.")
-    ] = None,
-    threads: Annotated[int | None, _option("N", "Default: one for each core.")] = None,
-    config: Annotated[str | None, _option("FILE|PROFILE", "Settings in TOML.")] = None,
-    assignments: Annotated[
-        list[str] | None, _option("section.key=value", "Any setting. May be repeated.", "--set")
-    ] = None,
-    cache: Annotated[str | None, _option("DIR", "Where stage results are kept.")] = None,
-    from_stage: Annotated[
-        str | None, _option("STAGE", "Recompute this stage and the later ones.", "--from")
-    ] = None,
-    until_stage: Annotated[
-        str | None, _option("STAGE", "Stop after this stage.", "--until")
-    ] = None,
-    root: Annotated[str | None, _option("DIR", "The folder that paths are named from.")] = None,
+    inputs: Inputs,
+    output: Output,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Say what would be done, and why.")
+    ] = False,
+    **options: Any,
 ) -> None:
     """Transcribe recordings into Parquet tables. What is done already is skipped.
 
@@ -92,29 +73,16 @@ def run(
     try:
         from tapemill.api.archive import run_watched
         from tapemill.cli.terminal import Terminal
-        from tapemill.configs.loading import load_settings, parse_assignments
 
-        settings = load_settings(
-            config,
-            parse_assignments(assignments or ()),
-            model=model,
-            language=language,
-            batch_size=batch_size,
-            draft=draft,
-            draft_tokens=draft_tokens,
-            beam_size=beam_size,
-            task=task,
-            prompt=prompt,
-            engine=engine,
-            precision=precision,
-            threads=threads,
-            cache=cache,
-        )
-        with Terminal() as terminal:
-            summary = run_watched(
-                inputs, output, settings, from_stage, until_stage, root, terminal.tally
-            )
-        terminal.report(summary, output)
+        with Terminal(progress=not dry_run) as terminal:
+            parameters = _prepare(inputs, output, **options)
+            if dry_run:
+                from tapemill.cli.printing import print_preview
+
+                print_preview(parameters)
+                return
+            summary = run_watched(parameters, terminal.tally)
+        terminal.report(summary)
     except KeyboardInterrupt:
         print(
             "Stopped. What is done is kept; the same command goes on from there.", file=sys.stderr
@@ -123,8 +91,110 @@ def run(
     raise typer.Exit(FAILED if summary.failures else 0)
 
 
+@app.command()
+@with_run_options
+def schedule(
+    inputs: Inputs,
+    output: Output,
+    cron: Annotated[str, option("EXPR", "When to run: '30 2 * * *' is nightly at 2:30.", "--cron")],
+    timezone: Annotated[
+        str | None, option("ZONE", "Such as Europe/Paris. Default: this machine's.", "--timezone")
+    ] = None,
+    name: Annotated[str | None, option("NAME", "Of the deployment.", "--name")] = None,
+    **options: Any,
+) -> None:
+    """Serve `run` as a Prefect deployment, until stopped. Overlapping runs are skipped."""
+    from tapemill.api.schedule import schedule
+    from tapemill.cli.terminal import Terminal
+
+    with Terminal(progress=False), contextlib.suppress(KeyboardInterrupt):
+        schedule(_prepare(inputs, output, **options), cron, timezone, name)
+
+
+@app.command()
+def status(
+    out: Out,
+    as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")] = False,
+) -> None:
+    """Show what is done, failed and flagged, and the last runs."""
+    from tapemill.cli.printing import print_status
+
+    print_status(out, as_json)
+
+
+@app.command()
+def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE")]) -> None:
+    """Print the path, time and context of each place where a phrase is said."""
+    from tapemill.cli.printing import print_hits
+
+    print_hits(out, " ".join(phrase))
+
+
+@app.command()
+def forget(
+    out: Out,
+    paths: Annotated[
+        list[str], typer.Argument(metavar="PATH...", help="As in the tables, or files.")
+    ],
+    undo: Annotated[bool, typer.Option("--undo", help="Let later runs take them again.")] = False,
+    cache: CacheFolder = None,
+) -> None:
+    """Remove recordings from the tables and the cache. Later runs skip them."""
+    from tapemill.stages.upkeep import forget
+    from tapemill.stages.wording import plain
+
+    if undo:
+        for path in forget.undo(out, paths):
+            print(f"The next run takes {plain(path)} again.")
+        return
+    for path in forget.forget(out, paths, [_cache(None, cache).folder]):
+        print(f"Forgot {plain(path)}.")
+
+
+@cache_app.command()
+def info(cache: CacheFolder = None, config: Config = None) -> None:
+    """Show where the cache is, what it holds, and its limit."""
+    from tapemill.cli.printing import print_cache
+
+    print_cache(_cache(config, cache))
+
+
+@cache_app.command()
+def clear(cache: CacheFolder = None, config: Config = None) -> None:
+    """Delete all stage results. Tables, kernels and models stay."""
+    from tapemill.cli.printing import size
+    from tapemill.stages.upkeep.cache import clear
+
+    folder = _cache(config, cache).folder
+    print(f"Freed {size(clear(folder))} in {folder}.")
+
+
+def _cache(config: str | None, folder: str | None) -> "Cache":
+    from tapemill.configs.loading import load_settings
+
+    return load_settings(config, cache=folder).cache
+
+
+def _prepare(
+    inputs: list[str],
+    output: str,
+    assignments: list[str] | None,
+    only: list[str] | None,
+    **options: Any,
+) -> "Parameters":
+    from tapemill.api.archive import prepare
+    from tapemill.configs.loading import parse_assignments
+
+    settings = parse_assignments(assignments or ())
+    return prepare(
+        inputs, output, settings=settings, only=",".join(only) if only else None, **options
+    )
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's Ctrl-C
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # cron may give it an ASCII locale
     try:
         app(prog_name="tapemill")
     except TapemillError as error:

@@ -10,27 +10,20 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tapemill.stages.tally import WINDOW_STAGES, Summary, Tally
+from tapemill.stages.tally import Summary, Tally
+from tapemill.stages.wording import clock, plain, sentences, stage_lines
 
 _LOG_SECONDS = 15  # between lines of progress, when they go to a file
 _FAILURES_SHOWN = 20
 
 
-def clock(seconds: float) -> str:
-    minutes, rest = divmod(round(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
-
-
-def plain(text: str) -> str:
-    """A file's name may hold control characters, which a terminal would obey."""
-    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
-
-
 class Terminal(logging.Handler):
     """Progress and notices go to standard error, the summary to standard output."""
 
-    def __init__(self) -> None:
+    def __init__(self, progress: bool = True) -> None:
         super().__init__()
+        self._progress = progress
+        self._said: set[str] = set()
         self.tally = Tally()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._began: tuple[float, float] | None = None  # the time and the audio done by then
@@ -42,9 +35,9 @@ class Terminal(logging.Handler):
         log.setLevel(logging.INFO)
         log.addHandler(self)
         log.propagate = False
-        if self._console.is_interactive:
+        if self._progress and self._console.is_interactive:
             self._live.start()
-        else:
+        elif self._progress:
             threading.Thread(target=self._log_progress, daemon=True).start()
         return self
 
@@ -54,35 +47,19 @@ class Terminal(logging.Handler):
         logging.getLogger("tapemill").removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._say(record.getMessage())
+        """A file is read once to check it and once to use it, but its warning is shown once."""
+        if (message := record.getMessage()) not in self._said:
+            self._said.add(message)
+            self._say(message)
 
-    def report(self, summary: Summary, output: str) -> None:
+    def report(self, summary: Summary) -> None:
         for path, cause in list(summary.failures.items())[:_FAILURES_SHOWN]:
             self._say(f"Failed: {path}: {cause}")
         if len(summary.failures) > _FAILURES_SHOWN:
             self._say(f"{len(summary.failures) - _FAILURES_SHOWN} more failed: see `recordings`.")
         if partial := summary.statuses.get("partial"):
             self._say(f"Warning: damage was skipped in {partial} of the recordings: see `regions`.")
-        print(f"{'stage':<8}{'computed':>10}{'reused':>9}{'':<12}{'seconds':>9}")
-        for row in summary.stages:
-            unit = "windows" if row.stage in WINDOW_STAGES else "recordings"
-            print(f"{row.stage:<8}{row.computed:>10}{row.reused:>9}  {unit:<10}{row.seconds:>9.1f}")
-        if (work := summary.decoding).target_passes:
-            drafted = (
-                f"{work.acceptance_rate:.0%} of drafted tokens accepted"
-                if work.drafted_tokens
-                else "no draft"
-            )
-            print(f"{work.tokens_per_pass:.2f} tokens a target pass; {drafted}.")
-        counts = [f"{count} {status}" for status, count in sorted(summary.statuses.items())]
-        counts += [f"{summary.skipped} done already"] if summary.skipped else []
-        print(f"Recordings in {plain(output)}: {', '.join(counts) or 'none written'}.")
-        if summary.audio_seconds:
-            speed = summary.audio_seconds / summary.seconds
-            print(
-                f"{clock(summary.audio_seconds)} of audio in {clock(summary.seconds)}, "
-                f"{speed:.1f} times real time."
-            )
+        print(*stage_lines(summary.stages), *sentences(summary), sep="\n")
 
     def _say(self, text: str) -> None:
         self._console.print(plain(text), soft_wrap=True)

@@ -9,11 +9,7 @@ import soundfile
 
 from tapemill.cli.terminal import Terminal
 from tests.servers import eventually, free_port
-from tests.support import command, table, tapemill
-
-
-def places(folder):
-    return "-o", folder / "out", "--cache", folder / "cache", "--model", "tiny"
+from tests.support import command, places, table, tapemill
 
 
 def test_help_imports_nothing_slow():

@@ -67,7 +67,7 @@ def test_a_wrong_setting_is_named_with_the_nearest_right_one(assignment, message
     ("content", "message"),
     [
         (b"[decode]\nlanguage = de\n", "line 2"),
-        (b"#\n# caf\xe9\n", "line 2"),
+        (b"#\n# \xcf\xf0\xe8\xe2\xe5\xf2\n", "line 2"),
         (b"[vda]\nmethod=1", "vad.method"),
     ],
 )
@@ -90,3 +90,22 @@ def test_settings_survive_being_a_flow_parameter():
     )
     plain = chosen.model_dump(mode="json", exclude_defaults=True)
     assert load_settings(settings=plain) == chosen != Settings()
+
+
+@pytest.mark.parametrize(
+    ("text", "seconds"), [("90", 90), ("1h30m", 5400), ("1.5 h", 5400), ("2:00:05", 7205)]
+)
+def test_durations(text, seconds):
+    assert load_settings(max_time=text).run.max_time == seconds
+
+
+@pytest.mark.parametrize("text", ["1h30", "1:30", "-5m", "soon", "9" * 50 + "x"])
+def test_an_unclear_duration_is_refused(text):
+    with pytest.raises(UsageError, match="a duration such as"):
+        load_settings(max_time=text)
+
+
+def test_paths_in_a_file_count_from_that_file(tmp_path):
+    (tmp_path / "a.toml").write_text('[cache]\ndir = "stages"\nlimit = "1.5 GB"')
+    cache = load_settings(tmp_path / "a.toml").cache
+    assert (cache.folder, cache.limit) == (tmp_path / "stages", 1_500_000_000)

@@ -124,7 +124,7 @@ def test_other_shapes_run_with_random_weights(speech, tmp_path, shapes):
 
 def test_an_english_model_has_its_own_vocabulary_and_no_language_token(tmp_path):
     found = load_checkpoint(write_mlx(tmp_path / "m", random_tensors(SHAPES[".en"])))
-    assert prompt_tokens(found.tokenizer, Decode(prompt="the"), "en") == [50360, 262, 50257, 50362]
+    assert prompt_tokens(found.tokenizer, Decode(), "en", "the") == [50360, 262, 50257, 50362]
     for settings, message in (
         ({"language": "de"}, "does not know"),
         ({"task": "translate"}, "not trained"),

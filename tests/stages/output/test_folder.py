@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.stages.output import folder
+from tapemill.stages.output import folder, notes
 from tapemill.stages.output.folder import Entry, OutputFolder
 from tapemill.stages.output.tables import (
     SCHEMAS,
@@ -114,7 +114,7 @@ def test_a_transcript_replaces_every_earlier_row_of_its_path(out):
 
 
 def test_entries_follow_commits_and_survive_reopening(out):
-    expected = {"a": Entry("a", "in/a", 100, 2**60 + 1, "c", "k1", "ok", False, 10.0)}
+    expected = {"a": Entry("a", "in/a", 100, 2**60 + 1, "c", "k1", "ok", False, 10.0, ("quiet",))}
     with OutputFolder(out) as output:
         entries = output.entries()
         output.commit([transcript("a")])
@@ -160,11 +160,11 @@ def test_runs_are_appended_in_bounded_parts(out):
 
 def test_roots_are_remembered_once_each(out):
     with OutputFolder(out) as output:
-        assert output.roots == ()
+        assert notes.read(out, "roots") == ()
         for root in ("/b", "s3://a", "/b"):
-            output.remember_root(root)
+            output.note("roots", add=[root])
     with OutputFolder(out) as output:
-        assert output.roots == ("/b", "s3://a")
+        assert notes.read(out, "roots") == ("/b", "s3://a")
 
 
 def test_the_lock_excludes_a_second_run_and_dies_with_its_process(out):

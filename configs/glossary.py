@@ -1,0 +1,19 @@
+"""Names and terms that the model should spell right."""
+
+import csv
+from pathlib import Path
+
+from tapemill.configs.text import read_text
+
+_BYTES = 100_000
+
+
+def read_glossary(path: Path) -> tuple[str, ...]:
+    """A term on each line or in each cell. A line that starts with # is a comment."""
+    lines = [line.strip() for line in read_text(path, _BYTES).split("\n")]
+    terms = []
+    for line in lines:
+        if not line.startswith("#"):
+            separator = next((mark for mark in "\t;" if mark in line), ",")
+            terms += next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+    return tuple(dict.fromkeys(" ".join(term.split()) for term in terms if term.strip()))

@@ -1,0 +1,118 @@
+"""A manifest: a table that gives recordings settings of their own, and metadata."""
+
+import functools
+import os
+import posixpath
+import re
+import unicodedata
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from tapemill.configs import values
+from tapemill.configs.errors import UsageError
+from tapemill.configs.loading import validate
+from tapemill.configs.sheets import Row, plain_name, read_sheet
+
+_PATH_COLUMNS = ("path", "filepath", "file", "filename")  # the first that the table has is used
+_SETTINGS = {
+    "language": "decode.language",
+    "glossary": "decode.glossary",
+    "track": "audio.track",
+    "channelnames": "audio.channel_names",
+}
+_WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
+_NOTHING = ("-", "na", "n/a", "#n/a", "nan", "null", "none")  # as tools write an empty cell
+
+
+@dataclass(frozen=True)
+class Listed:
+    path: str = field(compare=False)
+    place: str = field(compare=False)
+    overrides: tuple[tuple[str, Any], ...]
+    metadata: tuple[tuple[str, str], ...]
+
+
+class Manifest:
+    def __init__(self, file: Path) -> None:
+        self.file = file
+        self.rows: dict[str, Listed] = {}
+        self._parsed: dict[tuple[str, str], Any] = {}
+        for row in read_sheet(file, _PATH_COLUMNS):
+            listed = self._listed(row)
+            if (first := self.rows.setdefault(listed.path, listed)) != listed:
+                raise UsageError(
+                    f"{file}, {row.place}: {listed.path} is on {first.place} too, with other "
+                    "values. "
+                    "Keep one of the two."
+                )
+
+    def find(self, path: str, source: str) -> Listed | None:
+        """A row may give the path from the root, from the manifest's folder, or whole."""
+        beside = source.removeprefix(f"{self.file.parent}/")
+        names = [_tidy(name) for name in (path, source, beside)]
+        exact = next((self.rows[name] for name in names if name in self.rows), None)
+        if exact:
+            return exact
+        near = next(
+            (self._loosely[name.casefold()] for name in names if name.casefold() in self._loosely),
+            [],
+        )
+        if len(set(near)) > 1:
+            raise UsageError(
+                f"{self.file}: {near[0].place} and {near[1].place} could both mean {path}. "
+                "Write the path exactly, from the root."
+            )
+        return near[0] if near else None
+
+    @functools.cached_property
+    def _loosely(self) -> dict[str, list[Listed]]:
+        """As Windows has paths: in any case, and below a drive that has another name here."""
+        found: dict[str, list[Listed]] = {}
+        for path, listed in self.rows.items():
+            parts = path.casefold().split("/")
+            for first in range(len(parts)) if _WINDOWS_ROOT.match(path) else [0]:
+                found.setdefault("/".join(parts[first:]), []).append(listed)
+        # Of the rows that end in a name, those nearest to the top are the ones that it stands for.
+        for rows in found.values():
+            least = min(row.path.count("/") for row in rows)
+            rows[:] = [row for row in rows if row.path.count("/") == least]
+        return found
+
+    def _listed(self, row: Row) -> Listed:
+        columns = {plain_name(column): column for column in row.cells}
+        named = next((columns[name] for name in _PATH_COLUMNS if name in columns), None)
+        if named is None:
+            raise UsageError(
+                f"{self.file}, {row.place}: it has no path. Add one, or delete the row."
+            )
+        overrides, metadata = [], []
+        for column, cell in row.cells.items():
+            if key := _SETTINGS.get(plain_name(column)):
+                if cell.lower() not in _NOTHING:
+                    overrides.append(
+                        (key, self._value(key, cell, f"{self.file}, {row.place}: {column}"))
+                    )
+            elif column != named:
+                metadata.append((column, cell))
+        return Listed(
+            _tidy(row.cells[named]), row.place, tuple(sorted(overrides)), tuple(sorted(metadata))
+        )
+
+    def _value(self, key: str, cell: str, origin: str) -> Any:
+        if (key, cell) not in self._parsed:
+            value: Any = cell
+            if key == "decode.glossary":
+                file = self.file.parent / cell.replace("\\", "/")
+                is_file = cell.lower().endswith((".txt", ".csv")) or os.path.isfile(file)  # noqa: PTH113
+                value = str(file) if is_file else values.as_list(cell.replace("\n", ","))
+            section, _, name = key.partition(".")
+            self._parsed[key, cell] = getattr(
+                getattr(validate({key: (value, origin)}), section), name
+            )
+        return self._parsed[key, cell]
+
+
+def _tidy(path: str) -> str:
+    text = unicodedata.normalize("NFC", path.strip('"').replace("\\", "/"))
+    return text if "://" in text else posixpath.normpath(text)

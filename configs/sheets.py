@@ -1,0 +1,108 @@
+"""Reads a table from CSV as spreadsheets save it, or from Parquet. Every cell comes as text."""
+
+import csv
+import io
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.text import decode_text, read_bytes
+
+_BYTES = 256 << 20
+_ROWS = 2_000_000
+_END = "\x04"  # put after the text: a cell that swallows it was never closed
+_HEADER_LINES = 50  # a title and notes may come before the header
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # such as "line 7"
+    cells: dict[str, str]  # by column name in lower case; without the empty ones
+
+
+def plain_name(column: str) -> str:
+    """What `Channel names` and `channel_names` have in common."""
+    return re.sub(r"[\W_]", "", column.lower())
+
+
+def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
+    """The header is the first row that has a column with one of the plain names `keys`."""
+    data = read_bytes(path, _BYTES)
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path} is a workbook. Save it as CSV, in UTF-8.")
+    lines = (
+        _parquet(path, data)
+        if data.startswith(b"PAR1")
+        else _csv(path, decode_text(path, data), keys)
+    )
+    header: list[str] = []
+    rows = []
+    for place, cells in lines:
+        lowered = [cell.lower() for cell in cells]
+        if not header and any(plain_name(cell) in keys for cell in cells):
+            header = lowered
+            if twice := [name for name in header if name and header.count(name) > 1]:
+                raise UsageError(f"{path}, {place}: two columns are named {twice[0]}. Rename one.")
+        elif header and any(cells) and lowered != header:
+            if any(cells[len(header) :]):
+                raise UsageError(
+                    f"{path}, {place}: it has {len(cells)} cells, and the header {len(header)}. "
+                    "Put a cell that holds the separator in double quotes."
+                )
+            named = zip(header, cells, strict=False)
+            rows.append(Row(place, {name: cell for name, cell in named if name and cell}))
+    if not header:
+        raise UsageError(f"{path}, line 1: no column is named path. Add a header that has one.")
+    return rows
+
+
+def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, list[str]]]:
+    if text.count("\n") > _ROWS:
+        raise UsageError(f"{path} has over {_ROWS:,} rows. Split the archive and the file.")
+    opening = [line[:10_000] for line in text.split("\n", _HEADER_LINES)[:_HEADER_LINES]]
+
+    def columns(separator: str) -> int:
+        rows = (
+            next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+            for line in opening
+        )
+        return next((len(row) for row in rows if any(plain_name(cell) in keys for cell in row)), 0)
+
+    separator, line = max(",;\t|", key=columns), 1
+    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
+    try:
+        for cells in reader:
+            if cells == [_END]:
+                return
+            if cells and cells[-1].endswith(_END):
+                raise csv.Error("a quotation mark is never closed")
+            yield f"line {line}", [cell.strip() for cell in cells]
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise UsageError(f"{path}, line {line}: {error}. Check that line's quotes.") from error
+
+
+def _parquet(path: Path, data: bytes) -> Iterator[tuple[str, list[str]]]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        file = pq.ParquetFile(pa.BufferReader(data))
+        if file.metadata.num_rows > _ROWS:
+            raise UsageError(f"{path} has over {_ROWS:,} rows. Split the archive and the file.")
+        table = file.read()
+    except (OSError, pa.ArrowException) as error:
+        raise UsageError(f"{path} is damaged: {error}. Write it again.") from error
+    yield "its schema", [name.strip() for name in table.column_names]
+    for number, values in enumerate(
+        zip(*(column.to_pylist() for column in table.columns), strict=True), 1
+    ):
+        yield f"row {number}", [_as_text(value) for value in values]
+
+
+def _as_text(value: object) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(_as_text, value))
+    return "" if value is None or value != value else str(value).strip()  # NaN is pandas' null

@@ -1,0 +1,74 @@
+"""Turns what users type for a setting into its value. A ValueError says what is allowed."""
+
+import re
+from typing import Any
+
+from tapemill.configs.languages import language_code
+
+_UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+
+def as_list(value: Any) -> Any:
+    """One value, or text with commas, semicolons or bars, stands for a list."""
+    if isinstance(value, str):
+        return [part.strip() for part in re.split("[,;|]", value) if part.strip()]
+    return one_or_more(value)
+
+
+def one_or_more(value: Any) -> Any:
+    return value if isinstance(value, list | tuple) else [value]
+
+
+def languages(value: Any) -> Any:
+    names = [] if value is None or str(value).lower() == "auto" else as_list(value)
+    return sorted({language_code(str(name)) for name in names})
+
+
+def odd(value: int) -> int:
+    if value % 2 == 0:
+        raise ValueError(f"it must be odd; the nearest is {value + 1}")
+    return value
+
+
+def off(value: Any) -> Any:
+    """TOML has no null."""
+    return None if value is False or str(value).lower() in ("none", "off") else value
+
+
+def _whole(value: Any) -> int | None:
+    """A spreadsheet may have written 1 as 1.0."""
+    found = re.fullmatch(r"([0-9]{1,4})([.,]0+)?", str(value).strip())
+    return int(found[1]) if found else None
+
+
+def track(value: Any) -> Any:
+    if value is None or _whole(value) is not None:
+        return _whole(value)
+    try:
+        return language_code(str(value))
+    except ValueError:
+        raise ValueError("it takes a number from 0, or a language such as en") from None
+
+
+def channels(value: Any) -> Any:
+    if _whole(value) is None and str(value).lower() not in ("mix", "split"):
+        raise ValueError("it takes mix, split, or a channel's number from 0")
+    return str(value).lower() if _whole(value) is None else _whole(value)
+
+
+def seconds(value: Any) -> Any:
+    if off(value) is None:
+        return None
+    text, part = str(value).lower().replace(" ", ""), r"([0-9]{1,9}(?:\.[0-9]+)?)(sec|min|[smhd]|$)"
+    if clock := re.fullmatch(r"([0-9]+):([0-5][0-9]):([0-5][0-9])", text):
+        text = "{}h{}m{}s".format(*clock.groups())
+    if not re.fullmatch(f"(?:{part})+", text) or re.search("[a-z][0-9.]+$", text):
+        raise ValueError("it takes a duration such as 90s, 45m, 6h or 1h30m")
+    return sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
+
+
+def cluster(value: Any) -> Any:
+    pattern = r"local:[1-9][0-9]{0,2}|(?!local:)(\w+://)?[^/\s]+:[0-9]{1,5}/?"
+    if off(value) is not None and not re.fullmatch(pattern, str(value)):
+        raise ValueError("it takes local:N, or a scheduler's address such as tcp://host:8786")
+    return off(value)

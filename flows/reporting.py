@@ -1,0 +1,85 @@
+"""What Prefect's pages show of a run: its notices, its progress and its summary."""
+
+import contextlib
+import logging
+import re
+import time
+from collections.abc import Sequence
+from typing import Any, cast
+from uuid import UUID
+
+from prefect import get_run_logger
+from prefect.artifacts import (
+    create_markdown_artifact,
+    create_progress_artifact,
+    update_progress_artifact,
+)
+
+from tapemill.stages.tally import Summary, Tally
+from tapemill.stages.wording import clock, plain, sentences
+
+log = logging.getLogger(__name__)
+
+_FAILURES_SHOWN = 100
+_PROGRESS_SECONDS = 5
+
+
+class Report(logging.Handler):
+    """A server that stops answering costs the run these, and nothing else."""
+
+    def __init__(self, tally: Tally) -> None:
+        super().__init__()
+        self._tally, self._logger = tally, get_run_logger()
+        self._progress: UUID | None = None
+        self._due = 0.0
+
+    def __enter__(self) -> "Report":
+        ours = logging.getLogger("tapemill")
+        self._level = ours.level
+        ours.setLevel(self._level or logging.INFO)
+        ours.addHandler(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        logging.getLogger("tapemill").removeHandler(self)
+        logging.getLogger("tapemill").setLevel(self._level)
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._logger.log(record.levelno, "%s", plain(record.getMessage()))
+
+    def progress(self, finished: bool = False) -> None:
+        if time.monotonic() < self._due and not finished:
+            return
+        done, total = self._tally.progress()
+        percent = 100 * done / total if total else 100.0 * finished
+        words = f"{clock(done)} of {clock(total)} of audio"
+        started = time.monotonic()
+        with contextlib.suppress(Exception):
+            if self._progress is None:
+                self._progress = cast(UUID, create_progress_artifact(percent, description=words))
+            else:
+                update_progress_artifact(self._progress, percent, description=words)
+        self._due = time.monotonic() + max(_PROGRESS_SECONDS, 100 * (time.monotonic() - started))
+
+    def summary(self, summary: Summary) -> None:
+        self.progress(finished=True)
+        self._logger.info("%s", " ".join(sentences(summary)))
+        stages = [(s.stage, s.computed, s.reused, f"{s.seconds:.1f}") for s in summary.stages]
+        failures = [(_literal(path), _literal(cause)) for path, cause in summary.failures.items()]
+        blocks = [*sentences(summary), _table(("stage", "computed", "reused", "seconds"), stages)]
+        blocks += [_table(("failed", "cause"), failures[:_FAILURES_SHOWN])] if failures else []
+        with contextlib.suppress(Exception):
+            create_markdown_artifact(
+                "\n\n".join(blocks), "tapemill-summary", f"Run {summary.run_id}"
+            )
+
+
+def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
+    return "\n".join(
+        f"| {' | '.join(map(str, row))} |" for row in (header, ["---"] * len(header), *rows)
+    )
+
+
+def _literal(text: str) -> str:
+    """A file's name is neither Markdown nor HTML."""
+    return re.sub(r"[^\w ]|_", lambda mark: f"&#{ord(mark[0])};", plain(text))

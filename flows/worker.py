@@ -1,0 +1,113 @@
+"""What runs on a Dask worker. Its engine stays loaded from shard to shard."""
+
+import importlib.metadata
+import logging
+import signal
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from prefect import task
+from prefect.cache_policies import NO_CACHE
+from prefect.context import SettingsContext
+from prefect.settings import Profile
+
+from tapemill.configs.errors import RecordingError, TapemillError
+from tapemill.configs.settings import Settings
+from tapemill.flows.server import reach_configured
+from tapemill.flows.tasks import as_task
+from tapemill.model.decoding.counts import Counts
+from tapemill.model.team import available_cores
+from tapemill.stages.job import Job
+from tapemill.stages.pipeline import Shard, run_shard
+from tapemill.stages.tally import StageSummary
+
+
+@dataclass(frozen=True)
+class Order:
+    """A job in a form that can travel."""
+
+    settings: Settings
+    from_stage: str | None
+    until_stage: str
+    run_id: str
+
+    def job(self) -> Job:
+        return Job(self.settings, self.from_stage, self.until_stage, run_id=self.run_id)
+
+
+class Parcel:
+    """No dataclass, so that neither Prefect nor Dask takes it apart in search of futures."""
+
+    def __init__(self, order: Order, shard: Shard) -> None:
+        self.order, self.shard = order, shard
+
+
+@dataclass(frozen=True)
+class Expected:
+    """What a worker must share with the process that writes the output."""
+
+    release: str
+    mark: Path  # a file just made in the cache
+    inputs: tuple[str, ...]
+    model: tuple[str, ...]
+    prefect: Any  # Prefect's settings, with its server's address
+
+
+@dataclass(frozen=True)
+class Done:
+    stages: tuple[StageSummary, ...]
+    decoding: Counts
+    failures: Mapping[str, RecordingError]
+
+
+def release() -> str:
+    return importlib.metadata.version("tapemill")
+
+
+def identity(job: Job) -> tuple[str, ...]:
+    return job.engine.identity, *job.engine.checkpoint.digests
+
+
+def check(order: Order, expected: Expected) -> int | str:
+    """This machine's cores, or why it cannot take part."""
+    if release() != expected.release:
+        return f"it has tapemill {release()}, not {expected.release}. Install the same release."
+    if not expected.mark.exists():
+        return f"it does not see the cache in {expected.mark.parent}. Give --cache a shared folder."
+    try:
+        with (
+            order.job() as job,
+            SettingsContext(profile=Profile(name="dask"), settings=expected.prefect),
+        ):
+            for place in expected.inputs:
+                try:
+                    job.storage.look(place)
+                except OSError:
+                    return f"it does not see {place}. Mount the inputs at the same path there."
+            try:
+                reach_configured()
+            except TapemillError:
+                return "it cannot reach the Prefect server. Set PREFECT_API_URL to one that it can."
+            job.check_model()
+            if identity(job) != expected.model:
+                return "its weights or engine differ. Give it the same checkpoint and --engine."
+    except TapemillError as error:
+        return str(error)
+    return available_cores()
+
+
+def run(parcel: Parcel) -> Done:
+    with parcel.order.job() as job:
+        run_shard(job, parcel.shard, as_task)
+    return Done(job.tally.by_stage(), job.tally.decoding, job.failures)
+
+
+shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(run)
+
+
+def dask_setup(worker: object) -> None:
+    """Dask calls this in the workers that tapemill starts, which share the user's terminal."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # on Ctrl-C the run closes them itself
+    logging.disable(logging.CRITICAL)

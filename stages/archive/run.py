@@ -1,0 +1,94 @@
+"""Holds the output folder, and sends what needs work through the stages."""
+
+import contextlib
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from tapemill.configs.errors import TapemillError
+from tapemill.stages import audio, encode, pipeline, windows
+from tapemill.stages.archive.rows import FolderRows
+from tapemill.stages.archive.survey import survey
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Recording, StillChangingError
+from tapemill.stages.output import notes
+from tapemill.stages.output.folder import OutputFolder
+from tapemill.stages.output.tables import RunRow
+from tapemill.stages.tally import WINDOW_STAGES, Summary
+
+log = logging.getLogger(__name__)
+
+
+def run_archive(
+    job: Job,
+    inputs: Sequence[str],
+    out: Path,
+    call: pipeline.Call = pipeline.call_directly,
+    spread: pipeline.Spread = pipeline.in_this_process,
+) -> Summary:
+    started, tally = time.perf_counter(), job.tally
+    job.check_model()
+    with OutputFolder(out) as folder:
+        found = survey(job, inputs, out, folder.entries())
+        exporting = "export" in job.stages
+        folder.note("roots", add=found.listing.roots if exporting else ())
+        folder.note("caches", add=[str(job.cache.folder)])
+        tally.skipped = found.done
+        tally.meet(set(job.stages) - set(WINDOW_STAGES), found.done)
+        job.output = FolderRows(job, folder, found.listing.roots)
+        pending = sorted(
+            (recording for recording, _ in found.pending),
+            key=lambda each: not _is_encoded(job, each),
+        )
+        try:
+            left = pipeline.transcribe(job, pending, call, spread)
+        except BaseException:
+            with contextlib.suppress(TapemillError):  # the first error is the one to report
+                folder.commit(runs=_run_rows(job))
+            raise
+        # Last, so that a renamed file has had its old rows to copy.
+        pruned = found.gone if exporting and not left else []
+        interrupted = [path for path in notes.read(out, "forgotten") if path in folder.entries()]
+        folder.commit(runs=_run_rows(job), removed=list({*pruned, *interrupted}))
+        if tally.statuses or pruned or interrupted:
+            folder.tidy(now=bool(interrupted))
+    changing = {
+        path for path, error in job.failures.items() if isinstance(error, StillChangingError)
+    }
+    for path in sorted(changing):
+        log.info("%s is still being written, and is left for a later run.", path)
+    if left:
+        log.info("The time is up. The next run goes on from here.")
+    return Summary(
+        run_id=job.run_id,
+        seconds=time.perf_counter() - started,
+        audio_seconds=tally.audio_done,
+        statuses=dict(tally.statuses),
+        skipped=tally.skipped,
+        ignored=dict(found.listing.ignored),
+        left=left + len(changing),
+        pruned=len(pruned),
+        failures=found.listing.errors
+        | {p: str(error) for p, error in job.failures.items() if p not in changing},
+        stages=tally.by_stage(),
+        decoding=tally.decoding,
+    )
+
+
+def _is_encoded(job: Job, recording: Recording) -> bool:
+    """These go first. Otherwise, in an archive larger than the cache, others would evict them."""
+    if recording.content_hash is None or "encode" not in job.stages:
+        return False
+    own = windows.stored(job, audio.first_channel(job, recording))
+    return bool(own and job.cache.has("encode", encode.key(job.engine, own[-1])))
+
+
+def _run_rows(job: Job) -> list[RunRow]:
+    rows = []
+    for stage in job.tally.by_stage():
+        columns = asdict(stage)
+        columns |= asdict(job.tally.decoding) if stage.stage == "decode" else {}
+        rows.append(RunRow(run_id=job.run_id, started_at=job.started_at, **columns))
+    return rows

@@ -1,0 +1,171 @@
+"""Compares the inputs with the output folder: what needs work, and why, and what is gone."""
+
+import contextlib
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal
+
+from tapemill.configs.errors import RecordingError, UsageError
+from tapemill.configs.folders import home
+from tapemill.configs.manifest import Manifest
+from tapemill.model.loading import check_settings
+from tapemill.stages.inputs.discovery import (
+    Listing,
+    choose_roots,
+    discover,
+    look_at_inputs,
+    same_path,
+    wanted,
+)
+from tapemill.stages.inputs.places import S3, is_inside, printable
+from tapemill.stages.inputs.reading import local_file
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Recording
+from tapemill.stages.output import notes
+from tapemill.stages.output.folder import Entry, peek_entries
+
+log = logging.getLogger(__name__)
+
+Reason = Literal["new", "changed", "moved", "settings changed", "failed before", "--from"]
+
+
+@dataclass
+class Survey:
+    listing: Listing
+    pending: list[tuple[Recording, Reason]] = field(default_factory=list)
+    done: int = 0
+    gone: list[str] = field(default_factory=list)  # the paths to prune
+
+
+def check_inputs(job: Job, inputs: Sequence[str], out: Path) -> None:
+    """The quick part of a survey, for before the output folder is made or locked."""
+    try:
+        given = look_at_inputs(job.storage, inputs, known=())
+    except UsageError:
+        given = look_at_inputs(
+            job.storage, inputs, [entry.source for entry in peek_entries(out).values()]
+        )
+    choose_roots(given, job.settings.run.root, remembered=())
+    if job.settings.run.manifest:
+        Manifest(job.settings.run.manifest)
+
+
+def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Entry]) -> Survey:
+    """It opens no recording whose size and time are as they were."""
+    chosen, sources = job.settings.run, [entry.source for entry in entries.values()]
+    given = look_at_inputs(job.storage, inputs, sources)
+    roots = choose_roots(given, chosen.root, notes.read(out, "roots"))
+    ours = [str(folder) for folder in (out, job.cache.folder, home())]
+    found = Survey(discover(job.storage, given, roots, ours, chosen, sources))
+    forgotten, recordings = set(notes.read(out, "forgotten")), found.listing.recordings
+    for recording in (
+        _with_manifest(job, recordings, Manifest(chosen.manifest))
+        if chosen.manifest
+        else recordings
+    ):
+        entry = entries.get(recording.path)
+        if recording.path in forgotten:
+            found.listing.ignored["forgotten"] += 1
+            continue
+        recording, reason = _compare(job, recording, entry)
+        if reason is None:
+            found.done += 1
+        elif not chosen.only or set(chosen.only) & _kinds(reason, entry):
+            found.pending.append((recording, reason))
+        else:
+            found.listing.ignored[f"not {' or '.join(chosen.only)}"] += 1
+    if chosen.prune and found.listing.errors:
+        log.warning("Nothing is pruned, as some folders could not be listed.")
+    elif chosen.prune:
+        found.gone = [
+            entry.path for entry in entries.values() if _is_gone(job, entry, found.listing)
+        ]
+    return found
+
+
+def _compare(
+    job: Job, recording: Recording, entry: Entry | None
+) -> tuple[Recording, Reason | None]:
+    if entry is None:
+        return recording, "new"
+    if entry.source != printable(recording.source):
+        _check_same(job, recording, entry)
+        return recording, "moved"
+    if (recording.size, recording.mtime_ns) != (entry.size, entry.mtime_ns):
+        return recording, "changed"
+    recording = replace(recording, content_hash=entry.content_hash)
+    if entry.retry or (entry.status == "failed" and "failed" in job.settings.run.only):
+        return recording, "failed before"
+    if entry.result_key != job.result_key(recording):
+        return recording, "settings changed"
+    return recording, "--from" if job.redo and (
+        entry.status != "failed" or "audio" in job.redo
+    ) else None
+
+
+def _kinds(reason: Reason, entry: Entry | None) -> set[str]:
+    """The words of --only that take this recording in."""
+    if entry is None:
+        return {"new"}
+    kinds = {
+        "failed": entry.status == "failed",
+        "flagged": entry.flags,
+        "stale": reason not in ("--from", "failed before"),
+    }
+    return {kind for kind, applies in kinds.items() if applies}
+
+
+def _check_same(job: Job, recording: Recording, entry: Entry) -> None:
+    """A path may move to another root, but not be taken from another file that is still there."""
+    with contextlib.suppress(OSError, RecordingError):  # what cannot be seen cannot be in the way
+        job.storage.look(entry.source)
+        local = not recording.source.startswith(S3) and not entry.source.startswith(S3)
+        if local and Path(recording.source).samefile(entry.source):
+            return
+        if recording.size == entry.size:
+            with local_file(job.storage, job.cache, recording) as file:
+                if job.reader.hash(file) == entry.content_hash:
+                    return
+        raise same_path(recording, entry.source)
+
+
+def _is_gone(job: Job, entry: Entry, listing: Listing) -> bool:
+    return (
+        entry.source not in listing.present
+        and any(is_inside(entry.source, printable(place)) for place in listing.inputs)
+        and wanted(entry.path, job.settings.run)
+        and not any(is_inside(entry.source, link) for link in listing.dangling)
+        and not os.path.lexists(
+            entry.source
+        )  # given by name once, and in a folder that is passed over
+    )
+
+
+def _with_manifest(
+    job: Job, recordings: Sequence[Recording], manifest: Manifest
+) -> list[Recording]:
+    unused, checked, result = dict(manifest.rows), set(), []
+    for recording in recordings:
+        if row := manifest.find(recording.path, printable(recording.source)):
+            recording = replace(recording, overrides=row.overrides, metadata=row.metadata)
+            unused.pop(row.path, None)
+            if row.overrides not in checked and job.model_checked:
+                checked.add(row.overrides)
+                try:
+                    check_settings(job.engine.checkpoint, job.settings_of(recording).decode)
+                except UsageError as error:
+                    raise UsageError(f"{manifest.file}, {row.place}: {error}") from error
+        result.append(recording)
+    if unused:
+        first = next(iter(unused.values()))
+        log.warning(
+            "%d rows of %s match no recording in this run, the first on %s: %s",
+            len(unused),
+            manifest.file,
+            first.place,
+            first.path,
+        )
+    return result

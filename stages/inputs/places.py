@@ -1,0 +1,50 @@
+"""A place is an absolute path, or an s3:// address. Neither ends in a slash, except `/`."""
+
+import os
+import posixpath
+from collections.abc import Sequence
+from pathlib import Path
+
+from tapemill.configs.errors import UsageError
+
+S3 = "s3://"
+
+
+def place_of(name: str | os.PathLike[str]) -> str:
+    """Links are kept: the user's name for a share outlasts where it is mounted."""
+    text = os.fspath(name)
+    if text.startswith(S3) and text[len(S3) :].strip("/"):
+        return text.rstrip("/")
+    if not text or ("://" in text and not os.path.lexists(text)):
+        raise UsageError(
+            f"{text!r} is no place that tapemill reads. Give a path, or s3://bucket/prefix."
+        )
+    return os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
+
+
+def output_folder(name: str | os.PathLike[str]) -> Path:
+    if (place := place_of(name)).startswith(S3):
+        raise UsageError(
+            f"The output cannot be in S3, as commits need renames. Give a folder, not {place}."
+        )
+    return Path(place)
+
+
+def printable(name: str | os.PathLike[str]) -> str:
+    """A file name that Arrow accepts: bytes that are not UTF-8 are written as `\\xe9`."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def is_inside(place: str, folder: str) -> bool:
+    return place == folder or place.startswith(folder.rstrip("/") + "/")
+
+
+def below(place: str, folder: str) -> str:
+    return place[len(folder.rstrip("/")) + 1 :]
+
+
+def shared_folder(folders: Sequence[str]) -> str:
+    """Of places that are all local or all in S3."""
+    if not folders[0].startswith(S3):
+        return posixpath.commonpath(folders)
+    return S3 + posixpath.commonpath([folder.removeprefix(S3) for folder in folders])

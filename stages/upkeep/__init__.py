@@ -1,0 +1,1 @@
+"""The commands that look after an output folder and a cache. None needs a model."""

@@ -1,0 +1,47 @@
+"""`tapemill schedule`: checks a run's options now, then serves them as a deployment."""
+
+import logging
+import re
+import zoneinfo
+from dataclasses import asdict
+from datetime import datetime
+from pathlib import Path
+
+import cronsim
+import tzlocal
+
+from tapemill.api.archive import Parameters, check
+from tapemill.configs.errors import UsageError
+from tapemill.configs.loading import nearest
+from tapemill.flows.server import Server
+from tapemill.stages.cache import digest
+
+log = logging.getLogger(__name__)
+
+
+def schedule(parameters: Parameters, cron: str, timezone: str | None, name: str | None) -> None:
+    timezone = timezone or tzlocal.get_localzone_name() or "UTC"
+    if timezone not in (zones := zoneinfo.available_timezones()):
+        closest = {zone.lower(): zone for zone in zones}[nearest(timezone, map(str.lower, zones))]
+        raise UsageError(f"--timezone {timezone} is no time zone. Did you mean {closest}?")
+    try:
+        first = next(cronsim.CronSim(cron, datetime.now(zoneinfo.ZoneInfo(timezone))))
+    except (cronsim.CronSimError, StopIteration) as error:
+        raise UsageError(
+            f"--cron {cron!r} gives no times ({error}). It takes minute, hour, day, month and "
+            "weekday: '30 2 * * *' is every night at 2:30."
+        ) from error
+    if name is not None and not re.fullmatch(r"[^/%&<>]+", name):
+        raise UsageError(f"--name {name!r} cannot name a deployment. Leave out / % & < and >.")
+    # Two schedules of one name would replace each other on a shared server.
+    folder = re.sub(r"[^A-Za-z0-9]+", "-", Path(parameters.output).name)
+    name = name or f"{folder}-{digest(parameters.output)[:6]}"
+    with Server(full=True) as server:
+        check(parameters)
+        with server.connect():
+            from tapemill.flows.schedule import serve
+
+            log.info(
+                "Serving transcribe-archive/%s. Its next run is at %s.", name, first.isoformat(" ")
+            )
+            serve(name, cron, timezone, asdict(parameters))

@@ -1,0 +1,91 @@
+"""What the commands that only look print."""
+
+import json
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from tapemill.configs.settings import Cache
+from tapemill.stages.tally import StageSummary
+from tapemill.stages.wording import clock, counted, listed, plain, stage_lines
+
+if TYPE_CHECKING:
+    from tapemill.api.archive import Parameters
+
+_SHOWN = 20
+
+
+def size(count: int) -> str:
+    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
+
+
+def print_preview(parameters: "Parameters") -> None:
+    from tapemill.stages.archive.preview import preview
+
+    with parameters.job() as job:
+        found, planned = preview(job, parameters.inputs, Path(parameters.output))
+        seconds, unknown = 0.0, 0
+        for each in planned:
+            seconds, unknown = seconds + (each.seconds or 0), unknown + (each.seconds is None)
+            stages = " to ".join(dict.fromkeys([*each.stages[:1], *each.stages[-1:]])) or "nothing"
+            length = "?" if each.seconds is None else clock(each.seconds)
+            print(f"{length:>8}  {stages:<17} {plain(each.path)}: {plain(each.why)}")
+    for path in found.gone:
+        print(f"{'':>8}  {'prune':<17} {plain(path)}: gone")
+    for folder, cause in found.listing.errors.items():
+        print(f"{plain(folder)}: {cause}", file=sys.stderr)
+    others = listed(
+        {"of unknown length": unknown, "done already": found.done, "to prune": len(found.gone)}
+    )
+    work = f"{counted(len(found.pending), 'file')}, {seconds / 3600:.2f} hours"
+    print(f"Would work on {work}{'; ' if others else ''}{others}.")
+    if found.listing.ignored:
+        print(f"Skipped: {listed(found.listing.ignored)}.")
+
+
+def print_status(out: Path, as_json: bool) -> None:
+    from tapemill.stages.upkeep.status import status
+
+    found = status(out)
+    if as_json:
+        print(json.dumps(asdict(found), indent=2))
+        return
+    counts = listed(
+        found.statuses | {"flagged": len(found.flagged), "forgotten": len(found.forgotten)}
+    )
+    print(f"{counted(found.recordings, 'recording')}, {found.hours:.2f} hours: {counts or 'none'}.")
+    for title, lines in (
+        ("Failed", [f"{each.path}: {each.error}" for each in found.failed]),
+        ("Flagged", [f"{each.path}: {', '.join(each.flags)}" for each in found.flagged]),
+    ):
+        more = [f"and {len(lines) - _SHOWN} more; --json lists all"] if len(lines) > _SHOWN else []
+        if lines:
+            print(f"\n{title}:", *map(plain, lines[:_SHOWN] + more), sep="\n  ")
+    for run in found.runs[:3]:
+        stages = (
+            StageSummary(row["stage"], row["computed"], row["reused"], row["seconds"])
+            for row in run.stages
+        )
+        print(f"\nRun {run.run_id}, started {run.started_at}", *stage_lines(stages), sep="\n")
+
+
+def print_hits(out: Path, phrase: str) -> None:
+    from tapemill.stages.upkeep.search import search
+
+    hit = None
+    for hit in search(out, phrase):
+        whole, hundredths = divmod(round(hit.start_time * 100), 100)
+        print(plain(hit.path), f"{clock(whole)}.{hundredths:02}", plain(hit.context), sep="\t")
+    if hit is None:
+        print("No hits.", file=sys.stderr)
+
+
+def print_cache(cache: Cache) -> None:
+    from tapemill.stages.upkeep.cache import usage
+
+    kinds = usage(cache.folder)
+    limit = "no limit" if cache.limit is None else f"a limit of {size(cache.limit)}"
+    print(f"{cache.folder}: {size(sum(kind.size for kind in kinds))}, with {limit}.")
+    for kind in kinds:
+        print(f"{kind.kind:<10}{kind.entries:>9} entries{size(kind.size):>12}")

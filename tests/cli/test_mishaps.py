@@ -1,0 +1,87 @@
+"""What can go wrong in a night, with the exit status and the words that it gets."""
+
+import shutil
+import signal
+import subprocess
+
+import numpy as np
+import psutil
+import pytest
+import soundfile
+
+from tapemill.stages.output.folder import OutputFolder
+from tests.servers import assert_ended, eventually
+from tests.support import command, paths, places, rows, run_directly, tapemill
+
+
+def run(folder, *flags):
+    done = tapemill("run", folder / "archive", *places(folder), *flags)
+    assert "Traceback" not in done.stderr
+    return done.returncode, done.stderr
+
+
+@pytest.mark.parametrize("mount_point_stays", [False, True])
+def test_a_vanished_archive_is_exit_3_even_with_prune(done, mount_point_stays):
+    before = rows(done / "out")
+    shutil.rmtree(done / "archive")
+    if mount_point_stays:
+        (done / "archive").mkdir()
+    status, said = run(done, "--prune")
+    assert (status, rows(done / "out")) == (3, before)
+    assert "is out of reach" in said
+
+
+def test_a_second_run_on_the_same_output_is_exit_3(done):
+    with OutputFolder(done / "out"):
+        status, said = run(done)
+    assert status == 3
+    assert "Another run is writing" in said
+
+
+def test_a_damaged_cache_entry_and_a_limit_of_0_cost_only_time(done):
+    before = rows(done / "out")
+    file = min((done / "cache/encode").rglob("*.arrow"), key=lambda each: each.stat().st_mtime)
+    file.write_bytes(file.read_bytes()[:9999] + bytes(9) + file.read_bytes()[10_008:])
+    status, said = run(done, "--from", "align", "--set", "cache.limit=0")
+    assert (status, rows(done / "out")) == (0, before)
+    assert f"{file} is damaged, and will be computed again" in said
+    assert "The cache is at cache.limit (0B)" in said
+    assert not list((done / "cache").rglob("*.arrow"))
+
+
+@pytest.mark.parametrize("full", ["out", "cache"])
+def test_a_full_disk_is_exit_3_and_fails_no_recording(done, speech, full):
+    before, folder = rows(done / "out"), done / full
+    kept = shutil.copytree(folder, done / "kept")
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=40m", "tmpfs", folder], capture_output=True
+    ).returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    try:
+        shutil.copytree(kept, folder, dirs_exist_ok=True)
+        (folder / "ballast").write_bytes(bytes(shutil.disk_usage(folder).free))
+        soundfile.write(done / "archive/new.wav", speech["table"], 16000)
+        status, said = run(done)
+        assert (status, rows(done / "out")) == (3, before)
+        assert "No space left on device" in said
+        (folder / "ballast").unlink()
+        assert run_directly(done / "archive", done).statuses == {"ok": 1}
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
+
+
+def test_a_hung_decoder_fails_one_recording_which_the_next_run_takes(done, speech):
+    with soundfile.SoundFile(done / "archive/a-long.flac", "w", 48000, 1) as file:
+        for _ in range(60):
+            file.write(np.zeros(30 * 48000))
+    soundfile.write(done / "archive/b-short.wav", speech["table"], 16000)
+    words = command("run", done / "archive", *places(done), "--set", "audio.timeout=2")
+    with psutil.Popen(words, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
+        eventually(lambda: list((done / "cache/samples").rglob("*.tmp")))
+        (decoder,) = [child for child in process.children() if "media.child" in child.cmdline()[-1]]
+        decoder.send_signal(signal.SIGSTOP)
+        said = process.communicate(timeout=300)[1]
+    assert (process.returncode, len(paths(done))) == (1, 8)
+    assert "Failed: a-long.flac: Reading gave nothing for 2 s" in said
+    assert_ended([decoder.pid])
+    assert run_directly(done / "archive", done).statuses == {"no_speech": 1}

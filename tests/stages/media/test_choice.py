@@ -1,0 +1,40 @@
+import av
+import numpy as np
+import pytest
+
+from tapemill.configs.errors import RecordingError
+from tapemill.stages.media import Choice, Reader
+
+
+@pytest.fixture(scope="module")
+def film(tmp_path_factory):
+    """An English and a German stereo track, each channel at a level of its own."""
+    path = tmp_path_factory.mktemp("film") / "film.mkv"
+    with av.open(path, "w") as container:
+        streams = [container.add_stream("pcm_s16le", 16000, layout="stereo") for _ in range(2)]
+        for stream, tag in zip(streams, ("eng", "deu"), strict=True):
+            stream.metadata["language"] = tag
+        for stream, levels in zip(streams, ([1000, 2000], [3000, 5000]), strict=True):
+            frame = av.AudioFrame.from_ndarray(
+                np.tile(np.int16(levels), (1, 1600)), "s16", "stereo"
+            )
+            frame.sample_rate, frame.pts = 16000, 0
+            container.mux([*stream.encode(frame), *stream.encode(None)])
+    return path
+
+
+def test_a_track_is_chosen_by_number_or_language_and_a_channel_by_number(film):
+    with Reader() as reader:
+        for choice, level in (
+            (Choice(), 1500),
+            (Choice(1), 4000),
+            (Choice("de", 1), 5000),
+            (Choice("en", 0), 1000),
+        ):
+            blocks = []
+            reader.read(film, blocks.append, choice)
+            assert set(np.concatenate(blocks) * 32768) == {level}
+        with pytest.raises(RecordingError, match=r"no audio track fr.*0 \(eng\), 1 \(deu\)"):
+            reader.read(film, print, Choice("fr"))
+        with pytest.raises(RecordingError, match="no channel 2"):
+            reader.read(film, print, Choice(channel=2))
