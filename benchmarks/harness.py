@@ -76,17 +76,16 @@ def measure(command: Sequence[object], environment: Mapping[str, str] | None = N
     return Cost(time.perf_counter() - started, peak / 1e9)
 
 
+def command(inputs: Sequence[Path], out: Path, cache: Path, *flags: object) -> list[object]:
+    return [sys.executable, "-m", "tapemill", "run", *inputs, "-o", out, "--cache", cache, *flags]
+
+
 def run_tapemill(inputs: Sequence[Path], *flags: object, cache: Path | None = None) -> Result:
     """Into a new output folder, and with an empty stage cache unless one is given."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
-        places = ["-o", out, "--cache", cache or Path(folder, "cache")]
-        cost = measure([sys.executable, "-m", "tapemill", "run", *inputs, *places, *flags])
-        tables = {
-            t.name: pq.read_table(t).to_pylist()
-            for t in out.glob("[a-z]*")
-            if t.name != "transcripts"
-        }
+        cost = measure(command(inputs, out, cache or Path(folder, "cache"), *flags))
+        tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*")}
     return Result(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
 
 

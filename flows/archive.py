@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Sequence
 from contextvars import ContextVar
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -21,8 +22,17 @@ from tapemill.stages.job import Job
 from tapemill.stages.pipeline import Spread, Work, in_this_process
 from tapemill.stages.tally import Summary, Tally
 
-# Set by a caller that shows progress. A flow's parameters must be plain data.
-watched: ContextVar[Tally | None] = ContextVar("watched", default=None)
+
+@dataclass(frozen=True)
+class Caller:
+    """What cannot be a flow's parameter: those are JSON in UTF-8, of at most 512 KiB."""
+
+    tally: Tally
+    inputs: Sequence[str]
+    output: str
+
+
+caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
 
 
 @flow(name="transcribe-archive", persist_result=False)
@@ -75,7 +85,9 @@ def _run(
     until_stage: Stage | None,
 ) -> Summary:
     with contextlib.ExitStack() as stack:
-        tally = watched.get() or Tally()
+        tally = Tally()
+        if near := caller.get():
+            tally, inputs, output = near.tally, near.inputs, near.output
         report = stack.enter_context(Report(tally))
         job = stack.enter_context(
             Job(load_settings(config, settings), from_stage, until_stage, tally)

@@ -51,7 +51,7 @@ class Job:
         check_pair(settings.model.name, settings.model.draft)
         self.settings, self.tally = settings, tally or Tally()
         self.started_at = datetime.now(UTC)
-        self.run_id = run_id or f"{self.started_at:%Y%m%dT%H%M%S}-{secrets.token_hex(4)}"
+        self.run_id = run_id or f"{self.started_at:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
         self.stages = STAGES[: _position("--until", until_stage or "export") + 1]
         self.redo = STAGES[_position("--from", from_stage) :] if from_stage else ()
         if self.redo and self.redo[0] not in self.stages:

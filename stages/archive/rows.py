@@ -1,16 +1,18 @@
 """Puts a run's rows into the output folder, and reuses those that it holds."""
 
+import itertools
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from tapemill.stages import export
 from tapemill.stages.inputs.discovery import out_of_reach
-from tapemill.stages.inputs.places import printable
+from tapemill.stages.inputs.places import S3, printable
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, StillChangingError
 from tapemill.stages.output.folder import Entry, OutputFolder
-from tapemill.stages.output.tables import Transcript
+from tapemill.stages.output.tables import RecordingRow, Transcript
 
 
 def _sound(result_key: str) -> str:
@@ -21,11 +23,11 @@ def _sound(result_key: str) -> str:
 class FolderRows:
     """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache."""
 
-    def __init__(self, job: Job, folder: OutputFolder, roots: Sequence[str]) -> None:
-        self._job, self._folder, self._roots = job, folder, set(roots)
+    def __init__(self, job: Job, folder: OutputFolder, inputs: Sequence[str]) -> None:
+        self._job, self._folder, self._inputs = job, folder, inputs
         self._paths: dict[str, list[str]] = defaultdict(list)
         for entry in folder.entries().values():
-            self._paths[_sound(entry.result_key)].append(entry.path)
+            self._index(entry)
 
     def knows(self, recording: Recording) -> bool:
         return not self._job.redo and self._donor(recording) is not None
@@ -59,7 +61,7 @@ class FolderRows:
         unread = [each for each in transcripts if each.recording.retry]
         self._commit([each for each in transcripts if not each.recording.retry])
         if unread:
-            self._check_roots()
+            self._check_inputs()
             entries, failures = self._folder.entries(), self._job.failures
             self._commit(
                 [
@@ -70,10 +72,14 @@ class FolderRows:
                 ]
             )
 
+    def _index(self, row: Entry | RecordingRow) -> None:
+        if row.status != "failed":
+            self._paths[_sound(row.result_key)].append(row.path)
+
     def _donor(self, recording: Recording) -> Entry | None:
         """The recording's own entry if that will do. A failure is never copied to another path."""
         key, entries = _sound(self._job.result_key(recording)), self._folder.entries()
-        for path in (recording.path, *self._paths.get(key, ())):
+        for path in itertools.chain([recording.path], self._paths.get(key, ())):
             entry = entries.get(path)
             if entry and _sound(entry.result_key) == key:
                 settled = (
@@ -101,15 +107,18 @@ class FolderRows:
     def _commit(self, transcripts: Sequence[Transcript], touched: Sequence[Entry] = ()) -> None:
         self._folder.commit(transcripts, touched=touched)
         for row in (each.recording for each in transcripts):
-            self._paths[_sound(row.result_key)].append(row.path)
+            self._index(row)
             self._job.tally.statuses[row.status] += 1
 
-    def _check_roots(self) -> None:
+    def _check_inputs(self) -> None:
         """When a share goes away mid-run, that is not the fault of every file on it."""
-        for root in self._roots:
+        for place in self._inputs:
             try:
-                first = next(self._job.storage.walk(root, enter=lambda _: True), None)
+                self._job.storage.look(place)
+                emptied = not place.startswith(S3) and not any(Path(place).iterdir())
+            except FileNotFoundError:
+                emptied = True
             except OSError as error:
-                raise out_of_reach(root, str(error)) from error
-            if first is None or first.place == root:
-                raise out_of_reach(root, "it went away during the run")
+                raise out_of_reach(place, str(error)) from error
+            if emptied:
+                raise out_of_reach(place, "it went away during the run")

@@ -3,18 +3,18 @@
 import contextlib
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
 from tapemill.configs.errors import TapemillError
 from tapemill.stages import audio, encode, pipeline, windows
 from tapemill.stages.archive.rows import FolderRows
-from tapemill.stages.archive.survey import survey
+from tapemill.stages.archive.survey import Survey, survey
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, StillChangingError
 from tapemill.stages.output import notes
-from tapemill.stages.output.folder import OutputFolder
+from tapemill.stages.output.folder import Entry, OutputFolder
 from tapemill.stages.output.tables import RunRow
 from tapemill.stages.tally import WINDOW_STAGES, Summary
 
@@ -37,11 +37,8 @@ def run_archive(
         folder.note("caches", add=[str(job.cache.folder)])
         tally.skipped = found.done
         tally.meet(set(job.stages) - set(WINDOW_STAGES), found.done)
-        job.output = FolderRows(job, folder, found.listing.roots)
-        pending = sorted(
-            (recording for recording, _ in found.pending),
-            key=lambda each: not _is_encoded(job, each),
-        )
+        job.output = FolderRows(job, folder, found.folders)
+        pending = _in_order(job, [recording for recording, _ in found.pending], folder.entries())
         try:
             left = pipeline.transcribe(job, pending, call, spread)
         except BaseException:
@@ -49,7 +46,7 @@ def run_archive(
                 folder.commit(runs=_run_rows(job))
             raise
         # Last, so that a renamed file has had its old rows to copy.
-        pruned = found.gone if exporting and not left else []
+        pruned = _unclaimed(found, folder.entries()) if exporting else []
         interrupted = [path for path in notes.read(out, "forgotten") if path in folder.entries()]
         folder.commit(runs=_run_rows(job), removed=list({*pruned, *interrupted}))
         if tally.statuses or pruned or interrupted:
@@ -60,7 +57,7 @@ def run_archive(
     for path in sorted(changing):
         log.info("%s is still being written, and is left for a later run.", path)
     if left:
-        log.info("The time is up. The next run goes on from here.")
+        log.info("The time is up. The next run takes the rest.")
     return Summary(
         run_id=job.run_id,
         seconds=time.perf_counter() - started,
@@ -77,8 +74,32 @@ def run_archive(
     )
 
 
+def _unclaimed(found: Survey, entries: Mapping[str, Entry]) -> list[str]:
+    """Rows stay while a file of their size waits for a result: it may be theirs, renamed."""
+    waiting = {
+        recording.size
+        for recording, _ in found.pending
+        if (entry := entries.get(recording.path)) is None or entry.retry
+    }
+    return [path for path in found.gone if entries[path].size not in waiting]
+
+
+def _in_order(
+    job: Job, recordings: Sequence[Recording], entries: Mapping[str, Entry]
+) -> list[Recording]:
+    """Those with features in the cache go first, or in a large archive the others would evict them.
+
+    Before that, --from takes the oldest results first, so that repeating it reaches them all.
+    """
+
+    def rank(recording: Recording) -> tuple[str, bool]:
+        entry = entries.get(recording.path)
+        return entry.run_id if entry and job.redo else "", not _is_encoded(job, recording)
+
+    return sorted(recordings, key=rank)
+
+
 def _is_encoded(job: Job, recording: Recording) -> bool:
-    """These go first. Otherwise, in an archive larger than the cache, others would evict them."""
     if recording.content_hash is None or "encode" not in job.stages:
         return False
     own = windows.stored(job, audio.first_channel(job, recording))

@@ -38,6 +38,7 @@ class Survey:
     pending: list[tuple[Recording, Reason]] = field(default_factory=list)
     done: int = 0
     gone: list[str] = field(default_factory=list)  # the paths to prune
+    folders: list[str] = field(default_factory=list)  # the inputs that are folders
 
 
 def check_inputs(job: Job, inputs: Sequence[str], out: Path) -> None:
@@ -57,17 +58,21 @@ def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Ent
     """It opens no recording whose size and time are as they were."""
     chosen, sources = job.settings.run, [entry.source for entry in entries.values()]
     given = look_at_inputs(job.storage, inputs, sources)
-    roots = choose_roots(given, chosen.root, notes.read(out, "roots"))
+    remembered = notes.read(out, "roots")
+    roots = choose_roots(given, chosen.root, remembered)
     ours = [str(folder) for folder in (out, job.cache.folder, home())]
     found = Survey(discover(job.storage, given, roots, ours, chosen, sources))
     forgotten, recordings = set(notes.read(out, "forgotten")), found.listing.recordings
+    # By source too, in case the root has changed since.
+    forgotten |= {f"{printable(root)}/{path}" for root in remembered for path in forgotten}
+    found.folders = [each.place for each in given if each.kind == "folder"]
     for recording in (
         _with_manifest(job, recordings, Manifest(chosen.manifest))
         if chosen.manifest
         else recordings
     ):
         entry = entries.get(recording.path)
-        if recording.path in forgotten:
+        if recording.path in forgotten or printable(recording.source) in forgotten:
             found.listing.ignored["forgotten"] += 1
             continue
         recording, reason = _compare(job, recording, entry)
@@ -77,13 +82,28 @@ def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Ent
             found.pending.append((recording, reason))
         else:
             found.listing.ignored[f"not {' or '.join(chosen.only)}"] += 1
-    if chosen.prune and found.listing.errors:
-        log.warning("Nothing is pruned, as some folders could not be listed.")
-    elif chosen.prune:
-        found.gone = [
-            entry.path for entry in entries.values() if _is_gone(job, entry, found.listing)
-        ]
+    found.gone = _to_prune(job, entries, found.listing)
     return found
+
+
+def _to_prune(job: Job, entries: Mapping[str, Entry], listing: Listing) -> list[str]:
+    paths = {recording.path for recording in listing.recordings}
+    sources = {printable(recording.source) for recording in listing.recordings}
+    unlisted = [entry for entry in entries.values() if entry.path not in paths]
+    renamed = [entry.path for entry in unlisted if entry.source in sources]
+    if not job.settings.run.prune:
+        if renamed:
+            log.warning(
+                "The root has changed, so %d recordings, such as %s, get rows under a second path. "
+                "--prune removes those under the first.",
+                len(renamed),
+                renamed[0],
+            )
+        return []
+    if listing.errors:
+        log.warning("Nothing is pruned, as some folders could not be listed.")
+        return []
+    return renamed + [entry.path for entry in unlisted if _is_gone(job, entry, listing)]
 
 
 def _compare(

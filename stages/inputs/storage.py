@@ -1,5 +1,7 @@
 """Lists and opens files, wherever they are. Whatever goes wrong is an OSError."""
 
+import contextlib
+import errno
 import functools
 import os
 import stat
@@ -33,7 +35,8 @@ class Storage:
             if stat.S_ISREG(status.st_mode):
                 return Found(place, "file", status.st_size, status.st_mtime_ns)
             return Found(place, "folder" if stat.S_ISDIR(status.st_mode) else "special")
-        info = self._bucket(place).get_file_info(place.removeprefix(S3))
+        with _as_os_error():
+            info = self._bucket(place).get_file_info(place.removeprefix(S3))
         if info.type.name == "NotFound":
             raise FileNotFoundError(2, "No such key or prefix")
         return _object(info) if info.is_file else Found(place, "folder")
@@ -46,9 +49,11 @@ class Storage:
         from pyarrow.fs import FileSelector
 
         enter = functools.cache(enter)
-        for info in self._bucket(folder).get_file_info(
-            FileSelector(folder.removeprefix(S3), recursive=True)
-        ):
+        with _as_os_error():
+            listed = self._bucket(folder).get_file_info(
+                FileSelector(folder.removeprefix(S3), recursive=True)
+            )
+        for info in listed:
             parents = below(S3 + info.path, folder).split("/")[:-1]
             if info.is_file and all(
                 enter("/".join([folder, *parents[: n + 1]])) for n in range(len(parents))
@@ -58,7 +63,8 @@ class Storage:
     def open(self, place: str) -> IO[bytes]:
         if not place.startswith(S3):
             return Path(place).open("rb")
-        file: IO[bytes] = self._bucket(place).open_input_file(place.removeprefix(S3))
+        with _as_os_error():
+            file: IO[bytes] = self._bucket(place).open_input_file(place.removeprefix(S3))
         return file
 
     def _walk_local(self, top: str, enter: Callable[[str], bool]) -> Iterator[Found]:
@@ -78,8 +84,13 @@ class Storage:
             for entry in entries:
                 try:
                     found = self.look(entry.path)
-                except OSError:
-                    found = Found(entry.path, "dangling")
+                except OSError as error:
+                    nothing = error.errno in (errno.ENOENT, errno.ELOOP)
+                    plain = entry.is_file(
+                        follow_symlinks=False
+                    )  # reading it will say what is wrong
+                    kind: Kind = "dangling" if nothing or plain else "unlistable"
+                    found = Found(entry.path, kind, cause=error.strerror or "")
                 if found.kind != "folder":
                     yield found
                 elif enter(entry.path):
@@ -87,6 +98,15 @@ class Storage:
 
     def _bucket(self, place: str) -> Any:
         return _connect(self._s3, place.removeprefix(S3).partition("/")[0])
+
+
+@contextlib.contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Arrow refuses an odd key or endpoint with a ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise OSError(str(error)) from error
 
 
 @functools.cache

@@ -3,6 +3,7 @@
 import json
 import os
 import selectors
+import signal
 import subprocess
 import sys
 from contextlib import suppress
@@ -127,6 +128,13 @@ class _Child:
                     "Check that the file and its storage answer, then run again."
                 )
             if not (more := os.read(self._replies.fileno(), size - len(taken))):
+                if self.process.wait() in (
+                    -signal.SIGKILL,
+                    -signal.SIGTERM,
+                ):  # not the file's doing
+                    raise SourceError(
+                        "The audio decoder was killed, perhaps for lack of memory. Run again."
+                    )
                 raise RecordingError(
                     "The audio decoder crashed on this file. Convert it to FLAC with another tool."
                 )

@@ -40,6 +40,7 @@ class Entry:
     retry: bool
     duration: float | None
     flags: Sequence[str] = ()
+    run_id: str = ""  # these sort by time
 
 
 class OutputFolder:

@@ -1,6 +1,6 @@
 """Removes recordings from an output folder and its caches, and keeps later runs off them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
 from tapemill.configs.errors import UsageError
@@ -18,7 +18,13 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
     parts.check_output(out)
     with OutputFolder(out) as folder:
         entries = folder.entries()
-        paths = _resolve(out, names, {*entries, *notes.read(out, "forgotten")}, "no recording")
+        paths = _resolve(
+            out,
+            names,
+            {*entries, *notes.read(out, "forgotten")},
+            {e.source: e.path for e in entries.values()},
+            "no recording",
+        )
         folder.note("forgotten", add=paths)
         stored = [path for path in paths if path in entries]
         for cache in {*caches, *map(Path, notes.read(out, "caches"))}:
@@ -33,21 +39,33 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
 def undo(out: Path, names: Sequence[str]) -> list[str]:
     parts.check_output(out)
     with OutputFolder(out) as folder:
-        paths = _resolve(out, names, notes.read(out, "forgotten"), "no forgotten recording")
+        paths = _resolve(out, names, notes.read(out, "forgotten"), {}, "no forgotten recording")
         folder.note("forgotten", drop=paths)
     return paths
 
 
-def _resolve(out: Path, names: Sequence[str], known: Collection[str], lacking: str) -> list[str]:
+def _resolve(
+    out: Path,
+    names: Sequence[str],
+    known: Collection[str],
+    sources: Mapping[str, str],
+    lacking: str,
+) -> list[str]:
     """A name is a path as the tables have it, or the file itself."""
     paths, roots = [], notes.read(out, "roots")
     for name in names:
         place = place_of(name)
         meanings = [name, *(below(place, root) for root in roots if is_inside(place, root))]
+        meanings = [sources[printable(name)]] if printable(name) in sources else meanings
         if not (found := [path for path in map(printable, meanings) if path in known]):
             hint = f" Did you mean {nearest(printable(name), known)}?" if known else ""
             raise UsageError(
                 f"{out} has {lacking} {printable(name)}, so nothing was changed.{hint}"
+            )
+        if len(set(found)) > 1:
+            raise UsageError(
+                f"{printable(name)} could mean {' or '.join(sorted(set(found)))}, so nothing was "
+                "changed. Give the file's whole path."
             )
         paths += found
     return list(dict.fromkeys(paths))

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import Name, find_config, load_settings, overrides
 from tapemill.flows.server import Server
-from tapemill.stages.inputs.places import output_folder, place_of
+from tapemill.stages.inputs.places import output_folder, place_of, printable
 from tapemill.stages.tally import Summary, Tally
 
 if TYPE_CHECKING:
@@ -94,11 +94,15 @@ def run_watched(parameters: Parameters, tally: Tally) -> Summary:
             parameters
         )  # while the server starts, the slow imports are done and the model is found
         with server.connect(quiet=True):
-            from tapemill.flows.archive import transcribe_archive, watched
+            from tapemill.flows.archive import Caller, caller, transcribe_archive
 
-            token = watched.set(tally)
+            token = caller.set(Caller(tally, parameters.inputs, parameters.output))
+            shown: dict[str, Any] = {
+                "inputs": list(map(printable, parameters.inputs[:100])),
+                "output": printable(parameters.output),
+            }
             try:
-                summary: Summary = transcribe_archive(**asdict(parameters))
+                summary: Summary = transcribe_archive(**asdict(parameters) | shown)
             finally:
-                watched.reset(token)
+                caller.reset(token)
     return summary

@@ -2,8 +2,10 @@
 
 import contextlib
 import io
+import os
 import signal
 import sys
+import traceback
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -84,9 +86,7 @@ def run(
             summary = run_watched(parameters, terminal.tally)
         terminal.report(summary)
     except KeyboardInterrupt:
-        print(
-            "Stopped. What is done is kept; the same command goes on from there.", file=sys.stderr
-        )
+        print("Stopped. What is done is kept, and the next run takes the rest.", file=sys.stderr)
         raise typer.Exit(INTERRUPTED) from None
     raise typer.Exit(FAILED if summary.failures else 0)
 
@@ -200,3 +200,12 @@ def main() -> None:
     except TapemillError as error:
         print(f"Error: {error}", file=sys.stderr)
         sys.exit(USAGE if isinstance(error, UsageError) else STOPPED)
+    except Exception as error:  # not 1, which says that only some recordings failed
+        if os.environ.get("TAPEMILL_TRACEBACK"):
+            traceback.print_exc()
+        print(
+            f"Error: {error!r}. What is done is kept. "
+            "Set TAPEMILL_TRACEBACK=1 to see where it happened.",
+            file=sys.stderr,
+        )
+        sys.exit(STOPPED)

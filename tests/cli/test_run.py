@@ -97,3 +97,13 @@ def test_progress_counts_audio_time_and_judges_unread_files_by_size(monkeypatch)
     tally.end_shard(1200)
     now[0] += 60
     assert terminal.status() == "encode  0:20:00 of about 2:00:00  20.0x  0:05:00 left"
+
+
+def test_many_inputs_and_names_that_are_not_utf_8_reach_the_flow(done):
+    folder = done / os.fsdecode(b"caf\xe9" * 60)
+    (done / "archive").rename(folder)
+    out = done / os.fsdecode(b"out\xff")
+    given = [folder / "0.wav"] * 2500  # more than the 512 KiB of a flow's parameters
+    result = tapemill("run", *given, *places(done), "-o", out)
+    assert (result.returncode, result.stderr) == (0, "")
+    assert "Recordings: 1 ok." in result.stdout

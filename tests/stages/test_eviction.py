@@ -35,3 +35,9 @@ def test_a_rerun_takes_first_the_recordings_whose_features_are_left(clips, tmp_p
         clips / "archive", tmp_path, settings=settings | {"decode.temperatures": 0}
     )
     assert computed(summary)["encode"] == 3
+
+
+def test_a_recording_larger_than_the_limit_does_not_evict_the_small_results(done, speech):
+    soundfile.write(done / "archive/long.wav", speech["morning"], 16000)
+    run_directly(done / "archive", done, settings={"cache.limit": "1MB", "run.shard_windows": 1})
+    assert entries(done)["decode"] == 8

@@ -11,6 +11,7 @@ import soundfile
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.stages.media import Reader
 from tapemill.stages.pipeline import call_directly
+from tapemill.stages.upkeep.forget import forget
 from tests.support import computed, paths, rows, run_directly, table
 
 ALL = [f"{number}.wav" for number in range(6)]
@@ -211,8 +212,14 @@ def test_an_archive_that_goes_away_mid_run_stops_it_and_fails_no_recording(clips
         return call_directly(stage, work, job, items)
 
     with pytest.raises(RunError, match="went away during the run"):
-        again(tmp_path, call=call, cache=clips / "cache", settings={"run.shard_windows": 2})
-    assert paths(tmp_path) == ALL[:2]
+        again(
+            tmp_path,
+            call=call,
+            root=tmp_path,
+            cache=clips / "cache",
+            settings={"run.shard_windows": 2},
+        )
+    assert paths(tmp_path) == ["archive/0.wav", "archive/1.wav"]
 
 
 def test_each_recording_follows_its_own_row_of_the_manifest(done, speech):
@@ -242,3 +249,49 @@ def test_each_recording_follows_its_own_row_of_the_manifest(done, speech):
     manifest.write_text(header + "0.wav,yue\n")
     with pytest.raises(UsageError, match=r"list\.csv, line 2: .*does not know that language"):
         again(done, manifest=manifest)
+
+
+def test_a_file_that_moves_between_two_roots_is_not_pruned(done):
+    inbox, archive = done / "inbox", done / "archive"
+    inbox.mkdir()
+    for name in ("x.wav", "y.wav"):
+        shutil.copy(archive / "0.wav", inbox / name)
+    run_directly(inbox, done)
+    (inbox / "x.wav").rename(archive / "x.wav")
+    assert run_directly([inbox, archive], done, prune=True).pruned == 0
+    assert paths(done) == [*ALL, "x.wav", "y.wav"]
+
+
+def test_a_wider_root_renames_recordings_and_keeps_them_forgotten(done):
+    forget(done / "out", ["5.wav"], [])
+    summary = again(done, root=done, prune=True)
+    assert (computed(summary), summary.pruned) == ({}, 5)
+    assert paths(done) == [f"archive/{name}" for name in ALL[:5]]
+
+
+def test_forget_refuses_a_name_that_could_mean_two_recordings(done, monkeypatch):
+    (done / "archive/sub").mkdir()
+    twin = shutil.copy(done / "archive/1.wav", done / "archive/sub/0.wav")
+    again(done)
+    monkeypatch.chdir(twin.parent)
+    with pytest.raises(UsageError, match=r"could mean 0\.wav or sub/0\.wav"):
+        forget(done / "out", ["0.wav"], [])
+    assert forget(done / "out", [str(twin)], []) == ["sub/0.wav"]
+
+
+def test_rows_are_not_pruned_while_their_renamed_file_has_none(done):
+    (done / "archive/0.wav").rename(done / "archive/renamed.wav")
+    assert again(done, prune=True, max_time=0).pruned == 0
+    assert (again(done, prune=True).pruned, paths(done)) == (1, [*ALL[1:], "renamed.wav"])
+
+
+def test_from_takes_the_oldest_results_first(done):
+    again(done, from_stage="export", include=["0.wav", "1.wav"])
+    order = []
+
+    def call(stage, work, job, items):
+        order.extend(item.path for item in items if stage == "audio")
+        return call_directly(stage, work, job, items)
+
+    again(done, from_stage="export", call=call)
+    assert order == ALL[2:] + ALL[:2]

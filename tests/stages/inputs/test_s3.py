@@ -67,6 +67,8 @@ def test_a_prefix_behaves_as_a_folder_does(s3, clips, tmp_path):
 
     with pytest.raises(UsageError, match="s3://tapes/typo does not exist"):
         run_directly("s3://tapes/typo", tmp_path, settings=settings)
+    with pytest.raises(RunError, match="Empty path component"):
+        run_directly("s3://tapes/in//0.wav", tmp_path, settings=settings)
     away = settings | {"s3.endpoint": f"http://127.0.0.1:{free_port()}"}
     with pytest.raises(RunError, match="out of reach"):
         run_directly("s3://tapes/in", tmp_path, settings=away, prune=True)

@@ -46,14 +46,20 @@ def test_one_child_in_its_own_session_serves_all_files(children, examples, tmp_p
     assert children() == []
 
 
-def test_a_crash_fails_one_recording(children, examples, flac):
+@pytest.mark.parametrize(
+    ("end", "error", "words"),
+    [(signal.SIGSEGV, RecordingError, "crashed"), (signal.SIGKILL, SourceError, "was killed")],
+)
+def test_a_crash_fails_one_recording_and_a_kill_only_for_now(
+    children, examples, flac, end, error, words
+):
     def crash(block):
-        children()[0].kill()
+        children()[0].send_signal(end)
 
     with Reader() as reader:
-        with pytest.raises(RecordingError, match="crashed") as caught:
+        with pytest.raises(error, match=words) as caught:
             reader.read(examples / "harbour" / "morning.opus", crash)
-        assert caught.type is RecordingError
+        assert caught.type is error
         assert reader.read(flac, ignore).samples == soundfile.info(flac).frames
 
 

@@ -114,7 +114,9 @@ def test_a_transcript_replaces_every_earlier_row_of_its_path(out):
 
 
 def test_entries_follow_commits_and_survive_reopening(out):
-    expected = {"a": Entry("a", "in/a", 100, 2**60 + 1, "c", "k1", "ok", False, 10.0, ("quiet",))}
+    expected = {
+        "a": Entry("a", "in/a", 100, 2**60 + 1, "c", "k1", "ok", False, 10.0, ("quiet",), "r")
+    }
     with OutputFolder(out) as output:
         entries = output.entries()
         output.commit([transcript("a")])
