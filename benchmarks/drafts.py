@@ -14,6 +14,7 @@ from benchmarks import harness
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--draft", default="tiny")
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 8])
     given = parser.parse_args()
     inputs, flags = [given.data / "longform"], ("--model", given.model, "--language", "en")
     harness.warm_up(*flags, "--draft", given.draft)
@@ -28,7 +29,7 @@ def main() -> None:
         print(
             f"{'batch':<7}{'draft':<7}{'seconds':>9}{'encode':>8}{'decode':>8}{'tokens/pass':>13}{'accepted':>10}"
         )
-        for batch in (1, 8):
+        for batch in given.batch_sizes:
             seconds, rows, rates = {}, {}, {}
             for draft in ("none", given.draft, "auto"):
                 shutil.rmtree(cache, ignore_errors=True)

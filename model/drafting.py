@@ -22,6 +22,7 @@ _PARTNERS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vo
 # counts by its width and decoder layers, so a fine-tuned or converted one counts as its parent.
 _PAYS = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
 _TIMED = ("avx2", "vnni256", "vnni512")  # timed with the first; faster sums only favour a draft
+_FEWEST = {(768, 12): 4}  # windows; with fewer, what this target gains does not pay for the loading
 _FULL_ENOUGH = 15  # seconds; a shorter window has too few tokens to repay a draft's own encoder
 
 
@@ -76,7 +77,8 @@ class Drafts:
             return None
         if self._wish != "auto":
             return self._name
-        largest = _PAYS.get((self._shapes.width, self._shapes.decoder_layers), 0)
+        size = self._shapes.width, self._shapes.decoder_layers
+        largest = _PAYS.get(size, 0) if len(seconds) >= _FEWEST.get(size, 1) else 0
         if (
             self._target.kind not in _TIMED
             or batch_size(self._target, decode, len(seconds)) > largest

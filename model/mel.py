@@ -31,9 +31,10 @@ def _filters(bands: int) -> list[tuple[slice, NDArray[np.float32]]]:
 def log_mel(samples: NDArray[np.float32], bands: int) -> NDArray[np.float32]:
     """[3000, bands] for up to 30 s of samples, which are padded with zeros."""
     window = np.pad(np.pad(samples, (0, WINDOW_SAMPLES - len(samples))), _FFT // 2, mode="reflect")
-    spectrum = np.fft.rfft(sliding_window_view(window, _FFT)[::HOP][:MEL_FRAMES] * _HANN)
+    heard = min((len(samples) + _FFT // 2) // HOP + 1, MEL_FRAMES)  # later frames hold only padding
+    spectrum = np.fft.rfft(sliding_window_view(window, _FFT)[::HOP][:heard] * _HANN)
     power = np.ascontiguousarray((spectrum.real**2 + spectrum.imag**2).T)
     # Not a matrix product: BLAS sums in an order that may depend on its threads.
     mel = np.stack([(power[span] * weights).sum(axis=0) for span, weights in _filters(bands)], 1)
-    logs = np.log10(np.maximum(mel, 1e-10))
+    logs = np.log10(np.maximum(np.pad(mel, ((0, MEL_FRAMES - heard), (0, 0))), 1e-10))
     return np.asarray((np.maximum(logs, logs.max() - 8) + 4) / 4, np.float32)

@@ -86,6 +86,7 @@ LARGE_V3, TURBO = Shapes(128, 1280, 32, 32, 51866), Shapes(128, 1280, 32, 4, 518
         (LARGE_V3, "avx2", [28], {"language": "de"}, None),
         (TURBO, "avx2", [28], {}, None),
         (SMALL, "avx2", [28] * 64, {}, None),
+        (SMALL, "avx2", [28], {}, None),
         (SMALL, "avx2", [28] * 64, {"batch_size": 1}, "tiny"),
         (SMALL, "mlx", [28] * 64, {"config": "speculative"}, "tiny"),
     ],
