@@ -172,7 +172,8 @@ def find_config(name: Name) -> Path:
 
 def _read_config(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(read_text(path, _FILE_LIMIT))
+        # Text pasted from a web page has no-break spaces.
+        return tomllib.loads(read_text(path, _FILE_LIMIT).replace("\u00a0", " "))
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}. Write lines such as `timestamps = true` under "

@@ -44,6 +44,7 @@ class Backlog:
     def add(self, group: Sequence[Recording], windows: Sequence[Window]) -> None:
         job, tally = self._job, self._job.tally
         self.recordings += group
+        tally.meet(job.stages[:3], -sum(each.path in job.failures for each in group))  # not reused
         self._queued += windows
         self._left.update(window.path for window in windows)
         self.windows |= {id(window): window for window in windows}

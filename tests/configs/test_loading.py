@@ -24,7 +24,9 @@ def test_flags_override_the_file_and_the_file_the_defaults(tmp_path):
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-be", "utf-32"])
 def test_a_file_saved_on_windows_reads_like_a_clean_one(tmp_path, encoding):
-    (tmp_path / "a.toml").write_bytes(TOML.replace("\n", "\r\n").encode(encoding))
+    (tmp_path / "a.toml").write_bytes(
+        TOML.replace("\n", "\r\n").replace("= ", "=\u00a0").encode(encoding)
+    )
     assert load_settings(tmp_path / "a.toml").decode.batch_size == 2
 
 

@@ -187,6 +187,7 @@ def test_bad_files_get_a_row_each_and_the_others_finish(first, examples, tmp_pat
         row["path"]: (row["status"], row["error"]) for row in table(tmp_path / "out", "recordings")
     }
     assert summary.statuses == {"ok": 4, "failed": 3, "no_speech": 1}
+    assert (summary.stages[0].computed, summary.stages[0].reused) == (1, 4)
     for path, cause in {
         "empty.wav": "is empty",
         "caf\\xe9.MP3": "not audio",
