@@ -50,12 +50,11 @@ class Cluster:
             named = worker.shard_task.with_options(
                 task_run_name=f"shard of {counted(len(shard), 'window')}"
             )
-            running[runner.submit(named, {"parcel": worker.Parcel(order, shard)})] = (
-                shard,
-                attempt,
-            )
+            future = runner.submit(named, {"parcel": worker.Parcel(order, shard)})
+            running[future] = shard, attempt
 
         def collect() -> Iterator[Shard]:
+            job.tally.stage = "shards"
             for future in self._finished(runner.client, list(running)):
                 shard, attempt = running.pop(future)
                 try:

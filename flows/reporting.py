@@ -18,8 +18,6 @@ from prefect.artifacts import (
 from tapemill.stages.tally import Summary, Tally
 from tapemill.stages.wording import clock, plain, sentences
 
-log = logging.getLogger(__name__)
-
 _FAILURES_SHOWN = 100
 _PROGRESS_SECONDS = 5
 

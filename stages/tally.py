@@ -43,7 +43,7 @@ class Summary:
 class Tally:
     """Written by the engine's threads, and read by the terminal's."""
 
-    stage: Stage | None = None
+    stage: str | None = None  # what is under way
     seconds: dict[Stage, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     statuses: Counter[str] = field(default_factory=Counter)
     decoding: Counts = field(default_factory=Counts)

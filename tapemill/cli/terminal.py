@@ -15,6 +15,7 @@ from tapemill.stages.wording import clock, plain, sentences, stage_lines
 
 _LOG_SECONDS = 15  # between lines of progress, when they go to a file
 _FAILURES_SHOWN = 20
+_SETTLING_SECONDS = 3  # before that, a speed would tell only of skipped silence
 
 
 class Terminal(logging.Handler):
@@ -71,8 +72,9 @@ class Terminal(logging.Handler):
         self._began = self._began or (time.monotonic(), done)
         about = "about " if self.tally.bytes_read < self.tally.bytes_to_read else ""
         status = f"{self.tally.stage:<7} {clock(done)} of {about}{clock(total)}"
-        if done > self._began[1]:
-            speed = (done - self._began[1]) / (time.monotonic() - self._began[0])
+        elapsed = time.monotonic() - self._began[0]
+        if done > self._began[1] and elapsed > _SETTLING_SECONDS:
+            speed = (done - self._began[1]) / elapsed
             status += f"  {speed:.1f}x  {clock((total - done) / speed)} left"
         return status
 

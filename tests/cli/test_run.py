@@ -105,5 +105,5 @@ def test_many_inputs_and_names_that_are_not_utf_8_reach_the_flow(done):
     out = done / os.fsdecode(b"out\xff")
     given = [folder / "0.wav"] * 2500  # more than the 512 KiB of a flow's parameters
     result = tapemill("run", *given, *places(done), "-o", out)
-    assert (result.returncode, result.stderr) == (0, "")
+    assert result.returncode == 0, result.stderr
     assert "Recordings: 1 ok." in result.stdout

@@ -6,6 +6,7 @@ import distributed
 import psutil
 import pytest
 
+from tapemill.configs.settings import STAGES
 from tests.servers import assert_ended, eventually, free_port, running
 from tests.support import command, places, rows, table, tapemill
 
@@ -58,8 +59,8 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed_mid_sh
         said = process.communicate(timeout=300)[1]
     assert (process.returncode, busy) == (0, [1, 1]), said
     assert rows(tmp_path / "out") == rows(clips / "out")
-    names = prefect_api.task_names(prefect_api.flow_run(tmp_path / "out"), count=14)
-    assert names.count("shard of 3 windows") == 2
+    flow = prefect_api.flow_run(tmp_path / "out")
+    assert eventually(lambda: prefect_api.task_names(flow, 1).count("shard of 3 windows") == 2)
 
 
 def test_each_worker_is_checked_before_any_work(clips, cluster, prefect_api, tmp_path):
@@ -97,11 +98,9 @@ def test_local_workers_give_the_same_rows_and_end_with_the_run(clips, tmp_path):
         }
         said = process.communicate(timeout=300)[1]
     assert (process.returncode, addresses) == (0, {"127.0.0.1"}), said
-    assert [
-        line
-        for line in said.splitlines()
-        if not line.startswith(("Dask has 2 workers", "starting", "windows", "export"))
-    ] == []
+    progress = ("starting", "shards", *STAGES)
+    (notice,) = [line for line in said.splitlines() if not line.startswith(progress)]
+    assert notice.startswith("Dask has 2 workers")
     assert rows(tmp_path / "out") == rows(clips / "out")
     assert {row["stage"]: row["computed"] for row in table(tmp_path / "out", "runs")}["encode"] == 6
     assert_ended([child.pid for child in children])
