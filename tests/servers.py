@@ -7,6 +7,7 @@ import socket
 import subprocess
 import sys
 import time
+import urllib.error
 import urllib.request
 from dataclasses import dataclass
 
@@ -53,8 +54,18 @@ class PrefectApi:
         request = urllib.request.Request(
             self.url + route, data, {"Content-Type": "application/json"}
         )
-        with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(request) as answer:
-            return json.load(answer)
+
+        def answered():
+            try:
+                with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(
+                    request
+                ) as answer:
+                    return [json.load(answer)]
+            except urllib.error.HTTPError as error:
+                if error.code != 503:  # its database is busy, and Prefect's own client retries too
+                    raise RuntimeError(f"{route}: {error.read()}") from error
+
+        return eventually(answered)[0]
 
     def flow_run(self, out):
         runs = self.ask("/flow_runs/filter", {"sort": "START_TIME_DESC"})
