@@ -43,6 +43,7 @@ def _compute(job: Job, window: Window) -> Alignment:
             frames=max(window.samples // FRAME_SAMPLES, 1),
             median_width=job.settings.align.median_width,
         )
-    job.cache.write("align", key(job, window), alignment)
-    job.tally.computed("align", key(job, window), window.seconds)
+    name = key(job, window)
+    job.cache.write("align", name, alignment)
+    job.tally.computed("align", name, window.seconds)
     return alignment

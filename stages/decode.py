@@ -44,15 +44,14 @@ def _compute(job: Job, windows: Sequence[Window]) -> list[Decoded]:
 
     def request(window: Window) -> Request:
         def deliver(decoded: Decoded, counts: Counts) -> None:
-            job.cache.write("decode", key(job, window), decoded)
-            job.tally.computed("decode", key(job, window), window.seconds)
+            name = key(job, window)
+            job.cache.write("decode", name, decoded)
+            job.tally.computed("decode", name, window.seconds)
             job.tally.decoded(counts)
             results.append(decoded)
 
-        code, context = (
-            language.load(job, window).code,
-            job.settings_of(window.recording).decode.context,
-        )
+        code = language.load(job, window).code
+        context = job.settings_of(window.recording).decode.context
         return Request(
             window.key, code, context, lambda engine: encode.load(job, engine, window), deliver
         )

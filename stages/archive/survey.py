@@ -66,11 +66,9 @@ def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Ent
     # By source too, in case the root has changed since.
     forgotten |= {f"{printable(root)}/{path}" for root in remembered for path in forgotten}
     found.folders = [each.place for each in given if each.kind == "folder"]
-    for recording in (
-        _with_manifest(job, recordings, Manifest(chosen.manifest))
-        if chosen.manifest
-        else recordings
-    ):
+    if chosen.manifest:
+        recordings = _with_manifest(job, recordings, Manifest(chosen.manifest))
+    for recording in recordings:
         entry = entries.get(recording.path)
         if recording.path in forgotten or printable(recording.source) in forgotten:
             found.listing.ignored["forgotten"] += 1
@@ -121,9 +119,8 @@ def _compare(
         return recording, "failed before"
     if entry.result_key != job.result_key(recording):
         return recording, "settings changed"
-    return recording, "--from" if job.redo and (
-        entry.status != "failed" or "audio" in job.redo
-    ) else None
+    forced = job.redo and (entry.status != "failed" or "audio" in job.redo)
+    return recording, "--from" if forced else None
 
 
 def _kinds(reason: Reason, entry: Entry | None) -> set[str]:
@@ -158,9 +155,8 @@ def _is_gone(job: Job, entry: Entry, listing: Listing) -> bool:
         and any(is_inside(entry.source, printable(place)) for place in listing.inputs)
         and wanted(entry.path, job.settings.run)
         and not any(is_inside(entry.source, link) for link in listing.dangling)
-        and not os.path.lexists(
-            entry.source
-        )  # given by name once, and in a folder that is passed over
+        # It may have been given by name once, from a folder that a listing passes over.
+        and not os.path.lexists(entry.source)
     )
 
 
