@@ -1,6 +1,7 @@
 """What Prefect's pages show of a run: its notices, its progress and its summary."""
 
 import contextlib
+import contextvars
 import logging
 import re
 import time
@@ -29,7 +30,7 @@ class Report(logging.Handler):
         super().__init__()
         self._tally, self._logger = tally, get_run_logger()
         self._progress: UUID | None = None
-        self._due = 0.0
+        self._due, self._context = 0.0, contextvars.copy_context()
 
     def __enter__(self) -> "Report":
         ours = logging.getLogger("tapemill")
@@ -43,7 +44,9 @@ class Report(logging.Handler):
         logging.getLogger("tapemill").setLevel(self._level)
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._logger.log(record.levelno, "%s", plain(record.getMessage()))
+        """An engine's thread lacks the flow's settings, so Prefect would start a server for it."""
+        message = plain(record.getMessage())
+        self._context.copy().run(self._logger.log, record.levelno, "%s", message)
 
     def progress(self, finished: bool = False) -> None:
         if time.monotonic() < self._due and not finished:

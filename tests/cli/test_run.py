@@ -107,3 +107,12 @@ def test_many_inputs_and_names_that_are_not_utf_8_reach_the_flow(done):
     result = tapemill("run", *given, *places(done), "-o", out)
     assert result.returncode == 0, result.stderr
     assert "Recordings: 1 ok." in result.stdout
+
+
+def test_a_notice_from_an_engine_thread_starts_no_second_prefect_server(done):
+    for file in (done / "cache/encode").rglob("*.arrow"):
+        os.truncate(file, 1000)
+    result = tapemill("run", done / "archive", *places(done), "--from", "align")
+    assert result.returncode == 0, result.stderr
+    assert "is damaged" in result.stderr
+    assert "temporary server" not in result.stdout + result.stderr
