@@ -18,7 +18,7 @@ from tapemill.configs.text import read_text
 
 _PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
-_PATHS = ("cache.dir", "decode.glossary", "run.manifest", "run.root")
+_PATHS = ("cache.dir", "decode.glossary", "run.manifest", "run.root", "vad.weights")
 
 Name = str | os.PathLike[str]
 

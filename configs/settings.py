@@ -53,7 +53,8 @@ class Audio(_Section):
 
 
 class Vad(_Section):
-    method: Literal["energy", "none"] = "energy"
+    method: Literal["energy", "silero", "none"] = "energy"
+    weights: Annotated[Path | None, _NEUTRAL] = None  # Silero's; the stage's key holds their hash
     margin_db: Annotated[float, Field(ge=0, le=60)] = 6
     padding: Annotated[float, Field(ge=0, le=10)] = 0.3
     min_silence: Annotated[float, Field(ge=0, le=3600)] = 2
@@ -61,6 +62,7 @@ class Vad(_Section):
 
 class Decode(_Section):
     language: Annotated[tuple[str, ...], BeforeValidator(values.languages)] = ()
+    language_scope: Literal["recording", "window"] = "recording"
     task: Literal["transcribe", "translate"] = "transcribe"
     prompt: _Text = ""
     glossary: tuple[_Text, ...] = ()
@@ -79,6 +81,7 @@ class Decode(_Section):
     logprob_threshold: _Threshold = -1.0
     compression_ratio_threshold: _Threshold = 2.4
     no_speech_threshold: _Threshold = 0.6
+    second_pass: bool = True
     batch_size: Annotated[int, Field(ge=1, le=256), _NEUTRAL] = 8
     draft_tokens: Annotated[int, Field(ge=1, le=32), _NEUTRAL] = 4
 
@@ -91,6 +94,7 @@ class Decode(_Section):
 
 class Align(_Section):
     enabled: bool = True
+    method: Literal["refined", "openai"] = "refined"
     median_width: Annotated[int, Field(ge=1, le=31), AfterValidator(values.odd)] = 7
 
 
