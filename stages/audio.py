@@ -15,7 +15,7 @@ from tapemill.stages.job import Job
 from tapemill.stages.media import Choice, MediaInfo
 from tapemill.stages.nouns import LostSourceError, Recording, Span
 
-VERSION = 1
+VERSION = 2
 BLOCK = 1 << 18  # samples stored together
 
 Samples = NDArray[np.float32]

@@ -42,6 +42,7 @@ class MediaInfo:
     channels: int
     samples: int  # at 16 kHz
     damaged: tuple[tuple[int, int], ...]  # sample ranges that are silent for want of decodable data
+    flags: tuple[str, ...] = ()  # what was unusual about the signal
 
     def to_bytes(self) -> bytes:
         return json.dumps(asdict(self)).encode()
@@ -49,7 +50,8 @@ class MediaInfo:
     @classmethod
     def from_bytes(cls, payload: bytes | bytearray) -> Self:
         fields = json.loads(payload)
-        return cls(**fields | {"damaged": tuple(map(tuple, fields["damaged"]))})
+        tuples = {"damaged": tuple(map(tuple, fields["damaged"])), "flags": tuple(fields["flags"])}
+        return cls(**fields | tuples)
 
 
 def send(pipe: IO[bytes], kind: Kind, payload: bytes = b"") -> None:
