@@ -98,6 +98,10 @@ class Align(_Section):
     median_width: Annotated[int, Field(ge=1, le=31), AfterValidator(values.odd)] = 7
 
 
+class Export(_Section):
+    script: Literal["auto", "simplified", "traditional"] = "auto"
+
+
 class Cache(_Section):
     dir: Annotated[Path | None, _NEUTRAL] = None
     limit: Annotated[ByteSize | None, BeforeValidator(values.off), Field(ge=0), _NEUTRAL] = (
@@ -140,6 +144,7 @@ class Settings(BaseModel):
     vad: Vad = Vad()
     decode: Decode = Decode()
     align: Align = Align()
+    export: Export = Export()
     cache: Cache = Cache()
     s3: S3 = S3()
     run: Run = Run()

@@ -1,0 +1,105 @@
+"""Keeps Chinese in one script. Whisper changes between the two from window to window."""
+
+import bisect
+import functools
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Literal
+
+import opencc
+
+from tapemill.stages.export.segments import Segment
+
+Script = Literal["simplified", "traditional"]
+
+# OpenCC's own traditional forms (爲, 裏) are not the everyday ones that Whisper writes.
+_CONVERSIONS = {
+    ("zh", "simplified"): "tw2s",
+    ("zh", "traditional"): "s2tw",
+    ("yue", "simplified"): "t2s",
+    ("yue", "traditional"): "s2hk",
+}
+_CANTONESE = "吓晒揾"  # simplified forms of other characters, but words in their own right
+
+
+def _language(segment: Segment) -> str:
+    return getattr(segment, "language", "")
+
+
+def is_chinese(segment: Segment) -> bool:
+    return _language(segment) in ("zh", "yue")
+
+
+def first_script(segments: Iterable[Segment]) -> Script | None:
+    """That of the first character that only one script has."""
+    shown = (script for each in segments if is_chinese(each) for _, script in _signs(each.text))
+    return next(shown, None)
+
+
+def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
+    """Characters are changed one for one, so words keep their boundaries and times.
+
+    Some belong to both scripts with different meanings: 后 is `queen`, and the simplified 後. Such
+    a one is converted only where the model was writing the other script.
+    """
+    result = []
+    writing = first_script(segments)
+    for segment in segments:
+        if is_chinese(segment):
+            text = "".join(word.text for word in segment.words)
+            signs = _signs(text)
+            converted = _convert(_CONVERSIONS[_language(segment), script], text)
+            characters = (
+                # 台 is as right as 臺 in traditional text, and far more usual.
+                old if new == "臺" or (_nearest(signs, index) or writing) == script else new
+                for index, (old, new) in enumerate(zip(text, converted, strict=True))
+            )
+            words = [
+                replace(word, text="".join(itertools.islice(characters, len(word.text))))
+                for word in segment.words
+            ]
+            segment = replace(segment, words=tuple(words))
+            writing = signs[-1][1] if signs else writing
+        result.append(segment)
+    return result
+
+
+def _signs(text: str) -> list[tuple[int, Script]]:
+    """The places of the characters that only one script has."""
+    signs: list[tuple[int, Script]] = []
+    forms = zip(text, _convert("t2s", text), _convert("s2t", text), strict=True)
+    for index, (char, simplified, traditional) in enumerate(forms):
+        # The first level of each script's old encoding lists its everyday characters.
+        if char != simplified and not _within(char, "gb2312", b"\xb0\xa1", b"\xd7\xf9"):
+            signs.append((index, "traditional"))
+        elif char not in traditional + _CANTONESE and not _within(
+            char, "big5", b"\xa4\x40", b"\xc6\x7e"
+        ):
+            signs.append((index, "simplified"))
+    return signs
+
+
+def _within(char: str, encoding: str, first: bytes, last: bytes) -> bool:
+    return first <= char.encode(encoding, "ignore") <= last
+
+
+def _nearest(signs: Sequence[tuple[int, Script]], index: int) -> Script | None:
+    after = bisect.bisect_left(signs, index, key=lambda sign: sign[0])
+    around = signs[max(after - 1, 0) : after + 1]
+    return min(around, key=lambda sign: abs(sign[0] - index))[1] if around else None
+
+
+def _convert(conversion: str, text: str) -> str:
+    """As many characters as went in."""
+    convert = _converter(conversion).convert
+    converted: str = convert(text)
+    if len(converted) == len(text):
+        return converted
+    return "".join(new if len(new := convert(char)) == 1 else char for char in text)
+
+
+@functools.cache
+def _converter(conversion: str) -> opencc.OpenCC:
+    # The dictionaries left out give rare characters that most fonts lack.
+    return opencc.OpenCC(conversion, include_tofu_risk_dictionaries=False)
