@@ -9,7 +9,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import jiwer
@@ -43,6 +43,7 @@ class Result:
     cost: Cost
     texts: Mapping[str, str]  # by file name
     tables: Mapping[str, list[dict]]  # tapemill's only
+    reports: Mapping[str, dict] = field(default_factory=dict)  # a peer's only, by file name
 
 
 def arguments(description: str | None) -> argparse.ArgumentParser:
@@ -57,7 +58,11 @@ def describe_machine() -> str:
     return f"{llvmlite.binding.get_host_cpu_name()}, {available_cores()} cores"
 
 
-def measure(command: Sequence[object], environment: Mapping[str, str] | None = None) -> Cost:
+def measure(
+    command: Sequence[object],
+    environment: Mapping[str, str] | None = None,
+    statuses: Sequence[int] = (0,),
+) -> Cost:
     started, peak = time.perf_counter(), 0
     with tempfile.TemporaryFile("w+") as log:
         words = [str(word) for word in command]
@@ -70,7 +75,7 @@ def measure(command: Sequence[object], environment: Mapping[str, str] | None = N
                 peak = max(peak, sum(member.memory_info().rss for member in family))
             with contextlib.suppress(psutil.TimeoutExpired):
                 process.wait(0.2)
-        if process.returncode:
+        if process.returncode not in statuses:
             log.seek(0)
             sys.exit(f"{' '.join(words)} failed:\n{log.read()}")
     return Cost(time.perf_counter() - started, peak / 1e9)
@@ -80,11 +85,18 @@ def command(inputs: Sequence[Path], out: Path, cache: Path, *flags: object) -> l
     return [sys.executable, "-m", "tapemill", "run", *inputs, "-o", out, "--cache", cache, *flags]
 
 
-def run_tapemill(inputs: Sequence[Path], *flags: object, cache: Path | None = None) -> Result:
+def run_tapemill(
+    inputs: Sequence[Path],
+    *flags: object,
+    cache: Path | None = None,
+    statuses: Sequence[int] = (0,),
+) -> Result:
     """Into a new output folder, and with an empty stage cache unless one is given."""
     with tempfile.TemporaryDirectory() as folder:
         out = Path(folder, "out")
-        cost = measure(command(inputs, out, cache or Path(folder, "cache"), *flags))
+        cost = measure(
+            command(inputs, out, cache or Path(folder, "cache"), *flags), statuses=statuses
+        )
         tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*")}
     return Result(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
 
@@ -116,7 +128,7 @@ def run_peer(
         script = [sys.executable, PEERS / f"run_{peer}.py", model, result.name]
         cost = measure([*script, *files, *flags], environment)
         found = json.loads(Path(result.name).read_bytes())
-    return Result(cost, {name: each["text"] for name, each in found.items()}, {})
+    return Result(cost, {name: each["text"] for name, each in found.items()}, {}, found)
 
 
 def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Result:

@@ -4,7 +4,7 @@ import argparse
 import json
 from pathlib import Path
 
-from faster_whisper import BatchedInferencePipeline, WhisperModel
+from faster_whisper import BatchedInferencePipeline, WhisperModel, decode_audio
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("model", help="a folder made by ct2-transformers-converter")
@@ -22,11 +22,17 @@ if given.beams == 1:
 
 results = {}
 for file in given.files:
-    segments, info = whisper.transcribe(file, **options)
+    try:
+        samples = decode_audio(file)
+    except Exception as error:  # PyAV's own, or an IndexError for a file without audio
+        results[Path(file).name] = {"text": "", "error": repr(error)}
+        continue
+    segments, info = whisper.transcribe(samples, **options)
     segments = list(segments)
     results[Path(file).name] = {
         "language": info.language,
         "text": "".join(segment.text for segment in segments),
+        "segments": [(segment.start, segment.end) for segment in segments],
         "words": [(w.start, w.end, w.word) for segment in segments for w in segment.words],
     }
 given.result.write_text(json.dumps(results))

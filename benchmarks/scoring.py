@@ -1,0 +1,130 @@
+"""Judges a transcript against the truth, without knowing which tool made it."""
+
+import math
+import re
+from collections.abc import Iterator, Sequence
+from itertools import groupby, pairwise
+
+import jiwer
+from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
+
+from benchmarks.transcripts import Span, Transcript
+
+MOST_ERRORS = 10  # percent of a case's words
+RUN = 3  # this many words in a row, lost or invented, fail a case
+NEAR = 0.5  # seconds from a matched word's start and end to the true ones
+LEAST_NEAR = 0.95  # the share of matched words that must be so near
+FAR = 1.0  # seconds from a word's start or end to any true word
+LONG_PAUSE = 4.0  # seconds
+MOST_IN_PAUSE = 2.0  # seconds of a long pause that a word or segment may cover
+
+WITHOUT_SPACES = ("ja", "zh")
+
+english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
+
+
+def error_rate(truths: Sequence[str], texts: Sequence[str], language: str = "en") -> float:
+    """In percent, after Whisper's normaliser: of characters for ja and zh, otherwise of words."""
+    normalise = english if language == "en" else basic
+    sides = [[normalise(text) for text in side] for side in (truths, texts)]
+    if language in WITHOUT_SPACES:
+        return 100 * jiwer.cer(*(["".join(text.split()) for text in side] for side in sides))
+    return 100 * jiwer.wer(*sides)
+
+
+def differences(truth: str, text: str) -> Iterator[tuple[list[str], list[str]]]:
+    """Each stretch where two English texts differ: the words said, and the words written."""
+    aligned = jiwer.process_words(english(truth), english(text))
+    for equal, group in groupby(aligned.alignments[0], lambda chunk: chunk.type == "equal"):
+        if not equal:
+            chunks = list(group)
+            yield (
+                aligned.references[0][chunks[0].ref_start_idx : chunks[-1].ref_end_idx],
+                aligned.hypotheses[0][chunks[0].hyp_start_idx : chunks[-1].hyp_end_idx],
+            )
+
+
+def matches(truth: Sequence[Span], words: Sequence[Span]) -> list[tuple[Span, Span]]:
+    """Each true word that was written the same, apart from case and punctuation, with its match."""
+    terms = [
+        " ".join(re.sub(r"\W", "", word.text.lower()) or "_" for word in side)
+        for side in (truth, words)
+    ]
+    return [
+        (truth[chunk.ref_start_idx + step], words[chunk.hyp_start_idx + step])
+        for chunk in jiwer.process_words(*terms).alignments[0]
+        if chunk.type == "equal"
+        for step in range(chunk.ref_end_idx - chunk.ref_start_idx)
+    ]
+
+
+def boundary_errors(truth: Sequence[Span], words: Sequence[Span]) -> list[tuple[float, float]]:
+    """Seconds, at the start and the end of each matched word."""
+    return [(abs(a.start - b.start), abs(a.end - b.end)) for a, b in matches(truth, words)]
+
+
+def faults(case: dict, found: Transcript) -> Iterator[str]:
+    """Every way in which a transcript misses an entry of `cases.json`."""
+    if "status" in case and found.status != case["status"]:
+        yield f"status {found.status}, not {case['status']}"
+    elif "status" not in case and found.error and not found.words:
+        yield f"{found.status}: {found.error}"
+        return
+    if found.status == "failed" and not found.error:
+        yield "failed without saying why"
+    if "language" in case and found.language != case["language"]:
+        yield f"language {found.language}, not {case['language']}"
+    if case["words"] is None:  # something is said, but there is no transcript of it
+        if not found.words:
+            yield "no words"
+        return
+    truth = [Span(*word) for word in case["words"]]
+    if "second_channel_from" not in case:
+        yield from word_faults(truth, found)
+        return
+    for channel in (0, 1):
+        own = [word for word in truth if (word.start >= case["second_channel_from"]) == channel]
+        for fault in word_faults(own, found.channel(channel)):
+            yield f"channel {channel}: {fault}"
+
+
+def word_faults(truth: Sequence[Span], found: Transcript) -> Iterator[str]:
+    if not truth:
+        if found.text or found.words:
+            yield f"invented {found.text!r}"
+    elif not found.words:
+        yield "no words"
+    else:
+        yield from text_faults(" ".join(word.text for word in truth), found.text)
+        yield from time_faults(truth, found)
+
+
+def text_faults(truth: str, text: str) -> Iterator[str]:
+    if (errors := error_rate([truth], [text])) > MOST_ERRORS:
+        yield f"WER {errors:.0f}%"
+    for said, written in differences(truth, text):
+        if len(said) - len(written) >= RUN:
+            yield f"lost {len(said) - len(written)} words at {' '.join(said[:4])!r}"
+        if len(written) - len(said) >= RUN:
+            yield f"invented {len(written) - len(said)} words at {' '.join(written[:4])!r}"
+
+
+def time_faults(truth: Sequence[Span], found: Transcript) -> Iterator[str]:
+    errors = [max(pair) for pair in boundary_errors(truth, found.words)]
+    if (off := sum(error > NEAR for error in errors)) > (1 - LEAST_NEAR) * len(errors):
+        yield f"{off} of {len(errors)} words mistimed, by up to {max(errors):.1f} s"
+
+    def far(time: float) -> bool:
+        return not any(word.start - FAR <= time <= word.end + FAR for word in truth)
+
+    if strays := [word for word in found.words if far(word.start) or far(word.end)]:
+        first = strays[0]
+        yield f"{len(strays)} words outside the speech, from {first.text!r} at {first.start:.1f} s"
+
+    edges = [Span(0, 0), *truth, Span(math.inf, math.inf)]
+    pauses = [(a.end, b.start) for a, b in pairwise(edges) if b.start - a.end >= LONG_PAUSE]
+    for kind, spans in (("word", found.words), ("segment", found.segments)):
+        for span in spans:
+            if any(min(span.end, b) - max(span.start, a) > MOST_IN_PAUSE for a, b in pauses):
+                yield f"a {kind} in or across a pause, {span.start:.1f} to {span.end:.1f} s"
+                break
