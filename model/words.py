@@ -1,19 +1,28 @@
 """Groups text tokens into written words."""
 
+import bisect
 import codecs
+import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
+from tapemill.configs.writing import UNSPACED, is_spoken, pieces
 from tapemill.model.tokenizer import Tokenizer
 
-# Thai, Lao, Tibetan, Burmese, Khmer, kana and Han: scripts written without spaces.
-_UNSPACED = re.compile(
-    "[\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff\u3005-\u3007\u3040-\u30ff\u3400-\u9fff"
-    "\uf900-\ufaff\uff66-\uff9f\U00020000-\U0003ffff]"
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+_OPENING = "¿¡"  # besides Unicode's opening brackets
+_CLOSING = "?!:;.,%‰°»…"  # French puts a space before these
+# These part two words that have no space between them; other marks, as in f**k, do not.
+_PARTING = re.compile(
+    r"\s|--|\.\.|[\u2014\u2026\u3000-\u303f\u30fb\uff01\uff08-\uff0c\uff1a-\uff1f]"
 )
-_OPENING = "¿¡"  # besides Unicode's opening brackets and quotation marks
+# A Thai or Lao consonant that no vowel can follow any more closes the syllable before it.
+_FINAL = re.compile(
+    "(?<=[\u0e01-\u0e4e\u0e81-\u0ece])[\u0e01-\u0e2e\u0e81-\u0eae]"
+    "(?![\u0e01-\u0e3a\u0e47-\u0e4e\u0e81-\u0ebd\u0ec8-\u0ece])"
+)
 
 
 @dataclass(frozen=True)
@@ -24,24 +33,24 @@ class Word:
 
 
 def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[Word]:
-    words: list[Word] = []
-    held: Word | None = None  # marks that wait for the word that they open
-    for unit in _units(tokenizer, tokens):
-        if not _is_spoken(unit.text):
-            if held or not words or _opens(unit.text):
-                held = _join(held, unit) if held else unit
-            else:
-                words[-1] = _join(words[-1], unit)
-            continue
-        if held:
-            unit, held = _join(held, unit), None
-        if words and not _starts_word(words[-1].text, unit.text):
-            words[-1] = _join(words[-1], unit)
-        else:
-            words.append(unit)
-    if held and words:
-        words[-1] = _join(words[-1], held)
-    return words
+    """Only whole tokens have times, so two words that share one stay together."""
+    units = list(_units(tokenizer, tokens))
+    text = "".join(unit.text for unit in units)
+    if not is_spoken(text):
+        return []
+    edges = [0, *itertools.accumulate(len(unit.text) for unit in units)]
+    cuts = [0]
+    for earliest, best, latest in _gaps(text):
+        between = range(bisect.bisect_left(edges, earliest), bisect.bisect_right(edges, latest))
+        if between:
+            cuts.append(min((abs(edges[index] - best), index) for index in between)[1])
+    return [_join(units[first:last]) for first, last in itertools.pairwise([*cuts, len(units)])]
+
+
+def split_text(text: str) -> list[str]:
+    """Into words as `split_words` writes them, for text that has no tokens."""
+    cuts = [0, *(best for _, best, _ in _gaps(text)), len(text)]
+    return [text[start:end] for start, end in itertools.pairwise(cuts)]
 
 
 def join_texts(texts: Iterable[str]) -> str:
@@ -72,33 +81,37 @@ def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[Word]:
         text += decoder.decode(tokenizer.bytes_of([token]), final=index == len(tokens) - 1)
         if not decoder.getstate()[0]:
             span = range(first, index + 1)
-            yield Word(text, span, span if _is_spoken(text) else range(0))
+            yield Word(text, span, span if is_spoken(text) else range(0))
             text, first = "", index + 1
 
 
-def _is_spoken(text: str) -> bool:
-    return any(unicodedata.category(char)[0] in "LNM" for char in text)
+def _gaps(text: str) -> Iterator[tuple[int, int, int]]:
+    """Between each two words: the end of the first, the best cut, and the start of the second."""
+    spoken = [(start, end) for start, end in pieces(text) if is_spoken(text[start])]
+    for (before, end), (start, _) in itertools.pairwise(spoken):
+        apart = _UNSPACED.match(text, before) or _UNSPACED.match(text, start)
+        if (apart and not _FINAL.match(text, start)) or _PARTING.search(text, end, start):
+            yield end, next((i for i in range(end, start) if _opens(text, i, start)), start), start
 
 
-def _opens(marks: str) -> bool:
-    """A mark after a space opens a word, unless it is one that French closes with there."""
-    mark = marks.strip()[:1]
-    if not mark:
-        return bool(marks)
-    if mark in _OPENING or unicodedata.category(mark) == "Ps":
+def _opens(text: str, place: int, word: int) -> bool:
+    """Whether what stands at `place` belongs to the word that starts at `word`."""
+    mark, touches = text[place], not any(map(str.isspace, text[place + 1 : word]))
+    kind = unicodedata.category(mark)
+    if mark.isspace():
+        following = text[place + 1]
+        unit = text[place - 1].isdigit() and unicodedata.category(following) == "Sc"  # 5 €
+        return touches or not (following in _CLOSING or unit)
+    if mark in _OPENING or kind == "Ps":
         return True
-    return marks[0].isspace() and mark not in "?!:;.,%»…"
+    if mark == '"':
+        return touches and text.count('"', 0, place) % 2 == 0
+    return touches and (kind == "Pi" or (kind == "Sc" and text[word].isdigit()))
 
 
-def _starts_word(before: str, text: str) -> bool:
-    if text[0].isspace() or before[-1].isspace():
-        return True
-    if unicodedata.category(text[0])[0] == "M":
-        return False
-    return is_unspaced(term(before)[-1:]) or is_unspaced(text)
-
-
-def _join(first: Word, second: Word) -> Word:
-    spans = [span for span in (first.spoken, second.spoken) if span] or [range(0)]
-    tokens = range(first.tokens.start, second.tokens.stop)
-    return Word(first.text + second.text, tokens, range(spans[0].start, spans[-1].stop))
+def _join(units: Sequence[Word]) -> Word:
+    spoken = [unit.spoken for unit in units if unit.spoken]
+    tokens = range(units[0].tokens.start, units[-1].tokens.stop)
+    return Word(
+        "".join(unit.text for unit in units), tokens, range(spoken[0].start, spoken[-1].stop)
+    )
