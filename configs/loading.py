@@ -13,12 +13,14 @@ from pydantic_core import ErrorDetails
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.glossary import read_glossary
+from tapemill.configs.rule_files import read_rules
 from tapemill.configs.settings import Settings
 from tapemill.configs.text import read_text
 
 _PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
-_PATHS = ("cache.dir", "decode.glossary", "run.manifest", "run.root", "vad.weights")
+_READERS = {"decode.glossary": read_glossary, "export.replace": read_rules}  # if given as a file
+_PATHS = ("cache.dir", "run.manifest", "run.root", "vad.weights", *_READERS)
 
 Name = str | os.PathLike[str]
 
@@ -42,6 +44,7 @@ FLAGS = {
     "task": "decode.task",
     "prompt": "decode.prompt",
     "glossary": "decode.glossary",
+    "replace": "export.replace",
     "track": "audio.track",
     "channels": "audio.channels",
     "channel_names": "audio.channel_names",
@@ -108,8 +111,9 @@ def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
         if key not in FIELDS:
             raise UsageError(f"There is no setting {origin}. Did you mean {_nearest_key(key)}?")
         section, _, name = key.partition(".")
-        is_file = key == "decode.glossary" and isinstance(value, str)
-        sections.setdefault(section, {})[name] = read_glossary(Path(value)) if is_file else value
+        if key in _READERS and isinstance(value, str):
+            value = _READERS[key](Path(value)) if value else ()
+        sections.setdefault(section, {})[name] = value
     try:
         return Settings.model_validate(sections)
     except ValidationError as error:
@@ -151,7 +155,8 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     flat: dict[str, Any] = {}
     for key, value in values.items():
         name = prefix + key.replace("-", "_").lower()
-        flat |= _flatten(value, f"{name}.") if isinstance(value, Mapping) else {name: value}
+        is_section = isinstance(value, Mapping) and name != "export.replace"
+        flat |= _flatten(value, f"{name}.") if is_section else {name: value}
     return flat
 
 

@@ -18,6 +18,7 @@ _PATH_COLUMNS = ("path", "filepath", "file", "filename")  # the first that the t
 _SETTINGS = {
     "language": "decode.language",
     "glossary": "decode.glossary",
+    "replace": "export.replace",
     "track": "audio.track",
     "channelnames": "audio.channel_names",
 }
@@ -102,14 +103,20 @@ class Manifest:
     def _value(self, key: str, cell: str, origin: str) -> Any:
         if (key, cell) not in self._parsed:
             value: Any = cell
-            if key == "decode.glossary":
-                file = self.file.parent / cell.replace("\\", "/")
+            file = self.file.parent / cell.replace("\\", "/")
+            if key == "export.replace":
+                value = str(file)
+            elif key == "decode.glossary":
                 is_file = cell.lower().endswith((".txt", ".csv")) or os.path.isfile(file)  # noqa: PTH113
                 value = str(file) if is_file else values.as_list(cell.replace("\n", ","))
             section, _, name = key.partition(".")
-            self._parsed[key, cell] = getattr(
-                getattr(validate({key: (value, origin)}), section), name
-            )
+            try:
+                settings = validate({key: (value, origin)})
+            except UsageError as error:
+                if str(error).startswith(origin):
+                    raise
+                raise UsageError(f"{origin}: {error}") from error  # it is about the cell's file
+            self._parsed[key, cell] = getattr(getattr(settings, section), name)
         return self._parsed[key, cell]
 
 

@@ -4,10 +4,20 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ByteSize, ConfigDict, Field
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ByteSize,
+    ConfigDict,
+    Field,
+    PlainSerializer,
+    PlainValidator,
+)
 
 from tapemill.configs import values
 from tapemill.configs.folders import home
+from tapemill.configs.rules import Rules, as_rules
 
 Stage = Literal["audio", "vad", "windows", "mel", "encode", "decode", "align", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -100,6 +110,12 @@ class Align(_Section):
 
 class Export(_Section):
     script: Literal["auto", "simplified", "traditional"] = "auto"
+    # Only a summary is written out: every row of `recordings` holds the settings.
+    replace: Annotated[
+        Rules,
+        PlainValidator(as_rules),
+        PlainSerializer(lambda rules: rules.summary, when_used="json"),
+    ] = Rules()
 
 
 class Cache(_Section):

@@ -30,8 +30,7 @@ def plain_name(column: str) -> str:
 def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
     """The header is the first row that has a column with one of the plain names `keys`."""
     data = read_bytes(path, _BYTES)
-    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
-        raise UsageError(f"{path} is a workbook. Save it as CSV, in UTF-8.")
+    refuse_workbook(path, data)
     lines = (
         _parquet(path, data)
         if data.startswith(b"PAR1")
@@ -58,6 +57,11 @@ def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
     return rows
 
 
+def refuse_workbook(path: Path, data: bytes) -> None:
+    if data.startswith((b"PK\3\4", b"\xd0\xcf\x11\xe0")):
+        raise UsageError(f"{path} is a workbook. Save it as CSV, in UTF-8.")
+
+
 def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, list[str]]]:
     if text.count("\n") > _ROWS:
         raise UsageError(f"{path} has over {_ROWS:,} rows. Split the archive and the file.")
@@ -70,7 +74,12 @@ def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, li
         )
         return next((len(row) for row in rows if any(plain_name(cell) in keys for cell in row)), 0)
 
-    separator, line = max(",;\t|", key=columns), 1
+    return csv_rows(path, text, max(",;\t|", key=columns))
+
+
+def csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
+    """The place of each row, and its cells."""
+    line = 1
     reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
     try:
         for cells in reader:

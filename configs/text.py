@@ -37,7 +37,8 @@ def read_bytes(path: Path, limit: int) -> bytes:
 def decode_text(path: Path, data: bytes) -> str:
     """The text with plain line ends, from UTF-8, UTF-16 or Windows' Western code page."""
     encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
-    if encoding == "utf-8" and b"\0" in data[:200]:
+    # UTF-16 has a zero in every line end. A stray one, as fixed-width exports leave, is not that.
+    if encoding == "utf-8" and data[:200].count(0) >= max(data[:200].count(b"\n"), 2):
         encoding = "utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"
     try:
         text = data.decode(encoding)

@@ -20,7 +20,9 @@ _CONVERSIONS = {
     ("yue", "simplified"): "t2s",
     ("yue", "traditional"): "s2hk",
 }
-_CANTONESE = "吓晒揾"  # simplified forms of other characters, but words in their own right
+# Conversions that traditional text does without: 台 is the usual form, the rest are Cantonese.
+_OPTIONAL = {"zh": {"台臺"}, "yue": {"台臺", "吓嚇", "晒曬", "揾搵"}}
+_CANTONESE = "吓晒揾"
 
 
 def _language(segment: Segment) -> str:
@@ -50,10 +52,10 @@ def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
             text = "".join(word.text for word in segment.words)
             signs = _signs(text)
             converted = _convert(_CONVERSIONS[_language(segment), script], text)
+            optional = _OPTIONAL[_language(segment)]
             characters = (
-                # 台 is as right as 臺 in traditional text, and far more usual.
-                old if new == "臺" or (_nearest(signs, index) or writing) == script else new
-                for index, (old, new) in enumerate(zip(text, converted, strict=True))
+                old if old + new in optional or (_nearest(signs, i) or writing) == script else new
+                for i, (old, new) in enumerate(zip(text, converted, strict=True))
             )
             words = [
                 replace(word, text="".join(itertools.islice(characters, len(word.text))))

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 
 from tapemill.configs.settings import Settings
+from tapemill.stages.export.replacing import apply_rules
 from tapemill.stages.export.script import first_script, unify
 from tapemill.stages.export.segments import Segment
 
@@ -16,4 +17,4 @@ def respell(
     """
     heard = sorted(every_channel, key=lambda segment: segment.words[0].start) or segments
     script = first_script(heard) if settings.export.script == "auto" else settings.export.script
-    return unify(segments, script) if script else list(segments)
+    return apply_rules(unify(segments, script) if script else segments, settings.export.replace)

@@ -19,6 +19,7 @@ _SHARED: tuple[tuple[str, str, Any, str, str], ...] = (
     ("language", "--language", str, "CODE[,CODE...]", "One is used; several limit detection."),
     ("task", "--task", str, "transcribe|translate", "Translation is into English."),
     ("glossary", "--glossary", str, "FILE", "Names and terms, one on each line."),
+    ("replace", "--replace", str, "FILE", "Corrections, as lines of: wrong -> right"),
     ("prompt", "--prompt", str, "TEXT", "Shown to the model before every window."),
     ("manifest", "--manifest", str, "FILE", "CSV or Parquet: settings and metadata by path."),
     ("channels", "--channels", str, "mix|split|N", "Default: mix."),

@@ -1,0 +1,83 @@
+"""Replacement rules: what the model writes, and what to write instead."""
+
+import unicodedata
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import xxhash
+
+from tapemill.configs.writing import atoms, is_spoken
+
+_RULES = 100_000
+_CHARACTERS = 200  # on each side of a rule
+
+Phrase = tuple[str, ...]  # the forms of its atoms
+
+
+@dataclass(frozen=True)
+class Rules:
+    """Compared and hashed by the digest, as that is done for every recording."""
+
+    digest: str = ""
+    pairs: tuple[tuple[Phrase, str], ...] = field(default=(), compare=False, repr=False)
+
+    @property
+    def summary(self) -> str | None:
+        """What stands for them in each row's `settings`."""
+        return f"{len(self.pairs)} rules, {self.digest}" if self.pairs else None
+
+
+def make_rules(entries: Iterable[tuple[str, str, str]]) -> Rules:
+    """From each rule's place, wrong text and right text. A ValueError starts with the place.
+
+    Their order, repeats and the case of the wrong text leave no trace.
+    """
+    found: dict[Phrase, tuple[str, str]] = {}
+    for place, *sides in entries:
+        wrong, right = map(_tidy, sides)
+        if max(len(wrong), len(right)) > _CHARACTERS:
+            raise ValueError(f"{place}: a side is over {_CHARACTERS} characters. Split the rule")
+        if not is_spoken(wrong):
+            raise ValueError(
+                f"{place}: the text to replace, {wrong!r}, has no letter or digit. "
+                "Write the words that the model gets wrong first"
+            )
+        phrase = tuple(form for _, _, form in atoms(wrong))
+        first, earlier = found.setdefault(phrase, (place, right))
+        if earlier != right:
+            raise ValueError(
+                f"{place}: {wrong!r} becomes {right!r}, but {first} makes it {earlier!r}, "
+                "and case does not count. Keep one of the two"
+            )
+        if len(found) > _RULES:
+            raise ValueError(f"{place}: there are over {_RULES:,} rules. Keep those that you need")
+    pairs = tuple(sorted((phrase, right) for phrase, (_, right) in found.items()))
+    text = "\n".join(f"{' '.join(phrase)}\t{right}" for phrase, right in pairs)
+    return Rules(xxhash.xxh3_128_hexdigest(text.encode()), pairs) if pairs else Rules()
+
+
+def as_rules(value: Any) -> Rules:
+    """From a mapping, or a list of pairs."""
+    if isinstance(value, Rules):
+        return value
+    pairs = list(value.items()) if isinstance(value, Mapping) else value or []
+    if not isinstance(pairs, list | tuple):
+        raise ValueError("it takes a file, a table of wrong = right, or a list of pairs")
+    for number, pair in enumerate(pairs, 1):
+        if not isinstance(pair, list | tuple) or [isinstance(s, str) for s in pair] != [True] * 2:
+            raise ValueError(
+                f"rule {number} is {pair!r:.80}, not two texts. "
+                'Put both sides in quotes, as in [["dr. who", "Doctor Who"]]'
+            )
+    return make_rules((f"rule {number}", a, b) for number, (a, b) in enumerate(pairs, 1))
+
+
+def _tidy(text: str) -> str:
+    """Without the unseen characters that come along when text is pasted."""
+    kept = (
+        char
+        for char in " ".join(text.split())
+        if char in "\u200c\u200d" or unicodedata.category(char) not in ("Cc", "Cf", "Cs")
+    )
+    return unicodedata.normalize("NFC", "".join(kept).strip())

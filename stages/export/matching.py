@@ -1,0 +1,110 @@
+"""Finds where replacement rules apply in a text, and what to write there."""
+
+import functools
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+
+import regex
+
+from tapemill.configs.rules import Rules
+from tapemill.configs.writing import APOSTROPHES, UNSPACED, atoms, is_spoken
+
+_NEW_SENTENCE = regex.compile(r"(?r)(?:\A|[.?!…:\u3002\uff1f\uff01“\"¿¡])[^\p{L}\p{N}]*\Z")
+_OPEN_QUOTE = regex.compile(r"(?r)(?<!\w)['\u2018]\w[^'\u2018\u2019]*\Z")
+_SPACED = regex.compile(rf"[[\p{{L}}\p{{N}}]--[{UNSPACED}]]{{2}}", regex.V1)
+_LOWER_WORD = regex.compile(r"([\s\p{Ps}\p{Pi}\"¿¡]*)(\p{Ll})(?!\S*\p{Lu})")
+_LOOK_BACK = 200  # characters
+
+
+@dataclass(frozen=True)
+class Edit:
+    start: int
+    end: int
+    text: str
+
+
+@dataclass(slots=True)
+class _Node:
+    following: dict[str, "_Node"] = field(default_factory=dict)
+    right: str | None = None  # if a rule ends here
+
+
+def find_edits(text: str, rules: Rules, openings: Collection[int] = ()) -> list[Edit]:
+    """In order, and apart. Of two matches that overlap the longer wins, or else the earlier.
+
+    A capital at one of the places `openings` is taken to begin a sentence.
+    """
+    found = list(atoms(text))
+    matches = sorted(_matches([form for _, _, form in found], _tree(rules)), key=_longest_first)
+    taken, edits = bytearray(len(found)), []
+    for first, last, right in matches:
+        if not any(taken[first:last]):
+            taken[first:last] = b"\1" * (last - first)
+            start, end = found[first][0], found[last - 1][1]
+            if text[start].isupper() and (start in openings or begins_sentence(text, start)):
+                right = capitalised(right)
+            edits.append((Edit(start, end, right), last))
+    fitted = []
+    for edit, last in sorted(edits, key=lambda each: each[1]):
+        touching = last < len(found) and found[last][0] == edit.end and not taken[last]
+        fitted.append(_spaced(text, _ended(text, edit, found[last][2]) if touching else edit))
+    return fitted
+
+
+def begins_sentence(text: str, place: int) -> bool:
+    return bool(_NEW_SENTENCE.search(text[max(place - _LOOK_BACK, 0) : place]))
+
+
+def capitalised(text: str) -> str:
+    """A first word that has a capital somewhere, such as iPhone, is spelled so on purpose."""
+    found = _LOWER_WORD.match(text)
+    return f"{found[1]}{found[2].title()}{text[found.end() :]}" if found else text
+
+
+@functools.lru_cache(maxsize=8)
+def _tree(rules: Rules) -> _Node:
+    root = _Node()
+    for phrase, right in rules.pairs:
+        node = root
+        for form in phrase:
+            node = node.following.setdefault(form, _Node())
+        node.right = right
+    return root
+
+
+def _matches(forms: Sequence[str], root: _Node) -> Iterator[tuple[int, int, str]]:
+    for first in range(len(forms)):
+        node, last = root, first
+        while last < len(forms) and forms[last] in node.following:
+            node, last = node.following[forms[last]], last + 1
+            if node.right is not None:
+                yield first, last, node.right
+
+
+def _longest_first(match: tuple[int, int, str]) -> tuple[int, int]:
+    return match[0] - match[1], match[0]
+
+
+def _ended(text: str, edit: Edit, following: str) -> Edit:
+    """Makes a possessive or a full stop that follows the match fit the new words."""
+    right, end = edit.text, edit.end
+    possessive = right[-2:-1] in tuple(APOSTROPHES) and right.endswith("s")
+    if following == "'s" and (possessive or not is_spoken(right)):
+        end += 2
+    elif following == "." and right.endswith(".") and not text.startswith("..", end):
+        end += 1
+    elif following == "'" and text[end - 1] == "s":
+        quoted = _OPEN_QUOTE.search(text[max(edit.start - _LOOK_BACK, 0) : end])
+        if not quoted and (possessive or not right.endswith("s")):  # as in James' boat
+            right, end = right if possessive or not right else f"{right}{text[end]}s", end + 1
+    return Edit(edit.start, end, right)
+
+
+def _spaced(text: str, edit: Edit) -> Edit:
+    """Letters that replace a word in a script without spaces must not run into their neighbours."""
+    right = edit.text
+    if right and _SPACED.fullmatch(text[edit.start - 1 : edit.start] + right[0]):
+        right = f" {right}"
+    if right and _SPACED.fullmatch(right[-1] + text[edit.end : edit.end + 1]):
+        right = right if text[edit.end - 1] in APOSTROPHES else f"{right} "
+    return Edit(edit.start, edit.end, right)
