@@ -1,6 +1,7 @@
 """Builds the settings: defaults, then a TOML file or a profile, then flags."""
 
 import difflib
+import json
 import os
 import re
 import tomllib
@@ -19,6 +20,7 @@ from tapemill.configs.text import read_text
 
 _PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
+_PARAMETER_LIMIT = 400_000  # Prefect takes 512 KiB, with the inputs
 _READERS = {"decode.glossary": read_glossary, "export.replace": read_rules}  # if given as a file
 _PATHS = ("cache.dir", "run.manifest", "run.root", "vad.weights", *_READERS)
 
@@ -88,13 +90,23 @@ def load_settings(
     origins = {
         FLAGS.get(flag): f"--{flag.replace('_', '-')}" for flag in flags if flags[flag] is not None
     }
-    for key, value in overrides(settings, **flags).items():
+    for key, value in _merged(settings, flags).items():
         given[key] = value, f"{origins[key]} ({key})" if key in origins else key
     return validate(given)
 
 
 def overrides(settings: Mapping[str, Any] | None = None, **flags: Any) -> dict[str, Any]:
-    """Both by `section.key`, in a form that means the same from any working folder."""
+    """Both by `section.key`, as a flow's parameter that means the same from any working folder."""
+    values = _merged(settings, flags)
+    if len(json.dumps(values.get("export.replace"), default=str)) > _PARAMETER_LIMIT:
+        raise UsageError(
+            f"The rules in replace are over {_PARAMETER_LIMIT:,} bytes, more than a flow can be "
+            "given. Write them to a file, as lines of wrong -> right, and give its name."
+        )
+    return values
+
+
+def _merged(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dict[str, Any]:
     values = _flatten(settings or {})
     for flag, value in flags.items():
         if flag not in FLAGS:

@@ -1,5 +1,6 @@
 """Reads replacement rules as people type them, or as spreadsheets save them."""
 
+import functools
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ _BYTES = 10_000_000
 _HEADER_ROWS = 20  # a title and notes may come before the header
 
 _ARROW = r"[-=\u2013\u2014]{1,2}>|[→⇒⟶➔➜]"
+_SIGNS = [re.compile(sign) for sign in (_ARROW, r"\s=\s", "=")]  # the first that a line has
 _TYPED = "->"  # stands for any arrow, and for =
 _SEPARATORS = {  # of two that are on as many lines, the earlier is taken
     _TYPED: rf"{_ARROW}|\s=(\s|$)",
@@ -43,7 +45,11 @@ _Row = tuple[str, list[str]]  # a place such as "line 7", and the cells there
 
 
 def read_rules(path: Path) -> Rules:
-    data = read_bytes(path, _BYTES)
+    return _parse(path, read_bytes(path, _BYTES))
+
+
+@functools.lru_cache(maxsize=2)  # a run builds its settings several times
+def _parse(path: Path, data: bytes) -> Rules:
     refuse_workbook(path, data)
     text = re.sub(_NO_RULE, "", decode_text(path, data))
     if re.match(r'\s*(\{|\[\s*[\[{])\s*"', text):
@@ -83,8 +89,7 @@ def _typed_rows(text: str) -> Iterator[_Row]:
         # Signs inside quotation marks are text.
         masked = re.sub(_QUOTED, lambda quoted: "q" * len(quoted[0]), line.rstrip())
         masked = re.sub(_COMMENT, "", masked)
-        signs = list(re.finditer(_ARROW, masked) if re.search(_ARROW, masked) else [])
-        signs = signs or list(re.finditer(r"\s=\s", masked)) or list(re.finditer("=", masked))
+        signs = next(filter(None, (list(sign.finditer(masked)) for sign in _SIGNS)), [])
         if len(signs) > 1:
             raise ValueError(
                 f"line {number}: it has {signs[1][0].strip()} twice. "

@@ -75,9 +75,11 @@ def as_rules(value: Any) -> Rules:
 
 def _tidy(text: str) -> str:
     """Without the unseen characters that come along when text is pasted."""
-    kept = (
-        char
-        for char in " ".join(text.split())
-        if char in "\u200c\u200d" or unicodedata.category(char) not in ("Cc", "Cf", "Cs")
-    )
-    return unicodedata.normalize("NFC", "".join(kept).strip())
+    text = " ".join(text.split())
+    if not text.isprintable():
+        text = "".join(
+            char
+            for char in text
+            if char in "\u200c\u200d" or unicodedata.category(char) not in ("Cc", "Cf", "Cs")
+        )
+    return unicodedata.normalize("NFC", text.strip())

@@ -7,6 +7,7 @@ import pytest
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.manifest import Manifest
+from tests.support import run_directly
 
 CLEAN = 'path,language,track,channel_names,show\n2024/café.wav,de,1,"Anruf,Büro",News\nb.wav,,,,\n'
 WANTED = (
@@ -87,3 +88,10 @@ def test_a_glossary_is_a_file_beside_it_or_terms_in_the_cell(tmp_path):
 def test_what_is_wrong_or_ambiguous_is_named_with_its_line(tmp_path, content, message):
     with pytest.raises(UsageError, match=re.escape(message)):
         found(tmp_path, content)
+
+
+def test_a_glossary_that_is_too_long_is_refused_with_its_line(examples, tmp_path):
+    terms = ";".join(f"Name{number}" for number in range(200))
+    (tmp_path / "list.csv").write_text(f"path,glossary\napples.flac,{terms}")
+    with pytest.raises(UsageError, match=r"list.csv, line 2: The glossary .* Whisper takes 223"):
+        run_directly(examples / "orchard", tmp_path, manifest=tmp_path / "list.csv")

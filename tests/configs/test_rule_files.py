@@ -124,3 +124,14 @@ def test_rows_hold_only_a_summary_of_the_rules():
     assert len(json.dumps(changed)) < 100
     assert changed != load_settings(replace=many | {"w0": "X"}).changed()
     assert load_settings(replace={}).changed() == {}
+
+
+def test_more_rules_than_a_flow_can_be_given_need_a_file():
+    many = {f"w{number}": "x" * 200 for number in range(2000)}
+    assert len(load_settings(replace=many).export.replace.pairs) == 2000
+    with pytest.raises(UsageError, match="Write them to a file"):
+        overrides(replace=many)
+
+
+def test_an_edited_file_is_read_anew(tmp_path):
+    assert read(tmp_path, "a -> b") != read(tmp_path, "a -> c")
