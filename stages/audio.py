@@ -15,7 +15,7 @@ from tapemill.stages.job import Job
 from tapemill.stages.media import Choice, MediaInfo
 from tapemill.stages.nouns import LostSourceError, Recording, Span
 
-VERSION = 2
+VERSION = 3
 BLOCK = 1 << 18  # samples stored together
 
 Samples = NDArray[np.float32]
@@ -81,7 +81,7 @@ def info(job: Job, recording: Recording) -> MediaInfo:
 
 
 def samples(job: Job, recording: Recording, spans: Sequence[Span]) -> Samples:
-    """These parts of the recording, joined."""
+    """These parts of the recording, joined, and brought to a usual level if it is far from one."""
     parts = []
     for start, end in spans:
         numbers = range(start // BLOCK, (end - 1) // BLOCK + 1)
@@ -95,7 +95,13 @@ def samples(job: Job, recording: Recording, spans: Sequence[Span]) -> Samples:
             )
         for number, block in zip(numbers, found, strict=True):
             parts.append(block[max(start - number * BLOCK, 0) : end - number * BLOCK])
-    return np.concatenate(parts)
+    joined: Samples = np.concatenate(parts)
+    measured = info(job, recording)
+    if job.settings.vad.method == "none" or (measured.offset, measured.gain) == (0, 1):
+        return joined
+    # The level is known only at the file's end; correcting it here saves decoding the file twice.
+    corrected = (joined - np.float32(measured.offset)) * np.float32(measured.gain)
+    return corrected.clip(-1, 1)  # a click that the gain ignored would swamp the log-mel
 
 
 def blocks(job: Job, recording: Recording) -> Iterator[Samples]:
@@ -105,7 +111,8 @@ def blocks(job: Job, recording: Recording) -> Iterator[Samples]:
 
 
 def _choice(job: Job, recording: Recording) -> Choice:
-    return Choice(job.settings_of(recording).audio.track, recording.channel)
+    chosen = job.settings_of(recording).audio
+    return Choice(chosen.track, recording.channel, isolated=chosen.split)
 
 
 def _recompute(job: Job, recording: Recording, needed: Sequence[int] = ()) -> MediaInfo:

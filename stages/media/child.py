@@ -45,9 +45,10 @@ def answer(path: Path, choice: Choice | None, replies: IO[bytes]) -> tuple[Kind,
         with open_source(path) as source:
             if choice is None:
                 return Kind.HASH, _hash(source, replies)
-            pieces = decode(source, choice.track)
+            flags: set[str] = set()
+            pieces = decode(source, choice.track, flags, lambda: send(replies, Kind.SAMPLES))
             info = convert(
-                pieces, lambda x: send(replies, Kind.SAMPLES, x.tobytes()), choice.channel
+                pieces, lambda x: send(replies, Kind.SAMPLES, x.tobytes()), choice, flags
             )
         return Kind.INFO, info.to_bytes()
     except SourceError as error:

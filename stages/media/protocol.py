@@ -31,6 +31,7 @@ class Choice:
 
     track: int | str | None = None  # its number among the audio tracks, or its language
     channel: int | None = None  # None is the mix
+    isolated: bool = False  # the channel is to be freed of what the others leak into it
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,8 @@ class MediaInfo:
     samples: int  # at 16 kHz
     damaged: tuple[tuple[int, int], ...]  # sample ranges that are silent for want of decodable data
     flags: tuple[str, ...] = ()  # what was unusual about the signal
+    offset: float = 0.0  # subtracting this and then multiplying by `gain` gives a usual level
+    gain: float = 1.0
 
     def to_bytes(self) -> bytes:
         return json.dumps(asdict(self)).encode()

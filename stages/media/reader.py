@@ -54,7 +54,8 @@ class Reader:
             child.request(path, choice)
             kind, payload = child.receive(self._timeout)
             while kind is Kind.SAMPLES:
-                sink(np.frombuffer(payload, np.float32))
+                if payload:  # or it is only a sign of life
+                    sink(np.frombuffer(payload, np.float32))
                 kind, payload = child.receive(self._timeout)
         except BaseException:
             self.close()  # it is dead, stuck, or in the middle of a file that nobody wants

@@ -25,6 +25,7 @@ class Sound:
     time: float | None = None  # seconds from the file's start, by its own clock
     lost: float = 0.0  # estimated seconds that could not be decoded just before
     after_damage: bool = False  # the file has shown damage, so a hole here is not by design
+    layout: tuple[str, ...] = ()  # FFmpeg's names for three or more channels, if the file has any
 
     @property
     def seconds(self) -> float:

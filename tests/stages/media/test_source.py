@@ -20,4 +20,4 @@ def test_a_failed_read_is_neither_bad_content_nor_the_end(examples, monkeypatch,
 
     monkeypatch.setattr(os, "pread", failing_disk)
     with pytest.raises(SourceError, match="Input/output"), open_source(examples / name) as source:
-        list(decode(source))
+        list(decode(source, None, set(), print))

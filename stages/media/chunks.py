@@ -1,0 +1,86 @@
+"""Stretches of 16 kHz sound with a view to either side, and the measures taken of them."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+RATE = 16000
+FRAME = 512  # samples
+TICK = 8 * FRAME  # a mix is decided afresh for each: about a quarter of a second
+CHUNK = 64 * TICK
+FADE = 256  # samples, from one mix to the next
+VOICE = slice(6, 112)  # a frame's bins from 190 to 3500 Hz: no hum, no rumble, little hiss
+TINY = 1e-20  # of power; stands for digital silence
+
+Floats = NDArray[np.float32]
+Spectra = NDArray[np.complex64]
+
+_HANN = np.hanning(FRAME + 1)[:-1].astype(np.float32)
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Only `start` to `stop` is to be made; the rest is there to be looked at."""
+
+    samples: Floats  # [channels, samples]
+    start: int
+    stop: int
+
+    @property
+    def ticks(self) -> range:
+        return range(self.start // TICK, -(-self.stop // TICK))
+
+    def channel(self, number: int) -> Floats:
+        return self.samples[number, self.start : self.stop]
+
+
+def chunks(blocks: Iterable[Floats], margin: int) -> Iterator[Chunk]:
+    """`margin` counts ticks. Where the chunks begin does not depend on the sizes of the blocks."""
+    held: list[Floats] = []
+    start = count = 0
+    reach = margin * TICK
+    for block in blocks:
+        held.append(block)
+        count += block.shape[1]
+        while count >= start + CHUNK + reach:
+            samples = np.concatenate(held, axis=1)
+            yield Chunk(samples[:, : start + CHUNK + reach], start, start + CHUNK)
+            held = [samples[:, start + CHUNK - reach :]]
+            start, count = reach, held[0].shape[1]
+    if count > start:
+        yield Chunk(np.concatenate(held, axis=1), start, count)
+
+
+def voice_spectra(samples: Floats) -> Spectra:
+    """[channels, samples] to [channels, frames, bins], padded to whole ticks."""
+    frames = np.pad(samples, ((0, 0), (0, -samples.shape[1] % TICK)))
+    # NumPy's float32 transform is slower than its float64 one unless it is given a scale.
+    spectra = np.fft.rfft(frames.reshape(len(samples), -1, FRAME) * _HANN, norm="ortho")
+    return np.ascontiguousarray(spectra[..., VOICE], np.complex64)
+
+
+def power(spectra: Spectra) -> Floats:
+    squares: Floats = spectra.real**2 + spectra.imag**2
+    return squares
+
+
+def decibels(powers: Floats) -> Floats:
+    levels: Floats = 10 * np.log10(powers + np.float32(TINY))
+    return levels
+
+
+def around_ticks(levels: Floats, reach: int) -> Floats:
+    """[channels, frames] to [channels, ticks, frames within `reach` ticks of each]."""
+    each = TICK // FRAME
+    padded = np.pad(levels, ((0, 0), (reach * each, reach * each)), mode="symmetric")
+    return sliding_window_view(padded, (2 * reach + 1) * each, axis=1)[:, ::each]
+
+
+def fade(before: Floats, after: Floats) -> Floats:
+    """`after`, but starting as `before` does, so that a change of mix makes no click."""
+    count = min(FADE, len(after))
+    share = np.arange(count, dtype=np.float32) / FADE
+    return np.concatenate([before[:count] * (1 - share) + after[:count] * share, after[count:]])
