@@ -170,7 +170,10 @@ def _without(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
     # A short burst under the leak is more often a lapse of the prediction than a word.
     clear = heard_over & (beyond > leaked.sum(axis=1))
     mine = _around(clear, 2).sum(axis=1) >= 3
-    mine |= heard_over & (_around(heard_over, 15).sum(axis=1) >= 8)
+    lasting = heard_over & (_around(heard_over, 15).sum(axis=1) >= 8)
+    far_over = np.maximum(left - 4 * OVER_LEAK * remains - OVER_NOISE * floor, 0).sum(axis=1)
+    mine |= _around(far_over > 0.5 * left.sum(axis=1), 3).sum(axis=1) >= 4
+    mine |= lasting & _around(mine, 60).any(axis=1)
     replaced = ~_around(mine, HOLD).any(axis=1) & (leaked.sum(axis=1) >= floor.sum() / 10)
     if copied:
         rest[~_around(mine, HOLD).any(axis=1)] = 0
@@ -184,9 +187,9 @@ def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
     taps = TAPS[: max(int(leaking.sum()) // FRAMES_A_TAP, 1)]
     shifted = np.stack([np.roll(source.T, tap, axis=1) for tap in taps], axis=2)  # [bin, t, tap]
     given, wanted = shifted[:, leaking], own.T[:, leaking, None]
-    error = wanted
+    spread = power(given[..., :1])
     for _ in range(3):  # each round gives less weight to frames that hold something else
-        spread = power(error) + power(error).mean(axis=0)
+        spread = spread + spread.mean(axis=0)
         spread = spread + 1e-6 * spread.mean() + np.float32(TINY)
         weighed = (given.conj() / spread).transpose(0, 2, 1)
         products = (weighed @ given).astype(np.complex128)
@@ -194,7 +197,9 @@ def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
         path = np.linalg.solve(
             products + ridge[:, None, None] * np.eye(len(taps)), weighed @ wanted
         )
-        error = wanted - given @ path.astype(np.complex64)
+        predicted = given @ path.astype(np.complex64)
+        # The second term keeps frames in which a codec dropped the leak from outvoting the rest.
+        spread = power(wanted - predicted) + power(predicted) / 20
     return np.asarray((shifted @ path.astype(np.complex64))[..., 0].T)
 
 

@@ -131,17 +131,16 @@ def _sounds(link: Source, container: InputContainer, stream: av.AudioStream) -> 
     origin = (container.start_time or 0) / av.time_base
     sound, lost, damaged = None, 0.0, False
     size, seconds = 0, 0.0  # of what was decoded
-    due = None  # the position of the next packet
+    # The AAC demuxer skips damage without a word, and its positions leave out what it skipped.
+    due = tag_size(link) if container.format.name == "aac" else None
     for packet, complained in _packets(container, stream):
         damaged |= complained
         # FFmpeg judges the bit rate of bare frames by the first few.
         bit_rate = 8 * size / seconds if seconds > 1 else stream.bit_rate or container.bit_rate
-        if container.format.name == "aac" and packet is not None and packet.pos is not None:
-            # This demuxer skips to the next frame without a word.
-            if due and packet.pos > due and bit_rate and not link.read_at(due, 16).startswith(TAGS):
-                lost += 8 * (packet.pos - due) / bit_rate
-                damaged = True
-            due = packet.pos + packet.size
+        if due is not None and packet is not None:
+            skipped, due = _skipped(link, due, packet)
+            if skipped and sound and bit_rate:
+                lost, damaged = lost + 8 * skipped / bit_rate, True
         try:
             frames = stream.codec_context.decode(packet)
             failed = False
@@ -162,6 +161,13 @@ def _sounds(link: Source, container: InputContainer, stream: av.AudioStream) -> 
             yield sound
     if sound and lost > JITTER:  # less is a cut-off last frame, or padding
         yield replace(sound, samples=sound.samples[:0], time=None, lost=lost)
+
+
+def _skipped(link: Source, due: int, packet: "av.Packet[Any]") -> tuple[int, int | None]:
+    """The bytes of damage between `due` and the packet, and where the packet ends."""
+    if (at := link.find(bytes(packet)[:12], due)) is None:
+        return 0, None
+    return 0 if at == due or link.read_at(due, 16).startswith(TAGS) else at - due, at + packet.size
 
 
 def _packets(

@@ -35,6 +35,15 @@ class Source:
             self.errors.append(error)
             return b""
 
+    def find(self, wanted: bytes, position: int) -> int | None:
+        """Where these bytes next occur. It is quick if they are near."""
+        count = len(wanted)
+        while len(chunk := self.read_at(position, count)) >= len(wanted):
+            if (at := chunk.find(wanted)) >= 0:
+                return position + at
+            position, count = position + len(chunk) - len(wanted) + 1, min(16 * count, 1 << 20)
+        return None
+
     def read(self, count: int) -> bytes:
         chunk = self.read_at(self.position, count)
         self.position += len(chunk)
