@@ -5,6 +5,7 @@ intact even where both talk. What the prediction misses would still be intelligi
 with nothing louder than that are replaced by the channel's noise.
 """
 
+from dataclasses import dataclass
 from typing import TypeVar
 
 import numpy as np
@@ -37,6 +38,13 @@ _WINDOW = np.sqrt(np.hanning(2 * HOP + 1)[:-1]).astype(np.float32)
 
 Mask = NDArray[np.bool_]
 _T = TypeVar("_T", bound=np.generic)
+
+
+@dataclass(frozen=True)
+class _Path:
+    source: Floats  # power [frames, bands]
+    leak: Floats  # likewise, as predicted
+    leaking: Mask  # the frames that the prediction was fitted to
 
 
 class Isolation:
@@ -81,11 +89,10 @@ def _copy_delay(first: Floats, second: Floats) -> int | None:
     if not 1 / LIKE_LEVEL < one / two < LIKE_LEVEL:
         return None
     curve = np.abs(_correlation(second, first, whiten=False))
-    alike = curve.max() > COPY * np.sqrt(one * two)
-    # Hum that both channels share is no sign of a copy, so what is above it must agree too.
-    delay = int(curve.argmax()) - LONGEST_DELAY * HOP
-    if not alike:
+    if curve.max() < COPY * np.sqrt(one * two):
         return None
+    delay = int(curve.argmax()) - LONGEST_DELAY * HOP
+    # Hum that both channels share is no sign of a copy, so what is above it must agree too.
     own, other = (
         power(_frames(each))[:, BANDS[1] :].sum(axis=1) for each in (second, _delayed(first, delay))
     )
@@ -103,16 +110,16 @@ def _leak_delays(own: Floats, other: Floats) -> list[int]:
     weights = weak / np.sqrt(_around(mine, 1).max(axis=1) + np.float32(TINY))
     smooth = np.interp(np.arange(len(own)), (np.arange(len(weights)) + 0.5) * HOP, weights)
     curve = np.abs(_correlation(own * smooth.astype(np.float32), other, whiten=True))
-    curve[: (LONGEST_DELAY - LONGEST_LEAD) * HOP] = np.median(curve)
+    possible = np.arange(len(curve)) >= (LONGEST_DELAY - LONGEST_LEAD) * HOP
     delays = []
     for _ in range(2):  # a line may have both crosstalk and an echo
-        peak = int(curve.argmax())
+        peak = int((curve * possible).argmax())
         # Chance correlation is stronger at delays where both channels happen to be busy.
         chance = 1.48 * np.median(curve[max(peak - HOP, 0) : peak + HOP])
         if curve[peak] <= CLEAR_PEAK * chance:
             break
         delays.append(peak - LONGEST_DELAY * HOP)
-        curve[max(peak - HOP, 0) : peak + 2 * HOP] = chance
+        possible[max(peak - HOP, 0) : peak + 2 * HOP] = False
     return delays
 
 
@@ -129,6 +136,7 @@ def _correlation(own: Floats, other: Floats, whiten: bool) -> Floats:
 
 
 def _without(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
+    """None if no source is audible in `own`."""
     rest = _frames(own)
     heard = _bands(rest)
     floor = _bands(rest[_quietest(rest)]).mean(axis=0)
@@ -148,38 +156,47 @@ def _without(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
         leak = _predict(rest, source, leaking)
         if copied or np.percentile(_bands(leak[leaking]).sum(axis=1), 90) > floor.sum() / 2:
             rest = rest - leak
-            paths.append((_ringing(theirs), _ringing(_bands(leak)), leaking))
+            paths.append(_Path(_ringing(theirs), _ringing(_bands(leak)), leaking))
     if not paths:
         return None
     left, quiet = _bands(rest), _quietest(rest)
     floor = np.minimum(floor, left[quiet].mean(axis=0))
-    remains, leaked = np.zeros_like(left), np.zeros_like(left)
-    for theirs, leak_power, leaking in paths:
-        # Where the source is loudest, own speech is least likely to pass for remains.
-        loudest = np.argsort(theirs[leaking], axis=0, kind="stable")[leaking.sum() // 2 :]
-        shares = np.take_along_axis(left[leaking] / (theirs[leaking] + TINY), loudest, axis=0)
-        share = np.percentile(shares, 30, axis=0)
-        # No more can remain than about the leak itself; if more does, it is the channel's own.
-        most = 4 * leak_power[leaking].sum(axis=0) / (theirs[leaking].sum(axis=0) + TINY)
-        remains += (
-            np.minimum(share, most) * theirs + LEAST_REMAINS * leak_power.sum(axis=1)[:, None]
-        )
-        leaked += leak_power
-    beyond = np.maximum(left - OVER_LEAK * remains - OVER_NOISE * floor, 0).sum(axis=1)
-    heard_over = beyond > 0.25 * left.sum(axis=1)
-    # A short burst under the leak is more often a lapse of the prediction than a word.
-    clear = heard_over & (beyond > leaked.sum(axis=1))
-    mine = _around(clear, 2).sum(axis=1) >= 3
-    lasting = heard_over & (_around(heard_over, 15).sum(axis=1) >= 8)
-    far_over = np.maximum(left - 4 * OVER_LEAK * remains - OVER_NOISE * floor, 0).sum(axis=1)
-    mine |= _around(far_over > 0.5 * left.sum(axis=1), 3).sum(axis=1) >= 4
-    mine |= lasting & _around(mine, 60).any(axis=1)
-    replaced = ~_around(mine, HOLD).any(axis=1) & (leaked.sum(axis=1) >= floor.sum() / 10)
+    leaked = np.sum([path.leak for path in paths], axis=(0, 2))
+    remains = np.sum([_remains(path, left) for path in paths], axis=0)
+    idle = ~_around(_own_sound(left, remains, leaked, floor), HOLD).any(axis=1)
     if copied:
-        rest[~_around(mine, HOLD).any(axis=1)] = 0
+        rest[idle] = 0
     else:  # silence would make the noise around it look like sound to the VAD
-        rest[replaced] = _noise(power(rest[quiet]).mean(axis=0), int(replaced.sum()))
+        idle &= leaked >= floor.sum() / 10
+        rest[idle] = _noise(power(rest[quiet]).mean(axis=0), int(idle.sum()))
     return _samples(rest)[: len(own)]
+
+
+def _remains(path: _Path, left: Floats) -> Floats:
+    """The power [frames, bands] that this path usually leaves after the subtraction."""
+    source = path.source[path.leaking] + np.float32(TINY)
+    # Where the source is loudest, own speech is least likely to pass for remains.
+    loudest = np.argsort(source, axis=0, kind="stable")[len(source) // 2 :]
+    share = np.percentile(np.take_along_axis(left[path.leaking] / source, loudest, 0), 30, axis=0)
+    # No more can remain than about the leak itself; if more does, it is the channel's own.
+    most = 4 * path.leak[path.leaking].sum(axis=0) / source.sum(axis=0)
+    least = LEAST_REMAINS * path.leak.sum(axis=1, keepdims=True)
+    return np.asarray(np.minimum(share, most) * path.source + least)
+
+
+def _own_sound(left: Floats, remains: Floats, leaked: Floats, floor: Floats) -> Mask:
+    """The frames that neither the remains of the leak nor the noise explain."""
+
+    def beyond(margin: float) -> Floats:
+        return np.asarray(np.maximum(left - margin * remains - OVER_NOISE * floor, 0).sum(axis=1))
+
+    total, over = left.sum(axis=1), beyond(OVER_LEAK)
+    audible = over > total / 4
+    sure = _around(audible & (over > leaked), 2).sum(axis=1) >= 3
+    sure |= _around(beyond(4 * OVER_LEAK) > total / 2, 3).sum(axis=1) >= 4
+    # A faint burst under the leak, far from any other, is more often a lapse of the prediction.
+    lasting = audible & (_around(audible, 15).sum(axis=1) >= 8)
+    return np.asarray(sure | (lasting & _around(sure, 60).any(axis=1)))
 
 
 def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
@@ -199,7 +216,7 @@ def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
         )
         predicted = given @ path.astype(np.complex64)
         # The second term keeps frames in which a codec dropped the leak from outvoting the rest.
-        spread = power(wanted - predicted) + power(predicted) / 20
+        spread = power(wanted - predicted) + power(predicted) * np.float32(0.05)
     return np.asarray((shifted @ path.astype(np.complex64))[..., 0].T)
 
 

@@ -66,7 +66,8 @@ class Stereo:
 
     def __call__(self, chunk: Chunk) -> Floats:
         if not chunk.samples[1].any() and self._mix in (None, _MEAN):  # mono, stored twice
-            self._lived[:] = True
+            self._noisy = None
+            self._lived |= chunk.samples[0].any()
             return chunk.channel(0)
         mid, side = voice_spectra(chunk.samples)
         spectra = np.stack([mid + side, mid - side])
@@ -86,9 +87,7 @@ class Stereo:
         return np.concatenate(parts)
 
     def _find_dead(self, powers: Floats) -> None:
-        if self._lived.all():
-            return
-        if powers.shape[1] < TICK // FRAME:
+        if self._lived.all() or powers.shape[1] < TICK // FRAME:
             return
         # Over three frames, so that a click is no sign of life and the level of noise settles.
         threes = np.lib.stride_tricks.sliding_window_view(decibels(powers), 3, axis=1)

@@ -47,7 +47,7 @@ class Surround:
     margin = MARGIN
 
     def __init__(self, channels: int, layout: tuple[str, ...]) -> None:
-        names = list(layout) if "FL" in layout else _USUAL.get(channels, "").split()
+        names = list(layout) if {"FL", "FC"} & set(layout) else _USUAL.get(channels, "").split()
         self._centre = names.index("FC") if "FC" in names else None
         self._lfe = np.isin(np.arange(channels), [n for n, x in enumerate(names) if "LFE" in x])
         self._pairs = [[names.index(x) for x in pair] for pair in _PAIRS if set(pair) <= set(names)]

@@ -8,6 +8,7 @@ import soundfile
 
 from tapemill.configs.errors import RecordingError
 from tapemill.stages.media import MediaInfo, Reader
+from tests.stages.media.signals import hiss
 
 RATE = 16000
 
@@ -73,12 +74,67 @@ def test_a_wav_whose_header_was_never_finished_is_read(read, speech, tmp_path):
 
 
 @pytest.mark.parametrize(
+    ("size", "after", "flags"),
+    [
+        pytest.param(64_000, b"", ("unfinished_header",), id="last updated after 2 s"),
+        pytest.param(2**32 - 1, b"", (), id="written to a pipe"),
+        pytest.param(320_000, b"LIST" + (5000).to_bytes(4, "little") + b"x" * 5000, (), id="notes"),
+        pytest.param(320_000, bytes(50_000), (), id="space set aside"),
+    ],
+)
+def test_a_wav_ends_where_its_samples_do(read, speech, tmp_path, size, after, flags):
+    path = tmp_path / "a.wav"
+    soundfile.write(path, (speech * 32768).astype(np.int16), RATE)
+    content = path.read_bytes()
+    path.write_bytes(content[:40] + size.to_bytes(4, "little") + content[44:] + after)
+    samples, info = read(path)
+    np.testing.assert_array_equal(samples, speech)
+    assert info.flags == flags
+
+
+def test_time_holds_after_damage_that_the_aac_demuxer_hides(read, encode, speech):
+    # Only the bytes tell how long the damage lasted, so noise keeps the bit rate even.
+    path = encode("a.aac", np.float32(speech + hiss(speech, 0.05)), "aac")
+    whole, content = read(path)[0], path.read_bytes()
+    tenth = len(content) // 10
+    path.write_bytes(content[: 5 * tenth] + bytes(tenth) + content[6 * tenth :])
+    samples, info = read(path)
+    assert np.ravel(info.damaged) / RATE == pytest.approx([5, 6], abs=0.2)
+    assert locate(samples, whole[8 * RATE :]) == pytest.approx(8, abs=0.1)
+
+
+def test_a_wav_behind_an_id3_tag_is_read(read, encode, speech):
+    path = encode("a.wav", speech, "pcm_s16le")
+    path.write_bytes(b"ID3\3\0\0\0\0\0\x10" + bytes(16) + path.read_bytes())
+    np.testing.assert_array_equal(read(path)[0], speech)
+
+
+@pytest.mark.parametrize(
+    ("name", "codec"),
+    [
+        ("a.wav", "pcm_s16le"),
+        ("a.aiff", "pcm_s16be"),
+        ("a.flac", "flac"),
+        ("a.mp3", "libmp3lame"),
+        ("a.mka", "mp2"),
+    ],
+)
+def test_a_file_shorter_than_its_header_promises_is_flagged(read, encode, speech, name, codec):
+    path = encode(name, speech, codec)
+    assert read(path)[1].flags == ()
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    _, info = read(path)
+    assert (info.flags, info.samples / RATE) == (("truncated",), pytest.approx(5, abs=1))
+
+
+@pytest.mark.parametrize(
     ("name", "first", "second"),
     [
         ("a.mp3", ("libmp3lame", 44100, "stereo"), ("libmp3lame", 48000, "mono")),
         ("a.ogg", ("libopus", 48000, "mono"), ("libopus", 48000, "stereo")),
         ("a.ogg", ("libopus", 48000, "mono"), ("flac", 22050, "mono")),
         ("a.flac", ("flac", 16000, "mono"), ("flac", 16000, "mono")),
+        ("a.aac", ("aac", 44100, "mono"), ("aac", 48000, "stereo")),
         ("a.ts", ("mp2", 32000, "mono"), ("mp2", 48000, "stereo")),
     ],
 )
