@@ -101,10 +101,10 @@ HELD_OUT = Sources(
     {
         "asterisk-moh-opsound-wav": [
             Recorded("macroform-cold_day.wav", 75),
+            Recorded("macroform-the_simplicity.wav", 90),
             Recorded("manolo_camp-morning_coffee.wav", phone=True),
         ],
         "drascula-music": [
-            Recorded("track2.ogg", 90),
             Recorded("track11.ogg"),
             Recorded("track23.ogg", gain_db=-35),
         ],
