@@ -1,5 +1,6 @@
 """When each token is spoken, from the cross-attention of the alignment heads."""
 
+import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,11 +13,19 @@ from tapemill.model.engine import Array, Engine, Features
 from tapemill.model.jit import kernel
 from tapemill.model.shapes import POSITIONS
 
+_SLACK = 10  # frames on each side of a token's stretch, where its attention still counts
+_SPOT = 7  # frames on each side of the attention's peak
+_WINDOW = np.ones(2 * _SPOT + 1)
+_OPENING, _SURE = 35, 0.55  # frames, and a focus
+_SHARPEST = 3  # heads; a checkpoint that lists none is aligned with many that mean nothing
+
 
 @dataclass(frozen=True)
 class Alignment:
     starts: tuple[int, ...]  # the frame where each text token starts, then where the last one ends
     probabilities: tuple[float, ...]  # of each text token, given those before it
+    centres: tuple[float, ...]  # of the attention around each of `starts`' stretches, in frames
+    focus: tuple[float, ...]  # the share of that attention within 0.3 s, in the sharpest heads
 
 
 def align(
@@ -32,16 +41,41 @@ def align(
     tokens = [*opening, tokenizer.no_timestamps, *text, tokenizer.end][:POSITIONS]
     scores, logits = engine.attend(features, tokens, engine.checkpoint.alignment_heads)
 
-    weights = xp.exp(scores[:, :, :frames] - log_sum_exp(xp, scores[:, :, :frames]))
-    weights = weights - weights.mean(axis=1, keepdims=True)
+    heard = log_sum_exp(xp, scores[:, :, :frames])
+    shares = xp.exp(scores[:, :, :frames] - heard)
+    weights = shares - shares.mean(axis=1, keepdims=True)
     weights = weights / xp.sqrt((weights * weights).mean(axis=1, keepdims=True) + 1e-36)
     first = len(opening)  # a position attends to the token that it predicts, the next one
-    weights = median_filter(xp, weights[:, first : first + len(text) + 1], median_width)
+    rows = slice(first, first + len(text) + 1)
+    weights = median_filter(xp, weights[:, rows], median_width)
+    # For the focus, attention to the padding after the audio counts too.
+    attention = shares[:, rows] * xp.exp(heard - log_sum_exp(xp, scores))[:, rows]
 
     logits = logits[first : first + len(text), : tokenizer.end]
     own = logits[xp.arange(len(text)), xp.array(np.array(text))] - log_sum_exp(xp, logits)[:, 0]
-    matrix, probabilities = engine.fetch(weights.mean(axis=0), xp.exp(own))
-    return Alignment(tuple(dtw(-matrix).tolist()), tuple(probabilities.tolist()))
+    matrix, probabilities, attention = engine.fetch(weights.mean(axis=0), xp.exp(own), attention)
+    starts = dtw(-matrix).tolist()
+    stretches = list(itertools.pairwise([*starts, frames]))
+    spots = [_spot(attention[:, token], *stretch) for token, stretch in enumerate(stretches)]
+    # After music or noise, the first token also looks to the window's start, where a caption
+    # would go. It is said at the other end of its stretch.
+    (centre, focus), end = spots[0], stretches[0][1]
+    if centre < _OPENING < end - 2 * _OPENING and focus < _SURE:
+        spots[0] = _spot(attention[:, 0], end - _OPENING, end)
+    return Alignment(tuple(starts), tuple(probabilities.tolist()), *zip(*spots, strict=True))
+
+
+def _spot(attention: NDArray[np.float32], start: int, end: int) -> tuple[float, float]:
+    """A token's centre and focus, from its attention[head, frame] and its stretch."""
+    first = max(start - _SLACK, 0)
+    near = attention[:, first : end + _SLACK].mean(axis=0, dtype=np.float64)
+    peak = int(np.convolve(near, _WINDOW)[_SPOT:-_SPOT].argmax())
+    # There may be a second peak, on the same words said again.
+    low = max(peak - 2 * _SLACK, 0)
+    weights = near[low : peak + 2 * _SLACK + 1] ** 2 + 1e-30
+    centre = first + low + (weights * np.arange(len(weights))).sum() / weights.sum()
+    spot = attention[:, max(first + peak - _SPOT, 0) : first + peak + _SPOT + 1].sum(axis=1)
+    return float(centre), float(np.sort(spot)[-_SHARPEST:].mean())
 
 
 def median_filter(xp: Any, values: Array, width: int) -> Array:

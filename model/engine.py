@@ -57,6 +57,9 @@ class Engine(Protocol):
 
     def decoder(self, slots: int, width: int = 1) -> Decoder: ...
 
+    def admitted(self, features: Features) -> Decoder:
+        """A decoder of one row that holds this window, until this thread next asks for one."""
+
     def attend(
         self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[Array, Array]:

@@ -6,10 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tapemill.model.shapes import MEL_FRAMES, SAMPLE_RATE, WINDOW_SAMPLES
+from tapemill.model.shapes import HOP, MEL_FRAMES, SAMPLE_RATE, WINDOW_SAMPLES
 
 _FFT = 400
-HOP = WINDOW_SAMPLES // MEL_FRAMES
 _HANN = (0.5 - 0.5 * np.cos(2 * np.pi * np.arange(_FFT) / _FFT)).astype(np.float32)
 
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 SAMPLE_RATE = 16_000
 WINDOW_SAMPLES = 30 * SAMPLE_RATE
 MEL_FRAMES = 3000
+HOP = WINDOW_SAMPLES // MEL_FRAMES  # 10 ms
 FRAMES = 1500  # of encoder features; a timestamp token counts these
 FRAME_SAMPLES = WINDOW_SAMPLES // FRAMES
 POSITIONS = 448  # tokens in a window, the prompt included

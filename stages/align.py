@@ -9,12 +9,12 @@ from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
 
-VERSION = 1
+VERSION = 2
 
 
 def key(job: Job, window: Window) -> str:
-    heads, settings = job.engine.checkpoint.alignment_heads, job.settings.align.affecting_rows()
-    return owned(window.key, "align", VERSION, decode.key(job, window), heads, settings)
+    heads, width = job.engine.checkpoint.alignment_heads, job.settings.align.median_width
+    return owned(window.owner, "align", VERSION, decode.key(job, window), heads, width)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:
@@ -33,7 +33,7 @@ def load(job: Job, window: Window) -> Alignment:
 def _compute(job: Job, window: Window) -> Alignment:
     tokenizer, decoded = job.engine.checkpoint.tokenizer, decode.load(job, window)
     text = [token for token in decoded.tokens if token < tokenizer.end]
-    alignment = Alignment((0,), ())
+    alignment = Alignment((0,), (), (0.0,), (0.0,))
     if text:
         alignment = align(
             job.engine,

@@ -9,7 +9,6 @@ from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages import audio
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Window
-from tapemill.stages.tally import WINDOW_STAGES
 
 _GROUP_BYTES = 64 << 20
 
@@ -76,11 +75,7 @@ class Backlog:
         self._left -= Counter(window.path for window in shard)
         for window in shard:
             del self.windows[id(window)]
-        idle = () if job.settings.align.enabled else ("align",)
-        job.tally.meet(
-            (stage for stage in WINDOW_STAGES if stage in job.stages and stage not in idle),
-            len(shard),
-        )
+        job.tally.meet(job.window_stages, len(shard))
         job.tally.end_shard(sum(window.seconds for window in shard))
         done = [recording for recording in self.recordings if recording.path not in self._left]
         self.recordings = [

@@ -21,11 +21,11 @@ from tapemill.configs.files import replacing
 from tapemill.configs.settings import Stage
 
 Record = TypeVar("Record")
-Kind = Stage | Literal["samples", "language"]
+Kind = Stage | Literal["samples", "levels", "language"]
 
 log = logging.getLogger(__name__)
 
-_MADE_BY: Mapping[Kind, Stage] = {"samples": "audio", "language": "decode"}
+_MADE_BY: Mapping[Kind, Stage] = {"samples": "audio", "levels": "mel", "language": "decode"}
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 

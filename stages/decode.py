@@ -13,19 +13,20 @@ from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
 
-VERSION = 1
+VERSION = 2
 
 
 def key(job: Job, window: Window) -> str:
     """It holds the language, so the same window has one key whether that was given or detected."""
     chosen = job.settings_of(window.recording).decode
     settings = chosen.affecting_rows() | {"language": language.load(job, window).code}
+    del settings["language_scope"], settings["second_pass"]
     decoder = job.engine.checkpoint.digests.decoder
-    return owned(window.key, "decode", VERSION, encode.key(job.engine, window), decoder, settings)
+    return owned(window.owner, "decode", VERSION, encode.key(job.engine, window), decoder, settings)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:
-    language.collect(job, language.missing_voters(job, windows))
+    language.settle(job, windows)
     distinct = {key(job, window): window for window in windows}
     _compute(job, [window for window in distinct.values() if stored(job, window) is None])
 
@@ -53,7 +54,12 @@ def _compute(job: Job, windows: Sequence[Window]) -> list[Decoded]:
         code = language.load(job, window).code
         context = job.settings_of(window.recording).decode.context
         return Request(
-            window.key, code, context, lambda engine: encode.load(job, engine, window), deliver
+            window.key,
+            window.seconds,
+            code,
+            context,
+            lambda engine: encode.load(job, engine, window),
+            deliver,
         )
 
     by_draft: defaultdict[str | None, list[Request]] = defaultdict(list)

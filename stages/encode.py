@@ -14,7 +14,7 @@ VERSION = 1
 
 def key(engine: Engine, window: Window) -> str:
     encoder = engine.identity, engine.checkpoint.digests.encoder
-    return owned(window.key, "encode", VERSION, mel.key(engine, window), encoder)
+    return owned(window.owner, "encode", VERSION, mel.key(engine, window), encoder)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:

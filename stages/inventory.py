@@ -12,7 +12,7 @@ from tapemill.stages.cache import Kind
 
 # In the order of eviction. `windows` is last: it leads `forget` from a recording to the rest.
 LARGE: tuple[Kind, ...] = ("mel", "samples", "encode")
-SMALL: tuple[Kind, ...] = ("vad", "audio", "language", "align", "decode", "windows")
+SMALL: tuple[Kind, ...] = ("levels", "vad", "audio", "language", "align", "decode", "windows")
 
 _OURS = re.compile(r"[0-9a-f]{32}-[0-9a-f]{32}\.arrow|\.[0-9a-f]{16}\.tmp")
 

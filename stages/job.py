@@ -10,18 +10,20 @@ from typing import Any, Protocol, Self
 
 from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.loading import nearest
-from tapemill.configs.settings import STAGES, Settings
+from tapemill.configs.settings import STAGES, Settings, Stage
 from tapemill.model.checkpoint.hub import check_name
+from tapemill.model.decoding.language import Ballot
 from tapemill.model.drafting import Drafts, check_pair
 from tapemill.model.engine import Engine
 from tapemill.model.loading import check_settings, load_engine
 from tapemill.model.team import available_cores
+from tapemill.stages import silero
 from tapemill.stages.cache import Cache, digest
 from tapemill.stages.inputs.storage import Storage
 from tapemill.stages.media import Reader
 from tapemill.stages.nouns import Recording
 from tapemill.stages.output.tables import Transcript
-from tapemill.stages.tally import Tally
+from tapemill.stages.tally import WINDOW_STAGES, Tally
 
 
 class Output(Protocol):
@@ -65,6 +67,7 @@ class Job:
         self.deadline = None if limit is None else time.monotonic() + limit
         self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, str]] = {}
         self.failures: dict[str, RecordingError] = {}  # by path
+        self.ballots: dict[str, Ballot] = {}  # some of those in the cache, by the window's key
         self._engines: dict[str, Engine] = {}
         self.reader = Reader(settings.audio.timeout)
         self.reading = threading.Lock()  # guards the reader
@@ -91,11 +94,19 @@ class Job:
         return Drafts(self.engine, self.settings)
 
     @property
+    def window_stages(self) -> list[Stage]:
+        """Those that a window passes in this run."""
+        idle = () if self.settings.align.enabled else ("align",)
+        return [stage for stage in WINDOW_STAGES if stage in self.stages and stage not in idle]
+
+    @property
     def shard_size(self) -> int:
         return self.settings.run.shard_windows or 4 * self.threads * self.settings.decode.batch_size
 
     def check_model(self) -> None:
         """Find or download the model, and refuse settings that it cannot follow."""
+        if self.settings.vad.method == "silero" and "vad" in self.stages:
+            silero.identity(self.settings.vad)
         if "mel" not in self.stages:
             return
         check_settings(self.engine.checkpoint, self.settings.decode)

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from tapemill.model.engine import Engine
 from tapemill.model.mel import log_mel
 from tapemill.model.shapes import MEL_FRAMES
-from tapemill.stages import audio
+from tapemill.stages import audio, levels
 from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Window
@@ -17,7 +17,7 @@ VERSION = 1
 
 
 def key(engine: Engine, window: Window) -> str:
-    return owned(window.key, "mel", VERSION, window.key, engine.checkpoint.shapes.bands)
+    return owned(window.owner, "mel", VERSION, window.key, engine.checkpoint.shapes.bands)
 
 
 def run(job: Job, windows: Sequence[Window]) -> None:
@@ -31,6 +31,7 @@ def load(job: Job, engine: Engine, window: Window) -> NDArray[np.float32]:
     mel = job.cache.read_matrix("mel", key(engine, window), MEL_FRAMES)
     if mel is None:
         samples = audio.samples(job, window.recording, window.spans)
+        levels.store(job, window, samples)
         mel = log_mel(samples, engine.checkpoint.shapes.bands)
         job.cache.write_matrix("mel", key(engine, window), mel)
         job.tally.computed("mel", window.key)

@@ -24,15 +24,20 @@ class Recording:
 @dataclass(frozen=True, slots=True)
 class Window:
     recording: Recording
-    key: str  # the hash of its samples
+    key: str  # the hash of its samples; for a part of a window, that of the whole and its place
     spans: tuple[Span, ...]  # of the recording, joined; each join is a splice
-    voters: tuple["Window", ...] = ()  # the windows that decide its language
+    voters: tuple["Window", ...] = ()  # the windows that decide its language, in their turn
     # The draft model that a stage is to work for, or in `decode`, with. A shard's plan sets it.
     draft: str | None = None
 
     @property
     def path(self) -> str:
         return self.recording.path
+
+    @property
+    def owner(self) -> str:
+        """The key of the whole window, by which `forget` and eviction know a part's results."""
+        return self.key.partition(":")[0]
 
     @property
     def samples(self) -> int:

@@ -6,7 +6,7 @@ from functools import partial
 from typing import Any
 
 from tapemill.configs.settings import Stage
-from tapemill.stages import align, audio, decode, encode, export, mel, vad, windows
+from tapemill.stages import align, audio, decode, encode, export, hearing, mel, vad, windows
 from tapemill.stages.backlog import Backlog
 from tapemill.stages.eviction import Evictor
 from tapemill.stages.job import Job
@@ -29,6 +29,14 @@ def make_shards(job: Job, backlog: Backlog, call: Call) -> Iterator[Shard]:
 
 
 def run_shard(job: Job, shard: Shard, call: Call) -> None:
+    _run_windows(job, shard, call)
+    if "align" in job.stages:  # sound that got no words goes through the stages once more
+        again = _run_stage(job, call_directly, "align", hearing.second_windows, shard)
+        job.tally.meet(job.window_stages, len(again))
+        _run_windows(job, again, call)
+
+
+def _run_windows(job: Job, shard: Shard, call: Call) -> None:
     run, needed = partial(_run_stage, job, call), plan(job, shard)
     run("mel", mel.run, needed.mel)
     run("encode", encode.run, needed.encode)

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import Vad
 from tapemill.configs.text import read_bytes
+from tapemill.model.loudness import runs
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages.nouns import Span
 
@@ -58,12 +59,11 @@ def regions_of(chances: Floats, length: int, settings: Vad) -> tuple[Span, ...]:
     # Between the two thresholds a frame goes the way of the last one that was outside them.
     decided = np.where((chances >= _ON) | (chances < _OFF), np.arange(len(chances)), 0)
     speech = chances[np.maximum.accumulate(decided)] >= _ON
-    edges = np.flatnonzero(np.diff(speech, prepend=False, append=False)).reshape(-1, 2)
 
     padding = round(settings.padding * SAMPLE_RATE)
     gap = max(settings.min_silence * SAMPLE_RATE - 2 * padding, 0)
     regions: list[Span] = []
-    for first, last in edges.tolist():
+    for first, last in runs(speech):
         start, end = max(first * FRAME - padding, 0), min(last * FRAME + padding, length)
         if regions and start - regions[-1][1] <= gap:
             start = regions.pop()[0]

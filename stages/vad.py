@@ -1,6 +1,6 @@
 """Stage 2. From a recording's samples: its regions of sound."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,24 +8,30 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tapemill.configs.settings import Vad
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.stages import audio
+from tapemill.model.loudness import (
+    FRAME,
+    Energies,
+    Levels,
+    decibels,
+    frame_energies,
+    moving_mean,
+    runs,
+)
+from tapemill.model.shapes import HOP, SAMPLE_RATE
+from tapemill.stages import audio, silero
 from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Span
 
-VERSION = 1
-HOP = 160  # samples from one frame's start to the next
-FRAME = 2 * HOP
+VERSION = 2
 FRAMES_A_SECOND = SAMPLE_RATE // HOP
 
 # The threshold stays between these, in dB below full scale. Under the first there is only the
 # noise of 16 bits; over the second, even a steady sound may hide speech.
 _QUIETEST_DB, _LOUDEST_DB = -85.0, -42.0
 _FLOOR_SECONDS = 5  # on each side of a frame, where its noise floor is looked for
-_SMOOTHING = 7  # frames
-
-Energies = NDArray[np.float32]
+_SMOOTHING, _PIECE = 7, 10  # frames
+_RANGE_DB = 48  # under the loudest sound within 20 s; anything fainter is the line, not a voice
 
 
 @dataclass(frozen=True)
@@ -34,13 +40,9 @@ class Sound:
 
 
 def key(job: Job, recording: Recording) -> str:
-    return owned(
-        recording.content_hash,
-        "vad",
-        VERSION,
-        audio.key(job, recording),
-        job.settings.vad.affecting_rows(),
-    )
+    chosen = job.settings.vad
+    method = chosen.affecting_rows(), chosen.method == "silero" and silero.identity(chosen)
+    return owned(recording.content_hash, "vad", VERSION, audio.key(job, recording), method)
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> None:
@@ -55,6 +57,8 @@ def load(job: Job, recording: Recording) -> Sound:
     length = audio.info(job, recording).samples
     if job.settings.vad.method == "none":
         sound = Sound(((0, length),))
+    elif job.settings.vad.method == "silero":
+        sound = Sound(silero.find_regions(audio.blocks(job, recording), length, job.settings.vad))
     else:
         energies = frame_energies(audio.blocks(job, recording))
         sound = Sound(find_regions(energies, length, job.settings.vad))
@@ -63,45 +67,40 @@ def load(job: Job, recording: Recording) -> Sound:
     return sound
 
 
-def frame_energies(blocks: Iterable[audio.Samples]) -> Energies:
-    """Each whole frame's variance, so that an offset from zero is not sound.
+def _stands_out(level: Levels, margin: float) -> NDArray[np.bool_]:
+    """A line's steady hiss is over the floor wherever a noise gate has dipped under it.
 
-    The running sums start afresh in each block: over hours they would swamp a quiet frame.
+    So faint sound must also rise above what is usual around it, and not be lost beside the rest.
     """
-    energies, held = [np.zeros(0, np.float32)], np.zeros(0)
-    for block in blocks:
-        held = np.concatenate([held, block])
-        starts = np.arange(0, len(held) - FRAME + 1, HOP)
-        sums, squares = (np.concatenate([[0], np.cumsum(values)]) for values in (held, held * held))
-        mean = (sums[starts + FRAME] - sums[starts]) / FRAME
-        power = (squares[starts + FRAME] - squares[starts]) / FRAME
-        energies.append(np.maximum(power - mean * mean, 0).astype(np.float32))
-        held = held[len(starts) * HOP :]
-    return np.concatenate(energies)
+    pieces = np.pad(level, (0, -len(level) % _PIECE), mode="edge").reshape(-1, _PIECE)
+    peaks, means = pieces.max(axis=1), pieces.mean(axis=1)
+    usual = np.sort(_around(means, 15), axis=1)[:, 6]  # the lowest fifth of 3 s
+    rising = _around(peaks, 1).max(axis=1) > usual + margin / 2
+    audible = peaks > _around(peaks, 200).max(axis=1) - _RANGE_DB
+    return np.repeat(rising & audible, _PIECE)[: len(level)]
 
 
-def moving_mean(values: Energies, width: int) -> Energies:
-    padded = np.pad(values, (width // 2, (width - 1) // 2), mode="edge")
-    return np.asarray(sliding_window_view(padded, width).mean(axis=1), np.float32)
+def _around(values: Levels, reach: int) -> Levels:
+    """[value, its neighbours]"""
+    return sliding_window_view(np.pad(values, reach, mode="edge"), 2 * reach + 1)
 
 
 def find_regions(energies: Energies, length: int, settings: Vad) -> tuple[Span, ...]:
     """Where the level is above the noise floor around it, padded, and joined over short gaps."""
     if not len(energies):
         return ()
-    level = 10 * np.log10(moving_mean(energies, _SMOOTHING) + 1e-12)
+    level = decibels(moving_mean(energies, _SMOOTHING))
     lowest = np.minimum.reduceat(level, np.arange(0, len(level), FRAMES_A_SECOND))  # by the second
-    around = sliding_window_view(
-        np.pad(lowest, _FLOOR_SECONDS, mode="edge"), 2 * _FLOOR_SECONDS + 1
+    threshold = np.clip(
+        _around(lowest, _FLOOR_SECONDS).min(axis=1) + settings.margin_db, _QUIETEST_DB, _LOUDEST_DB
     )
-    threshold = np.clip(around.min(axis=1) + settings.margin_db, _QUIETEST_DB, _LOUDEST_DB)
     loud = level > np.repeat(threshold, FRAMES_A_SECOND)[: len(level)]
-    edges = np.flatnonzero(np.diff(loud, prepend=False, append=False)).reshape(-1, 2)
+    loud &= (level > _LOUDEST_DB) | _stands_out(level, settings.margin_db)
 
     padding = round(settings.padding * FRAMES_A_SECOND) * HOP
     gap = max(settings.min_silence * SAMPLE_RATE - 2 * padding, 0)
     regions: list[Span] = []
-    for first, last in edges.tolist():
+    for first, last in runs(loud):
         start, end = max(first * HOP - padding, 0), min((last - 1) * HOP + FRAME + padding, length)
         if regions and start - regions[-1][1] <= gap:
             start = regions.pop()[0]

@@ -8,14 +8,16 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tapemill.model.shapes import SAMPLE_RATE, WINDOW_SAMPLES
-from tapemill.stages import audio, vad
+from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
+from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
+from tapemill.stages import audio, language, vad
 from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Span, Window
 
-VERSION = 1
-_VOTERS = 3
+VERSION = 2
+_VOTERS = 12  # the most that are asked, when the first ones hold no speech
+_EAGER = -0.2  # the price of a window where the language may switch: every clear pause is a cut
 
 _STRETCH = 25  # frames; the best place in each is a candidate for a cut
 _SHORTEST = 3 * SAMPLE_RATE  # the model invents words for less, so a cut avoids leaving that
@@ -29,7 +31,8 @@ class Cut:
 
 
 def key(job: Job, recording: Recording) -> str:
-    return owned(recording.content_hash, "windows", VERSION, vad.key(job, recording))
+    scope = job.settings_of(recording).decode.language_scope
+    return owned(recording.content_hash, "windows", VERSION, vad.key(job, recording), scope)
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
@@ -37,7 +40,7 @@ def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
     windows = []
     for channel in (each for recording in recordings for each in audio.channels(job, recording)):
         own = load(job, channel)
-        voting = {voter.spans for voter in own[0].voters} if own else set()
+        voting = {voter.spans for voter in own[0].voters[: language.QUORUM]} if own else set()
         windows += sorted(own, key=lambda window: window.spans not in voting)
     return windows
 
@@ -57,18 +60,32 @@ def _expand(recording: Recording, cut: Cut) -> list[Window]:
     windows = [Window(recording, *both) for both in zip(cut.keys, cut.spans, strict=True)]
     longest = max((window.samples for window in windows), default=0)
     full = [window for window in windows if 2 * window.samples >= longest]
-    count = min(_VOTERS, len(full))
-    voters = tuple(full[(2 * number + 1) * len(full) // (2 * count)] for number in range(count))
+    turns = [*_evenly(full, language.QUORUM), *_evenly(windows, _VOTERS - language.QUORUM)]
+    voters = tuple({window.key: window for window in turns}.values())
     return [replace(window, voters=voters) for window in windows]
+
+
+def _evenly(windows: Sequence[Window], most: int) -> list[Window]:
+    count = min(most, len(windows))
+    return [windows[(2 * number + 1) * len(windows) // (2 * count)] for number in range(count)]
+
+
+def part(window: Window, stretch: Span) -> Window:
+    """A stretch of it, in its own time, as a window."""
+    start, end = stretch
+    spans = split(window.spans, [0, start, end])[1]
+    return Window(window.recording, f"{window.key}:{start}:{end}", spans, window.voters)
 
 
 def _compute(job: Job, recording: Recording) -> Cut:
     regions = vad.load(job, recording).regions
     length = sum(end - start for start, end in regions)
-    if job.settings.vad.method == "none" or length <= WINDOW_SAMPLES:
+    switching = job.settings_of(recording).decode.language_scope == "window"
+    if job.settings.vad.method == "none" or length <= (_SHORTEST if switching else WINDOW_SAMPLES):
         cuts = [*range(0, length, WINDOW_SAMPLES), length]
     else:
-        cuts = choose_cuts(regions, vad.frame_energies(audio.blocks(job, recording)))
+        energies = frame_energies(audio.blocks(job, recording))
+        cuts = choose_cuts(regions, energies, _EAGER if switching else 1)
     spans = split(regions, cuts)
     keys = [xxhash.xxh3_128_hexdigest(audio.samples(job, recording, each).data) for each in spans]
     cut = Cut(tuple(keys), spans)
@@ -77,10 +94,10 @@ def _compute(job: Job, recording: Recording) -> Cut:
     return cut
 
 
-def choose_cuts(regions: Sequence[Span], energies: vad.Energies) -> list[int]:
+def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = 1) -> list[int]:
     """Positions in the joined regions, both ends included, that cost the least together.
 
-    A window costs 1, because the encoder takes as long for 5 s as for 30.
+    Every window has one price, because the encoder takes as long for 5 s as for 30.
     """
     positions, costs = _candidates(regions, energies)
     totals, previous = np.zeros(len(positions)), np.zeros(len(positions), np.intp)
@@ -89,7 +106,7 @@ def choose_cuts(regions: Sequence[Span], energies: vad.Energies) -> list[int]:
         reach = slice(earliest[here], here)
         options = totals[reach] + (positions[here] - positions[reach] < _SHORTEST)
         previous[here] = earliest[here] + options.argmin()
-        totals[here] = options.min() + 1 + costs[here]
+        totals[here] = options.min() + price + costs[here]
     path = [len(positions) - 1]
     while path[-1]:
         path.append(int(previous[path[-1]]))
@@ -97,18 +114,18 @@ def choose_cuts(regions: Sequence[Span], energies: vad.Energies) -> list[int]:
 
 
 def _candidates(
-    regions: Sequence[Span], energies: vad.Energies
+    regions: Sequence[Span], energies: Energies
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
     """A splice is free. A cut through a word costs several windows; one in a long pause, little."""
-    around = vad.moving_mean(energies, 6 * vad.FRAMES_A_SECOND) + 1e-12
-    cost = 4 * np.sqrt(vad.moving_mean(energies, 16) / around)
-    cost += np.sqrt(vad.moving_mean(energies, 60) / around)
+    around = moving_mean(energies, 6 * vad.FRAMES_A_SECOND) + 1e-12
+    cost = 4 * np.sqrt(moving_mean(energies, 16) / around)
+    cost += np.sqrt(moving_mean(energies, 60) / around)
     positions, costs, offset = [0], [0.0], 0
     for start, end in regions:
-        last = min((end - _SLIVER) // vad.HOP, len(cost))
-        for first in range((start + _SLIVER) // vad.HOP, last, _STRETCH):
+        last = min((end - _SLIVER) // HOP, len(cost))
+        for first in range((start + _SLIVER) // HOP, last, _STRETCH):
             frame = first + int(cost[first : min(first + _STRETCH, last)].argmin())
-            positions.append(offset + frame * vad.HOP + vad.FRAME // 2 - start)
+            positions.append(offset + frame * HOP + FRAME // 2 - start)
             costs.append(float(cost[frame]))
         offset += end - start
         positions.append(offset)

@@ -34,6 +34,7 @@ def decode_all(engine, features, language="en", draft=None, **settings):
     requests = [
         Request(
             key,
+            30,
             language,
             settings.get("prompt", ""),
             lambda asking, k=key: (features if asking is engine else theirs)[k],

@@ -58,14 +58,17 @@ class CpuEngine:
                 self._decoder = decoder_weights(self.checkpoint, self._tile)
         return CpuDecoder(self._decoder, self.checkpoint.shapes, self._tile, slots, width)
 
-    def attend(
-        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
-    ) -> tuple[Floats, Floats]:
+    def admitted(self, features: Features) -> CpuDecoder:
         if not hasattr(self._own, "decoder"):
             self._own.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
         decoder: CpuDecoder = self._own.decoder
         decoder.admit(0, features)
-        return decoder.attend(tokens, heads)
+        return decoder
+
+    def attend(
+        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[Floats, Floats]:
+        return self.admitted(features).attend(tokens, heads)
 
     def fetch(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
         return list(arrays)

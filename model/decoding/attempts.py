@@ -7,8 +7,14 @@ from dataclasses import dataclass
 import xxhash
 
 from tapemill.configs.settings import Decode
+from tapemill.model.decoding.impression import Impression
 from tapemill.model.decoding.searches import Hypothesis
+from tapemill.model.timing import count_letters
 from tapemill.model.tokenizer import Tokenizer
+
+_MOST_LETTERS = 20  # in a second of quick speech
+_SURE = -0.6  # a mean log-probability
+_PROSE = 2.0  # text without repeats seldom compresses more
 
 
 @dataclass(frozen=True)
@@ -16,14 +22,11 @@ class Decoded:
     tokens: tuple[int, ...]  # text and timestamps, without the prompt and the end
     logprobs: tuple[float, ...]  # of each token
     avg_logprob: float  # of the tokens and the end
-    no_speech_prob: float
+    impression: Impression
     compression_ratio: float
     temperature: float
     finished: bool  # the model ended it, not the limit on positions
-
-    def repetitive(self, settings: Decode) -> bool:
-        limit = settings.compression_ratio_threshold
-        return limit is not None and self.compression_ratio > limit
+    repetitive: bool  # a loop, as far as the text and the window's length can tell
 
     def doubtful(self, settings: Decode) -> bool:
         return (
@@ -31,10 +34,11 @@ class Decoded:
         )
 
     def silent(self, settings: Decode) -> bool:
-        """Whisper's own rule: it expects no speech, and is not sure of the words that it wrote."""
+        """Whether the model expects so little speech that another attempt would not find any."""
         limit = settings.no_speech_threshold
-        unsure = settings.logprob_threshold is None or self.doubtful(settings)
-        return limit is not None and self.no_speech_prob > limit and unsure
+        if limit is None:
+            return False
+        return self.impression.no_speech_prob > limit or self.impression.holds_none
 
 
 def compression_ratio(text: str) -> float:
@@ -50,8 +54,11 @@ def draw(key: str, attempt: int, hypothesis: int, position: int) -> float:
 
 
 class Attempts:
-    def __init__(self, settings: Decode, tokenizer: Tokenizer, no_speech_prob: float) -> None:
-        self._settings, self._tokenizer, self._no_speech_prob = settings, tokenizer, no_speech_prob
+    def __init__(
+        self, settings: Decode, tokenizer: Tokenizer, impression: Impression, seconds: float
+    ) -> None:
+        self._settings, self._tokenizer = settings, tokenizer
+        self._impression, self._seconds = impression, seconds
         self._made: list[Decoded] = []
 
     @property
@@ -66,19 +73,26 @@ class Attempts:
     def conclude(self, hypothesis: Hypothesis) -> Decoded | None:
         """End this attempt. Gives the window's result, or None if it should be tried again."""
         settings, tokens = self._settings, tuple(hypothesis.tokens)
+        text, finished = self._tokenizer.decode(tokens), len(hypothesis.logprobs) > len(tokens)
+        ratio, limit = compression_ratio(text), settings.compression_ratio_threshold
+        avg_logprob = math.fsum(hypothesis.logprobs) / (len(tokens) + 1)
+        # A chorus or a countdown compresses well too, but it ends, and there was time to say it.
+        in_time = count_letters(text.encode()) <= _MOST_LETTERS * self._seconds
+        honest = finished and in_time and avg_logprob > _SURE and ratio > _PROSE
         made = Decoded(
             tokens=tokens,
             logprobs=tuple(hypothesis.logprobs[: len(tokens)]),
-            avg_logprob=math.fsum(hypothesis.logprobs) / (len(tokens) + 1),
-            no_speech_prob=self._no_speech_prob,
-            compression_ratio=compression_ratio(self._tokenizer.decode(tokens)),
+            avg_logprob=avg_logprob,
+            impression=self._impression,
+            compression_ratio=ratio,
             temperature=self.temperature,
-            finished=len(hypothesis.logprobs) > len(tokens),
+            finished=finished,
+            repetitive=hypothesis.stuck or (limit is not None and ratio > limit and not honest),
         )
         self._made.append(made)
-        if made.silent(settings) or not (made.repetitive(settings) or made.doubtful(settings)):
+        if made.silent(settings) or not (made.repetitive or made.doubtful(settings)):
             return made
         if self.number < len(settings.temperatures):
             return None
         # A loop is very sure of itself, so any attempt that is not one goes before it.
-        return max(self._made, key=lambda each: (not each.repetitive(settings), each.avg_logprob))
+        return max(self._made, key=lambda each: (not each.repetitive, each.avg_logprob))

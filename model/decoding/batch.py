@@ -16,7 +16,8 @@ import numpy as np
 
 from tapemill.configs.settings import Decode
 from tapemill.model.decoding.attempts import Attempts
-from tapemill.model.decoding.rules import History, Rules, log_sum_exp
+from tapemill.model.decoding.impression import form
+from tapemill.model.decoding.rules import History, Rules
 from tapemill.model.decoding.searches import Beams
 from tapemill.model.decoding.slots import Request, Row, Slot, prompt_tokens
 from tapemill.model.engine import Array, Engine, Integers
@@ -65,28 +66,27 @@ class _Batch:
             self._settle()
 
     def _admit(self, number: int, request: Request) -> None:
-        """Read the prompt. The logits after its start token say whether there is speech at all."""
+        """Read the plain opening, for the model's impression, and then the prompt if it differs."""
         check_in()
-        tokenizer, xp = self._tokenizer, self._xp
+        tokenizer, row = self._tokenizer, number * self._width
         self._target.admit(number, request.features(self._engine))
         if self._draft:
             self._draft[1].admit(number, request.features(self._draft[0]))
-        prompt, row = (
-            prompt_tokens(tokenizer, self._settings, request.language, request.context),
-            [number * self._width],
-        )
-        logits = self._target.step(
-            xp.array(self._spread(row, [prompt])),
-            positions=self._spread(row, [0]),
-            counts=self._spread(row, [len(prompt)]),
-            read=self._spread(row, [prompt.index(tokenizer.start)]),
-        )[0, 0]
-        (no_speech,) = self._engine.fetch(
-            xp.exp(logits[tokenizer.no_speech] - log_sum_exp(xp, logits))
-        )
-        attempts = Attempts(self._settings, tokenizer, no_speech.item())
+        plain = [*tokenizer.opening(request.language, self._settings.task), tokenizer.no_timestamps]
+        prompt = prompt_tokens(tokenizer, self._settings, request.language, request.context)
+        logits = self._read(row, plain, every=True)
+        impression = form(self._engine, logits[0], logits[-1])
+        if prompt != plain[: len(prompt)]:
+            self._read(row, prompt, every=False)
+        attempts = Attempts(self._settings, tokenizer, impression, request.seconds)
         self._slots[number] = Slot(request, prompt, attempts, self._settings, tokenizer.end)
         self._reorder(number, [])
+
+    def _read(self, row: int, tokens: list[int], every: bool) -> Array:
+        """Write a row from its start. Gives the logits after every token, or after the first."""
+        zeros, counts = self._spread([row], [0]), self._spread([row], [len(tokens)])
+        given = self._xp.array(self._spread([row], [tokens]))
+        return self._target.step(given, zeros, counts, None if every else zeros)[0]
 
     def _round(self) -> None:
         check_in()

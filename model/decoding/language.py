@@ -6,14 +6,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapemill.configs.languages import CODES
-from tapemill.model.decoding.rules import log_sum_exp
-from tapemill.model.engine import Engine, Features
+from tapemill.model.decoding.impression import Impression, form, language_shares
+from tapemill.model.engine import Array, Decoder, Engine
 
 
 @dataclass(frozen=True)
 class Ballot:
     probabilities: tuple[float, ...]  # in the order of the language tokens
-    no_speech_prob: float
+    impression: Impression
 
 
 @dataclass(frozen=True)
@@ -22,15 +22,20 @@ class Language:
     probability: float | None  # None when it was given, not detected
 
 
-def detect(engine: Engine, features: Features) -> Ballot:
-    tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    logits = engine.attend(features, [tokenizer.start], heads=())[1][0]
-    languages = logits[tokenizer.start + 1 : tokenizer.translate]
-    probabilities, no_speech = engine.fetch(
-        xp.exp(languages - log_sum_exp(xp, languages)),
-        xp.exp(logits[tokenizer.no_speech] - log_sum_exp(xp, logits)),
-    )
-    return Ballot(tuple(probabilities.tolist()), no_speech.item())
+def detect(engine: Engine, decoder: Decoder) -> Ballot:
+    """For a decoder of one row, which has admitted the window."""
+    tokenizer = engine.checkpoint.tokenizer
+
+    def read(tokens: list[int], position: int) -> Array:
+        counts = np.array([len(tokens)])
+        given = engine.xp.array(np.array([tokens]))
+        return decoder.step(given, np.array([position]), counts, counts - 1)[0, 0]
+
+    after_start = read([tokenizer.start], 0)
+    (shares,) = engine.fetch(language_shares(engine, after_start))
+    opening = tokenizer.opening(CODES[shares.argmax()], "transcribe")
+    after_opening = read([*opening[1:], tokenizer.no_timestamps], 1)
+    return Ballot(tuple(shares.tolist()), form(engine, after_start, after_opening))
 
 
 def vote(ballots: Sequence[Ballot], lengths: Sequence[int], allowed: Sequence[str]) -> Language:
@@ -39,6 +44,11 @@ def vote(ballots: Sequence[Ballot], lengths: Sequence[int], allowed: Sequence[st
     codes = CODES[: probabilities.shape[1]]
     if allowed:
         probabilities *= np.isin(codes, allowed)
-    weights = np.array([1.001 - ballot.no_speech_prob for ballot in ballots]) ** 2 * lengths
+    weights = np.array([_weight(ballot.impression) for ballot in ballots]) * lengths
     shares = (probabilities * weights[:, None]).sum(axis=0)
     return Language(codes[shares.argmax()], float(shares.max() / shares.sum()))
+
+
+def _weight(impression: Impression) -> float:
+    plain = 1.0 if impression.holds_speech else 1.001 - impression.caption_prob
+    return ((1.001 - impression.no_speech_prob) * plain) ** 2

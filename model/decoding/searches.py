@@ -7,13 +7,22 @@ from dataclasses import dataclass, field
 from tapemill.configs.settings import Decode
 from tapemill.model.decoding.rules import NEVER
 
+_CYCLE, _CYCLING = 8, 160  # tokens; no one says so few again and again for so long
+
 
 @dataclass
 class Hypothesis:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)  # one more than tokens, once it has ended
     live: bool = True
+    stuck: bool = False  # it was stopped in a loop
     shown: int = 0  # positions, the prompt's included, that are right in the draft's cache
+
+
+def _is_cycling(tokens: Sequence[int]) -> bool:
+    """Stopping there saves the rest of the 448 positions, at every temperature."""
+    tail = tokens[-_CYCLING:] if len(tokens) >= _CYCLING else []
+    return bool(tail) and any(tail[size:] == tail[:-size] for size in range(1, _CYCLE + 1))
 
 
 class Search:
@@ -31,7 +40,10 @@ class Search:
         hypothesis.logprobs.append(logprob)
         if token != self._end:
             hypothesis.tokens.append(token)
-        hypothesis.live = token != self._end and len(hypothesis.tokens) < self._room
+            watched = self._settings.compression_ratio_threshold is not None
+            hypothesis.stuck = watched and _is_cycling(hypothesis.tokens)
+        ended = token == self._end or hypothesis.stuck
+        hypothesis.live = not ended and len(hypothesis.tokens) < self._room
 
     def best(self) -> Hypothesis:
         return max(self.hypotheses, key=self._rank)

@@ -19,6 +19,7 @@ class Request:
     """One window to decode. Its callables run on the engine's threads."""
 
     key: str  # seeds its draws
+    seconds: float
     language: str
     context: str  # text for the model to read first
     features: Callable[[Engine], Features]  # for the target or for the draft

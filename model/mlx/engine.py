@@ -48,12 +48,15 @@ class MlxEngine:
     def decoder(self, slots: int, width: int = 1) -> MlxDecoder:
         return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, width)
 
+    def admitted(self, features: Features) -> MlxDecoder:
+        decoder = self.decoder(1)
+        decoder.admit(0, features)
+        return decoder
+
     def attend(
         self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[mx.array, mx.array]:
-        decoder = self.decoder(1)
-        decoder.admit(0, features)
-        return decoder.attend(tokens, heads)
+        return self.admitted(features).attend(tokens, heads)
 
     def fetch(self, *arrays: mx.array) -> list[NDArray[Any]]:
         mx.eval(*arrays)

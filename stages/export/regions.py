@@ -1,6 +1,6 @@
 """Says what became of each stretch of sound."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages.nouns import Span
@@ -8,37 +8,44 @@ from tapemill.stages.output.tables import RegionKind
 
 Region = tuple[int, int, RegionKind]
 
-_LONGEST_PAUSE = 4 * SAMPLE_RATE  # more sound than this between words is no pause
+_LONGEST_PAUSE = 2 * SAMPLE_RATE  # more than this between words is not part of the speech
+_BREATH = SAMPLE_RATE // 4  # on each side of speech, before such a stretch
 
 
-def classify(spans: Sequence[Span], words: Sequence[Span], silent: bool) -> Iterator[Region]:
-    """The regions of one window. `silent` is the judgement that it holds no speech."""
+def classify(spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span]) -> list[Region]:
+    """The regions of one window. What is neither near its words nor missed is not speech."""
+    regions: list[Region] = []
     for start, end in spans:
         inside = [word for word in words if start <= word[0] < end]
-        if not inside:
-            yield start, end, "not_speech" if silent or end - start <= _LONGEST_PAUSE else "missed"
-            continue
-        reached = start
-        for (_, before), (after, _) in zip([(0, start), *inside], [*inside, (end, 0)], strict=True):
-            if after - before > _LONGEST_PAUSE:
-                yield reached, before, "speech"
-                yield before, after, "missed"
-                reached = after
-        yield reached, end, "speech"
+        quiet = [(start, end)]
+        if inside:
+            edges = zip([(0, start), *inside], [*inside, (end, 0)], strict=True)
+            quiet = [
+                (before + _BREATH * (before > start), after - _BREATH * (after < end))
+                for (_, before), (after, _) in edges
+                if after - before > _LONGEST_PAUSE
+            ]
+        regions += _overlaid([(start, end, "speech")], quiet, "not_speech")
+    return _overlaid(regions, missed, "missed")
 
 
 def tidy(regions: Iterable[Region], damaged: Sequence[Span]) -> list[Region]:
     """In order, with damage cut into them, and neighbours of one kind joined."""
-    pieces: list[Region] = [(start, end, "damaged") for start, end in damaged]
-    for start, end, kind in regions:
-        for first, last in damaged:
-            if first < end and last > start:
-                pieces.append((start, first, kind))
-                start = last
-        pieces.append((start, end, kind))
     joined: list[Region] = []
-    for start, end, kind in sorted(piece for piece in pieces if piece[0] < piece[1]):
+    for start, end, kind in _overlaid(regions, damaged, "damaged"):
         if joined and joined[-1][1:] == (start, kind):
             start = joined.pop()[0]
         joined.append((start, end, kind))
     return joined
+
+
+def _overlaid(regions: Iterable[Region], spans: Sequence[Span], kind: RegionKind) -> list[Region]:
+    """In order, with these spans, which are in order too, cut into them."""
+    pieces: list[Region] = [(start, end, kind) for start, end in spans]
+    for start, end, own in regions:
+        for first, last in spans:
+            if first < end and last > start:
+                pieces.append((start, first, own))
+                start = last
+        pieces.append((start, end, own))
+    return sorted(piece for piece in pieces if piece[0] < piece[1])

@@ -25,12 +25,8 @@ _OPTIONAL = {"zh": {"台臺"}, "yue": {"台臺", "吓嚇", "晒曬", "揾搵"}}
 _CANTONESE = "吓晒揾"
 
 
-def _language(segment: Segment) -> str:
-    return getattr(segment, "language", "")
-
-
 def is_chinese(segment: Segment) -> bool:
-    return _language(segment) in ("zh", "yue")
+    return segment.language in ("zh", "yue")
 
 
 def first_script(segments: Iterable[Segment]) -> Script | None:
@@ -51,8 +47,8 @@ def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
         if is_chinese(segment):
             text = "".join(word.text for word in segment.words)
             signs = _signs(text)
-            converted = _convert(_CONVERSIONS[_language(segment), script], text)
-            optional = _OPTIONAL[_language(segment)]
+            converted = _convert(_CONVERSIONS[segment.language, script], text)
+            optional = _OPTIONAL[segment.language]
             characters = (
                 old if old + new in optional or (_nearest(signs, i) or writing) == script else new
                 for i, (old, new) in enumerate(zip(text, converted, strict=True))

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import itertools
 import json
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
@@ -11,29 +12,31 @@ from typing import Any
 
 from tapemill.configs.errors import SourceError
 from tapemill.model.decoding.attempts import Decoded
+from tapemill.model.decoding.language import Language
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import join_texts, term
-from tapemill.stages import align, audio, decode, language, windows
+from tapemill.stages import audio, hearing, language, windows
 from tapemill.stages.export.regions import Region, classify, tidy
 from tapemill.stages.export.segments import Segment, make_segments
+from tapemill.stages.export.spelling import respell
 from tapemill.stages.inputs.places import printable
 from tapemill.stages.job import Job
-from tapemill.stages.nouns import Recording, Window
+from tapemill.stages.media import MediaInfo
+from tapemill.stages.nouns import Recording
 from tapemill.stages.output.tables import RecordingRow, RegionRow, SegmentRow, Transcript, WordRow
-
-_SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
 
 _version = functools.cache(importlib.metadata.version)
 
 
 @dataclass(frozen=True)
-class _Heard:
-    """What came of one window."""
+class _Channel:
+    """What came of all its windows."""
 
-    decoded: Decoded
-    language: str
+    recording: Recording
+    info: MediaInfo
     segments: list[Segment]
     regions: list[Region]
+    languages: Counter[Language]  # tokens
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> None:
@@ -66,39 +69,38 @@ def _transcript(job: Job, recording: Recording) -> Transcript:
     if error := job.failures.get(recording.path):
         return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
 
+    channels = [_hear(job, channel) for channel in audio.channels(job, recording)]
+    everything = [segment for channel in channels for segment in channel.segments]
     segments: list[SegmentRow] = []
     words: list[WordRow] = []
     regions: list[RegionRow] = []
-    languages = []  # of each channel, with its count of tokens
-    for channel in audio.channels(job, recording):
-        info, own = audio.info(job, channel), windows.load(job, channel)
-        heard = [_hear(job, window) for window in own]
-        its_segments, its_words = _text_rows(job, row, channel, heard)
+    for channel in channels:
+        spelled = respell(channel.segments, job.settings_of(recording), everything)
+        its_segments, its_words = _text_rows(job, row, channel.recording, spelled)
         segments += its_segments
         words += its_words
         regions += (
             RegionRow(
                 path=row.path,
                 result_key=row.result_key,
-                channel=channel.channel or 0,
+                channel=channel.recording.channel or 0,
                 start_time=start / SAMPLE_RATE,
                 end_time=end / SAMPLE_RATE,
                 kind=kind,
             )
-            for start, end, kind in tidy(
-                (region for each in heard for region in each.regions), info.damaged
-            )
+            for start, end, kind in channel.regions
         )
-        if its_segments:
-            languages.append(
-                (language.load(job, own[0]), sum(len(each.tokens) for each in its_segments))
-            )
-    spoken = max(languages, key=lambda each: each[1])[0] if languages else None
+    info, spoken = channels[0].info, _main_language(channels)
     flags = {flag for segment in segments for flag in segment.flags}
     flags |= {region.kind for region in regions} & {"missed", "damaged"}
+    flags |= {flag for channel in channels for flag in channel.info.flags}
     row = replace(
         row,
-        status="partial" if info.damaged else "ok" if segments else "no_speech",
+        status="partial"
+        if info.damaged
+        else "ok"
+        if everything or "missed" in flags
+        else "no_speech",
         flags=tuple(sorted(flags)),
         duration=info.samples / SAMPLE_RATE,
         speech_seconds=_speech_seconds(regions),
@@ -110,6 +112,30 @@ def _transcript(job: Job, recording: Recording) -> Transcript:
         text=_whole_text(segments),
     )
     return Transcript(row, tuple(segments), tuple(words), tuple(regions))
+
+
+def _hear(job: Job, channel: Recording) -> _Channel:
+    info, segments, regions = audio.info(job, channel), list[Segment](), list[Region]()
+    languages: Counter[Language] = Counter()
+    for window in windows.load(job, channel):
+        heard = hearing.hear(job, window)
+        own = make_segments(heard.words, window.spans)
+        missed = [span for gap in heard.missed for span in windows.part(window, gap).spans]
+        spoken = [(word.start, word.end) for segment in own for word in segment.words]
+        segments += own
+        regions += classify(window.spans, spoken, missed)
+        if own:
+            languages[language.load(job, window)] += sum(len(each.tokens) for each in own)
+    return _Channel(channel, info, segments, tidy(regions, info.damaged), languages)
+
+
+def _main_language(channels: Sequence[_Channel]) -> Language | None:
+    """The one with the most tokens, and the probability that most of those had."""
+    found = sum((channel.languages for channel in channels), Counter[Language]())
+    codes: Counter[str] = Counter()
+    for each, tokens in found.items():
+        codes[each.code] += tokens
+    return max(found, key=lambda each: (codes[each.code], found[each]), default=None)
 
 
 def _speech_seconds(regions: Sequence[RegionRow]) -> float:
@@ -130,61 +156,49 @@ def _whole_text(segments: Sequence[SegmentRow]) -> str:
     )
 
 
-def _hear(job: Job, window: Window) -> _Heard:
-    decoded, segments = decode.load(job, window), []
-    silent = decoded.silent(job.settings.decode) or window.samples < _SHORTEST_WINDOW
-    if not silent:
-        alignment = align.load(job, window) if job.settings.align.enabled else None
-        segments = make_segments(job.engine.checkpoint.tokenizer, decoded, alignment, window.spans)
-    words = [(word.start, word.end) for segment in segments for word in segment.words]
-    regions = list(classify(window.spans, words, silent))
-    return _Heard(decoded, language.load(job, window).code, segments, regions)
-
-
 def _text_rows(
-    job: Job, row: RecordingRow, channel: Recording, heard: Sequence[_Heard]
+    job: Job, row: RecordingRow, channel: Recording, heard: Sequence[Segment]
 ) -> tuple[list[SegmentRow], list[WordRow]]:
     segments: list[SegmentRow] = []
     words: list[WordRow] = []
     number, names = channel.channel or 0, job.settings_of(channel).audio.channel_names
     speaker = names[number] if number < len(names) else None
-    for window in heard:
-        for segment in window.segments:
-            for word in segment.words if job.settings.align.enabled else ():
-                words.append(
-                    WordRow(
-                        path=row.path,
-                        result_key=row.result_key,
-                        channel=number,
-                        speaker=speaker,
-                        segment=len(segments),
-                        word_index=len(words),
-                        start_time=word.start / SAMPLE_RATE,
-                        end_time=word.end / SAMPLE_RATE,
-                        word=word.text.strip(),
-                        term=term(word.text),
-                        probability=word.probability,
-                    )
-                )
-            segments.append(
-                SegmentRow(
+    for segment in heard:
+        for word in segment.words if job.settings.align.enabled else ():
+            words.append(
+                WordRow(
                     path=row.path,
                     result_key=row.result_key,
                     channel=number,
                     speaker=speaker,
                     segment=len(segments),
-                    start_time=segment.words[0].start / SAMPLE_RATE,
-                    end_time=segment.words[-1].end / SAMPLE_RATE,
-                    text=segment.text,
-                    language=window.language,
-                    tokens=segment.tokens,
-                    avg_logprob=segment.avg_logprob,
-                    no_speech_prob=window.decoded.no_speech_prob,
-                    compression_ratio=window.decoded.compression_ratio,
-                    temperature=window.decoded.temperature,
-                    flags=tuple(_flags(job, window.decoded)),
+                    word_index=len(words),
+                    start_time=word.start / SAMPLE_RATE,
+                    end_time=word.end / SAMPLE_RATE,
+                    word=word.text.strip(),
+                    term=term(word.text),
+                    probability=word.probability,
                 )
             )
+        segments.append(
+            SegmentRow(
+                path=row.path,
+                result_key=row.result_key,
+                channel=number,
+                speaker=speaker,
+                segment=len(segments),
+                start_time=segment.words[0].start / SAMPLE_RATE,
+                end_time=segment.words[-1].end / SAMPLE_RATE,
+                text=segment.text,
+                language=segment.language,
+                tokens=segment.tokens,
+                avg_logprob=segment.avg_logprob,
+                no_speech_prob=segment.decoded.impression.no_speech_prob,
+                compression_ratio=segment.decoded.compression_ratio,
+                temperature=segment.decoded.temperature,
+                flags=tuple(_flags(job, segment.decoded)),
+            )
+        )
     return segments, words
 
 
@@ -196,7 +210,7 @@ def _flags(job: Job, decoded: Decoded) -> Iterator[str]:
         yield "estimated_times"
     if decoded.temperature != settings.temperatures[0]:
         yield "fallback"
-    if decoded.repetitive(settings):
+    if decoded.repetitive:
         yield "repetitive"
-    if not decoded.finished:
+    if not decoded.finished and not decoded.repetitive:
         yield "token_limit"

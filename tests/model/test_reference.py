@@ -49,7 +49,9 @@ def test_mel_and_features(clip):
 
 def test_language(engine, clip):
     _, features, answer = clip
-    found = vote([on_engine(engine, lambda: detect(engine, features))], [1], allowed=())
+    found = vote(
+        [on_engine(engine, lambda: detect(engine, engine.admitted(features)))], [1], allowed=()
+    )
     assert found.code == answer["language"]
     assert found.probability == pytest.approx(answer["language_probability"], abs=1e-3)
 
@@ -65,7 +67,9 @@ def test_tokens_and_scores(engine, clip, mode):
     decoded, _ = decode_all(engine, {"": features}, answer["language"], **settings)[""]
     assert list(decoded.tokens) == answer[mode]["tokens"]
     assert engine.checkpoint.tokenizer.decode(decoded.tokens).strip() == answer[mode]["text"]
-    for score in ("avg_logprob", "no_speech_prob", "compression_ratio"):
+    no_speech = decoded.impression.no_speech_prob
+    assert no_speech == pytest.approx(answer[mode]["no_speech_prob"], abs=1e-3)
+    for score in ("avg_logprob", "compression_ratio"):
         assert getattr(decoded, score) == pytest.approx(answer[mode][score], abs=1e-3)
 
 

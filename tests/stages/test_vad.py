@@ -6,7 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.configs.settings import Vad
-from tapemill.stages.vad import FRAME, HOP, find_regions, frame_energies
+from tapemill.model.loudness import FRAME, frame_energies
+from tapemill.model.shapes import HOP
+from tapemill.stages.vad import find_regions
 
 
 def noise(seconds, level, seed=0):
@@ -55,6 +57,12 @@ def test_long_pauses_part_regions_and_short_ones_do_not(speech):
 )
 def test_silence_hiss_and_an_offset_are_not_sound(samples):
     assert len(regions(samples)) == 0
+
+
+def test_steady_hiss_is_not_sound_where_a_noise_gate_dips_under_it(speech):
+    voice = speech["apples"]
+    samples = np.concatenate([noise(9, 0.0003), noise(0.1, 0), voice, noise(9, 0.0003)])
+    assert regions(samples) == pytest.approx(np.array([[9, 9 + len(voice) / 16000]]), abs=0.7)
 
 
 def test_a_loud_steady_sound_is_kept_as_it_may_hide_speech():

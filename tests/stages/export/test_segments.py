@@ -7,6 +7,7 @@ from tapemill.model.alignment import Alignment
 from tapemill.model.decoding.attempts import Decoded
 from tapemill.stages.export.regions import classify, tidy
 from tapemill.stages.export.segments import make_segments, place
+from tapemill.stages.hearing.words import time_words
 
 RATE, T0 = 16000, 50364
 
@@ -17,9 +18,12 @@ def segments(tokenizer, parts, spans, aligned=True):
         t for p in parts for t in (tokenizer.encode(p) if isinstance(p, str) else [T0 + 50 * p])
     ]
     count = sum(token < T0 for token in tokens)
-    decoded = Decoded(tuple(tokens), (-0.5,) * len(tokens), -0.5, 0, 1, 0, True)
-    alignment = Alignment(tuple(range(0, 50 * count + 1, 50)), (0.9,) * count) if aligned else None
-    found = make_segments(tokenizer, decoded, alignment, [(a * RATE, b * RATE) for a, b in spans])
+    decoded = Decoded(tuple(tokens), (-0.5,) * len(tokens), -0.5, None, 1, 0, True, False)
+    starts = tuple(range(0, 50 * count + 1, 50))
+    alignment = Alignment(starts, (0.9,) * count, starts, (0.9,) * count) if aligned else None
+    length = sum(b - a for a, b in spans) * RATE
+    words = time_words(tokenizer, None, decoded, "en", alignment, None, length)
+    found = make_segments(words, [(a * RATE, b * RATE) for a, b in spans])
     return [(each.text, each.words[0].start / RATE, each.words[-1].end / RATE) for each in found]
 
 
@@ -62,11 +66,15 @@ def test_sound_without_words_gets_a_reason():
         [(0, 20 * RATE), (30 * RATE, 31 * RATE)],
         [(RATE, 2 * RATE), (3 * RATE, 9 * RATE)],
     )
-    found = tidy(classify(spans, words, silent=False), damaged=[(4 * RATE, 5 * RATE)])
+    found = tidy(
+        classify(spans, words, missed=[(12 * RATE, 15 * RATE)]), damaged=[(4 * RATE, 5 * RATE)]
+    )
     assert [(start // RATE, end // RATE, kind) for start, end, kind in found] == [
         (0, 4, "speech"),
         (4, 5, "damaged"),
         (5, 9, "speech"),
-        (9, 20, "missed"),
+        (9, 12, "not_speech"),
+        (12, 15, "missed"),
+        (15, 20, "not_speech"),
         (30, 31, "not_speech"),
     ]

@@ -1,5 +1,4 @@
 # ruff: noqa: RUF001
-import dataclasses
 import itertools
 import time
 
@@ -14,11 +13,6 @@ from tapemill.stages.export.segments import Segment, TimedWord
 from tapemill.stages.export.spelling import respell
 
 
-@dataclasses.dataclass(frozen=True)
-class Spoken(Segment):
-    language: str = ""
-
-
 def heard(text, language="en", length=1000, pause=0):
     """Segments are parted by |. Every word is as long as the others."""
     segments, now = [], 0
@@ -27,7 +21,7 @@ def heard(text, language="en", length=1000, pause=0):
         for word in split_text(part):
             words.append(TimedWord(word, now, now + length, 0.5))
             now += length
-        segments.append(Spoken(tuple(words), (1, 2), -0.1, language=language))
+        segments.append(Segment(tuple(words), (1, 2), -0.1, language, None))
         now += pause
     return segments
 

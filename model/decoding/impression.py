@@ -1,0 +1,49 @@
+"""What the model makes of a window before it writes a word, and with no prompt to sway it."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from tapemill.model.decoding.rules import log_sum_exp
+from tapemill.model.engine import Array, Engine
+
+
+@dataclass(frozen=True)
+class Impression:
+    no_speech_prob: float
+    # That it would begin with a caption such as [Music] or (applause), were those not suppressed.
+    caption_prob: float = 0.0
+    language_prob: float = 1.0  # of the likeliest language
+
+    @property
+    def holds_speech(self) -> bool:
+        """Beyond much doubt. Speech after music is captioned too, but its language is certain."""
+        plain = self.caption_prob < 0.3 and self.language_prob > 0.45
+        return self.no_speech_prob < 0.5 and (plain or self.language_prob > 0.93)
+
+    @property
+    def holds_none(self) -> bool:
+        """So likely that a second attempt is not worth its time."""
+        return self.no_speech_prob + self.caption_prob > 0.8 and self.language_prob < 0.8
+
+
+def form(engine: Engine, after_start: Array, after_opening: Array) -> Impression:
+    """From the logits after the start token, and from those where the text would begin."""
+    tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
+    marks = xp.array(np.array(sorted(t for t in tokenizer.suppressed if t < tokenizer.end)))
+    no_speech, caption, languages = engine.fetch(
+        xp.exp(after_start[tokenizer.no_speech] - log_sum_exp(xp, after_start)),
+        xp.exp(after_opening[marks] - log_sum_exp(xp, after_opening)).sum(),
+        language_shares(engine, after_start),
+    )
+    certainty = languages.max().item() if tokenizer.multilingual else _WITHOUT_LANGUAGES
+    return Impression(no_speech.item(), caption.item(), certainty)
+
+
+_WITHOUT_LANGUAGES = 0.7  # speaks neither for nor against
+
+
+def language_shares(engine: Engine, after_start: Array) -> Array:
+    tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
+    logits = after_start[tokenizer.start + 1 : tokenizer.translate]
+    return xp.exp(logits - log_sum_exp(xp, logits))

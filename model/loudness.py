@@ -1,0 +1,72 @@
+"""How loud a stretch of samples is every 10 ms, and where its pauses are."""
+
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.model.shapes import HOP
+
+FRAME = 2 * HOP  # samples that one value is taken from
+
+Energies = NDArray[np.float32]
+Levels = NDArray[np.float32]  # in dB below full scale
+
+_SHORTEST_PAUSE = 10  # hops; a consonant's closure is shorter
+_DEPTH = 60  # dB; anything further below the loud parts is as good as digital silence
+
+
+def frame_energies(blocks: Iterable[NDArray[np.float32]]) -> Energies:
+    """Each whole frame's variance, so that an offset from zero is not sound."""
+    energies, held = [np.zeros(0, np.float32)], np.zeros(0)
+    for block in blocks:
+        held = np.concatenate([held, block])
+        hops = held[: len(held) // HOP * HOP].reshape(-1, HOP)
+        sums, squares = hops.sum(axis=1), (hops * hops).sum(axis=1)
+        mean, power = (sums[1:] + sums[:-1]) / FRAME, (squares[1:] + squares[:-1]) / FRAME
+        energies.append(np.maximum(power - mean * mean, 0).astype(np.float32))
+        held = held[len(mean) * HOP :]
+    return np.concatenate(energies)
+
+
+def decibels(energies: Energies) -> Levels:
+    return np.asarray(10 * np.log10(energies + 1e-12), np.float32)
+
+
+def speech_levels(samples: NDArray[np.float32]) -> Levels:
+    """One for each hop, around its start. The treble counts extra, or an `s` would be a pause."""
+    padded = np.pad(samples, (HOP, HOP), mode="edge")
+    treble = np.concatenate([padded[:1] * 0, padded[1:] - np.float32(0.95) * padded[:-1]])
+    return (decibels(frame_energies([padded])) + decibels(frame_energies([treble]))) / 2
+
+
+def moving_mean(values: NDArray[np.float32], width: int) -> NDArray[np.float32]:
+    padded = np.pad(values, (width // 2, (width - 1) // 2), mode="edge")
+    return np.asarray(np.convolve(padded, np.full(width, 1 / width), "valid"), np.float32)
+
+
+def runs(marked: NDArray[np.bool_]) -> list[tuple[int, int]]:
+    """Where each run of marks starts and ends."""
+    edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
+    return [(first, last) for first, last in edges.tolist()]
+
+
+def floor_and_top(levels: Levels) -> tuple[float, float]:
+    """The level of the pauses, and that of the loud parts."""
+    ordered = np.sort(levels)
+    top = float(ordered[-min(len(ordered) // 10, 30) - 1])
+    return max(float(ordered[len(ordered) // 30]), top - _DEPTH), top
+
+
+def pauses(levels: Levels) -> list[tuple[int, int]]:
+    """In hops. A quiet speaker's words are no pause, so the top is that of 3 s around."""
+    smooth = moving_mean(levels, 3)
+    floor, top = floor_and_top(smooth)
+    peaks = np.pad(np.maximum.reduceat(smooth, np.arange(0, len(smooth), 100)), 1, mode="edge")
+    near = np.maximum(np.maximum(peaks[:-2], peaks[2:]), peaks[1:-1])
+    rise = np.repeat(np.maximum(near - floor, (top - floor) / 3), 100)[: len(smooth)]
+    return [
+        (first, last)
+        for first, last in runs(smooth < floor + rise / 4)
+        if last - first >= _SHORTEST_PAUSE or first == 0 or last == len(smooth)
+    ]

@@ -1,0 +1,27 @@
+"""A window's loudness, which times its words and finds its gaps. Made along with its mel."""
+
+import numpy as np
+
+from tapemill.model.loudness import Levels, speech_levels
+from tapemill.stages import audio
+from tapemill.stages.cache import owned
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Window
+
+VERSION = 1
+
+
+def key(window: Window) -> str:
+    return owned(window.owner, "levels", VERSION, window.key)
+
+
+def load(job: Job, window: Window) -> Levels:
+    if found := job.cache.read_blocks("levels", key(window), [0]):
+        return found[0].astype(np.float32)
+    return store(job, window, audio.samples(job, window.recording, window.spans))
+
+
+def store(job: Job, window: Window, samples: audio.Samples) -> Levels:
+    rounded = speech_levels(samples).astype(np.float16)
+    job.cache.write_matrix("levels", key(window), rounded)
+    return rounded.astype(np.float32)

@@ -1,0 +1,31 @@
+"""Sound that is not speech, at 16 kHz, and the same at every run."""
+
+import numpy as np
+
+RATE = 16000
+
+
+def hiss(seconds, level=0.0005):
+    return np.random.default_rng(0).normal(0, level, round(seconds * RATE))
+
+
+def ringing(seconds):
+    t = np.arange(round(seconds * RATE)) / RATE
+    return 0.3 * np.sin(2 * np.pi * 425 * t) * (t % 3 < 2)
+
+
+def music(seconds):
+    """Plucked chords, four to a second."""
+    rng, t = np.random.default_rng(1), np.arange(RATE // 4) / RATE
+    beats = []
+    for _ in range(round(4 * seconds)):
+        pitches = 220 * 2 ** (rng.choice([0, 2, 4, 7, 9, 12, 14, 16], 3) / 12)
+        partials = [np.sin(2 * np.pi * k * pitch * t) / k for pitch in pitches for k in (1, 2, 3)]
+        beats.append(0.06 * np.exp(-6 * t) * sum(partials))
+    return np.concatenate(beats)
+
+
+def clapping(seconds):
+    rng, count = np.random.default_rng(2), round(seconds * RATE)
+    claps = np.convolve(rng.random(count) < 0.002, np.exp(-np.arange(400) / 60))[:count]
+    return 0.1 * claps * rng.normal(size=count)
