@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.decoding.rules import log_sum_exp
-from tapemill.model.engine import Array, Engine, Features
+from tapemill.model.engine import Admitted, Array, Engine
 from tapemill.model.jit import kernel
 from tapemill.model.shapes import POSITIONS
 
@@ -30,7 +30,7 @@ class Alignment:
 
 def align(
     engine: Engine,
-    features: Features,
+    window: Admitted,
     opening: Sequence[int],
     text: Sequence[int],
     frames: int,
@@ -39,7 +39,7 @@ def align(
     """`frames` is the part of the features that holds audio."""
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
     tokens = [*opening, tokenizer.no_timestamps, *text, tokenizer.end][:POSITIONS]
-    scores, logits = engine.attend(features, tokens, engine.checkpoint.alignment_heads)
+    scores, logits = window.attend(tokens, engine.checkpoint.alignment_heads)
 
     heard = log_sum_exp(xp, scores[:, :, :frames])
     shares = xp.exp(scores[:, :, :frames] - heard)

@@ -1,6 +1,7 @@
 """What an engine must do. Decoding and alignment are written once, against this."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar
 
 import numpy as np
@@ -38,6 +39,39 @@ class Decoder(Protocol):
         Logits are exact up to a constant for each row and column.
         """
 
+    def attend(
+        self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[Array, Array]:
+        """A teacher-forced pass, which writes over the slot's first row.
+
+        Gives the cross-attention scores of each (layer, head) before the softmax, as float32
+        [head, token, frame], and the logits [token, vocabulary].
+        """
+
+
+@dataclass(frozen=True)
+class Admitted:
+    """A window whose keys and values are projected. Whatever is asked of it here reuses them."""
+
+    decoder: Decoder
+    slot: int = 0
+    slots: int = 1
+    width: int = 1
+
+    def read(self, xp: Any, tokens: Sequence[int], position: int, every: bool = False) -> Array:
+        """Write the slot's first row. Gives the logits after every token, or after the last."""
+        row, rows = self.slot * self.width, self.slots * self.width
+        given = np.zeros((rows, len(tokens)), np.intp)
+        positions, counts = np.zeros((2, rows), np.intp)
+        given[row], positions[row], counts[row] = tokens, position, len(tokens)
+        last = None if every else np.maximum(counts - 1, 0)
+        return self.decoder.step(xp.array(given), positions, counts, last)[0]
+
+    def attend(
+        self, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+    ) -> tuple[Array, Array]:
+        return self.decoder.attend(self.slot, tokens, heads)
+
 
 class Engine(Protocol):
     """A checkpoint, ready to run. Call its methods only from inside `map`."""
@@ -57,17 +91,8 @@ class Engine(Protocol):
 
     def decoder(self, slots: int, width: int = 1) -> Decoder: ...
 
-    def admitted(self, features: Features) -> Decoder:
-        """A decoder of one row that holds this window, until this thread next asks for one."""
-
-    def attend(
-        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
-    ) -> tuple[Array, Array]:
-        """A teacher-forced pass.
-
-        Gives the cross-attention scores of each (layer, head) before the softmax, as float32
-        [head, token, frame], and the logits [token, vocabulary].
-        """
+    def admitted(self, features: Features) -> Admitted:
+        """In a decoder of its own, which holds it until this thread next asks for one."""
 
     def fetch(self, *arrays: Array) -> list[NDArray[Any]]:
         """Compute the arrays, in one evaluation, and bring them to NumPy."""

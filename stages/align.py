@@ -1,8 +1,11 @@
 """Stage 7. From a window's features and tokens: when each token is spoken."""
 
+import time
 from collections.abc import Sequence
 
 from tapemill.model.alignment import Alignment, align
+from tapemill.model.decoding.attempts import Decoded
+from tapemill.model.engine import Admitted
 from tapemill.model.shapes import FRAME_SAMPLES
 from tapemill.stages import decode, encode, language
 from tapemill.stages.cache import owned
@@ -30,14 +33,27 @@ def load(job: Job, window: Window) -> Alignment:
     return stored(job, window) or job.engine.map(lambda each: _compute(job, each), [window])[0]
 
 
+def while_admitted(job: Job, window: Window, decoded: Decoded, admitted: Admitted) -> None:
+    """Align a window that was just decoded, which spares projecting its keys and values again."""
+    if "align" in job.window_stages:
+        started = time.perf_counter()
+        _align(job, window, decoded, admitted)
+        job.tally.move((time.perf_counter() - started) / job.engine.lanes, "decode", "align")
+
+
 def _compute(job: Job, window: Window) -> Alignment:
-    tokenizer, decoded = job.engine.checkpoint.tokenizer, decode.load(job, window)
+    decoded = decode.load(job, window)
+    return _align(job, window, decoded, job.engine.admitted(encode.load(job, job.engine, window)))
+
+
+def _align(job: Job, window: Window, decoded: Decoded, admitted: Admitted) -> Alignment:
+    tokenizer = job.engine.checkpoint.tokenizer
     text = [token for token in decoded.tokens if token < tokenizer.end]
     alignment = Alignment((0,), (), (0.0,), (0.0,))
     if text:
         alignment = align(
             job.engine,
-            encode.load(job, job.engine, window),
+            admitted,
             tokenizer.opening(language.load(job, window).code, job.settings.decode.task),
             text,
             frames=max(window.samples // FRAME_SAMPLES, 1),

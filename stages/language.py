@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from tapemill.model.decoding.language import Ballot, Language, detect, vote
+from tapemill.model.engine import Admitted
 from tapemill.stages import encode
 from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
@@ -32,19 +33,33 @@ def settle(job: Job, windows: Sequence[Window]) -> None:
         _collect(job, voters)
 
 
+def votes_alone(job: Job, window: Window) -> bool:
+    """Whether its own ballot is all that is missing, so that it can be cast as decoding begins."""
+    return [voter.key for voter in _electorate(job, window)] == [window.key] and bool(
+        missing_voters(job, [window])
+    )
+
+
+def cast(job: Job, voter: Window, admitted: Admitted) -> Ballot:
+    ballot = detect(job.engine, admitted)
+    job.cache.write("language", key(job, voter), ballot)
+    job.ballots[voter.key] = ballot
+    return ballot
+
+
 def load(job: Job, window: Window) -> Language:
     allowed = _allowed(job, window)
     if len(allowed) == 1:
         return Language(allowed[0], None)
     settle(job, [window])
     voters = _electorate(job, window)
-    cast = [(_stored(job, voter) or _collect(job, [voter])[0], voter) for voter in voters]
-    if _by_window(job, window) and cast[-1][0].impression.holds_speech:
-        own = vote([cast[-1][0]], [1], allowed)
+    votes = [(_stored(job, voter) or _collect(job, [voter])[0], voter) for voter in voters]
+    if _by_window(job, window) and votes[-1][0].impression.holds_speech:
+        own = vote([votes[-1][0]], [1], allowed)
         if (own.probability or 0) >= _SURE:
             return own
-    cast = [each for each in cast if each[0].impression.holds_speech] or cast
-    return vote([ballot for ballot, _ in cast], [voter.samples for _, voter in cast], allowed)
+    votes = [each for each in votes if each[0].impression.holds_speech] or votes
+    return vote([ballot for ballot, _ in votes], [voter.samples for _, voter in votes], allowed)
 
 
 def _electorate(job: Job, window: Window) -> list[Window]:
@@ -62,10 +77,7 @@ def _electorate(job: Job, window: Window) -> list[Window]:
 
 def _collect(job: Job, voters: Sequence[Window]) -> list[Ballot]:
     def compute(voter: Window) -> Ballot:
-        ballot = detect(job.engine, job.engine.admitted(encode.load(job, job.engine, voter)))
-        job.cache.write("language", key(job, voter), ballot)
-        job.ballots[voter.key] = ballot
-        return ballot
+        return cast(job, voter, job.engine.admitted(encode.load(job, job.engine, voter)))
 
     return job.engine.map(compute, voters)
 

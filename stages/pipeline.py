@@ -40,7 +40,7 @@ def _run_windows(job: Job, shard: Shard, call: Call) -> None:
     run, needed = partial(_run_stage, job, call), plan(job, shard)
     run("mel", mel.run, needed.mel)
     run("encode", encode.run, needed.encode)
-    run("decode", decode.run, needed.decode)
+    run("decode", partial(decode.run, then=align.while_admitted), needed.decode)
     run("align", align.run, needed.align)
 
 

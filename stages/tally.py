@@ -71,6 +71,12 @@ class Tally:
                 self._computed[stage] += 1
                 self._audio_in_shard += audio_seconds * _SHARES.get(stage, 0)
 
+    def move(self, seconds: float, clocked: Stage, meant: Stage) -> None:
+        """For one stage's work that was done during another."""
+        with self._lock:
+            self.seconds[clocked] -= seconds
+            self.seconds[meant] += seconds
+
     def decoded(self, counts: Counts) -> None:
         with self._lock:
             self.decoding += counts

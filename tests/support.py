@@ -35,10 +35,10 @@ def decode_all(engine, features, language="en", draft=None, **settings):
         Request(
             key,
             30,
-            language,
+            lambda _: language,
             settings.get("prompt", ""),
             lambda asking, k=key: (features if asking is engine else theirs)[k],
-            lambda *both, k=key: results.update({k: both}),
+            lambda *given, k=key: results.update({k: given[:2]}),
         )
         for key in features
     ]

@@ -60,10 +60,11 @@ class CpuDecoder:
         return self._logits(x[wanted.ravel()]).reshape(*wanted.shape, -1)
 
     def attend(
-        self, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+        self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[Floats, Floats]:
-        """For a decoder of one row."""
-        x, scores = self._forward(np.array([tokens]), np.array([0]), np.array([len(tokens)]), heads)
+        positions, counts = np.zeros((2, self._slots * self._width), np.intp)
+        counts[slot * self._width] = len(tokens)
+        x, scores = self._forward(np.tile(tokens, (len(counts), 1)), positions, counts, heads)
         return scores, self._logits(x)
 
     def _forward(

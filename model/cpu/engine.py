@@ -15,7 +15,7 @@ from tapemill.model.cpu.encoder import Encoder
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
-from tapemill.model.engine import Features, Item, Result
+from tapemill.model.engine import Admitted, Features, Item, Result
 from tapemill.model.team import Team
 
 _team = functools.cache(Team)  # models of one run share their threads
@@ -58,17 +58,12 @@ class CpuEngine:
                 self._decoder = decoder_weights(self.checkpoint, self._tile)
         return CpuDecoder(self._decoder, self.checkpoint.shapes, self._tile, slots, width)
 
-    def admitted(self, features: Features) -> CpuDecoder:
+    def admitted(self, features: Features) -> Admitted:
         if not hasattr(self._own, "decoder"):
             self._own.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
         decoder: CpuDecoder = self._own.decoder
         decoder.admit(0, features)
-        return decoder
-
-    def attend(
-        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
-    ) -> tuple[Floats, Floats]:
-        return self.admitted(features).attend(tokens, heads)
+        return Admitted(decoder)
 
     def fetch(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
         return list(arrays)

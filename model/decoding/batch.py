@@ -20,7 +20,7 @@ from tapemill.model.decoding.impression import form
 from tapemill.model.decoding.rules import History, Rules
 from tapemill.model.decoding.searches import Beams
 from tapemill.model.decoding.slots import Request, Row, Slot, prompt_tokens
-from tapemill.model.engine import Array, Engine, Integers
+from tapemill.model.engine import Admitted, Array, Engine, Integers
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.team import check_in
 
@@ -58,8 +58,8 @@ class _Batch:
     def run(self, waiting: queue.SimpleQueue[Request]) -> None:
         while True:
             with contextlib.suppress(queue.Empty):
-                for free in sorted(set(range(self._size)) - set(self._slots)):
-                    self._admit(free, waiting.get_nowait())
+                while free := set(range(self._size)) - set(self._slots):
+                    self._admit(min(free), waiting.get_nowait())
             if not self._slots:
                 return
             self._round()
@@ -68,25 +68,24 @@ class _Batch:
     def _admit(self, number: int, request: Request) -> None:
         """Read the plain opening, for the model's impression, and then the prompt if it differs."""
         check_in()
-        tokenizer, row = self._tokenizer, number * self._width
+        tokenizer, window = self._tokenizer, self._admitted(number)
         self._target.admit(number, request.features(self._engine))
+        if (language := request.language(window)) is None:
+            return
         if self._draft:
             self._draft[1].admit(number, request.features(self._draft[0]))
-        plain = [*tokenizer.opening(request.language, self._settings.task), tokenizer.no_timestamps]
-        prompt = prompt_tokens(tokenizer, self._settings, request.language, request.context)
-        logits = self._read(row, plain, every=True)
+        plain = [*tokenizer.opening(language, self._settings.task), tokenizer.no_timestamps]
+        prompt = prompt_tokens(tokenizer, self._settings, language, request.context)
+        logits = window.read(self._xp, plain, 0, every=True)
         impression = form(self._engine, logits[0], logits[-1])
         if prompt != plain[: len(prompt)]:
-            self._read(row, prompt, every=False)
+            window.read(self._xp, prompt, 0)
         attempts = Attempts(self._settings, tokenizer, impression, request.seconds)
         self._slots[number] = Slot(request, prompt, attempts, self._settings, tokenizer.end)
         self._reorder(number, [])
 
-    def _read(self, row: int, tokens: list[int], every: bool) -> Array:
-        """Write a row from its start. Gives the logits after every token, or after the first."""
-        zeros, counts = self._spread([row], [0]), self._spread([row], [len(tokens)])
-        given = self._xp.array(self._spread([row], [tokens]))
-        return self._target.step(given, zeros, counts, None if every else zeros)[0]
+    def _admitted(self, number: int) -> Admitted:
+        return Admitted(self._target, number, self._size, self._width)
 
     def _round(self) -> None:
         check_in()
@@ -205,7 +204,7 @@ class _Batch:
                 slot.counts.fallbacks += 1
                 slot.begin()
             else:
-                slot.request.deliver(decoded, slot.counts)
+                slot.request.deliver(decoded, slot.counts, self._admitted(number))
                 del self._slots[number]
 
     def _reorder(self, slot: int, parents: list[int]) -> None:

@@ -22,6 +22,11 @@ class Impression:
         return self.no_speech_prob < 0.5 and (plain or self.language_prob > 0.93)
 
     @property
+    def is_like_a_cry(self) -> bool:
+        """An animal or a baby holds the attention as a word does, but is in no language."""
+        return self.language_prob < 0.65 and self.caption_prob > 0.15
+
+    @property
     def holds_none(self) -> bool:
         """So likely that a second attempt is not worth its time."""
         return self.no_speech_prob + self.caption_prob > 0.8 and self.language_prob < 0.8

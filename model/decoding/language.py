@@ -7,7 +7,7 @@ import numpy as np
 
 from tapemill.configs.languages import CODES
 from tapemill.model.decoding.impression import Impression, form, language_shares
-from tapemill.model.engine import Array, Decoder, Engine
+from tapemill.model.engine import Admitted, Engine
 
 
 @dataclass(frozen=True)
@@ -22,19 +22,12 @@ class Language:
     probability: float | None  # None when it was given, not detected
 
 
-def detect(engine: Engine, decoder: Decoder) -> Ballot:
-    """For a decoder of one row, which has admitted the window."""
+def detect(engine: Engine, window: Admitted) -> Ballot:
     tokenizer = engine.checkpoint.tokenizer
-
-    def read(tokens: list[int], position: int) -> Array:
-        counts = np.array([len(tokens)])
-        given = engine.xp.array(np.array([tokens]))
-        return decoder.step(given, np.array([position]), counts, counts - 1)[0, 0]
-
-    after_start = read([tokenizer.start], 0)
+    (after_start,) = window.read(engine.xp, [tokenizer.start], 0)
     (shares,) = engine.fetch(language_shares(engine, after_start))
     opening = tokenizer.opening(CODES[shares.argmax()], "transcribe")
-    after_opening = read([*opening[1:], tokenizer.no_timestamps], 1)
+    (after_opening,) = window.read(engine.xp, [*opening[1:], tokenizer.no_timestamps], 1)
     return Ballot(tuple(shares.tolist()), form(engine, after_start, after_opening))
 
 

@@ -7,7 +7,7 @@ from tapemill.configs.settings import Decode
 from tapemill.model.decoding.attempts import Attempts, Decoded, draw
 from tapemill.model.decoding.counts import Counts
 from tapemill.model.decoding.searches import Hypothesis, start_search
-from tapemill.model.engine import Engine, Features
+from tapemill.model.engine import Admitted, Engine, Features
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.tokenizer import Tokenizer
 
@@ -20,10 +20,10 @@ class Request:
 
     key: str  # seeds its draws
     seconds: float
-    language: str
+    language: Callable[[Admitted], str | None]  # it may listen first; None withdraws the request
     context: str  # text for the model to read first
     features: Callable[[Engine], Features]  # for the target or for the draft
-    deliver: Callable[[Decoded, Counts], None]
+    deliver: Callable[[Decoded, Counts, Admitted], None]
 
 
 def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.checkpoint import Checkpoint
-from tapemill.model.engine import Features, Item, Result
+from tapemill.model.engine import Admitted, Features, Item, Result
 from tapemill.model.mlx.network import MlxDecoder, encode
 from tapemill.model.mlx.weights import Weights
 from tapemill.model.team import Team
@@ -48,15 +48,10 @@ class MlxEngine:
     def decoder(self, slots: int, width: int = 1) -> MlxDecoder:
         return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, width)
 
-    def admitted(self, features: Features) -> MlxDecoder:
+    def admitted(self, features: Features) -> Admitted:
         decoder = self.decoder(1)
         decoder.admit(0, features)
-        return decoder
-
-    def attend(
-        self, features: Features, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
-    ) -> tuple[mx.array, mx.array]:
-        return self.admitted(features).attend(tokens, heads)
+        return Admitted(decoder)
 
     def fetch(self, *arrays: mx.array) -> list[NDArray[Any]]:
         mx.eval(*arrays)

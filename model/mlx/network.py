@@ -67,13 +67,14 @@ class MlxDecoder:
         return self._logits(x[chosen] if read is None else x[chosen, mx.array(read[live])][:, None])
 
     def attend(
-        self, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
+        self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[mx.array, mx.array]:
-        """For a decoder of one row."""
-        start, count = np.array([0]), np.array([len(tokens)])
-        x, scores = self._forward(mx.array([list(tokens)]), start, count, slice(0, 1), heads)
+        positions, counts = np.zeros((2, len(self._written)), np.intp)
+        counts[slot * self._width] = len(tokens)
+        given = mx.array(np.tile(tokens, (len(counts), 1)))
+        x, scores = self._forward(given, positions, counts, slice(slot, slot + 1), heads)
         stacked = (
-            mx.stack([scores[head] for head in heads])
+            mx.stack([scores[head][: len(tokens)] for head in heads])
             if heads
             else mx.zeros((0, len(tokens), FRAMES))
         )

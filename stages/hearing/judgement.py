@@ -58,6 +58,7 @@ def _odds(words: Sequence[Said], decoded: Decoded, threshold: float) -> float:
         -1.2
         + 7 * (threshold - decoded.impression.no_speech_prob)
         - 6 * decoded.impression.caption_prob
+        - 4 * decoded.impression.is_like_a_cry
         + 2.3 * logprob
         + 6.5 * statistics.fmean(focus)
         + 0.25 * min(sum(each > 0.5 for each in focus) - 1, 24)

@@ -24,7 +24,7 @@ def windows(engine, speech):
 
 def full_pass(engine, features, tokens):
     return on_engine(
-        engine, lambda: engine.fetch(engine.attend(features, tokens.tolist(), ())[1])[0]
+        engine, lambda: engine.fetch(engine.admitted(features).attend(tokens.tolist(), ())[1])[0]
     )
 
 
@@ -88,6 +88,18 @@ def test_hypotheses_share_their_window_and_inherit_tokens(engine, windows):
         )
 
 
+def test_a_slot_of_a_batch_is_aligned_as_a_window_by_itself_is(engine, windows):
+    step, heads = Stepper(engine, dict(enumerate(windows)), slots=2, width=2), [(2, 2), (3, 0)]
+    step({0: (0, TOKENS[:5]), 2: (0, [11, 12, 13]), 3: (0, [14])})
+    found = on_engine(engine, lambda: engine.fetch(*step.decoder.attend(1, TOKENS.tolist(), heads)))
+    wanted = on_engine(
+        engine, lambda: engine.fetch(*engine.admitted(windows[1]).attend(TOKENS.tolist(), heads))
+    )
+    assert same(engine, found[0], wanted[0])
+    assert same(engine, found[1], wanted[1])
+    assert same(engine, step({0: (5, TOKENS[5:6])})[0], full_pass(engine, windows[0], TOKENS)[5:6])
+
+
 def test_padding_past_the_last_position_spoils_nothing(engine, windows):
     tokens = np.resize(TOKENS, 448)
     step = Stepper(engine, dict(enumerate(windows)), slots=2)
@@ -103,7 +115,9 @@ def test_attention_scores_and_features_agree_with_the_exact_cpu_engine(engine, w
     heads, tolerance = [(2, 2), (3, 0)], 0.15 if "int8" in engine.identity else 1e-3
     features = encode(exact, speech["apples"])
     found, wanted = (
-        on_engine(each, lambda e=each: e.fetch(e.attend(features, TOKENS.tolist(), heads)[0])[0])
+        on_engine(
+            each, lambda e=each: e.fetch(e.admitted(features).attend(TOKENS.tolist(), heads)[0])[0]
+        )
         for each in (engine, exact)
     )
     assert (found.shape, found.dtype, windows[0].dtype) == (

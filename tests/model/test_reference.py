@@ -78,7 +78,8 @@ def test_word_times(engine, clip):
     tokenizer, text = engine.checkpoint.tokenizer, answer["plain"]["tokens"]
     opening = tokenizer.opening(answer["language"], "transcribe")
     found = on_engine(
-        engine, lambda: align(engine, features, opening, text, answer["frames"] // 2, 7)
+        engine,
+        lambda: align(engine, engine.admitted(features), opening, text, answer["frames"] // 2, 7),
     )
     # The reference's words end where their bytes and the tokens' bytes end together.
     token_ends = np.cumsum([0] + [len(tokenizer.bytes_of([token])) for token in text]).tolist()

@@ -48,7 +48,8 @@ def test_half_precision_stays_near_the_exact_result(tmp_path, speech):
         features = encode(engine, speech["apples"])
         results.append(
             on_engine(
-                engine, lambda e=engine, f=features: e.fetch(*e.attend(f, [50258, 9], [(0, 0)]))
+                engine,
+                lambda e=engine, f=features: e.fetch(*e.admitted(f).attend([50258, 9], [(0, 0)])),
             )
         )
         assert features.dtype == precision

@@ -29,6 +29,11 @@ def test_text_that_rests_on_no_sound_is_rejected_however_sure_the_model_is():
     assert verdict(("la di da", 0, 0.3, 0.01), impression=Impression(0.04, 0.13, 0.22)) == ("", 0)
 
 
+def test_a_cry_is_not_a_word_but_a_word_in_a_doubtful_language_is():
+    assert verdict(("Meow!", 0, 0.5, 0.9), impression=Impression(0.44, 0.2, 0.48))[0] == ""
+    assert verdict(("Venti.", 0, 0.5, 0.8), impression=Impression(0.5, 0.01, 0.58))[0] == "Venti."
+
+
 def test_the_judgement_can_be_turned_off():
     found = verdict(("Thank you.", 0, 0.3, 0.2), impression=APPLAUSE, no_speech_threshold="none")
     assert found == ("Thank you.", 0)
