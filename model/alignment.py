@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.model.decoding.rules import log_sum_exp
 from tapemill.model.engine import Admitted, Array, Engine
 from tapemill.model.jit import kernel
 from tapemill.model.shapes import POSITIONS
+from tapemill.model.softmax import log_sum_exp
 
 _SLACK = 10  # frames on each side of a token's stretch, where its attention still counts
 _SPOT = 7  # frames on each side of the attention's peak
@@ -44,7 +44,7 @@ def align(
     heard = log_sum_exp(xp, scores[:, :, :frames])
     shares = xp.exp(scores[:, :, :frames] - heard)
     weights = shares - shares.mean(axis=1, keepdims=True)
-    weights = weights / xp.sqrt((weights * weights).mean(axis=1, keepdims=True) + 1e-36)
+    weights /= xp.sqrt((weights * weights).mean(axis=1, keepdims=True) + 1e-36)
     first = len(opening)  # a position attends to the token that it predicts, the next one
     rows = slice(first, first + len(text) + 1)
     weights = median_filter(xp, weights[:, rows], median_width)

@@ -1,5 +1,6 @@
 """Threads that share out work, and help with the pieces of each other's when theirs runs out."""
 
+import functools
 import os
 import threading
 from collections.abc import Callable, Sequence
@@ -120,3 +121,6 @@ class Team:
                 if not job.running and not job.open:
                     self._changed.notify_all()
         return True
+
+
+shared_team = functools.cache(Team)  # the stages and models of a run share their threads

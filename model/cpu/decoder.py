@@ -1,10 +1,12 @@
 """Whisper's decoder, over a cache of keys and values that is written at explicit positions."""
 
+import functools
+import threading
 from collections.abc import Sequence
 
 import numpy as np
 
-from tapemill.model.cpu.kernels.attention import new_memory, remember
+from tapemill.model.cpu.kernels.attention import new_memory, new_scratch, remember, score
 from tapemill.model.cpu.kernels.matrix import aligned, multiply, new_rows, padded
 from tapemill.model.cpu.kernels.network import Pass, State, decoder_layers, new_buffers
 from tapemill.model.cpu.kernels.rows import take, take_normalised
@@ -13,38 +15,60 @@ from tapemill.model.cpu.kernels.tiles import Tile
 from tapemill.model.cpu.weights import DecoderWeights
 from tapemill.model.engine import Features, Integers
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
+from tapemill.model.team import Team
+
+
+class _Scratch(threading.local):
+    """Made anew in each thread that helps to admit a window."""
+
+    def __init__(self, tile: Tile, width: int) -> None:
+        self.projected, self.attention = aligned((FRAMES, 2 * width)), new_scratch(tile)
+
+
+_scratch = functools.cache(_Scratch)
 
 
 class CpuDecoder:
     def __init__(
-        self, weights: DecoderWeights, shapes: Shapes, tile: Tile, slots: int, width: int
+        self,
+        weights: DecoderWeights,
+        shapes: Shapes,
+        tile: Tile,
+        team: Team,
+        slots: int,
+        width: int,
     ) -> None:
-        self._weights, self._shapes, self._tile = weights, shapes, tile
+        self._weights, self._shapes, self._tile, self._team = weights, shapes, tile, team
         self._slots, self._width = slots, width
         layers, rows = shapes.decoder_layers, slots * width
         self._state = State(
             new_memory(tile, slots * layers * shapes.heads),
             aligned((layers, POSITIONS, rows, 2 * shapes.width)),
             np.zeros((rows, POSITIONS), np.intp),
+            aligned((layers, POSITIONS, rows, shapes.width)),
         )
         self._buffers = new_buffers(tile, rows, shapes.width)
         self._frames = new_rows(tile, FRAMES, shapes.width)
-        self._projected = aligned((FRAMES, 2 * shapes.width))
+        # What each row has been through: its tokens, and the last layer's output for each.
+        self._tokens, self._lengths = np.zeros((rows, POSITIONS), np.intp), np.zeros(rows, np.intp)
+        self._outputs = aligned((POSITIONS, rows, shapes.width))
 
     def admit(self, slot: int, features: Features) -> None:
-        shapes, projected = self._shapes, self._projected
         take(np.array(features, np.float32), self._frames)
-        for layer in range(shapes.decoder_layers):
-            multiply(
-                self._tile, self._frames, self._weights.cross.key_value, layer, projected, False
-            )
-            for head in range(shapes.heads):
-                key, index = (
-                    head * HEAD_WIDTH,
-                    (slot * shapes.decoder_layers + layer) * shapes.heads,
-                )
-                value, scratch = key + shapes.width, self._buffers.attention
-                remember(projected, key, value, self._state.memory, index + head, scratch)
+        self._team.map(functools.partial(self._project, slot), range(self._shapes.decoder_layers))
+        self._lengths[slot * self._width : (slot + 1) * self._width] = 0
+
+    def _project(self, slot: int, layer: int) -> None:
+        width, own = self._shapes.width, _scratch(self._tile, self._shapes.width)
+        multiply(
+            self._tile, self._frames, self._weights.cross.key_value, layer, own.projected, False
+        )
+        for head in range(self._shapes.heads):
+            key, index = head * HEAD_WIDTH, self._index(slot, layer, head)
+            remember(own.projected, key, key + width, self._state.memory, index, own.attention)
+
+    def _index(self, slot: int, layer: int, head: int) -> int:
+        return (slot * self._shapes.decoder_layers + layer) * self._shapes.heads + head
 
     def reorder(self, slot: int, parents: Sequence[int]) -> None:
         owners = self._state.owners[slot * self._width : (slot + 1) * self._width]
@@ -53,7 +77,7 @@ class CpuDecoder:
     def step(
         self, tokens: Integers, positions: Integers, counts: Integers, read: Integers | None = None
     ) -> Floats:
-        x, _ = self._forward(tokens, positions, counts, heads=())
+        x = self._forward(tokens, positions, counts)
         live, starts = counts > 0, np.cumsum(counts) - counts
         columns = np.arange(tokens.shape[1]) if read is None else read[:, None]
         wanted = (starts[:, None] + np.minimum(columns, counts[:, None] - 1))[live]
@@ -62,36 +86,35 @@ class CpuDecoder:
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[Floats, Floats]:
-        positions, counts = np.zeros((2, self._slots * self._width), np.intp)
-        counts[slot * self._width] = len(tokens)
-        x, scores = self._forward(np.tile(tokens, (len(counts), 1)), positions, counts, heads)
-        return scores, self._logits(x)
+        """Tokens that the row has been through need no second pass: it would give the same bits."""
+        row, count = slot * self._width, len(tokens)
+        held = min(self._lengths[row], count) if self._width == 1 else 0  # beams swap their rows
+        known = int(np.append(self._tokens[row, :held] == tokens[:held], False).argmin())
+        if known < count:
+            positions, counts = np.zeros((2, len(self._lengths)), np.intp)
+            positions[row], counts[row] = known, count - known
+            self._forward(np.tile(tokens[known:], (len(counts), 1)), positions, counts)
+        scores = np.empty((len(heads), count, FRAMES), np.float32)
+        for (layer, head), out in zip(heads, scores, strict=True):
+            asked = self._state.asked[layer, :count, row, head * HEAD_WIDTH :][
+                :, :HEAD_WIDTH
+            ].copy()
+            index = self._index(slot, layer, head)
+            score(self._tile, asked, 0, self._state.memory, index, out, self._buffers.attention)
+        return scores, self._logits(self._outputs[:count, row].copy())
 
-    def _forward(
-        self,
-        tokens: Integers,
-        positions: Integers,
-        counts: Integers,
-        heads: Sequence[tuple[int, int]],
-    ) -> tuple[Floats, Floats]:
-        weights, shapes = self._weights, self._shapes
+    def _forward(self, tokens: Integers, positions: Integers, counts: Integers) -> Floats:
+        weights = self._weights
         rows, columns = np.nonzero(np.arange(tokens.shape[1]) < counts[:, None])
-        places = positions[rows] + columns
-        x = (
-            weights.embedding[tokens[rows, columns]] + weights.positions[places]
-        )  # checks both bounds
-        at = Pass(
-            np.ascontiguousarray(rows),
-            places,
-            np.searchsorted(rows, np.arange(self._slots + 1) * self._width),
-            np.full((shapes.decoder_layers, shapes.heads), -1),
-            np.empty((len(heads), len(x), FRAMES), np.float32),
-        )
-        for place, head in enumerate(heads):
-            at.recorded[head] = place
+        fed, places = tokens[rows, columns], positions[rows] + columns
+        x: Floats = weights.embedding[fed] + weights.positions[places]  # checks both bounds
+        bounds = np.searchsorted(rows, np.arange(self._slots + 1) * self._width)
+        at = Pass(np.ascontiguousarray(rows), places, bounds)
         self._make_room(len(x))
         decoder_layers(self._tile, x, weights.blocks, weights.cross, at, self._state, self._buffers)
-        return x, at.record
+        self._tokens[rows, places], self._outputs[places, rows] = fed, x
+        self._lengths = np.where(counts > 0, positions + counts, self._lengths)
+        return x
 
     def _logits(self, x: Floats) -> Floats:
         self._make_room(len(x))

@@ -1,6 +1,5 @@
 """The CPU engine: one copy of the weights, shared by a thread for each core."""
 
-import functools
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -16,9 +15,7 @@ from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
 from tapemill.model.engine import Admitted, Features, Item, Result
-from tapemill.model.team import Team
-
-_team = functools.cache(Team)  # models of one run share their threads
+from tapemill.model.team import shared_team
 
 
 def choose_tile(precision: str, name: str) -> Tile:
@@ -37,7 +34,7 @@ class CpuEngine:
         self.checkpoint, self.kind, self.lanes = checkpoint, tile.name, threads
         self.identity = f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}"
         self.feature_type: type[np.floating] = np.float32 if tile is FLOAT else np.float16
-        self._tile, self._team = tile, _team(threads)
+        self._tile, self._team = tile, shared_team(threads)
         self._loading, self._own = threading.Lock(), threading.local()
         self._encoder: Encoder | None = None
         self._decoder: DecoderWeights | None = None
@@ -56,7 +53,9 @@ class CpuEngine:
         with self._loading:
             if self._decoder is None:
                 self._decoder = decoder_weights(self.checkpoint, self._tile)
-        return CpuDecoder(self._decoder, self.checkpoint.shapes, self._tile, slots, width)
+        return CpuDecoder(
+            self._decoder, self.checkpoint.shapes, self._tile, self._team, slots, width
+        )
 
     def admitted(self, features: Features) -> Admitted:
         if not hasattr(self._own, "decoder"):

@@ -21,7 +21,8 @@ from tapemill.model.cpu.kernels.simd import LANES, Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, Tile
 from tapemill.model.shapes import FRAMES, POSITIONS
 
-VERSION = 1  # raise it when the packing or any kernel's result changes
+VERSION = 2  # raise it when any kernel's result changes
+_PACKING = 1  # and this too, when the packed weights do
 
 log = logging.getLogger(__name__)
 
@@ -152,7 +153,7 @@ class _Plan:
 
     def fill(self, digest: str) -> None:
         precision = "float32" if self._tile is FLOAT else "int8"
-        path = home() / "weights" / f"{digest}-{precision}-{VERSION}.bin"
+        path = home() / "weights" / f"{digest}-{precision}-{_PACKING}.bin"
         if self._read(path):
             return
         log.info("Packing the weights of %s for the CPU. They are kept too.", self._checkpoint.name)

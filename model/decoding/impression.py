@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapemill.model.decoding.rules import log_sum_exp
 from tapemill.model.engine import Array, Engine
+from tapemill.model.softmax import log_sum_exp
 
 
 @dataclass(frozen=True)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tapemill.model.engine import Array
 from tapemill.model.shapes import FRAMES
+from tapemill.model.softmax import log_sum_exp
 from tapemill.model.tokenizer import Tokenizer
 
 NEVER = -1e30  # finite, so that sums and differences of banned logits are still numbers
@@ -20,11 +21,6 @@ class History(NamedTuple):
     stamped: Array  # the last token is a timestamp
     closing: Array  # the last token is a timestamp and the one before it is text
     latest: Array  # the latest timestamp, in frames; -1 before the first
-
-
-def log_sum_exp(xp: Any, scores: Array) -> Array:
-    peak = scores.max(axis=-1, keepdims=True)
-    return peak + xp.log(xp.exp(scores - peak).sum(axis=-1, keepdims=True))
 
 
 class Rules:

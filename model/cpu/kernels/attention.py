@@ -15,7 +15,7 @@ from tapemill.model.cpu.kernels.matrix import (
     padded,
 )
 from tapemill.model.cpu.kernels.packing import pack, pack_panel
-from tapemill.model.cpu.kernels.rows import LOG2_E, exp2, take_row
+from tapemill.model.cpu.kernels.rows import LOG2_E, exp2, rough_exp2, take_row
 from tapemill.model.cpu.kernels.simd import (
     LANES,
     Floats,
@@ -116,13 +116,12 @@ def _peak(scores: Floats) -> float:
 @inner
 def _softmax(scores: Floats, shares: Rows, row: int) -> None:
     out, sums = shares.values[row], splat(0.0)
-    shift = np.log2(255.0) - _peak(scores) * (_SHARPNESS * LOG2_E)
+    shift = np.log2(254.5) - _peak(scores) * (_SHARPNESS * LOG2_E)
     for at in range(0, _KEYS, LANES):
-        share = exp2(fma(load(scores, at), _SHARPNESS * LOG2_E, shift))
-        if shares.values.itemsize == 1:
-            share = nearest(share)
+        power = fma(load(scores, at), _SHARPNESS * LOG2_E, shift)
+        share = rough_exp2(power) if out.itemsize == 1 else exp2(power)
         store(out, at, share)
-        sums += share
+        sums += nearest(share) if out.itemsize == 1 else share
     shares.scale[row] = 1 / total(sums)
 
 

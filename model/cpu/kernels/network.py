@@ -11,7 +11,6 @@ from tapemill.model.cpu.kernels.attention import (
     attend,
     attend_to_tokens,
     new_scratch,
-    score,
 )
 from tapemill.model.cpu.kernels.matrix import Matrices, Rows, aligned, multiply, new_rows
 from tapemill.model.cpu.kernels.rows import Norms, take, take_gelu, take_normalised
@@ -57,8 +56,6 @@ class Pass(NamedTuple):
     rows: NDArray[np.intp]  # [token]
     positions: NDArray[np.intp]  # [token]
     bounds: NDArray[np.intp]  # [slot + 1]; a slot's tokens lie between two of these
-    recorded: NDArray[np.intp]  # [layer, head]; the head's place in `record`, or -1
-    record: Floats  # [place, token, frame]; cross-attention scores
 
 
 class State(NamedTuple):
@@ -67,6 +64,7 @@ class State(NamedTuple):
     memory: Memory  # by slot, then layer, then head
     history: Floats  # [layer, position, row, 2 * width]; late positions are seldom paged in
     owners: NDArray[np.intp]  # [row, position]; the row of `history` that holds this row's token
+    asked: Floats  # [layer, position, row, width]; the cross-attention's queries, for alignment
 
 
 def new_buffers(tile: Tile, tokens: int, width: int) -> Buffers:
@@ -87,7 +85,7 @@ def decoder_layers(
 ) -> None:
     """Run the residual stream x[token, width] through every layer, in place."""
     count, width = x.shape
-    layers, heads = at.recorded.shape
+    layers, heads = len(state.history), width // HEAD_WIDTH
     projected, queries, attended = b.projected[:count], b.queries[:count], b.attended[:count]
     for layer in range(layers):
         take_normalised(x, blocks.attention_norm, layer, b.rows)
@@ -105,15 +103,16 @@ def decoder_layers(
 
         take_normalised(x, cross.norm, layer, b.rows)
         multiply(tile, b.rows, cross.query, layer, queries, False)
+        for token in range(count):
+            kept = state.asked[layer, at.positions[token], at.rows[token]]
+            for k in range(0, width, LANES):
+                store(kept, k, load(queries[token], k))
         for slot in range(len(at.bounds) - 1):
             first, last = at.bounds[slot], at.bounds[slot + 1]
             asking, out = queries[first:last], attended[first:last]
             for head in range(heads):
                 column, index = head * HEAD_WIDTH, (slot * layers + layer) * heads + head
                 attend(tile, asking, column, state.memory, index, True, out, b.attention)
-                place = at.recorded[layer, head]
-                if place >= 0:
-                    score(tile, asking, column, state.memory, index, at.record[place], b.attention)
         take(attended, b.rows)
         multiply(tile, b.rows, cross.out, layer, x, True)
 

@@ -40,12 +40,19 @@ class Norms(NamedTuple):
 def exp2(x: Vector) -> Vector:
     """2**x for x up to 100, to float32's accuracy. Far below zero it gives 2**-100."""
     x = maximum(x, -100.0)
-    whole = nearest(x)
-    part = x - whole
+    part = x - nearest(x)
     series = fma(part, 1.32764720e-3, 9.67554133e-3)
     series = fma(fma(series, part, 5.55071327e-2), part, 2.40221197e-1)
     series = fma(fma(series, part, 6.93146967e-1), part, 1.00000007)
-    return times_power_of_two(series, whole)
+    return times_power_of_two(series, x)
+
+
+@inner
+def rough_exp2(x: Vector) -> Vector:
+    """The same to 0.2%, which is all that a byte can hold."""
+    x = maximum(x, -100.0)
+    part = x - nearest(x)
+    return times_power_of_two(fma(fma(part, 0.23842894, 0.70344801), part, 1.00044314), x)
 
 
 @inner
@@ -98,7 +105,7 @@ def take_row(row: Floats, rows: Rows, index: int) -> None:
     if out.itemsize == 1:
         rows.scale[index] = peak / 127
         for at in range(0, len(row), LANES):
-            store(out, at, nearest(fma(load(work, at), 127 / peak, 128.0)))
+            store(out, at, fma(load(work, at), 127 / peak, 128.0))
     else:
         rows.scale[index] = 1
         for at in range(0, len(row), LANES):

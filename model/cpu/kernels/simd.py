@@ -21,6 +21,7 @@ Value: TypeAlias = Any  # a value, type or builder of llvmlite or Numba
 
 I8, I16, I32, I64, F32 = *(ir.IntType(bits) for bits in (8, 16, 32, 64)), ir.FloatType()
 _FLOATS, _INTEGERS = ir.VectorType(F32, LANES), ir.VectorType(I32, LANES)
+_MAGIC = ir.Constant(_FLOATS, [1.5 * 2**23] * LANES)
 
 
 class _VectorType(types.Type):  # type: ignore[misc]
@@ -112,11 +113,17 @@ def _fold(builder: Value, vector: Value, join: Callable[[Value, Value], Value]) 
     return builder.extract_element(vector, I32(0))
 
 
+def _rounded_bits(builder: Value, vector: Value) -> Value:
+    """Integers whose low 22 bits are the nearest whole numbers. `nearest` shares the addition."""
+    return builder.bitcast(builder.fadd(vector, _MAGIC), _INTEGERS)
+
+
 def _narrow(builder: Value, vector: Value, element: Value) -> Value:
     if element == F32:
         return vector
-    whole = builder.fptosi(vector, ir.VectorType(I32, vector.type.count))
-    return builder.trunc(whole, ir.VectorType(element, vector.type.count))
+    if element == I32:
+        return builder.fptosi(vector, _INTEGERS)
+    return builder.trunc(_rounded_bits(builder, vector), ir.VectorType(element, LANES))
 
 
 @intrinsic
@@ -145,18 +152,17 @@ def nearest(_: Value, a: Value) -> Value:
     """The nearest whole numbers, for magnitudes under 2**22: adding 1.5 * 2**23 drops the rest."""
 
     def emit(builder: Value, vector: Value) -> Value:
-        magic = ir.Constant(_FLOATS, [1.5 * 2**23] * LANES)
-        return builder.fsub(builder.fadd(vector, magic), magic)
+        return builder.fsub(builder.fadd(vector, _MAGIC), _MAGIC)
 
     return _operation(_vector, emit, a)
 
 
 @intrinsic
 def times_power_of_two(_: Value, a: Value, exponent: Value) -> Value:
-    """a * 2**exponent for whole exponents, while the result is a normal number."""
+    """a * 2**nearest(exponent), while the result is a normal number."""
 
     def emit(builder: Value, vector: Value, power: Value) -> Value:
-        bits = builder.shl(builder.fptosi(power, _INTEGERS), ir.Constant(_INTEGERS, [23] * LANES))
+        bits = builder.shl(_rounded_bits(builder, power), ir.Constant(_INTEGERS, [23] * LANES))
         return builder.bitcast(builder.add(builder.bitcast(vector, _INTEGERS), bits), _FLOATS)
 
     return _operation(_vector, emit, a, exponent)
@@ -202,7 +208,7 @@ def load(_: Value, row: Value, index: Value) -> Value:
 
 @intrinsic
 def store(_: Value, row: Value, index: Value, a: Value) -> Value:
-    """row[index : index + 16] = a. For a row of integers, `a` holds whole numbers in range."""
+    """row[index : index + 16] = a. For a row of bytes, `a` is in range, and is rounded."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
         data = context.make_array(row)(context, builder, values[0]).data
@@ -225,7 +231,7 @@ def store_four(_: Value, row: Value, index: Value, vectors: Value) -> Value:
             return
         words = ir.Constant(_INTEGERS, None)
         for number, vector in enumerate(four):
-            low = builder.and_(_narrow(builder, vector, I32), _INTEGERS([255] * LANES))
+            low = builder.and_(_rounded_bits(builder, vector), _INTEGERS([255] * LANES))
             words = builder.or_(words, builder.shl(low, _INTEGERS([8 * number] * LANES)))
         write(builder, data, values[1], words)
 

@@ -1,0 +1,29 @@
+"""Sums over rows of logits or attention scores, in a fixed order."""
+
+import math
+
+import numpy as np
+
+from tapemill.model.cpu.kernels.rows import LOG2_E, exp2
+from tapemill.model.cpu.kernels.simd import LANES, Floats, largest, load, maximum, splat, total
+from tapemill.model.jit import kernel
+
+
+@kernel
+def log_sums(scores: Floats, out: Floats) -> None:
+    """out[row] = log(sum(exp(scores[row]))). Each row is contiguous, and of any length."""
+    for index in range(len(scores)):
+        row = scores[index]
+        whole = len(row) // LANES * LANES
+        peaks = splat(row[0])
+        for at in range(0, whole, LANES):
+            peaks = maximum(peaks, load(row, at))
+        peak = largest(peaks)
+        for at in range(whole, len(row)):
+            peak = max(peak, row[at])
+        sums, rest = splat(0.0), np.float32(0)
+        for at in range(0, whole, LANES):
+            sums += exp2((load(row, at) - peak) * LOG2_E)
+        for at in range(whole, len(row)):
+            rest += math.exp(row[at] - peak)
+        out[index] = peak + math.log(total(sums) + rest)
