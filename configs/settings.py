@@ -47,7 +47,9 @@ class Engine(_Section):
     name: Literal["auto", "cpu", "mlx"] = "auto"
     precision: Literal["auto", "int8", "float32", "float16"] = "auto"
     threads: Annotated[int, Field(ge=0, le=1024), _NEUTRAL] = 0
-    tile: Annotated[Literal["auto", "vnni512", "vnni256", "avx2", "portable"], _NEUTRAL] = "auto"
+    tile: Annotated[Literal["auto", "vnni512", "vnni256", "avx2", "sdot", "portable"], _NEUTRAL] = (
+        "auto"
+    )
 
 
 class Audio(_Section):

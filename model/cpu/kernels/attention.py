@@ -74,7 +74,7 @@ def new_scratch(tile: Tile) -> Scratch:
         mean=aligned((HEAD_WIDTH,)),
         queries=new_rows(tile, _QUERIES, HEAD_WIDTH),
         scores=aligned((_QUERIES, _KEYS)),
-        shares=new_rows(tile, 2 * _QUERIES, _KEYS),
+        shares=new_rows(tile, 2 * _QUERIES, _KEYS, signed=False),
         mixed=aligned((2 * _QUERIES, HEAD_WIDTH)),
     )
 
@@ -102,7 +102,6 @@ def remember(projected: Floats, key: int, value: int, into: Memory, index: int, 
     _gather(projected, value, s.frames, into.values.bias[index])
     for panel in range(HEAD_WIDTH // LANES):
         pack_panel(s.frames, panel * LANES, into.values, index, panel)
-    into.values.offset[index] = 0  # shares are never negative, so nothing is added to them
 
 
 @inner

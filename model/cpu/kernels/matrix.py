@@ -20,7 +20,7 @@ class Matrices(NamedTuple):
     values: NDArray[Any]  # [matrix, column / 16, depth * 16], int8 or float32
     scale: Floats  # [matrix, column]
     bias: Floats  # [matrix, column]
-    offset: NDArray[np.int32]  # [matrix, column]; cancels the 128 added to signed inputs
+    offset: NDArray[np.int32]  # [matrix, column]; -128 times the sum of the column's weights
 
 
 class Rows(NamedTuple):
@@ -29,6 +29,7 @@ class Rows(NamedTuple):
     values: NDArray[Any]  # [row, depth], uint8 or float32
     scale: Floats  # [row]
     work: Floats  # [depth]; the row being prepared
+    signed: bool  # whether 128 has been added to each byte
 
 
 def padded(size: int) -> int:
@@ -54,10 +55,10 @@ def new_matrices(tile: Tile, count: int, columns: int, depth: int) -> Matrices:
     )
 
 
-def new_rows(tile: Tile, count: int, depth: int) -> Rows:
+def new_rows(tile: Tile, count: int, depth: int, signed: bool = True) -> Rows:
     # A stride of a power of two would put all rows in a few sets of the cache.
     values = aligned((count, padded(depth) + BLOCK), np.float32 if tile is FLOAT else np.uint8)
-    return Rows(values, aligned((count,)), aligned((padded(depth),)))
+    return Rows(values, aligned((count,)), aligned((padded(depth),)), signed)
 
 
 @kernel
@@ -76,7 +77,7 @@ def multiply(
             bias = matrices.bias[index, column:]
             offset = matrices.offset[index, column:]
             for row in range(first, last, height):
-                inputs = (rows.values[row], rows.values.shape[1], rows.scale[row:])
+                inputs = (rows.values[row], rows.values.shape[1], rows.scale[row:], rows.signed)
                 result = (out[row, column:], out.shape[1], add)
                 operands = inputs + (weights, depth, scale, bias, offset) + result  # noqa: RUF005
                 block(tile, min(height, last - row), operands)

@@ -12,6 +12,7 @@ from llvmlite import binding, ir
 from numba import extending, types
 from numba.core import cgutils
 
+from tapemill.model.cpu.kernels.arm import allow_dot_product, unlisted_features
 from tapemill.model.cpu.kernels.simd import (
     F32,
     I8,
@@ -63,6 +64,18 @@ def _avx2(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> V
     return builder.add(sums, wide)
 
 
+def _sdot(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
+    allow_dot_product(builder)
+    eight = ir.VectorType(I8, 8)
+    lowered = builder.xor(read(builder, inputs, I64(0), eight), eight([-128] * 8))  # less 128
+    fours = builder.bitcast(lowered, ir.VectorType(I32, 2))
+    for group, signed in enumerate(weights):
+        # LLVM folds this shuffle into the instruction's by-element form.
+        four = builder.bitcast(shuffle(builder, fours, [group] * 4), signed.type)
+        sums = call(builder, "llvm.aarch64.neon.sdot.v4i32.v16i8", sums.type, sums, signed, four)
+    return sums
+
+
 def _portable(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
     lanes = sums.type.count
     shorts = ir.VectorType(I16, lanes)
@@ -97,7 +110,7 @@ class Tile:
 
     @property
     def runs_here(self) -> bool:
-        return self.needs <= cpu_features()
+        return self.needs <= cpu_features() | unlisted_features()
 
 
 FLOAT = Tile("float32", 6, 16, 16, _floats)
@@ -105,6 +118,8 @@ INTEGER = (  # the fastest first
     Tile("vnni512", 6, 64, 16, _vnni, frozenset({"avx512vnni", "avx512bw"})),
     Tile("vnni256", 6, 16, 8, _vnni, frozenset({"avxvnni"})),
     Tile("avx2", 3, 16, 8, _avx2, frozenset({"avx2"})),
+    # 16 sums, 8 registers of weights, 4 of inputs and a constant: 29 of NEON's 32.
+    Tile("sdot", 4, 16, 4, _sdot, frozenset({"dotprod"})),
     Tile("portable", 4, 16, 16, _portable),
 )
 TILES = {tile.name: tile for tile in (FLOAT, *INTEGER)}
@@ -126,6 +141,7 @@ class _Operands:
     inputs: Value
     input_stride: Value
     input_scale: Value
+    signed: Value
     weights: Value
     depth: Value
     scale: Value
@@ -134,6 +150,16 @@ class _Operands:
     out: Value
     out_stride: Value
     add: Value
+
+
+def _first_sums(builder: Value, tile: Tile, at: _Operands, column: int, kind: Value) -> Value:
+    """Cancels the 128 that signed inputs have gained, or that `sdot` takes from every input."""
+    if tile.step is _floats:
+        return kind(None)
+    offset = read(builder, at.offset, I64(column), kind)
+    if tile.step is _sdot:
+        return builder.select(at.signed, kind(None), builder.sub(kind(None), offset))
+    return builder.select(at.signed, offset, kind(None))
 
 
 def _sum_block(
@@ -146,10 +172,9 @@ def _sum_block(
     stored = ir.VectorType(F32 if exact else I8, group * tile.lanes)
     columns = range(0, tile.columns, tile.lanes)
     panel = builder.mul(at.depth, I64(LANES))
+    first = {column: _first_sums(builder, tile, at, column, kind) for column in columns}
     sums = {
-        (row, column): cgutils.alloca_once_value(
-            builder, kind(None) if exact else read(builder, at.offset, I64(column), kind)
-        )
+        (row, column): cgutils.alloca_once_value(builder, first[column])
         for row in range(rows)
         for column in columns
     }

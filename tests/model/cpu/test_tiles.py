@@ -14,16 +14,17 @@ from tapemill.model.cpu.kernels.matrix import multiply, new_matrices, new_rows
 from tapemill.model.cpu.kernels.simd import I32, shuffle
 
 
-def vpdpbusd_by_its_definition(builder, name, result, *operands):
-    if "vpdpbusd" not in name:
+def dot_product_by_its_definition(builder, name, result, *operands):
+    if "vpdpbusd" not in name and "sdot" not in name:
         return builder.call(
             builder.module.globals.get(name) or declare(builder, name, operands), operands
         )
-    sums, unsigned, signed = operands
+    sums, left, right = operands
+    widen = builder.sext if "sdot" in name else builder.zext
     as_bytes, wide = (ir.VectorType(kind, 4 * sums.type.count) for kind in (ir.IntType(8), I32))
     products = builder.mul(
-        builder.zext(builder.bitcast(unsigned, as_bytes), wide),
-        builder.sext(builder.bitcast(signed, as_bytes), wide),
+        widen(builder.bitcast(left, as_bytes), wide),
+        builder.sext(builder.bitcast(right, as_bytes), wide),
     )
     for first in range(4):
         sums = builder.add(sums, shuffle(builder, products, list(range(first, wide.count, 4))))
@@ -38,18 +39,22 @@ def declare(builder, name, operands):
 
 @pytest.fixture(scope="module", params=tiles.INTEGER, ids=lambda tile: tile.name)
 def product(request):
-    """Where the CPU lacks VNNI, those tiles run with its one instruction spelled out."""
+    """Where the CPU lacks VNNI or `sdot`, those tiles run with that one instruction spelled out."""
     tile, run = request.param, multiply
     with pytest.MonkeyPatch.context() as patch:
         if not tile.runs_here:
-            if "vnni" not in tile.name:
+            if tile.name == "avx2":
                 pytest.skip(f"this CPU cannot run {tile.name}")
-            patch.setattr(tiles, "call", vpdpbusd_by_its_definition)
+            patch.setattr(tiles, "call", dot_product_by_its_definition)
+            patch.setattr(tiles, "allow_dot_product", lambda builder: None)
             run = numba.njit(multiply.py_func)  # not cached, as it is not the real thing
 
-        def product(inputs, weights):
+        def product(inputs, weights, signed):
             (count, depth), columns = inputs.shape, len(weights)
-            rows, packed = new_rows(tile, count, depth), new_matrices(tile, 1, columns, depth)
+            rows, packed = (
+                new_rows(tile, count, depth, signed),
+                new_matrices(tile, 1, columns, depth),
+            )
             rows.values[:, :depth], rows.scale[:], packed.scale[:] = inputs, 1, 1
             layout = weights.reshape(columns // 16, 16, depth // 4, 4).transpose(0, 2, 1, 3)
             packed.values[0] = layout.reshape(columns // 16, -1)
@@ -77,14 +82,16 @@ def extreme_weights(rng, columns, depth):
 
 
 @pytest.mark.parametrize("depth", [64, 768, 5120])
-def test_a_tile_equals_the_integer_product_at_extreme_values(product, depth):
+@pytest.mark.parametrize("signed", [True, False])
+def test_a_tile_equals_the_integer_product_at_extreme_values(product, signed, depth):
     rng = np.random.default_rng(depth)
     weights = extreme_weights(rng, 128, depth)
     for count in (*range(1, 14), 85):
         inputs = rng.choice([0, 1, 127, 128, 254, 255, 255, 255], (count, depth))
         inputs[0] = 255
         assert np.array_equal(
-            product(inputs, weights), ((inputs - 128) @ weights.T).astype(np.float32)
+            product(inputs, weights, signed),
+            ((inputs - 128 * signed) @ weights.T).astype(np.float32),
         )
 
 
@@ -124,6 +131,7 @@ def test_a_cpu_with_vnni_gets_its_instruction(cpu, features, name, register):
 
 def test_a_tile_that_the_cpu_lacks_is_refused(monkeypatch):
     monkeypatch.setattr(tiles, "cpu_features", frozenset)
+    monkeypatch.setattr(tiles, "unlisted_features", frozenset)
     assert choose_tile("int8", "auto").name == "portable"
     with pytest.raises(UsageError, match=r"cannot run avx2\. Use auto, portable"):
         choose_tile("int8", "avx2")
