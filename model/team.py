@@ -1,9 +1,10 @@
 """Threads that share out work, and help with the pieces of each other's when theirs runs out."""
 
+import contextlib
 import functools
 import os
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,11 +20,25 @@ def available_cores() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
+    return min([cores, *quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))])
+
+
+def quotas(mount: Path, membership: Path) -> Iterator[int]:
+    """In cores, for this process's control groups and those above them, of either version."""
     try:
-        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
-        return min(cores, -(-int(quota) // int(period)))
-    except (OSError, ValueError):  # no such file, or a quota of "max"
-        return cores
+        lines = membership.read_text().splitlines()
+    except OSError:
+        return
+    for _, controllers, group in (line.split(":", 2) for line in lines):
+        if controllers and "cpu" not in controllers.split(","):
+            continue
+        names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
+        own = Path(group.lstrip("/"))
+        for folder in (mount / controllers / each for each in (own, *own.parents)):
+            with contextlib.suppress(OSError, ValueError):  # not visible here, or "max"
+                quota, period = " ".join((folder / name).read_text() for name in names).split()
+                if int(quota) > 0:
+                    yield -(-int(quota) // int(period))
 
 
 class _Abandoned(BaseException):

@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.configs.errors import RecordingError, RunError
+from tapemill.model.engine import Result
 from tapemill.stages.cache import owned
 from tapemill.stages.inputs.reading import check_unchanged, local_file, refreshed
 from tapemill.stages.job import Job
@@ -17,6 +18,7 @@ from tapemill.stages.nouns import LostSourceError, Recording, Span
 
 VERSION = 3
 BLOCK = 1 << 18  # samples stored together
+_BYTES_A_READER = 4 << 20  # less is read sooner than another process starts
 
 Samples = NDArray[np.float32]
 
@@ -31,30 +33,54 @@ def run(job: Job, recordings: Sequence[Recording]) -> list[Recording]:
 
     One that cannot be read joins the job's failures.
     """
-    hashed, known = [], []
-    for recording in recordings:
-        try:
-            with contextlib.ExitStack() as stack:
-                recording = refreshed(job.storage, recording)
-                file = None
-                if recording.content_hash is None or "audio" in job.redo:
-                    file = stack.enter_context(local_file(job.storage, job.cache, recording))
-                    recording = replace(recording, content_hash=job.reader.hash(file))
-                    check_unchanged(job.storage, recording)
-                if job.output.knows(recording):
-                    known.append(recording)
-                    continue
-                for channel in channels(job, recording):
-                    if stored(job, channel) is None:
-                        file = file or stack.enter_context(
-                            local_file(job.storage, job.cache, recording)
-                        )
-                        _compute(job, channel, file)
-        except RecordingError as error:
-            job.failures[recording.path] = error
-        hashed.append(recording)
-    job.output.reuse(known)
-    return hashed
+    numbers, found = iter(range(len(recordings))), dict[int, tuple[Recording, bool]]()
+
+    def work(_: int) -> None:
+        for number in numbers:  # shared, so each thread takes the next that is free
+            found[number] = _read(job, recordings[number])
+
+    size = sum(recording.size or 0 for recording in recordings)
+    job.team.map(work, range(min(job.threads, len(recordings), 1 + size // _BYTES_A_READER)))
+    job.reader.close(keep=1)
+    ordered = [found[number] for number in range(len(recordings))]
+    job.output.reuse([recording for recording, known in ordered if known])
+    return [recording for recording, known in ordered if not known]
+
+
+def _read(job: Job, recording: Recording) -> tuple[Recording, bool]:
+    """With its hash, and whether the output knows it."""
+    try:
+        with contextlib.ExitStack() as stack:
+            recording = refreshed(job.storage, recording)
+            file = None
+            if recording.content_hash is None or "audio" in job.redo:
+                file = stack.enter_context(local_file(job.storage, job.cache, recording))
+                recording = replace(recording, content_hash=job.reader.hash(file))
+                check_unchanged(job.storage, recording)
+            if job.output.knows(recording):
+                return recording, True
+            stack.enter_context(job.guard(recording))
+            for channel in channels(job, recording):
+                if stored(job, channel) is None:
+                    file = file or stack.enter_context(
+                        local_file(job.storage, job.cache, recording)
+                    )
+                    _compute(job, channel, file)
+    except RecordingError as error:
+        job.failures[recording.path] = error
+    return recording, False
+
+
+def for_each_channel(
+    job: Job, recordings: Sequence[Recording], work: Callable[[Job, Recording], Result]
+) -> list[Result]:
+    """On all threads, with the results in order."""
+
+    def one(recording: Recording) -> list[Result]:
+        with job.guard(recording):
+            return [work(job, channel) for channel in channels(job, recording)]
+
+    return [result for results in job.team.map(one, recordings) for result in results]
 
 
 def channels(job: Job, recording: Recording) -> Iterator[Recording]:
@@ -116,7 +142,7 @@ def _choice(job: Job, recording: Recording) -> Choice:
 
 
 def _recompute(job: Job, recording: Recording, needed: Sequence[int] = ()) -> MediaInfo:
-    with job.reading:
+    with job.guard(recording):
         known = stored(job, recording)
         if known and job.cache.read_blocks("samples", key(job, recording), needed) is not None:
             return known  # another thread got here first

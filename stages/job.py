@@ -5,6 +5,7 @@ import secrets
 import threading
 import time
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
 from datetime import UTC, datetime
 from typing import Any, Protocol, Self
 
@@ -16,11 +17,11 @@ from tapemill.model.decoding.language import Ballot
 from tapemill.model.drafting import Drafts, check_pair
 from tapemill.model.engine import Engine
 from tapemill.model.loading import check_settings, load_engine
-from tapemill.model.team import available_cores
+from tapemill.model.team import Team, available_cores, shared_team
 from tapemill.stages import silero
 from tapemill.stages.cache import Cache, digest
 from tapemill.stages.inputs.storage import Storage
-from tapemill.stages.media import Reader
+from tapemill.stages.media import Readers
 from tapemill.stages.nouns import Recording
 from tapemill.stages.output.tables import Transcript
 from tapemill.stages.tally import WINDOW_STAGES, Tally
@@ -69,14 +70,23 @@ class Job:
         self.failures: dict[str, RecordingError] = {}  # by path
         self.ballots: dict[str, Ballot] = {}  # some of those in the cache, by the window's key
         self._engines: dict[str, Engine] = {}
-        self.reader = Reader(settings.audio.timeout)
-        self.reading = threading.Lock()  # guards the reader
+        self.reader = Readers(settings.audio.timeout)
+        self._guards = [threading.RLock() for _ in range(256)]
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
         self.reader.close()
+
+    @property
+    def team(self) -> Team:
+        """The CPU engine's threads, which the stages before the model use too."""
+        return shared_team(self.settings.engine.threads or available_cores())
+
+    def guard(self, recording: Recording) -> AbstractContextManager[bool]:
+        """Keeps two threads from working on one content, as they would on a file and its copy."""
+        return self._guards[hash(recording.content_hash) % len(self._guards)]
 
     @property
     def engine(self) -> Engine:

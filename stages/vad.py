@@ -46,9 +46,7 @@ def key(job: Job, recording: Recording) -> str:
 
 
 def run(job: Job, recordings: Sequence[Recording]) -> None:
-    for recording in recordings:
-        for channel in audio.channels(job, recording):
-            load(job, channel)
+    audio.for_each_channel(job, recordings, load)
 
 
 def load(job: Job, recording: Recording) -> Sound:

@@ -15,8 +15,9 @@ from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Span, Window
 
-VERSION = 2
+VERSION = 3
 _VOTERS = 12  # the most that are asked, when the first ones hold no speech
+_PRICE = 2  # of a window; a cut in a pause costs about 0.1, and one through a word about 5
 _EAGER = -0.2  # the price of a window where the language may switch: every clear pause is a cut
 
 _STRETCH = 25  # frames; the best place in each is a candidate for a cut
@@ -38,8 +39,7 @@ def key(job: Job, recording: Recording) -> str:
 def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
     """Each recording's voters come first, as its other windows wait for their language."""
     windows = []
-    for channel in (each for recording in recordings for each in audio.channels(job, recording)):
-        own = load(job, channel)
+    for own in audio.for_each_channel(job, recordings, load):
         voting = {voter.spans for voter in own[0].voters[: language.QUORUM]} if own else set()
         windows += sorted(own, key=lambda window: window.spans not in voting)
     return windows
@@ -85,7 +85,7 @@ def _compute(job: Job, recording: Recording) -> Cut:
         cuts = [*range(0, length, WINDOW_SAMPLES), length]
     else:
         energies = frame_energies(audio.blocks(job, recording))
-        cuts = choose_cuts(regions, energies, _EAGER if switching else 1)
+        cuts = choose_cuts(regions, energies, _EAGER if switching else _PRICE)
     spans = split(regions, cuts)
     keys = [xxhash.xxh3_128_hexdigest(audio.samples(job, recording, each).data) for each in spans]
     cut = Cut(tuple(keys), spans)
@@ -94,7 +94,7 @@ def _compute(job: Job, recording: Recording) -> Cut:
     return cut
 
 
-def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = 1) -> list[int]:
+def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = _PRICE) -> list[int]:
     """Positions in the joined regions, both ends included, that cost the least together.
 
     Every window has one price, because the encoder takes as long for 5 s as for 30.
@@ -116,7 +116,7 @@ def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = 1) -
 def _candidates(
     regions: Sequence[Span], energies: Energies
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """A splice is free. A cut through a word costs several windows; one in a long pause, little."""
+    """A splice is free. A cut costs by the loudness there, against that around it."""
     around = moving_mean(energies, 6 * vad.FRAMES_A_SECOND) + 1e-12
     cost = 4 * np.sqrt(moving_mean(energies, 16) / around)
     cost += np.sqrt(moving_mean(energies, 60) / around)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import ml_dtypes
 import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
@@ -126,11 +125,17 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
         if file.suffix == ".npz":
             with np.load(file) as archive:
                 tensor = archive[key]
-            return np.asarray(
-                tensor.view(ml_dtypes.bfloat16) if tensor.dtype.kind == "V" else tensor
-            )
-        with safe_open(file, "numpy") as stored:  # it knows bfloat16 once ml_dtypes is imported
+            return np.asarray(tensor.view(_bfloat16()) if tensor.dtype.kind == "V" else tensor)
+        with safe_open(file, "numpy") as stored:
+            if stored.get_slice(key).get_dtype() == "BF16":
+                _bfloat16()  # NumPy knows the name from then on
             return np.asarray(stored.get_tensor(key))
+
+
+def _bfloat16() -> Any:
+    import ml_dtypes  # over a second, which few checkpoints need
+
+    return ml_dtypes.bfloat16
 
 
 def _contents(file: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:

@@ -5,7 +5,8 @@
 measures the result.
 """
 
+from tapemill.stages.media.pool import Readers
 from tapemill.stages.media.protocol import Choice, MediaInfo
 from tapemill.stages.media.reader import Reader
 
-__all__ = ["Choice", "MediaInfo", "Reader"]
+__all__ = ["Choice", "MediaInfo", "Reader", "Readers"]

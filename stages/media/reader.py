@@ -6,6 +6,7 @@ import selectors
 import signal
 import subprocess
 import sys
+import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -14,6 +15,7 @@ from typing import Self
 import numpy as np
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
+from tapemill.model.team import check_in
 from tapemill.stages.media.protocol import HEADER, Choice, Kind, MediaInfo, Sink, send
 
 START_TIMEOUT = 120.0  # seconds
@@ -120,10 +122,19 @@ class _Child:
         with suppress(subprocess.TimeoutExpired):  # a dead network mount can delay even a kill
             self.process.wait(5)
 
+    def _has_output(self, timeout: float) -> bool:
+        """In short waits, as Ctrl-C does not reach this thread."""
+        deadline = time.monotonic() + timeout
+        while (left := deadline - time.monotonic()) > 0:
+            check_in()
+            if self._selector.select(min(left, 0.2)):
+                return True
+        return bool(self._selector.select(0))  # this process may have been the one that stood still
+
     def _take(self, size: int, timeout: float) -> bytearray:
         taken = bytearray()
         while len(taken) < size:
-            if not self._selector.select(timeout):
+            if not self._has_output(timeout):
                 raise SourceError(
                     f"Reading gave nothing for {timeout:g} s. "
                     "Check that the file and its storage answer, then run again."

@@ -1,6 +1,8 @@
 """The commands and their exit statuses. Anything slow to import is imported by the command."""
 
+import atexit
 import contextlib
+import gc
 import io
 import os
 import signal
@@ -195,6 +197,9 @@ def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # cron may give it an ASCII locale
+    # Imports make objects that live to the end, and sweeping them at the exit takes a second.
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
     try:
         app(prog_name="tapemill")
     except TapemillError as error:

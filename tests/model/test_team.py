@@ -2,7 +2,7 @@ import threading
 
 import pytest
 
-from tapemill.model.team import Team, check_in
+from tapemill.model.team import Team, check_in, quotas
 
 
 def test_results_keep_their_order_through_nested_work():
@@ -32,3 +32,21 @@ def test_an_error_stops_the_other_items_and_the_team_goes_on():
         team.map(work, range(10))
     assert sorted(begun) == [0, 1]
     assert team.map(str, [1]) == ["1"]
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        ("0::/", {"cpu.max": "250000 100000"}),
+        ("0::/a.slice/b", {"a.slice/cpu.max": "300000 100000", "a.slice/b/cpu.max": "max 100000"}),
+        (
+            "5:memory:/x\n4:cpu,cpuacct:/docker/x",
+            {"cpu,cpuacct/cpu.cfs_quota_us": "300000", "cpu,cpuacct/cpu.cfs_period_us": "100000"},
+        ),
+    ],
+)
+def test_a_quota_is_found_in_a_container_and_under_systemd(tmp_path, membership, files):
+    for name, text in (files | {"membership": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert list(quotas(tmp_path, tmp_path / "membership")) == [3]
