@@ -89,15 +89,18 @@ def run_tapemill(
     inputs: Sequence[Path],
     *flags: object,
     cache: Path | None = None,
+    out: Path | None = None,
     statuses: Sequence[int] = (0,),
+    environment: Mapping[str, str] | None = None,
 ) -> Result:
-    """Into a new output folder, and with an empty stage cache unless one is given."""
+    """Into a new output folder and with an empty stage cache, unless they are given."""
     with tempfile.TemporaryDirectory() as folder:
-        out = Path(folder, "out")
-        cost = measure(
-            command(inputs, out, cache or Path(folder, "cache"), *flags), statuses=statuses
-        )
-        tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*")}
+        out, cache = out or Path(folder, "out"), cache or Path(folder, "cache")
+        return read_result(measure(command(inputs, out, cache, *flags), environment, statuses), out)
+
+
+def read_result(cost: Cost, out: Path) -> Result:
+    tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*")}
     return Result(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
 
 

@@ -1,0 +1,28 @@
+"""openai-whisper on some 16 kHz mono files, as one process: float32, greedy, word times."""
+
+import argparse
+import json
+from pathlib import Path
+
+import soundfile
+import torch
+import whisper
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("model", type=Path, help="a checkpoint in its format, named as the model is")
+parser.add_argument("result", type=Path, help="the JSON file to write")
+parser.add_argument("files", nargs="+", type=Path)
+parser.add_argument("--threads", type=int, required=True)
+parser.add_argument("--language")
+given = parser.parse_args()
+
+torch.set_num_threads(given.threads)
+model = whisper.load_model(str(given.model), device="cpu")
+model.set_alignment_heads(whisper._ALIGNMENT_HEADS[given.model.stem])  # as loading by name does
+
+results = {}
+for file in given.files:
+    samples, _ = soundfile.read(file, dtype="float32")
+    result = model.transcribe(samples, language=given.language, fp16=False, word_timestamps=True)
+    results[file.name] = {"text": result["text"]}
+given.result.write_text(json.dumps(results))

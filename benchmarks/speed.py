@@ -1,0 +1,100 @@
+"""Every speed target from one command, each as a ratio within this run."""
+
+import argparse
+import json
+import sys
+import tempfile
+import time
+import traceback
+from collections.abc import Callable
+from pathlib import Path
+
+from benchmarks import harness
+from benchmarks.speed_parts import (
+    chart,
+    clip,
+    first,
+    long,
+    longform,
+    peers,
+    reruns,
+    shapes,
+    threads,
+)
+from benchmarks.speed_parts.bench import Bench, Figures, quick_data
+
+PARTS: dict[str, Callable[[Bench], Figures]] = {
+    "longform": longform.main_model,
+    "smaller": longform.smaller_models,
+    "calls": longform.calls,
+    "clip": clip.run,
+    "shapes": shapes.run,
+    "reruns": reruns.run,
+    "threads": threads.run,
+    "long": long.run,
+    "first": first.run,
+    "peers": peers.run,
+}
+
+
+def part_names(text: str) -> list[str]:
+    names = [] if text == "none" else text.split(",")
+    if unknown := [name for name in names if name not in PARTS]:
+        raise argparse.ArgumentTypeError(f"{unknown[0]} is not one of {', '.join(PARTS)}, none")
+    return names
+
+
+def arguments() -> argparse.Namespace:
+    parser = harness.arguments(__doc__)
+    add = parser.add_argument
+    add("--only", type=part_names, default=list(PARTS), help=f"of {','.join(PARTS)}; or none")
+    add("--quick", action="store_true", help="try the parts on tiny and a little audio")
+    add("--verbose", action="store_true", help="list the functions of the serial share")
+    add("--whisper-cpp", type=Path, metavar="DIR", help="where whisper.cpp is, if not on PATH")
+    add("--save", type=Path, metavar="FILE", help="merge the figures into this JSON file")
+    add("--chart", type=Path, metavar="FILE", help="draw an SVG; --only none draws --save's")
+    return parser.parse_args()
+
+
+def run_part(name: str, bench: Bench) -> Figures | None:
+    print(f"\n== {name}")
+    started = time.perf_counter()
+    try:
+        figures = PARTS[name](bench)
+    except (Exception, SystemExit):  # the harness exits when a process fails
+        traceback.print_exc(file=sys.stdout)
+        bench.check(f"{name} runs to its end", False)
+        return None
+    print(f"({time.perf_counter() - started:.0f} s)")
+    return {"machine": harness.describe_machine(), **figures}
+
+
+def main() -> None:
+    given = arguments()
+    sys.stdout.reconfigure(line_buffering=True)
+    figures = json.loads(given.save.read_bytes()) if given.save and given.save.exists() else {}
+    print(harness.describe_machine())
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        bench = Bench(
+            data=quick_data(given.data, scratch / "data") if given.quick else given.data,
+            model="tiny" if given.quick else given.model,
+            scratch=scratch,
+            quick=given.quick,
+            verbose=given.verbose,
+            whisper_cpp=given.whisper_cpp,
+        )
+        for name in given.only:
+            if (found := run_part(name, bench)) is not None:
+                figures[name] = found
+                if given.save:
+                    given.save.write_text(json.dumps(figures, indent=2) + "\n")
+    if bench.missed:
+        print("\nMissed:", *bench.missed, sep="\n  ")
+    if given.chart:
+        given.chart.write_text(chart.draw(figures))
+    sys.exit(bool(bench.missed))
+
+
+if __name__ == "__main__":
+    main()

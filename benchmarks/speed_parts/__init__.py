@@ -1,0 +1,1 @@
+"""The parts of benchmarks.speed. Each prints its figures and checks, and returns the figures."""

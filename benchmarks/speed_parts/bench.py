@@ -1,0 +1,101 @@
+"""What the parts share: the options, the runs that several need, and readings of a run."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import soundfile
+import soxr
+
+from benchmarks import harness
+from benchmarks.harness import Result
+from benchmarks.transcripts import ENGLISH
+
+Figures = dict[str, Any]  # as JSON holds them
+RATE = 16000
+
+
+@dataclass
+class Bench:
+    data: Path
+    model: str
+    scratch: Path
+    quick: bool
+    verbose: bool
+    whisper_cpp: Path | None
+    missed: list[str] = field(default_factory=list)
+    _warm: set[str] = field(default_factory=set)
+    _cold: Result | None = None
+
+    @property
+    def longform(self) -> Path:
+        return self.data / "longform"
+
+    @property
+    def recordings(self) -> list[Path]:
+        return sorted(self.longform.glob("*.flac"))
+
+    def check(self, target: str, met: bool) -> None:
+        if not harness.check(target, met):
+            self.missed.append(target)
+
+    def warmed(self, model: str | None = None) -> tuple[str, ...]:
+        """The flags for a model, whose first run is over."""
+        model = model or self.model
+        flags = "--model", model, *ENGLISH
+        if model not in self._warm:
+            harness.warm_up(*flags)
+            self._warm.add(model)
+        return flags
+
+    def cold(self) -> Result:
+        """The main model on longform with an empty stage cache, run once for all the parts."""
+        self._cold = self._cold or self.again()
+        return self._cold
+
+    def again(self, *flags: object) -> Result:
+        """With the cold run's cache and output folder."""
+        cache, out = self.scratch / "cache", self.scratch / "out"
+        return harness.run_tapemill([self.longform], *self.warmed(), *flags, cache=cache, out=out)
+
+
+def last_run(result: Result) -> dict[str, dict]:
+    """Its rows of `runs`, by stage."""
+    rows = result.tables["runs"]
+    latest = max(rows, key=lambda row: row["started_at"])["run_id"]
+    return {row["stage"]: row for row in rows if row["run_id"] == latest}
+
+
+def working_seconds(result: Result) -> float:
+    """The time of the stages, which leaves start-up aside."""
+    return sum(row["seconds"] for row in last_run(result).values())
+
+
+def digest(result: Result) -> str:
+    """SHA-256 of the segments and words as canonical JSON, less the key of the run's settings."""
+    tables = {
+        name: sorted(
+            ({k: v for k, v in row.items() if k != "result_key"} for row in result.tables[name]),
+            key=lambda row: (row["path"], row["channel"], row["segment"], row.get("word_index")),
+        )
+        for name in ("segments", "words")
+    }
+    text = json.dumps(tables, sort_keys=True, separators=(",", ":"))
+    return hashlib.sha256(text.encode()).hexdigest()
+
+
+def quick_data(data: Path, folder: Path) -> Path:
+    """The data's layout with one clip as longform, and one call."""
+    for name in ("longform", "clips", "calls"):
+        (folder / name).mkdir(parents=True)
+    samples, rate = soundfile.read(data / "clips/jfk.flac", always_2d=True)
+    soundfile.write(folder / "longform/jfk.flac", soxr.resample(samples[:, 0], rate, RATE), RATE)
+    shutil.copy(data / "clips/jfk.txt", folder / "longform")
+    shutil.copy(data / "clips/jfk.flac", folder / "clips")
+    call = min((data / "calls").glob("*.wav"), key=lambda file: file.stat().st_size)
+    for file in call.parent.glob(f"{call.stem}.*"):
+        shutil.copy(file, folder / "calls")
+    return folder

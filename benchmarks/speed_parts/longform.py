@@ -1,0 +1,62 @@
+"""tapemill beside faster-whisper: whole processes, English given, word times on."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from benchmarks import harness, transcripts
+from benchmarks.harness import Result
+from benchmarks.speed_parts.bench import Bench, Figures, last_run, working_seconds
+from benchmarks.speed_parts.comparison import compare
+from benchmarks.transcripts import ENGLISH, SPLIT
+
+
+def main_model(bench: Bench) -> Figures:
+    figures = on_longform(bench, bench.model, bench.cold(), target=2.0)
+    peer, ours = figures["faster-whisper"], figures["tapemill"]
+    bench.check(f"{bench.model}: WER no worse", ours["wer"] <= peer["wer"])
+    bench.check(f"{bench.model}: less memory", ours["peak_gb"] < peer["peak_gb"])
+    return {"models": {bench.model: figures}}
+
+
+def smaller_models(bench: Bench) -> Figures:
+    models = {}
+    for model in ["tiny"] if bench.quick else ["tiny", "base"]:
+        ours = harness.run_tapemill([bench.longform], *bench.warmed(model))
+        models[model] = on_longform(bench, model, ours, target=1.5)
+    return {"models": models}
+
+
+def on_longform(bench: Bench, model: str, ours: Result, target: float) -> Figures:
+    peer = warm_peer(model, bench.recordings)
+    figures = compare(model, bench.longform, {"faster-whisper": peer, "tapemill": ours})
+    seconds = {stage: row["seconds"] for stage, row in last_run(ours).items()}
+    seconds["start-up"] = ours.cost.seconds - working_seconds(ours)
+    shares = {stage: each / ours.cost.seconds for stage, each in seconds.items()}
+    print("share of the time:", ", ".join(f"{stage} {each:.1%}" for stage, each in shares.items()))
+    bench.check(f"{model}: {target} times as fast", figures["tapemill"]["speed"] >= target)
+    return {**figures, "shares": shares}
+
+
+def warm_peer(model: str, files: list[Path]) -> Result:
+    """Like tapemill, it is timed once its libraries and weights have been read from disk."""
+    harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
+    return harness.run_faster_whisper(model, files, *ENGLISH)
+
+
+def calls(bench: Bench) -> Figures:
+    """The peer gets each channel as a file, split before its clock starts."""
+    source, folder = bench.data / "calls", bench.scratch / "channels"
+    folder.mkdir(exist_ok=True)
+    ours = harness.run_tapemill([source], *bench.warmed(), *SPLIT)
+    texts = {}
+    for call in sorted(source.glob("*.wav")):
+        heard = transcripts.from_tables(ours.tables, call.name)
+        for number, file in enumerate(transcripts.split(Path(shutil.copy(call, folder)))):
+            shutil.copy(call.with_suffix(f".ch{number}.txt"), file.with_suffix(".txt"))
+            texts[file.name] = heard.channel(number).text
+    peer = warm_peer(bench.model, [folder / name for name in texts])
+    results = {"faster-whisper": peer, "tapemill": replace(ours, texts=texts)}
+    figures = compare(bench.model, folder, results)
+    bench.check("calls: 1.5 times as fast", figures["tapemill"]["speed"] >= 1.5)
+    return figures

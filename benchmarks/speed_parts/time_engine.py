@@ -1,0 +1,74 @@
+"""Times tapemill's encoder and decoder step with random weights, as time_ctranslate2.py does."""
+
+import argparse
+import json
+import os
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.random_models import random_checkpoint
+from tapemill.model.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.decoding.rules import Rules
+from tapemill.model.shapes import FRAMES, MEL_FRAMES
+
+BATCHES = (1, 8)
+POSITIONS = range(8, 48)  # those between the peer's two lengths
+
+noise = np.random.default_rng(0)
+
+
+def clock(engine: CpuEngine, work: Callable, items: Sequence) -> float:
+    started = time.perf_counter()
+    engine.map(work, items)
+    return time.perf_counter() - started
+
+
+def encoder_seconds(engine: CpuEngine) -> float:
+    """A window's, with one for each thread. The first round also packs the weights."""
+    mels = noise.standard_normal((engine.lanes, MEL_FRAMES, engine.checkpoint.shapes.bands), "f4")
+    return min(clock(engine, engine.encode, mels) for _ in range(2)) / len(mels)
+
+
+def step_seconds(engine: CpuEngine, batch: int) -> float:
+    """One token for each of `batch` windows, which are dealt out to the threads."""
+    rules = Rules(np, engine.checkpoint.tokenizer, timestamps=False)
+    features = noise.standard_normal((FRAMES, engine.checkpoint.shapes.width), "f4")
+
+    def admitted(slots: int) -> tuple:
+        decoder = engine.decoder(slots)
+        for slot in range(slots):
+            decoder.admit(slot, features)
+        return decoder, np.ones(slots, int)
+
+    def decode(lane: tuple, positions: range = POSITIONS) -> None:
+        decoder, ones = lane
+        for position in positions:
+            logits = decoder.step(ones[:, None], position * ones, ones).reshape(len(ones), -1)
+            rules.apply(logits, rules.history([[1]] * len(ones))).argmax(axis=-1)
+
+    hands = np.array_split(range(batch), min(batch, engine.lanes))
+    lanes = engine.map(admitted, [len(hand) for hand in hands])
+    engine.map(lambda lane: decode(lane, range(POSITIONS.start)), lanes)
+    return clock(engine, decode, lanes) / len(POSITIONS)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--model", required=True)
+    parser.add_argument("--threads", type=int, required=True)
+    parser.add_argument("--encoder", action="store_true")
+    parser.add_argument("--folder", type=Path, required=True, help="for weights and seconds.json")
+    given = parser.parse_args()
+    checkpoint = random_checkpoint(given.model)
+    os.environ["TAPEMILL_HOME"] = str(given.folder)  # the kernels' folder is chosen already
+    engine = CpuEngine(checkpoint, choose_tile("int8", "auto"), given.threads)
+    seconds = {"encoder": encoder_seconds(engine)} if given.encoder else {}
+    seconds |= {f"step, batch {batch}": step_seconds(engine, batch) for batch in BATCHES}
+    (given.folder / "seconds.json").write_text(json.dumps(seconds))
+
+
+if __name__ == "__main__":
+    main()
