@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 PEERS := .venv-benchmarks/bin
-BENCHMARK ?= longform
+BENCHMARK ?= speed
 
 .PHONY: demo install test test-full lint benchmark
 

@@ -18,7 +18,6 @@ _PATH_COLUMNS = ("path", "filepath", "file", "filename")  # the first that the t
 _SETTINGS = {
     "language": "decode.language",
     "glossary": "decode.glossary",
-    "replace": "export.replace",
     "track": "audio.track",
     "channelnames": "audio.channel_names",
 }
@@ -103,10 +102,8 @@ class Manifest:
     def _value(self, key: str, cell: str, origin: str) -> Any:
         if (key, cell) not in self._parsed:
             value: Any = cell
-            file = self.file.parent / cell.replace("\\", "/")
-            if key == "export.replace":
-                value = str(file)
-            elif key == "decode.glossary":
+            if key == "decode.glossary":
+                file = self.file.parent / cell.replace("\\", "/")
                 is_file = cell.lower().endswith((".txt", ".csv")) or os.path.isfile(file)  # noqa: PTH113
                 value = str(file) if is_file else values.as_list(cell.replace("\n", ","))
             section, _, name = key.partition(".")

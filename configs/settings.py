@@ -66,7 +66,7 @@ class Audio(_Section):
 
 class Vad(_Section):
     method: Literal["energy", "silero", "none"] = "energy"
-    weights: Annotated[Path | None, _NEUTRAL] = None  # Silero's; the stage's key holds their hash
+    weights: Path | None = None  # Silero's
     margin_db: Annotated[float, Field(ge=0, le=60)] = 6
     padding: Annotated[float, Field(ge=0, le=10)] = 0.3
     min_silence: Annotated[float, Field(ge=0, le=3600)] = 2

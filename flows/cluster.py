@@ -68,6 +68,7 @@ class Cluster:
                     submit(shard, attempt + 1)
                     continue
                 job.tally.absorb(done.stages, done.decoding)
+                job.tally.meet(job.window_stages, done.second_windows)
                 job.failures.update(done.failures)
                 yield shard
 

@@ -60,6 +60,7 @@ class Done:
     stages: tuple[StageSummary, ...]
     decoding: Counts
     failures: Mapping[str, RecordingError]
+    second_windows: int
 
 
 def release() -> str:
@@ -101,7 +102,7 @@ def check(order: Order, expected: Expected) -> int | str:
 def run(parcel: Parcel) -> Done:
     with parcel.order.job() as job:
         run_shard(job, parcel.shard, as_task)
-    return Done(job.tally.by_stage(), job.tally.decoding, job.failures)
+    return Done(job.tally.by_stage(), job.tally.decoding, job.failures, job.tally.second_windows)
 
 
 shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(run)

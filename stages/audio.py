@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tapemill.configs.errors import RecordingError, RunError
 from tapemill.model.engine import Result
+from tapemill.model.team import check_in
 from tapemill.stages.cache import owned
 from tapemill.stages.inputs.reading import check_unchanged, local_file, refreshed
 from tapemill.stages.job import Job
@@ -133,6 +134,7 @@ def samples(job: Job, recording: Recording, spans: Sequence[Span]) -> Samples:
 def blocks(job: Job, recording: Recording) -> Iterator[Samples]:
     length = info(job, recording).samples
     for start in range(0, length, BLOCK):
+        check_in()
         yield samples(job, recording, [(start, min(start + BLOCK, length))])
 
 

@@ -33,6 +33,7 @@ def run_shard(job: Job, shard: Shard, call: Call) -> None:
     if "align" in job.stages:  # sound that got no words goes through the stages once more
         again = _run_stage(job, call_directly, "align", hearing.second_windows, shard)
         job.tally.meet(job.window_stages, len(again))
+        job.tally.second_windows += len(again)
         _run_windows(job, again, call)
 
 

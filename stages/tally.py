@@ -48,6 +48,7 @@ class Tally:
     statuses: Counter[str] = field(default_factory=Counter)
     decoding: Counts = field(default_factory=Counts)
     skipped: int = 0
+    second_windows: int = 0
     bytes_to_read: int = 0
     bytes_read: int = 0
     audio_read: float = 0  # seconds, like the next two

@@ -40,7 +40,7 @@ def second_windows(job: Job, shard: Sequence[Window]) -> list[Window]:
     """Each stretch that may hold speech and got no words, as a window of its own."""
 
     def parts(window: Window) -> list[Window]:
-        return [windows.part(window, gap) for gap in _listen(job, window).gaps]
+        return [_part(job, window, gap) for gap in _listen(job, window).gaps]
 
     return [part for window in shard for part in parts(window)] if _twice(job) else []
 
@@ -51,10 +51,17 @@ def hear(job: Job, window: Window) -> Heard:
         return Heard(first.words, _missed(first, window.samples))
     found, missed = list[Said](), list[Span]()
     for start, end in first.gaps:
-        second = _listen(job, windows.part(window, (start, end)))
+        second = _listen(job, _part(job, window, (start, end)))
         found += _without_echoes([_moved(word, start) for word in second.words], first.words)
         missed += [(start + opens, start + shuts) for opens, shuts in _missed(second, end - start)]
     return Heard(_merged(first.words, found), missed)
+
+
+def _part(job: Job, window: Window, gap: Span) -> Window:
+    """Where the language may switch, a part that is unsure of its own takes its window's."""
+    part = windows.part(window, gap)
+    switching = job.settings_of(window.recording).decode.language_scope == "window"
+    return replace(part, voters=(window,)) if switching else part
 
 
 def _twice(job: Job) -> bool:
@@ -76,15 +83,17 @@ def _listen(job: Job, window: Window) -> _Pass:
         loudness if settings.align.method == "refined" else None,
         window.samples,
     )
-    verdict = judge(words, decoded, settings.decode)
-    if verdict.kept or not decoded.impression.holds_speech:
+    verdict = judge(words, decoded, loudness, settings.decode)
+    if words and not settings.align.enabled and not settings.decode.timestamps:
+        gaps = []  # the words' times are only a guess
+    elif verdict.kept or not decoded.impression.holds_speech:
         gaps = find_gaps(verdict, loudness)
     else:
         gaps = halves(loudness) if window.samples >= _SHORTEST_HALVED else []
     least = _SHORTEST_IN_TRANSLATION if settings.decode.task == "translate" and verdict.kept else 0
     within = [(start, min(end, window.samples)) for start, end in gaps]
     # Nearly the same sound again would only give an invention a second chance.
-    most = 0.97 * window.samples if verdict.kept else 0.75 * window.samples
+    most = window.samples if verdict.kept else 0.75 * window.samples
     return _Pass(decoded, verdict.kept, [gap for gap in within if least < gap[1] - gap[0] < most])
 
 

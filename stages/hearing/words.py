@@ -18,6 +18,8 @@ from tapemill.model.tokenizer import Tokenizer
 from tapemill.model.words import Word, split_words
 from tapemill.stages.nouns import Span
 
+USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
+
 _SENTENCE_END = re.compile(r"[.?!…。？！؟।]['\"”’»」』)]*\s*$")  # noqa: RUF001
 _ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Jr|Mme|Nr|vs|[A-HJ-Z]|(\w\.)+\w)\.")
 _SLACK = SAMPLE_RATE // 3
@@ -90,6 +92,16 @@ def ends_sentence(word: str, following: str) -> bool:
     if _ABBREVIATION.fullmatch(word) or following.lstrip()[:1].islower():
         return False
     return bool(_SENTENCE_END.search(word))
+
+
+def mean_focus(words: Sequence[Said]) -> float:
+    return statistics.fmean(1.0 if word.focus is None else word.focus for word in words)
+
+
+def usual_focus(words: Sequence[Said]) -> float:
+    """That of the better ones."""
+    ordered = sorted(word.focus or 0.0 for word in words) or [0.0]
+    return max(ordered[3 * len(ordered) // 4], USUAL_FOCUS)
 
 
 def _mean(values: Sequence[float], word: Word) -> float:

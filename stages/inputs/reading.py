@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tapemill.configs.errors import SourceError
+from tapemill.model.team import check_in
 from tapemill.stages.cache import Cache
 from tapemill.stages.inputs.places import S3
 from tapemill.stages.inputs.storage import Storage
@@ -48,6 +49,7 @@ def local_file(storage: Storage, cache: Cache, recording: Recording) -> Iterator
 def _download(storage: Storage, source: str) -> Iterator[bytes]:
     with _reading(), storage.open(source) as remote:
         while block := remote.read(16 << 20):
+            check_in()
             yield block
 
 

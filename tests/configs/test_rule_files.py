@@ -89,7 +89,7 @@ def test_a_bad_line_is_named(tmp_path, text, message):
     assert message in str(error.value)
 
 
-def test_rules_come_from_python_toml_and_a_manifest(tmp_path):
+def test_rules_come_from_python_and_toml(tmp_path):
     rules = {"Nyörd": "Njörd", "See swift": "Sea Swift", "um": ""}
     read(tmp_path, "\n".join(f"{wrong} -> {right}" for wrong, right in rules.items()))
     (tmp_path / "a.toml").write_text('[export]\nreplace = "fix.txt"')
@@ -105,11 +105,11 @@ def test_rules_come_from_python_toml_and_a_manifest(tmp_path):
         pickle.loads(pickle.dumps(load_settings(tmp_path / "b.toml"))),
     ):
         assert chosen.export.replace.pairs == WANTED.pairs
-    (tmp_path / "list.csv").write_text("path,replace\na.wav,fix.txt")
-    assert Manifest(tmp_path / "list.csv").rows["a.wav"].overrides == (("export.replace", WANTED),)
-    (tmp_path / "list.csv").write_text("path,replace\na.wav,lost.txt")
-    with pytest.raises(UsageError, match=r"list.csv, line 2: replace: .*lost.txt cannot be read"):
-        Manifest(tmp_path / "list.csv")
+
+
+def test_a_manifest_column_named_replace_is_metadata(tmp_path):
+    (tmp_path / "list.csv").write_text("path,replace\na.wav,yes")
+    assert Manifest(tmp_path / "list.csv").rows["a.wav"].metadata == (("replace", "yes"),)
 
 
 @pytest.mark.parametrize("value", [5, ["ab"], [("a", "b", "c")], {"a": None}, {"dr": {"who": "x"}}])

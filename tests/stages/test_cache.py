@@ -5,12 +5,12 @@ from tapemill.configs.errors import RunError
 from tapemill.model.alignment import Alignment
 from tapemill.stages.cache import Cache
 
-RECORD = Alignment((0, 3, 9), (0.25, 1 / 3))
+RECORD = Alignment((0, 3, 9), (0.25, 1 / 3), (1.5, 6.0, 9.0), (0.5, 0.75, 0.1))
 
 
 def test_records_and_matrices_come_back_as_they_went_in(tmp_path):
     cache, matrix = Cache(tmp_path), np.arange(12, dtype=np.float16).reshape(3, 4)
-    for record in (RECORD, Alignment((0,), ())):
+    for record in (RECORD, Alignment((0,), (), (0.0,), (0.0,))):
         cache.write("align", "ab", record)
         assert cache.read("align", "ab", Alignment) == record
     cache.write_matrix("encode", "ab", matrix)

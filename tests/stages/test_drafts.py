@@ -37,6 +37,8 @@ def test_each_model_gets_its_own_bands_once_and_35_s_end_at_35_s(speech, tmp_pat
         "vad.method": "none",
         "decode.temperatures": 0,
         "decode.prompt": " a" * 223,
+        "decode.no_speech_threshold": "none",  # random weights hear no speech
+        "decode.compression_ratio_threshold": "none",
         "align.enabled": False,
     }
     given = {

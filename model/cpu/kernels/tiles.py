@@ -5,6 +5,7 @@ Every tile reads one layout. A panel is 16 columns of weights: [depth / 4][16][4
 bounded as `packing.py` bounds them.
 """
 
+import functools
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -112,6 +113,11 @@ class Tile:
     def runs_here(self) -> bool:
         return self.needs <= cpu_features() | unlisted_features()
 
+    @functools.cached_property
+    def _numba_type_(self) -> Value:
+        """Numba's dispatcher reads this in C, which keeps a call's time under the GIL short."""
+        return _TileType(self.name)
+
 
 FLOAT = Tile("float32", 6, 16, 16, _floats)
 INTEGER = (  # the fastest first
@@ -130,7 +136,6 @@ class _TileType(types.Opaque):  # type: ignore[misc]
 
 
 extending.register_model(_TileType)(extending.models.OpaqueModel)
-extending.typeof_impl.register(Tile)(lambda tile, context: _TileType(tile.name))
 extending.unbox(_TileType)(lambda kind, tile, c: extending.NativeValue(c.context.get_dummy_value()))
 
 

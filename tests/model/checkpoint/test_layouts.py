@@ -117,7 +117,9 @@ def test_other_shapes_run_with_random_weights(speech, tmp_path, shapes):
     assert 0 <= decoded.tokens[0] - (shapes.vocabulary - 1501) <= 50
     found = on_engine(
         engine,
-        lambda: align(engine, features, tokenizer.opening("en", "transcribe"), [9, 9], 500, 7),
+        lambda: align(
+            engine, engine.admitted(features), tokenizer.opening("en", "transcribe"), [9, 9], 500, 7
+        ),
     )
     assert np.isfinite([decoded.avg_logprob, *found.probabilities]).all()
 

@@ -29,7 +29,14 @@ def test_a_round_with_a_draft_is_one_evaluation_and_so_is_an_alignment(
     evaluations.clear()
     on_engine(
         engine,
-        lambda: align(engine, features[""], [50258, 50259, 50359], decoded.tokens[1:5], 200, 7),
+        lambda: align(
+            engine,
+            engine.admitted(features[""]),
+            [50258, 50259, 50359],
+            decoded.tokens[1:5],
+            200,
+            7,
+        ),
     )
     assert len(evaluations) == 1
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from tapemill.configs.settings import Decode
@@ -6,6 +7,7 @@ from tapemill.model.decoding.impression import Impression
 from tapemill.stages.hearing import Said
 from tapemill.stages.hearing.judgement import judge
 
+LEVELS = np.random.default_rng(0).uniform(-60, -20, 3000).astype(np.float32)
 SPEECH, APPLAUSE = Impression(0.03, 0.02, 0.98), Impression(0.06, 0.98, 0.88)
 
 
@@ -16,7 +18,7 @@ def verdict(*phrases, impression=SPEECH, **settings):
         for number, word in enumerate(text.split()):
             span = tuple(round((begins + n * each) * 16000) for n in (number, number + 1))
             words.append(Said(f" {word}", *span, span, 1, focus, len(word), (), (), 0, decoded, ""))
-    found = judge(words, decoded, Decode(**settings))
+    found = judge(words, decoded, LEVELS, Decode(**settings))
     return "".join(word.text for word in found.kept).strip(), len(found.doubted)
 
 

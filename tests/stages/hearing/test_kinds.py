@@ -6,6 +6,8 @@ import numpy as np
 import pytest
 import soundfile
 
+from tapemill.model.decoding.slots import Slot
+from tapemill.model.shapes import POSITIONS
 from tests.sounds import RATE, clapping, hiss, music, ringing
 from tests.support import computed, rows, run_directly, table, word_errors
 
@@ -133,8 +135,19 @@ def one_window(speech, tmp_path):
     return write(tmp_path / "archive", a=[speech["apples"], speech["table"]])
 
 
-def test_speech_past_the_token_limit_is_decoded_again(one_window, tmp_path, said, monkeypatch):
-    monkeypatch.setattr("tapemill.model.decoding.slots.POSITIONS", 44)
+@pytest.mark.parametrize("positions", [44, 5])
+def test_speech_past_the_token_limit_is_decoded_again(
+    one_window, tmp_path, said, monkeypatch, positions
+):
+    begin = Slot.begin
+
+    def with_little_room(slot):
+        whole = ":" not in slot.request.key
+        slot.prompt += [0] * (POSITIONS - positions) * whole
+        begin(slot)
+        del slot.prompt[4:]
+
+    monkeypatch.setattr(Slot, "begin", with_little_room)
     assert computed(run_directly(one_window, tmp_path))["decode"] == 2
     own = by_name(tmp_path / "out")["a"]
     assert word_errors(said["apples"] + said["table"], text(own)) < 0.05
