@@ -94,7 +94,7 @@ class Decode(_Section):
     compression_ratio_threshold: _Threshold = 2.4
     no_speech_threshold: _Threshold = 0.6
     second_pass: bool = True
-    batch_size: Annotated[int, Field(ge=1, le=256), _NEUTRAL] = 8
+    batch_size: Annotated[int, Field(ge=1, le=256), _NEUTRAL] = 6
     draft_tokens: Annotated[int, Field(ge=1, le=32), _NEUTRAL] = 4
 
     @property

@@ -47,7 +47,8 @@ def align(
     weights /= xp.sqrt((weights * weights).mean(axis=1, keepdims=True) + 1e-36)
     first = len(opening)  # a position attends to the token that it predicts, the next one
     rows = slice(first, first + len(text) + 1)
-    weights = median_filter(xp, weights[:, rows], median_width)
+    # Head by head, which keeps the filter's copies in the CPU's cache.
+    weights = xp.stack([median_filter(xp, head[rows], median_width) for head in weights])
     # For the focus, attention to the padding after the audio counts too.
     attention = shares[:, rows] * xp.exp(heard - log_sum_exp(xp, scores))[:, rows]
 

@@ -42,6 +42,8 @@ class Backlog:
 
     def add(self, group: Sequence[Recording], windows: Sequence[Window]) -> None:
         job, tally = self._job, self._job.tally
+        if not self._unread:
+            job.reader.close()  # it starts again if some samples are evicted
         self.recordings += group
         tally.meet(job.stages[:3], -sum(each.path in job.failures for each in group))  # not reused
         self._queued += windows
@@ -61,7 +63,7 @@ class Backlog:
             count, workers = 1, self._job.workers
             if self._unread and len(self._queued) < size:
                 return
-            if not self._unread and len(self._queued) <= 1.25 * size * workers:
+            if not self._unread and len(self._queued) <= 1.5 * size * workers:
                 size = math.ceil(len(self._queued) / workers)  # a last one each, and no lonely tail
                 count = math.ceil(len(self._queued) / size)
             for _ in range(count):

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.kernels.attention import new_memory, new_scratch, remember, score
 from tapemill.model.cpu.kernels.matrix import aligned, multiply, new_rows, padded
 from tapemill.model.cpu.kernels.network import Pass, State, decoder_layers, new_buffers
@@ -14,7 +15,7 @@ from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import Tile
 from tapemill.model.cpu.weights import DecoderWeights
 from tapemill.model.engine import Features, Integers
-from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
+from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 from tapemill.model.team import Team
 
 
@@ -32,12 +33,13 @@ class CpuDecoder:
     def __init__(
         self,
         weights: DecoderWeights,
-        shapes: Shapes,
+        checkpoint: Checkpoint,
         tile: Tile,
         team: Team,
         slots: int,
         width: int,
     ) -> None:
+        shapes = checkpoint.shapes
         self._weights, self._shapes, self._tile, self._team = weights, shapes, tile, team
         self._slots, self._width = slots, width
         layers, rows = shapes.decoder_layers, slots * width
@@ -46,6 +48,7 @@ class CpuDecoder:
             aligned((layers, POSITIONS, rows, 2 * shapes.width)),
             np.zeros((rows, POSITIONS), np.intp),
             aligned((layers, POSITIONS, rows, shapes.width)),
+            np.isin(np.arange(layers), [layer for layer, _ in checkpoint.alignment_heads]),
         )
         self._buffers = new_buffers(tile, rows, shapes.width)
         self._frames = new_rows(tile, FRAMES, shapes.width)
@@ -88,6 +91,8 @@ class CpuDecoder:
     ) -> tuple[Floats, Floats]:
         """Tokens that the row has been through need no second pass: it would give the same bits."""
         row, count = slot * self._width, len(tokens)
+        if not self._state.keeping[layers := [layer for layer, _ in heads]].all():
+            self._state.keeping[layers], self._lengths[:] = True, 0
         held = min(self._lengths[row], count) if self._width == 1 else 0  # beams swap their rows
         known = int(np.append(self._tokens[row, :held] == tokens[:held], False).argmin())
         if known < count:

@@ -53,9 +53,7 @@ class CpuEngine:
         with self._loading:
             if self._decoder is None:
                 self._decoder = decoder_weights(self.checkpoint, self._tile)
-        return CpuDecoder(
-            self._decoder, self.checkpoint.shapes, self._tile, self._team, slots, width
-        )
+        return CpuDecoder(self._decoder, self.checkpoint, self._tile, self._team, slots, width)
 
     def admitted(self, features: Features) -> Admitted:
         if not hasattr(self._own, "decoder"):

@@ -65,6 +65,7 @@ class State(NamedTuple):
     history: Floats  # [layer, position, row, 2 * width]; late positions are seldom paged in
     owners: NDArray[np.intp]  # [row, position]; the row of `history` that holds this row's token
     asked: Floats  # [layer, position, row, width]; the cross-attention's queries, for alignment
+    keeping: NDArray[np.bool_]  # [layer]; the rest of `asked` is never paged in
 
 
 def new_buffers(tile: Tile, tokens: int, width: int) -> Buffers:
@@ -103,7 +104,7 @@ def decoder_layers(
 
         take_normalised(x, cross.norm, layer, b.rows)
         multiply(tile, b.rows, cross.query, layer, queries, False)
-        for token in range(count):
+        for token in range(count if state.keeping[layer] else 0):
             kept = state.asked[layer, at.positions[token], at.rows[token]]
             for k in range(0, width, LANES):
                 store(kept, k, load(queries[token], k))
