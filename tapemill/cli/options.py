@@ -27,7 +27,7 @@ _SHARED: tuple[tuple[str, str, Any, str, str], ...] = (
     ("track", "--track", str, "N|LANGUAGE", "The audio track. Default: the first."),
     ("draft", "--draft", str, "auto|always|none|MODEL", "A smaller model that proposes tokens."),
     ("draft_tokens", "--draft-tokens", int, "N", "Proposed at a time. Default: 4."),
-    ("batch_size", "--batch-size", int, "N", "Windows in a decoder step. Default: 8."),
+    ("batch_size", "--batch-size", int, "N", "Windows in a decoder step. Default: 6."),
     ("beam_size", "--beam-size", int, "N", "Default: 1, which is greedy."),
     ("engine", "--engine", str, "cpu|mlx", "Default: mlx on Apple silicon, else cpu."),
     ("precision", "--precision", str, "int8|float32|float16", "Default: int8; float16 on a GPU."),
