@@ -24,7 +24,7 @@ _SHARED: tuple[tuple[str, str, Any, str, str], ...] = (
     ("manifest", "--manifest", str, "FILE", "CSV or Parquet: settings and metadata by path."),
     ("channels", "--channels", str, "mix|split|N", "Default: mix."),
     ("channel_names", "--channel-names", str, "A,B", "The speakers; this implies split."),
-    ("track", "--track", str, "N|LANGUAGE", "The audio track. Default: the first."),
+    ("track", "--track", str, "N|LANGUAGE", "The audio track. Default: the first live one."),
     ("draft", "--draft", str, "auto|always|none|MODEL", "A smaller model that proposes tokens."),
     ("draft_tokens", "--draft-tokens", int, "N", "Proposed at a time. Default: 4."),
     ("batch_size", "--batch-size", int, "N", "Windows in a decoder step. Default: 6."),
