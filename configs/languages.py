@@ -27,6 +27,10 @@ _SPELLINGS = (
 )
 
 
+def language_name(code: str) -> str:
+    return _NAMES.get(code, code).title()
+
+
 def language_code(text: str) -> str:
     """The code for a code, a name or a locale in any case: `de`, `German`, `de-AT`, `deu`."""
     word = text.strip().lower().replace("_", "-").partition("-")[0]

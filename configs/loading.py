@@ -47,6 +47,7 @@ FLAGS = {
     "prompt": "decode.prompt",
     "glossary": "decode.glossary",
     "replace": "export.replace",
+    "formats": "export.formats",
     "track": "audio.track",
     "channels": "audio.channels",
     "channel_names": "audio.channel_names",

@@ -21,6 +21,7 @@ from tapemill.configs.rules import Rules, as_rules
 
 Stage = Literal["audio", "vad", "windows", "mel", "encode", "decode", "align", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
+Format = Literal["srt", "vtt", "txt", "tsv", "json"]
 
 _NEUTRAL = object()  # marks a setting that changes how rows are made but never what they hold
 
@@ -67,6 +68,7 @@ class Audio(_Section):
 class Vad(_Section):
     method: Literal["energy", "silero", "none"] = "energy"
     weights: Path | None = None  # Silero's
+    clips: Annotated[tuple[float, ...], BeforeValidator(values.clips)] = ()
     margin_db: Annotated[float, Field(ge=0, le=60)] = 6
     padding: Annotated[float, Field(ge=0, le=10)] = 0.3
     min_silence: Annotated[float, Field(ge=0, le=3600)] = 2
@@ -118,6 +120,19 @@ class Export(_Section):
         PlainValidator(as_rules),
         PlainSerializer(lambda rules: rules.summary, when_used="json"),
     ] = Rules()
+    formats: Annotated[tuple[Format, ...], BeforeValidator(values.formats), _NEUTRAL] = ()
+    name: Annotated[_Text, AfterValidator(values.template), _NEUTRAL] = "{path}.{format}"
+
+
+class Subtitles(_Section):
+    line_length: Annotated[int, Field(ge=1, le=1000), _NEUTRAL] = 42
+    line_words: Annotated[int, Field(ge=0, le=1000), _NEUTRAL] = 0
+    lines: Annotated[int, Field(ge=1, le=4), _NEUTRAL] = 2
+    max_duration: Annotated[float, Field(ge=0.5, le=60), _NEUTRAL] = 7
+    min_duration: Annotated[float, Field(ge=0, le=60), _NEUTRAL] = 1
+    max_pause: Annotated[float, Field(ge=0, le=60), _NEUTRAL] = 1.5
+    reading_speed: Annotated[float, Field(ge=1, le=1000), _NEUTRAL] = 17
+    highlight_words: Annotated[bool, _NEUTRAL] = False
 
 
 class Cache(_Section):
@@ -163,6 +178,7 @@ class Settings(BaseModel):
     decode: Decode = Decode()
     align: Align = Align()
     export: Export = Export()
+    subtitles: Subtitles = Subtitles()
     cache: Cache = Cache()
     s3: S3 = S3()
     run: Run = Run()

@@ -24,6 +24,34 @@ def languages(value: Any) -> Any:
     return sorted({language_code(str(name)) for name in names})
 
 
+def formats(value: Any) -> Any:
+    names = [] if off(value) is None else [str(each).lower().lstrip(".") for each in as_list(value)]
+    every = ["srt", "vtt", "txt", "tsv", "json"]
+    return every if "all" in names else [name for name in dict.fromkeys(names) if name != "parquet"]
+
+
+def template(value: str) -> str:
+    rest = re.sub(r"\{(path|stem|language|format)\}", "x", value)
+    unique = "{format}" in value and ("{path}" in value or "{stem}" in value)
+    if not unique or re.search(r"[{}\x00]", rest) or {"", ".", ".."} & set(rest.split("/")):
+        raise ValueError(
+            "it takes a name inside `transcripts` with {path} or {stem}, {format}, and perhaps "
+            "{language}, such as {stem}.{language}.{format}"
+        )
+    return value
+
+
+def clips(value: Any) -> Any:
+    """Starts and ends in turn. A last start without an end runs to the end of the recording."""
+    try:
+        times = [float(each) for each in as_list(value)]
+    except (TypeError, ValueError):
+        times = [-1]
+    if times != sorted(times) or min(times, default=0) < 0:
+        raise ValueError("it takes rising times in seconds, as start,end,start,end")
+    return [] if times == [0] else times
+
+
 def odd(value: int) -> int:
     if value % 2 == 0:
         raise ValueError(f"it must be odd; the nearest is {value + 1}")

@@ -86,6 +86,9 @@ class Engine(Protocol):
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Do independent pieces of work on the engine's threads."""
 
+    def prepare(self) -> None:
+        """Both halves of the model will be needed. Call it from anywhere; it does not wait."""
+
     def encode(self, mel: NDArray[np.float32]) -> Features:
         """`mel` is [3000, bands]."""
 

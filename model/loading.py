@@ -2,6 +2,7 @@
 
 import functools
 import platform
+import threading
 
 from tapemill.configs import settings
 from tapemill.configs.errors import UsageError
@@ -12,6 +13,7 @@ from tapemill.model.decoding.slots import PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
 from tapemill.model.team import available_cores
 
+_LOADING = threading.Lock()
 _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
 
 
@@ -31,7 +33,8 @@ def engine_name(chosen: settings.Engine) -> str:
 
 def load_engine(model: str, chosen: settings.Engine) -> Engine:
     name = engine_name(chosen)
-    return _engine(load_checkpoint(model), name, chosen)
+    with _LOADING:  # threads that ask at once get one engine
+        return _engine(load_checkpoint(model), name, chosen)
 
 
 @functools.lru_cache(maxsize=4)

@@ -60,9 +60,20 @@ def load(job: Job, recording: Recording) -> Sound:
     else:
         energies = frame_energies(audio.blocks(job, recording))
         sound = Sound(find_regions(energies, length, job.settings.vad))
+    sound = Sound(_clipped(sound.regions, job.settings.vad.clips, length))
     job.cache.write("vad", key(job, recording), sound)
     job.tally.computed("vad", recording.path)
     return sound
+
+
+def _clipped(regions: tuple[Span, ...], clips: Sequence[float], length: int) -> tuple[Span, ...]:
+    edges = [*(round(time * SAMPLE_RATE) for time in clips or [0]), length]
+    shared = (
+        (max(start, first), min(end, last))
+        for first, last in zip(edges[::2], edges[1::2], strict=False)
+        for start, end in regions
+    )
+    return tuple((start, end) for start, end in shared if start < end)
 
 
 def _stands_out(level: Levels, margin: float) -> NDArray[np.bool_]:

@@ -3,10 +3,12 @@
 import re
 from pathlib import Path
 
+import duckdb
 import pytest
 
 from tapemill.configs.loading import FIELDS
 from tapemill.stages.output.tables import SCHEMAS
+from tests.support import run_directly
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -30,3 +32,16 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", h.lower()).replace(" ", "-") for h in headings]
+
+
+def test_every_query_finds_something_in_the_examples(examples, tmp_path, monkeypatch):
+    run_directly(examples, tmp_path)
+    monkeypatch.chdir(tmp_path)
+    text = "".join(page.read_text() for page in PAGES)
+    for query in re.findall(r"```sql\n(.*?)```", text, re.S):
+        assert duckdb.connect().sql(query).fetchall(), query
+    programs = re.findall(r"```python\n(import pandas.*?)```", text, re.S)
+    for program in programs:
+        exec(program, names := {})
+        assert len(names["result"]), program
+    assert len(programs) == 2

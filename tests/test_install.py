@@ -60,8 +60,21 @@ def test_the_installed_package_transcribes(clone, examples, tmp_path, source):
     (packages / "borrowed.pth").write_text("\n".join(site.getsitepackages()))
     shutil.rmtree(clone)
 
-    flags = "-o", "out", "--cache", "cache", "--model", "tiny", "--config", "exact"
+    flags = (
+        "-o",
+        "out",
+        "--cache",
+        "cache",
+        "--model",
+        "tiny",
+        "--config",
+        "exact",
+        "--formats",
+        "srt",
+    )
     call(tmp_path / "env/bin/tapemill", "run", examples / "orchard", *flags, cwd=tmp_path)
     assert "empty baskets" in table(tmp_path / "out", "recordings")[0]["text"]
+    call(tmp_path / "env/bin/tapemill", "report", "out", cwd=tmp_path)
+    assert {"apples.flac.srt", "style.css"} <= {file.name for file in tmp_path.glob("out/*/*")}
     where = call(python, "-c", "import tapemill.model as m; print(m.__file__)", cwd=tmp_path)
     assert Path(where.strip()).is_relative_to(packages)

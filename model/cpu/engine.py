@@ -1,5 +1,6 @@
 """The CPU engine: one copy of the weights, shared by a thread for each core."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -35,25 +36,40 @@ class CpuEngine:
         self.identity = f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}"
         self.feature_type: type[np.floating] = np.float32 if tile is FLOAT else np.float16
         self._tile, self._team = tile, shared_team(threads)
-        self._loading, self._own = threading.Lock(), threading.local()
+        self._loading, self._own = (threading.Lock(), threading.Lock()), threading.local()
         self._encoder: Encoder | None = None
         self._decoder: DecoderWeights | None = None
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return self._team.map(work, items)
 
+    def prepare(self) -> None:
+        def load() -> None:
+            with contextlib.suppress(Exception):  # it comes again where the half is used
+                self._loaded_encoder()
+                self._loaded_decoder()
+
+        threading.Thread(target=load, daemon=True).start()
+
     def encode(self, mel: Floats) -> Features:
-        with self._loading:
+        return self._loaded_encoder()(mel).astype(self.feature_type)
+
+    def decoder(self, slots: int, width: int = 1) -> CpuDecoder:
+        weights = self._loaded_decoder()
+        return CpuDecoder(weights, self.checkpoint, self._tile, self._team, slots, width)
+
+    def _loaded_encoder(self) -> Encoder:
+        with self._loading[0]:
             if self._encoder is None:
                 weights = encoder_weights(self.checkpoint, self._tile)
                 self._encoder = Encoder(weights, self.checkpoint.shapes, self._tile, self._team)
-        return self._encoder(mel).astype(self.feature_type)
+        return self._encoder
 
-    def decoder(self, slots: int, width: int = 1) -> CpuDecoder:
-        with self._loading:
+    def _loaded_decoder(self) -> DecoderWeights:
+        with self._loading[1]:
             if self._decoder is None:
                 self._decoder = decoder_weights(self.checkpoint, self._tile)
-        return CpuDecoder(self._decoder, self.checkpoint, self._tile, self._team, slots, width)
+        return self._decoder
 
     def admitted(self, features: Features) -> Admitted:
         if not hasattr(self._own, "decoder"):

@@ -40,6 +40,9 @@ class MlxEngine:
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         return _OWNER.map(work, items)
 
+    def prepare(self) -> None:
+        """Its one thread would have to do it, and that loads each half when it needs it."""
+
     def encode(self, mel: NDArray[np.float32]) -> Features:
         return self.fetch(
             encode(self.encoder_weights, self.checkpoint.shapes, mx.array(mel, self._dtype))

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from tapemill.stages import export
+from tapemill.stages.formats.shelf import Shelf
 from tapemill.stages.inputs.discovery import out_of_reach
 from tapemill.stages.inputs.places import S3, printable
 from tapemill.stages.job import Job
@@ -23,8 +24,8 @@ def _sound(result_key: str) -> str:
 class FolderRows:
     """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache."""
 
-    def __init__(self, job: Job, folder: OutputFolder, inputs: Sequence[str]) -> None:
-        self._job, self._folder, self._inputs = job, folder, inputs
+    def __init__(self, job: Job, folder: OutputFolder, shelf: Shelf, inputs: Sequence[str]) -> None:
+        self._job, self._folder, self._shelf, self._inputs = job, folder, shelf, inputs
         self._paths: dict[str, list[str]] = defaultdict(list)
         for entry in folder.entries().values():
             self._index(entry)
@@ -109,6 +110,7 @@ class FolderRows:
         for row in (each.recording for each in transcripts):
             self._index(row)
             self._job.tally.statuses[row.status] += 1
+        self._shelf.write(transcripts)
 
     def _check_inputs(self) -> None:
         """When a share goes away mid-run, that is not the fault of every file on it."""

@@ -11,9 +11,10 @@ from tapemill.configs.errors import TapemillError
 from tapemill.stages import audio, encode, pipeline, windows
 from tapemill.stages.archive.rows import FolderRows
 from tapemill.stages.archive.survey import Survey, survey
+from tapemill.stages.formats.shelf import Shelf
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, StillChangingError
-from tapemill.stages.output import notes
+from tapemill.stages.output import notes, parts
 from tapemill.stages.output.folder import Entry, OutputFolder
 from tapemill.stages.output.tables import RunRow
 from tapemill.stages.tally import WINDOW_STAGES, Summary
@@ -29,15 +30,18 @@ def run_archive(
     spread: pipeline.Spread = pipeline.in_this_process,
 ) -> Summary:
     started, tally = time.perf_counter(), job.tally
-    job.check_model()
+    check_model_early(job, out)
     with OutputFolder(out) as folder:
         found = survey(job, inputs, out, folder.entries())
+        if found.pending:
+            job.check_model()
         exporting = "export" in job.stages
         folder.note("roots", add=found.listing.roots if exporting else ())
         folder.note("caches", add=[str(job.cache.folder)])
         tally.skipped = found.done
         tally.meet(set(job.stages) - set(WINDOW_STAGES), found.done)
-        job.output = FolderRows(job, folder, found.folders)
+        shelf = Shelf(folder, job.settings.export, job.settings.subtitles)
+        job.output = FolderRows(job, folder, shelf, found.folders)
         pending = _in_order(job, [recording for recording, _ in found.pending], folder.entries())
         try:
             left = pipeline.transcribe(job, pending, call, spread)
@@ -49,6 +53,8 @@ def run_archive(
         pruned = _unclaimed(found, folder.entries()) if exporting else []
         interrupted = [path for path in notes.read(out, "forgotten") if path in folder.entries()]
         folder.commit(runs=_run_rows(job), removed=list({*pruned, *interrupted}))
+        if exporting:
+            shelf.catch_up()
         if tally.statuses or pruned or interrupted:
             folder.tidy(now=bool(interrupted))
     changing = {
@@ -72,6 +78,13 @@ def run_archive(
         stages=tally.by_stage(),
         decoding=tally.decoding,
     )
+
+
+def check_model_early(job: Job, out: Path) -> None:
+    """Unless the run may be one that only makes text files from the tables, and needs none."""
+    settings = job.settings
+    if not settings.export.formats or settings.run.manifest or not parts.numbers(out, "recordings"):
+        job.check_model()
 
 
 def _unclaimed(found: Survey, entries: Mapping[str, Entry]) -> list[str]:

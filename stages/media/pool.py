@@ -26,6 +26,10 @@ class Readers:
         with self._lent() as reader:
             return reader.hash(path)
 
+    def start(self) -> None:
+        with self._lent() as reader:
+            reader.start()
+
     def close(self, keep: int = 0) -> None:
         """Ends the idle ones' processes."""
         with self._lock:

@@ -52,7 +52,8 @@ class Reader:
 
     def _ask(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
         try:
-            child = self._running_child()
+            child = self.start()
+            child.wait_until_ready()
             child.request(path, choice)
             kind, payload = child.receive(self._timeout)
             while kind is Kind.SAMPLES:
@@ -66,11 +67,11 @@ class Reader:
             return payload
         raise (SourceError if kind is Kind.SOURCE_ERROR else RecordingError)(payload.decode())
 
-    def _running_child(self) -> "_Child":
-        if self._child is None or self._child.process.poll() is not None:
+    def start(self) -> "_Child":
+        """The child takes a while to start, which a caller may have a use for."""
+        if self._child is None or (self._child.ready and self._child.process.poll() is not None):
             self.close()
             self._child = _Child()
-            self._child.wait_until_ready()
         return self._child
 
 
@@ -93,10 +94,14 @@ class _Child:
         self._requests, self._replies, self._complaints = stdin, stdout, stderr
         self._selector = selectors.DefaultSelector()
         self._selector.register(stdout, selectors.EVENT_READ)
+        self.ready = False
 
     def wait_until_ready(self) -> None:
+        if self.ready:
+            return
         try:
             self.receive(START_TIMEOUT)
+            self.ready = True
         except RecordingError:  # no recording is to blame yet
             self.process.kill()
             lines = self._complaints.read().decode(errors="replace").splitlines() or ["no answer"]

@@ -127,6 +127,9 @@ class OutputFolder:
         for table, part in list(parts.untidy(self.path, 0 if now else IDLE_SECONDS)):
             staging.commit(self.path, [(table, part, self._stored(table, part))])
 
+    def part(self, path: str) -> int:
+        return self._part_of[path]
+
     def transcripts(self, paths: Collection[str]) -> dict[str, Transcript]:
         """The stored rows of these recordings."""
         found: dict[str, dict[str, list[Any]]] = {path: defaultdict(list) for path in paths}

@@ -5,11 +5,14 @@ from pathlib import Path
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import nearest
+from tapemill.configs.settings import Export, Subtitles
 from tapemill.stages.cache import Cache
+from tapemill.stages.formats.shelf import Shelf
 from tapemill.stages.inputs.places import below, is_inside, place_of, printable
 from tapemill.stages.inventory import LARGE, SMALL
 from tapemill.stages.output import notes, parts
 from tapemill.stages.output.folder import OutputFolder
+from tapemill.stages.report import drop_pages
 from tapemill.stages.windows import Cut
 
 
@@ -31,7 +34,9 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
             for content in {entries[path].content_hash for path in stored}:
                 if content:
                     _purge(Cache(cache), content)
+        Shelf(folder, Export(), Subtitles()).remove(paths, even_edited=True)
         folder.commit(removed=stored)
+        drop_pages(out, paths)
         folder.tidy(now=True)
     return paths
 

@@ -81,11 +81,12 @@ def prepare(
 
 def check(parameters: Parameters) -> None:
     """Refuse what is wrong before there is a flow run or an output folder."""
+    from tapemill.stages.archive.run import check_model_early
     from tapemill.stages.archive.survey import check_inputs
 
     with parameters.job() as job:
         check_inputs(job, parameters.inputs, Path(parameters.output))
-        job.check_model()
+        check_model_early(job, Path(parameters.output))
 
 
 def run_watched(parameters: Parameters, tally: Tally) -> Summary:

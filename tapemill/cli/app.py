@@ -57,7 +57,10 @@ def _tapemill(
         bool, typer.Option("--version", callback=_print_version, help="Print the version.")
     ] = False,
 ) -> None:
-    """Turn an archive of recordings into Parquet transcripts with Whisper."""
+    """Turn an archive of recordings into Parquet transcripts with Whisper.
+
+    For a few files, `tapemill FILE...` works as `whisper` does: see `tapemill FILE --help`.
+    """
 
 
 @app.command()
@@ -133,6 +136,16 @@ def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE
 
 
 @app.command()
+def report(out: Out) -> None:
+    """Write pages for checking the results in a browser, with a player for each recording."""
+    from tapemill.stages.report import write_report
+    from tapemill.stages.wording import counted, plain
+
+    written = counted(write_report(out), "recording")
+    print(plain(f"Open {out / 'report' / 'index.html'}. Pages were written for {written}."))
+
+
+@app.command()
 def forget(
     out: Out,
     paths: Annotated[
@@ -141,7 +154,7 @@ def forget(
     undo: Annotated[bool, typer.Option("--undo", help="Let later runs take them again.")] = False,
     cache: CacheFolder = None,
 ) -> None:
-    """Remove recordings from the tables and the cache. Later runs skip them."""
+    """Remove recordings from the tables, transcripts, report and cache. Later runs skip them."""
     from tapemill.stages.upkeep import forget
     from tapemill.stages.wording import plain
 
@@ -193,6 +206,28 @@ def _prepare(
     )
 
 
+def _names_files(words: list[str]) -> bool:
+    """A bare word that is no file is more likely a command, perhaps mistyped."""
+    commands = typer.main.get_group(app).commands
+    if not words or words[0] in (*commands, "-h", "--help", "--version"):
+        return False
+    return not words[0].isalpha() or os.path.exists(words[0]) or words[0] == "FILE"  # noqa: PTH110
+
+
+def _transcribe_files(words: list[str]) -> None:
+    from tapemill.cli.whisper_flags import parse
+
+    given = parse(words)
+    try:
+        from tapemill.cli.files import transcribe_files
+        from tapemill.cli.terminal import Terminal
+
+        with Terminal(progress=False):
+            sys.exit(0 if transcribe_files(given) else FAILED)
+    except KeyboardInterrupt:
+        sys.exit(INTERRUPTED)
+
+
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's Ctrl-C
     if isinstance(sys.stdout, io.TextIOWrapper):
@@ -201,6 +236,8 @@ def main() -> None:
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
     try:
+        if _names_files(sys.argv[1:]):
+            _transcribe_files(sys.argv[1:])
         app(prog_name="tapemill")
     except TapemillError as error:
         print(f"Error: {error}", file=sys.stderr)

@@ -20,6 +20,7 @@ _SHARED: tuple[tuple[str, str, Any, str, str], ...] = (
     ("task", "--task", str, "transcribe|translate", "Translation is into English."),
     ("glossary", "--glossary", str, "FILE", "Names and terms, one on each line."),
     ("replace", "--replace", str, "FILE", "Corrections, as lines of: wrong -> right"),
+    ("formats", "--formats", str, "srt,vtt,txt,tsv,json", "Files to write in OUT/transcripts."),
     ("prompt", "--prompt", str, "TEXT", "Shown to the model before every window."),
     ("manifest", "--manifest", str, "FILE", "CSV or Parquet: settings and metadata by path."),
     ("channels", "--channels", str, "mix|split|N", "Default: mix."),

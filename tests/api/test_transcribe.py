@@ -1,3 +1,6 @@
+import io
+from concurrent.futures import ThreadPoolExecutor
+
 import numpy as np
 import pytest
 
@@ -42,3 +45,28 @@ def test_bad_input_raises_our_own_errors(tmp_path):
         tapemill.transcribe(np.zeros((9, 2)), "tiny")
     with pytest.raises(tapemill.UsageError, match="Did you mean batch_size"):
         tapemill.transcribe(np.zeros(9), "tiny", batchsize=2)
+
+
+def test_open_files_and_threads_give_the_result_of_a_path(examples):
+    files = sorted(examples.glob("*/[aet]*"))
+    wanted = [tapemill.transcribe(file, "tiny") for file in files]
+    with ThreadPoolExecutor(3) as pool:
+        given = (io.BytesIO(file.read_bytes()) for file in files)
+        assert list(pool.map(lambda each: tapemill.transcribe(each, "tiny"), given)) == wanted
+
+
+def test_whispers_keywords_are_honoured_or_noticed(speech, caplog, capsys):
+    result = tapemill.transcribe(
+        speech["apples"],
+        path_or_hf_repo="openai/whisper-tiny",
+        temperature=(0.1, 0.2),
+        logprob_threshold=None,
+        clip_timestamps=[0, 3.8],
+        condition_on_previous_text=False,
+        fp16=False,
+        verbose=True,
+    )
+    (segment,) = result["segments"]
+    assert (segment["temperature"], segment["end"] <= 3.8) == (0.1, True)
+    assert segment["text"] in capsys.readouterr().out
+    assert [message[:10] for message in caplog.messages] == ["fp16=False"]

@@ -1,0 +1,1 @@
+"""Subtitles and text files, made from a recording's rows alone."""

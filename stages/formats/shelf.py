@@ -1,0 +1,162 @@
+"""Keeps `OUT/transcripts` in step with the tables, and spares every file that was edited."""
+
+import contextlib
+import errno
+import itertools
+import logging
+import posixpath
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+
+import xxhash
+
+from tapemill.configs.files import replacing
+from tapemill.configs.settings import Export, Format, Subtitles
+from tapemill.stages.cache import digest
+from tapemill.stages.formats import writers
+from tapemill.stages.formats.ledger import Ledger, Written
+from tapemill.stages.formats.result import as_result
+from tapemill.stages.output import disk
+from tapemill.stages.output.folder import Entry, OutputFolder
+from tapemill.stages.output.tables import RecordingRow, Transcript
+
+log = logging.getLogger(__name__)
+
+_NOTICES = 20  # of edited files, in one run
+_BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL)
+
+
+class Shelf:
+    def __init__(self, folder: OutputFolder, export: Export, limits: Subtitles) -> None:
+        self._folder, self._export, self._limits = folder, export, limits
+        self._root, self._ledger = folder.path / "transcripts", Ledger(folder.path)
+        self._names: dict[str, set[str]] = defaultdict(set)  # by recording
+        for name, written in self._ledger.files.items():
+            self._names[written.path].add(name)
+        # In lower case, as some file systems tell no difference.
+        self._owners = {name.lower(): each.path for name, each in self._ledger.files.items()}
+        self._met: set[str] = set()
+        self._edited = 0
+        general = writers.VERSION, export.name
+        self._settings = digest(general), digest(general, limits.model_dump())
+
+    def write(self, transcripts: Iterable[Transcript]) -> None:
+        """In the formats asked for, and in those that a recording has from earlier runs."""
+        for transcript in transcripts:
+            row = transcript.recording
+            self._met.add(row.path)
+            if row.status == "failed":
+                self.remove([row.path])
+                continue
+            for kind in self._due(row):
+                text = writers.render(kind, as_result(transcript), row.duration or 0, self._limits)
+                self._put(row, kind, text.encode())
+
+    def catch_up(self) -> None:
+        """For the recordings that this run did not store. It needs nothing but the tables."""
+        entries = self._folder.entries()
+        self.remove([path for path in self._names if path not in entries])
+        due = [
+            entry.path
+            for entry in entries.values()
+            if entry.status != "failed" and entry.path not in self._met and self._due(entry)
+        ]
+        for _, paths in itertools.groupby(sorted(due, key=self._folder.part), self._folder.part):
+            self.write(self._folder.transcripts(list(paths)).values())
+        if self._edited > _NOTICES:
+            log.warning("%d more edited files were left as they are.", self._edited - _NOTICES)
+        self._ledger.compact()
+
+    def remove(self, paths: Collection[str], even_edited: bool = False) -> None:
+        for name in [name for path in paths for name in self._names.get(path, ())]:
+            self._delete(name, even_edited)
+        if even_edited:
+            self._ledger.compact()  # its earlier lines name them
+
+    def _due(self, row: Entry | RecordingRow) -> list[Format]:
+        """A format that this run does not ask for follows the rows, but not the settings."""
+        current, outdated = set(), set()
+        for name in self._names.get(row.path, ()):
+            written = self._ledger.files[name]
+            if written.made_from == self._made_from(row, written.kind):
+                current |= {written.kind} if (self._root / name).exists() else set()
+            elif not written.made_from.startswith(self._made_from(row, "").partition(" ")[0]):
+                outdated.add(written.kind)
+        wanted = (set(self._export.formats) | outdated) - current
+        return [kind for kind in writers.FORMATS if kind in wanted]
+
+    def _made_from(self, row: Entry | RecordingRow, kind: str) -> str:
+        return f"{row.result_key}@{row.run_id} {self._settings[kind in ('srt', 'vtt')]}"
+
+    def _put(self, row: RecordingRow, kind: Format, content: bytes) -> None:
+        name, new = self._name(row, kind), xxhash.xxh3_128_hexdigest(content)
+        file, known = self._root / name, self._ledger.files.get(name)
+        with disk.writing(file):
+            try:
+                present = self._hash(name)
+                if present not in (None, new, *(known.contents if known else ())):
+                    self._leave(name, "delete or rename it to get a new one")
+                    return
+                if present != new:
+                    both = [new, present] if present else [new]
+                    self._note(name, Written(row.path, kind, "", both))
+                    with replacing(file) as temporary:
+                        disk.write_file(temporary, content)
+            except OSError as error:
+                if error.errno not in _BAD_NAMES:
+                    raise
+                log.warning("%s cannot be written: %s. Change export.name.", file, error.strerror)
+                return
+        self._note(name, Written(row.path, kind, self._made_from(row, kind), [new]))
+        for other in self._names[row.path] - {name}:
+            if self._ledger.files[other].kind == kind:
+                self._delete(other, even_edited=False)
+
+    def _name(self, row: RecordingRow, kind: Format) -> str:
+        """Two recordings never share one: the second keeps its extension, or gets its key."""
+        stem, language = posixpath.splitext(row.path)[0], row.language or "und"
+        for path, short in (
+            (row.path, stem),
+            (row.path,) * 2,
+            (f"{row.path}.{digest(row.path)[:8]}",) * 2,
+        ):
+            filled = self._export.name.format(path=path, stem=short, language=language, format=kind)
+            name = "/".join("_" if part in ("", ".", "..") else part for part in filled.split("/"))
+            if self._owners.get(name.lower(), row.path) == row.path:
+                break
+        return name
+
+    def _delete(self, name: str, even_edited: bool) -> None:
+        file = self._root / name
+        with disk.writing(file):
+            if not even_edited and self._hash(name) not in (
+                None,
+                *self._ledger.files[name].contents,
+            ):
+                self._leave(name, "it is no longer kept up")
+                return
+            file.unlink(missing_ok=True)
+        self._note(name, None)
+        with contextlib.suppress(OSError):  # it stops at the first that holds something
+            for parent in file.relative_to(self._root).parents[:-1]:
+                (self._root / parent).rmdir()
+
+    def _note(self, name: str, written: Written | None) -> None:
+        if before := self._ledger.files.get(name):
+            self._names[before.path].discard(name)
+            self._owners.pop(name.lower(), None)
+        self._ledger.note(name, written)
+        if written:
+            self._names[written.path].add(name)
+            self._owners[name.lower()] = written.path
+
+    def _hash(self, name: str) -> str | None:
+        try:
+            return xxhash.xxh3_128_hexdigest((self._root / name).read_bytes())
+        except FileNotFoundError:
+            return None
+
+    def _leave(self, name: str, advice: str) -> None:
+        self._edited += 1
+        if self._edited <= _NOTICES:
+            log.warning("%s was edited, and is left as it is; %s.", self._root / name, advice)

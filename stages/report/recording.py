@@ -1,0 +1,41 @@
+"""What a recording's page shows."""
+
+import os
+import urllib.parse
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from tapemill.configs.languages import language_name
+from tapemill.stages.cache import digest
+from tapemill.stages.formats.result import as_result
+from tapemill.stages.inputs.places import S3
+from tapemill.stages.output.tables import Transcript
+
+
+def page_name(path: str) -> str:
+    """By a hash, as a recording's own name may be too long, or no name for a file at all."""
+    name = digest(path)[:16]
+    return f"recordings/{name[:2]}/{name[2:]}.html"
+
+
+def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
+    row, lanes = transcript.recording, defaultdict(list)
+    speakers = {each.channel: each.speaker for each in transcript.segments}
+    for region in transcript.regions:
+        lanes[region.channel].append(region)
+    return {
+        "row": row,
+        "language": row.language and language_name(row.language),
+        "sources": _addresses(row.source, page),
+        "lanes": [(speakers.get(channel), lanes[channel]) for channel in sorted(lanes)],
+        "segments": as_result(transcript)["segments"],
+    }
+
+
+def _addresses(source: str, page: Path) -> list[str]:
+    """One that holds if the archive and the output move together, and one if the output moves."""
+    if source.startswith(S3):
+        return []
+    relative = os.path.relpath(source, page.parent.resolve())
+    return [urllib.parse.quote(relative), Path(source).as_uri()]

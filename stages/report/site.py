@@ -1,0 +1,122 @@
+"""Writes the report's files, and of the recordings' pages only those that have changed."""
+
+import contextlib
+import functools
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.files import replacing
+from tapemill.stages.cache import digest
+from tapemill.stages.output import disk, parts
+from tapemill.stages.output.tables import Transcript, from_arrow
+from tapemill.stages.report import overview, recording
+from tapemill.stages.wording import clock
+
+_PAGES = Path(__file__).with_name("pages")
+_ASSETS = ("style.css", "overview.js", "recording.js")
+_STATE = "pages.json"  # what each page was made from, by its name
+_IDENTITY = ("path", "source", "result_key", "run_id")
+_AT_ONCE = 200  # recordings whose rows are objects at one time
+
+
+def write_report(out: Path) -> int:
+    """Gives the number of recordings' pages that were written. It needs no lock."""
+    parts.check_output(out)
+    root = out / "report"
+    if not (root / _STATE).exists():
+        if root.exists() and (not root.is_dir() or any(root.iterdir())):
+            raise UsageError(f"{root} was not written by tapemill. Move it away, and try again.")
+        _write(root / _STATE, "{}")
+    before, now, written = _made_from(root), {}, 0
+    look = digest((_PAGES / "recording.html").read_text(), str(out.resolve()))
+    for part in parts.numbers(out, "recordings"):
+        found = parts.read(parts.locate(out, "recordings", part), _IDENTITY).to_pylist()
+        due = set()
+        for row in found:
+            name = recording.page_name(row["path"])
+            now[name] = digest(look, row)[:16]
+            if before.get(name) != now[name] or not (root / name).exists():
+                due.add(row["path"])
+        for transcript in _transcripts(out, part, sorted(due)):
+            page = root / recording.page_name(transcript.recording.path)
+            _write(page, _render("recording.html", recording.describe(transcript, page)))
+            written += 1
+    with disk.writing(root):
+        for page in root.glob("recordings/*/*.html"):
+            if str(page.relative_to(root)) not in now:
+                page.unlink(missing_ok=True)
+    _write(root / _STATE, json.dumps(now))
+    _write_overview(out)
+    return written
+
+
+def drop_pages(out: Path, paths: Collection[str]) -> None:
+    """For recordings that have left the tables."""
+    if (out / "report" / _STATE).exists():
+        with disk.writing(out / "report"):
+            for path in paths:
+                (out / "report" / recording.page_name(path)).unlink(missing_ok=True)
+        _write_overview(out)
+
+
+def _write_overview(out: Path) -> None:
+    root, (figures, listed) = out / "report", overview.describe(out)
+    for asset in _ASSETS:
+        _write(root / asset, (_PAGES / asset).read_text())
+    # A page on disk may load a script, but may not fetch data.
+    _write(root / "recordings.js", f"const RECORDINGS = {json.dumps(listed)};\n")
+    _write(root / "index.html", _render("overview.html", figures))
+
+
+def _transcripts(out: Path, part: int, paths: list[str]) -> Iterator[Transcript]:
+    if not paths:
+        return
+    tables = {name: parts.read(parts.locate(out, name, part)) for name in parts.RECORDING_TABLES}
+    for first in range(0, len(paths), _AT_ONCE):
+        wanted, rows = pa.array(paths[first : first + _AT_ONCE]), defaultdict(list)
+        for name, table in tables.items():
+            for row in from_arrow(name, table.filter(pc.is_in(table["path"], wanted))):
+                # By key too: during a run, the other tables can be ahead of `recordings`.
+                rows[name, row.path, row.result_key].append(row)
+        for (name, *key), found in list(rows.items()):
+            if name == "recordings":
+                own = (
+                    tuple(rows[each, key[0], key[1]]) for each in ("segments", "words", "regions")
+                )
+                yield Transcript(found[0], *own)
+
+
+def _made_from(root: Path) -> Mapping[str, str]:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((root / _STATE).read_bytes()))
+    return {}
+
+
+def _render(template: str, values: Mapping[str, Any]) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_PAGES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["clock"] = clock
+    return environment
+
+
+def _write(file: Path, text: str) -> None:
+    with disk.writing(file), replacing(file) as temporary:
+        temporary.write_text(text, encoding="utf-8")

@@ -1,0 +1,87 @@
+"""Runs the stages on a few recordings, with no server and no tables."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import IO, TypeAlias, cast
+
+import numpy as np
+import soundfile
+from numpy.typing import ArrayLike
+from pydantic import ByteSize
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.settings import Settings
+from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.stages import pipeline
+from tapemill.stages.inputs.places import place_of
+from tapemill.stages.job import Job
+from tapemill.stages.nouns import Recording
+from tapemill.stages.output.tables import Transcript
+from tapemill.stages.tally import Tally
+
+Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike
+
+
+_SCRATCH = ByteSize(10**9)  # nothing is kept, so little more than work in flight needs room
+
+
+class _Passed:
+    """An output that holds nothing, and hands each transcript on."""
+
+    def __init__(self, take: Callable[[int, Transcript], None]) -> None:
+        self._take = take
+
+    def knows(self, recording: Recording) -> bool:
+        return False
+
+    def reuse(self, recordings: Sequence[Recording]) -> None:
+        """There are none, as it knows none."""
+
+    def store(self, transcripts: Sequence[Transcript]) -> None:
+        for transcript in transcripts:
+            self._take(int(transcript.recording.path), transcript)
+
+
+def transcribe_each(
+    recordings: Sequence[Audio], settings: Settings, take: Callable[[int, Transcript], None]
+) -> Tally:
+    """`take` is given each one's place among them and its rows, as soon as it is done."""
+    with tempfile.TemporaryDirectory(prefix="tapemill-") as scratch:
+        folder = Path(scratch)
+        if cold := settings.cache.dir is None:
+            settings = settings.overridden([("cache.dir", folder), ("cache.limit", _SCRATCH)])
+        with Job(settings) as job:
+            job.reader.start()
+            job.check_model()
+            if cold:
+                job.engine.prepare()
+            job.output = _Passed(take)
+            sources = (_as_file(each, folder / str(n)) for n, each in enumerate(recordings))
+            pipeline.transcribe(
+                job, [Recording(str(n), source, None, None) for n, source in enumerate(sources)]
+            )
+    return job.tally
+
+
+def _as_file(audio: Audio, spare: Path) -> str:
+    if isinstance(audio, str | os.PathLike):
+        return place_of(audio)
+    if isinstance(audio, bytes):
+        spare.write_bytes(audio)
+    elif hasattr(audio, "read"):
+        if not isinstance(audio.read(0), bytes):
+            raise UsageError("The file is open as text. Open it with mode 'rb', or give its path.")
+        with spare.open("wb") as file:
+            shutil.copyfileobj(cast(IO[bytes], audio), file)
+    else:
+        samples = np.asarray(audio)
+        if samples.ndim != 1 or samples.dtype.kind != "f":
+            raise UsageError(
+                f"The samples are {samples.dtype} in the shape {samples.shape}. "
+                "Give one channel of floats between -1 and 1, at 16 kHz."
+            )
+        soundfile.write(spare, samples.astype(np.float32), SAMPLE_RATE, "FLOAT", format="RF64")
+    return str(spare)

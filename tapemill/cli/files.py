@@ -1,0 +1,100 @@
+"""`tapemill FILE...`: a stand-in for `whisper`, with no server and no tables."""
+
+import functools
+import itertools
+import logging
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+from tapemill.api import keywords
+from tapemill.api.direct import Audio, transcribe_each
+from tapemill.api.transcription import verbose_lines
+from tapemill.configs.errors import UsageError
+from tapemill.configs.files import replacing
+from tapemill.configs.loading import load_settings, parse_assignments
+from tapemill.configs.settings import Settings
+from tapemill.stages.formats import writers
+from tapemill.stages.formats.result import as_result
+from tapemill.stages.output import disk
+from tapemill.stages.output.tables import Transcript
+from tapemill.stages.wording import plain
+
+log = logging.getLogger(__name__)
+
+_SUBTITLES = {
+    "highlight_words": "subtitles.highlight_words",
+    "max_line_width": "subtitles.line_length",
+    "max_line_count": "subtitles.lines",
+    "max_words_per_line": "subtitles.line_words",
+}
+_OWN = ("files", "output_dir", "output_name", "verbose", "word_timestamps", "strict")
+
+
+def transcribe_files(given: dict[str, Any]) -> bool:
+    """Gives whether every file was transcribed."""
+    files, folder = list(dict.fromkeys(given["files"])), Path(given["output_dir"])
+    settings, with_words = _settings(given), given.get("word_timestamps", False)
+    names, failed = list(output_names(files, given.get("output_name"))), []
+    if folder.exists() and not folder.is_dir():
+        raise UsageError(f"--output-dir {folder} is a file. Name a folder.")
+    with disk.writing(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+
+    def take(first: int, later: int, transcript: Transcript) -> None:
+        number, row = first + later, transcript.recording
+        if row.error:
+            failed.append(number)
+            log.error("Skipping %s: %s", files[number], row.error)
+            return
+        if given.get("verbose", True):
+            heading = [plain(f"{files[number]}:")] if len(files) > 1 else []
+            for line in itertools.chain(heading, verbose_lines(transcript, with_words)):
+                print(line, flush=True)
+        if row.status == "partial":
+            log.warning("%s is damaged, and a part of it was skipped.", files[number])
+        for kind in settings.export.formats:
+            result = as_result(transcript, with_words or kind != "json")
+            text = writers.render(kind, result, row.duration or 0, settings.subtitles)
+            with disk.writing(folder), replacing(folder / f"{names[number]}.{kind}") as temporary:
+                disk.write_file(temporary, text.encode())
+
+    recordings: list[Audio] = [sys.stdin.buffer if file == "-" else file for file in files]
+    # Together they fill batches. Only one at a time can stop before the next is begun.
+    size = 1 if given.get("strict") else len(files)
+    for first in range(0, len(files), size):
+        transcribe_each(recordings[first : first + size], settings, functools.partial(take, first))
+        if failed:
+            break
+    return not failed
+
+
+def output_names(files: Sequence[str], wanted: str | None) -> Iterator[str]:
+    """Each without its extension. Where two would share one, the later keeps it, or is numbered."""
+    taken = set()
+    for file in files:
+        stem = wanted or ("content" if file == "-" else Path(file).stem)
+        whole = [] if wanted or file == "-" else [Path(file).name]
+        options = itertools.chain([stem], whole, (f"{stem}-{n}" for n in itertools.count(2)))
+        name = next(name for name in options if name.lower() not in taken)
+        taken.add(name.lower())
+        yield name
+
+
+def _settings(given: dict[str, Any]) -> Settings:
+    rest = {name: value for name, value in given.items() if name not in _OWN}
+    if rest.get("max_words_per_line") and not rest.get("max_line_count"):
+        rest["max_line_count"] = 1  # whisper then makes each line a cue
+    chosen = {key: value for name, key in _SUBTITLES.items() if (value := rest.pop(name, None))}
+    if {"temperature", "temperature_increment_on_fallback"} & set(rest):
+        first, step = (
+            rest.get("temperature", 0.0),
+            rest.pop("temperature_increment_on_fallback", 0.2),
+        )
+        count = min(int((1 + 1e-6 - first) / step), 31) if step and step > 0 and first < 1 else 0
+        rest["temperature"] = [first, *(round(first + step * (n + 1), 6) for n in range(count))]
+    assigned, config = parse_assignments(rest.pop("set", ())), rest.pop("config", None)
+    formats = rest.pop("output_format")
+    implied, flags = keywords.translate(rest)
+    return load_settings(config, chosen | implied | assigned, formats=formats, **flags)

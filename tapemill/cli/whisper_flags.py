@@ -1,0 +1,87 @@
+"""The flags of `whisper`, `mlx_whisper` and `vayu`. One that is not given is left out."""
+
+import argparse
+from collections.abc import Callable, Sequence
+from typing import Any
+
+
+def _truth(text: str) -> bool:
+    if text.lower() not in ("true", "false"):
+        raise argparse.ArgumentTypeError(f"it takes True or False, not {text!r}")
+    return text.lower() == "true"
+
+
+def _or_none(kind: Callable[[str], float]) -> Callable[[str], float | None]:
+    def number(text: str) -> float | None:
+        return None if text.lower() == "none" else kind(text)
+
+    return number
+
+
+_WHOLE, _NUMBER = _or_none(int), _or_none(float)
+_IGNORED = "Accepted, with a notice where it cannot apply."
+
+# Name, type and explanation.
+_FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
+    ("model", str, "A name, a Hub repository or a folder. Default: small."),
+    ("output-name", str, "Without the extension. Default: the input's."),
+    ("verbose", _truth, "Print the text. Default: True."),
+    ("task", str, "transcribe or translate."),
+    ("language", str, "A code or a name. Default: detected."),
+    ("initial-prompt", str, "Shown to the model before every window."),
+    ("clip-timestamps", str, "start,end,start,end,... in seconds."),
+    ("word-timestamps", _truth, "Word times in the JSON and on screen."),
+    ("highlight-words", _truth, "Underline each word as it is said."),
+    ("max-line-width", _WHOLE, "Default: 42."),
+    ("max-line-count", _WHOLE, "Default: 2."),
+    ("max-words-per-line", _WHOLE, "Default: no limit."),
+    ("temperature", float, "Of the first attempt. Default: 0."),
+    ("temperature-increment-on-fallback", _NUMBER, "Default: 0.2."),
+    ("beam-size", _WHOLE, "Default: 1."),
+    ("best-of", _WHOLE, "Default: 1."),
+    ("patience", _NUMBER, "Of the beam search. Default: 1."),
+    ("length-penalty", _NUMBER, "Default: None."),
+    ("compression-ratio-threshold", _NUMBER, "Default: 2.4."),
+    ("logprob-threshold", _NUMBER, "Default: -1."),
+    ("no-speech-threshold", _NUMBER, "Default: 0.6."),
+    ("threads", _WHOLE, "Default: one for each core."),
+    ("batch-size", int, "Windows in a decoder step."),
+    *(
+        (name, str, "As for `tapemill run`.")
+        for name in ("draft", "engine", "precision", "glossary", "replace", "config", "cache")
+    ),
+    ("condition-on-previous-text", _truth, _IGNORED),
+    ("carry-initial-prompt", _truth, _IGNORED),
+    ("fp16", _truth, _IGNORED),
+    ("hallucination-silence-threshold", _NUMBER, _IGNORED),
+    *(
+        (name, str, _IGNORED)
+        for name in ("suppress-tokens", "prepend-punctuations", "append-punctuations")
+    ),
+    ("device", str, _IGNORED),
+    ("model-dir", str, _IGNORED),
+)
+
+
+def parse(words: Sequence[str]) -> dict[str, Any]:
+    parser = argparse.ArgumentParser(
+        "tapemill",
+        usage="tapemill FILE... [options]",
+        description="Transcribe files as `whisper` does. Flags take underscores or hyphens.",
+        argument_default=argparse.SUPPRESS,
+    )
+    parser.add_argument("files", nargs="+", metavar="FILE", help="Or - for standard input.")
+    parser.add_argument("-o", "--output-dir", default=".", help="Default: here.")
+    formats = ("txt", "vtt", "srt", "tsv", "json", "all")
+    parser.add_argument("-f", "--output-format", default="all", choices=formats)
+    parser.add_argument("--strict", action="store_true", help="Stop at the first failed file.")
+    parser.add_argument("--set", action="append", metavar="section.key=value", help="Any setting.")
+    for name, kind, explanation in _FLAGS:
+        value = "True|False" if kind is _truth else "VALUE"
+        parser.add_argument(f"--{name}", type=kind, metavar=value, help=explanation)
+    return vars(parser.parse_intermixed_args([_hyphenated(word) for word in words]))
+
+
+def _hyphenated(word: str) -> str:
+    name, equals, value = word.partition("=")
+    return name.replace("_", "-") + equals + value if word.startswith("--") else word

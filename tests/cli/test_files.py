@@ -1,0 +1,69 @@
+import json
+import re
+import shutil
+import subprocess
+import sys
+
+import pytest
+import srt
+
+from tapemill.cli.files import output_names, transcribe_files
+from tapemill.cli.whisper_flags import parse
+from tapemill.configs.errors import UsageError
+from tests.support import command
+
+
+@pytest.fixture
+def here(examples, tmp_path, monkeypatch):
+    shutil.copy(examples / "orchard/apples.flac", tmp_path / "a.b.flac")
+    (tmp_path / "bad.wav").write_text("not audio")
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def run(words):
+    return transcribe_files(parse([*words.split(), "--model", "tiny"]))
+
+
+def test_it_prints_and_writes_as_whisper_does_without_prefect(here):
+    words = command("--model", "tiny", "a.b.flac", "-", "--condition_on_previous_text", "True")
+    done = subprocess.run(
+        [sys.executable, "-X", "importtime", *words[1:]],
+        input=(here / "a.b.flac").read_bytes(),
+        capture_output=True,
+    )
+    printed, notices = done.stdout.decode(), done.stderr.decode()
+    assert (done.returncode, "prefect" in notices) == (0, False)
+    assert "condition_on_previous_text=True has no effect" in notices
+    assert "Detected language: English" in printed
+    assert re.search(r"^\[00:00\.\d{3} --> 00:0\d\.\d{3}\]  The apples", printed, re.MULTILINE)
+    for kind in ("txt", "vtt", "srt", "tsv", "json"):
+        assert (here / f"a.b.{kind}").read_text() == (here / f"content.{kind}").read_text()
+
+
+def test_clips_word_times_and_line_limits_are_honoured(here, capsys):
+    flags = "--clip-timestamps 4 --word_timestamps True --max_words_per_line 3 --language English"
+    assert run(f"a.b.flac {flags} --temperature_increment_on_fallback None --beam_size None")
+    result = json.loads((here / "a.b.json").read_text())
+    assert ("apples" in result["text"], "weather" in result["text"]) == (False, True)
+    assert result["segments"][0]["words"][0]["start"] >= 4
+    assert re.search(r"^    \[.*\] weather$", capsys.readouterr().out, re.MULTILINE)
+    assert max(len(cue.content.split()) for cue in srt.parse((here / "a.b.srt").read_text())) == 3
+
+
+@pytest.mark.parametrize(("flag", "written"), [("", ["a.b.txt"]), ("--strict", [])])
+def test_a_failed_file_is_skipped_unless_strict(here, flag, written):
+    assert not run(f"bad.wav a.b.flac -f txt -o out {flag}")
+    assert [file.name for file in (here / "out").iterdir()] == written
+
+
+def test_several_inputs_never_share_a_name():
+    files = ["a.b.wav", "x/A.b.mp3", "y/a.b.mp3", "-"]
+    assert list(output_names(files, None)) == ["a.b", "A.b.mp3", "a.b-2", "content"]
+    assert list(output_names(files[:2], "talk")) == ["talk", "talk-2"]
+
+
+@pytest.mark.parametrize("flags", ["--clip_timestamps 5,2", "--language Klingon", "-o bad.wav"])
+def test_a_wrong_value_is_refused(here, flags):
+    with pytest.raises(UsageError):
+        run(f"a.b.flac {flags}")
