@@ -11,7 +11,8 @@ _CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")  # noqa: RUF001
 # Words that open a clause, and words that lean on the next one.
 _OPENING = {
     "de": "aber als dass denn oder sondern und weil wenn",
-    "en": "although and because but if or since so that until when where which while who",
+    "en": "after although and because before but if or since so that until when where "
+    "which while who",
     "es": "aunque cuando donde o pero porque que si y",
     "fr": "car comme et mais ou où parce quand que qui si",
     "it": "che e ma o perché quando se",
