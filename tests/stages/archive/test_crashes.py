@@ -46,6 +46,7 @@ def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
     (archive / "5.wav").rename(archive / "6.wav")
     run_directly(archive, done / "clean", cache=done / "cache")
     (done / "out").rename(done / "before")
+    readers = []
     for step in itertools.count():
         shutil.rmtree(done / "out", ignore_errors=True)
         shutil.copytree(done / "before", done / "out")
@@ -56,7 +57,7 @@ def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
         if killed.returncode != -signal.SIGKILL:
             break
         children = [int(pid) for pid in killed.stdout.split()]
-        assert len(children) == 1 + through_prefect
+        readers.append(len(children) - through_prefect)
         assert_ended(children)
         for name, key in (
             ("recordings", "path"),
@@ -71,6 +72,8 @@ def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
         assert rows(done / "out") == rows(done / "clean/out")
     assert (killed.returncode, killed.stderr) == (0, "")
     assert step >= 20  # two commits, of four and five tables
+    # The audio decoder runs during the first, and has ended with the last file before the second.
+    assert [count for count, _ in itertools.groupby(readers)] == [1, 0]
 
 
 def test_a_reader_in_a_loop_never_fails_during_a_run(done):
