@@ -47,6 +47,7 @@ class Model(_Section):
 class Engine(_Section):
     name: Literal["auto", "cpu", "mlx"] = "auto"
     precision: Literal["auto", "int8", "float32", "float16"] = "auto"
+    sample_padding: bool = True
     threads: Annotated[int, Field(ge=0, le=1024), _NEUTRAL] = 0
     tile: Annotated[Literal["auto", "vnni512", "vnni256", "avx2", "sdot", "portable"], _NEUTRAL] = (
         "auto"

@@ -10,6 +10,8 @@ import llvmlite.binding
 import numba
 import xxhash
 from numba.core import event
+from numba.core.compiler_lock import global_compiler_lock
+from numba.core.registry import cpu_target
 
 from tapemill.configs.folders import home
 
@@ -68,6 +70,12 @@ def _compile(function: Function, **options: bool) -> Function:
         tuple(numba.types.unliteral(kind) for kind in kinds), named
     )
     return cast(Function, compiled)
+
+
+def warm_up() -> None:
+    """Numba spends 0.3 s under the GIL before its first call. A caller that must wait can do it."""
+    with global_compiler_lock:
+        cpu_target.target_context.refresh()
 
 
 def kernel(function: Function) -> Function:

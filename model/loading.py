@@ -41,7 +41,9 @@ def load_engine(model: str, chosen: settings.Engine) -> Engine:
 def _engine(checkpoint: Checkpoint, name: str, chosen: settings.Engine) -> Engine:
     if name == "cpu":
         tile = choose_tile(chosen.precision, chosen.tile)
-        return CpuEngine(checkpoint, tile, chosen.threads or available_cores())
+        return CpuEngine(
+            checkpoint, tile, chosen.threads or available_cores(), chosen.sample_padding
+        )
     try:
         from tapemill.model.mlx.engine import MlxEngine
     except ImportError as error:

@@ -76,6 +76,7 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self.idle = 0  # threads that wait for work
         self._changed = threading.Condition()
         self._jobs: list[_Job] = []  # oldest first: whole windows go before parts of one
         self._started = False
@@ -112,7 +113,13 @@ class Team:
 
     def _serve(self) -> None:
         while True:
-            self._do_one(lambda: self._changed.wait_for(self._first_open))
+            self._do_one(self._await_job)
+
+    def _await_job(self) -> _Job | None:
+        self.idle += 1
+        job = self._changed.wait_for(self._first_open)
+        self.idle -= 1
+        return job
 
     def _first_open(self) -> _Job | None:
         return next((job for job in self._jobs if job.open), None)

@@ -60,7 +60,7 @@ class Cache:
 
     def write(self, kind: Kind, key: str, record: Any) -> None:
         """`record` is a dataclass of numbers, text and tuples."""
-        batch = pa.RecordBatch.from_pylist([dataclasses.asdict(record)])
+        batch = pa.RecordBatch.from_pylist([_adapter(type(record)).dump_python(record)])
         with self._writer(kind, key, batch.schema) as append:
             append(batch)
 

@@ -69,6 +69,7 @@ class Job:
         self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, str]] = {}
         self.failures: dict[str, RecordingError] = {}  # by path
         self.ballots: dict[str, Ballot] = {}  # some of those in the cache, by the window's key
+        self.first_passes: dict[tuple[object, ...], Any] = {}  # what `hearing` keeps for `export`
         self._engines: dict[str, Engine] = {}
         self.reader = Readers(settings.audio.timeout)
         self._guards = [threading.RLock() for _ in range(256)]

@@ -7,23 +7,28 @@ from collections.abc import Sequence
 import numpy as np
 
 from tapemill.model.checkpoint import Checkpoint
-from tapemill.model.cpu.kernels.attention import new_memory, new_scratch, remember, score
-from tapemill.model.cpu.kernels.matrix import aligned, multiply, new_rows, padded
+from tapemill.model.cpu.kernels.attention import Memory, new_memory, new_scratch, remember, score
+from tapemill.model.cpu.kernels.crew import together
+from tapemill.model.cpu.kernels.matrix import aligned, multiply, multiply_together, new_rows, padded
 from tapemill.model.cpu.kernels.network import Pass, State, decoder_layers, new_buffers
 from tapemill.model.cpu.kernels.rows import take, take_normalised
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import Tile
+from tapemill.model.cpu.sampling import without_repeats
 from tapemill.model.cpu.weights import DecoderWeights
 from tapemill.model.engine import Features, Integers
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 from tapemill.model.team import Team
 
+_CREW = 8  # threads at most: a step waits for memory, and each one costs a turn at the GIL
+
 
 class _Scratch(threading.local):
-    """Made anew in each thread that helps to admit a window."""
+    """Made anew in each thread that works for a decoder."""
 
     def __init__(self, tile: Tile, width: int) -> None:
-        self.projected, self.attention = aligned((FRAMES, 2 * width)), new_scratch(tile)
+        self.projected = aligned((FRAMES, 2 * width))
+        self.attention = new_scratch(tile, width // HEAD_WIDTH)
 
 
 _scratch = functools.cache(_Scratch)
@@ -41,7 +46,7 @@ class CpuDecoder:
     ) -> None:
         shapes = checkpoint.shapes
         self._weights, self._shapes, self._tile, self._team = weights, shapes, tile, team
-        self._slots, self._width = slots, width
+        self._slots, self._width, self._own = slots, width, _scratch(tile, shapes.width)
         layers, rows = shapes.decoder_layers, slots * width
         self._state = State(
             new_memory(tile, slots * layers * shapes.heads),
@@ -57,18 +62,19 @@ class CpuDecoder:
         self._outputs = aligned((POSITIONS, rows, shapes.width))
 
     def admit(self, slot: int, features: Features) -> None:
-        take(np.array(features, np.float32), self._frames)
-        self._team.map(functools.partial(self._project, slot), range(self._shapes.decoder_layers))
+        distinct, places = without_repeats(features)  # sampled padding has many
+        take(np.array(distinct, np.float32), self._frames)
+        memory = self._state.memory._replace(order=places[self._state.memory.order])
+        project = functools.partial(self._project, len(distinct), memory, slot)
+        self._team.map(project, range(self._shapes.decoder_layers))
         self._lengths[slot * self._width : (slot + 1) * self._width] = 0
 
-    def _project(self, slot: int, layer: int) -> None:
-        width, own = self._shapes.width, _scratch(self._tile, self._shapes.width)
-        multiply(
-            self._tile, self._frames, self._weights.cross.key_value, layer, own.projected, False
-        )
+    def _project(self, frames: int, memory: Memory, slot: int, layer: int) -> None:
+        width, projected = self._shapes.width, self._own.projected[:frames]
+        multiply(self._tile, self._frames, self._weights.cross.key_value, layer, projected, False)
         for head in range(self._shapes.heads):
             key, index = head * HEAD_WIDTH, self._index(slot, layer, head)
-            remember(own.projected, key, key + width, self._state.memory, index, own.attention)
+            remember(projected, key, key + width, memory, index, self._own.attention)
 
     def _index(self, slot: int, layer: int, head: int) -> int:
         return (slot * self._shapes.decoder_layers + layer) * self._shapes.heads + head
@@ -101,11 +107,10 @@ class CpuDecoder:
             self._forward(np.tile(tokens[known:], (len(counts), 1)), positions, counts)
         scores = np.empty((len(heads), count, FRAMES), np.float32)
         for (layer, head), out in zip(heads, scores, strict=True):
-            asked = self._state.asked[layer, :count, row, head * HEAD_WIDTH :][
-                :, :HEAD_WIDTH
-            ].copy()
+            columns = slice(head * HEAD_WIDTH, (head + 1) * HEAD_WIDTH)
+            asked = self._state.asked[layer, :count, row, columns].copy()
             index = self._index(slot, layer, head)
-            score(self._tile, asked, 0, self._state.memory, index, out, self._buffers.attention)
+            score(self._tile, asked, 0, self._state.memory, index, out, self._own.attention)
         return scores, self._logits(self._outputs[:count, row].copy())
 
     def _forward(self, tokens: Integers, positions: Integers, counts: Integers) -> Floats:
@@ -116,7 +121,9 @@ class CpuDecoder:
         bounds = np.searchsorted(rows, np.arange(self._slots + 1) * self._width)
         at = Pass(np.ascontiguousarray(rows), places, bounds)
         self._make_room(len(x))
-        decoder_layers(self._tile, x, weights.blocks, weights.cross, at, self._state, self._buffers)
+        self._state.owners[rows, places] = rows
+        shared = self._tile, x, weights.blocks, weights.cross, at, self._state, self._buffers
+        together(self._team, lambda hand: decoder_layers(*shared, self._own.attention, hand), _CREW)
         self._tokens[rows, places], self._outputs[places, rows] = fed, x
         self._lengths = np.where(counts > 0, positions + counts, self._lengths)
         return x
@@ -125,7 +132,8 @@ class CpuDecoder:
         self._make_room(len(x))
         logits = np.empty((len(x), padded(self._shapes.vocabulary)), np.float32)
         take_normalised(x, self._weights.norm, 0, self._buffers.rows)
-        multiply(self._tile, self._buffers.rows, self._weights.logits, 0, logits, False)
+        shared = self._tile, self._buffers.rows, self._weights.logits, 0, logits, False
+        together(self._team, functools.partial(multiply_together, *shared), _CREW)
         return logits[:, : self._shapes.vocabulary]
 
     def _make_room(self, tokens: int) -> None:

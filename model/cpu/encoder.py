@@ -1,48 +1,51 @@
-"""Whisper's encoder. Each step is cut into bands of frames or into heads, which threads share."""
+"""Whisper's encoder: two convolutions, then the layers of `kernels/network.py`."""
 
+import functools
 import threading
 from functools import partial
 
 import numpy as np
+from numpy.typing import NDArray
 
-from tapemill.model.cpu.kernels.attention import Memory, attend, new_memory, remember
+from tapemill.model.cpu.kernels.attention import new_memory, new_scratch
+from tapemill.model.cpu.kernels.crew import Hand, together
 from tapemill.model.cpu.kernels.matrix import Rows, aligned, multiply, new_rows, padded
-from tapemill.model.cpu.kernels.network import Buffers, new_buffers
-from tapemill.model.cpu.kernels.rows import gelu, normalise, take, take_gelu, take_normalised
+from tapemill.model.cpu.kernels.network import (
+    BAND,
+    Activations,
+    Buffers,
+    encoder_layer,
+    new_buffers,
+)
+from tapemill.model.cpu.kernels.rows import gelu, normalise, take
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, Tile
+from tapemill.model.cpu.sampling import Sample, sample
 from tapemill.model.cpu.weights import EncoderWeights
-from tapemill.model.shapes import FRAMES, HEAD_WIDTH, MEL_FRAMES, Shapes
+from tapemill.model.shapes import FRAMES, MEL_FRAMES, Shapes
 from tapemill.model.team import Team
-
-_BAND = 126  # frames; a multiple of every tile's rows but the portable one's
 
 
 def _bands(frames: int) -> list[slice]:
-    return [slice(first, min(first + _BAND, frames)) for first in range(0, frames, _BAND)]
+    return [slice(first, min(first + BAND, frames)) for first in range(0, frames, BAND)]
 
 
 class _Scratch(threading.local):
     """Made anew in each thread that touches it."""
 
     def __init__(self, tile: Tile, shapes: Shapes) -> None:
-        self.buffers: Buffers = new_buffers(tile, _BAND, shapes.width)
-        self.mel_rows: Rows = new_rows(FLOAT, _BAND, 3 * shapes.bands)
-        self.memory: Memory = new_memory(tile, 1)
+        self.buffers: Buffers = new_buffers(tile, BAND, shapes.width)
+        self.mel_rows: Rows = new_rows(FLOAT, BAND, 3 * shapes.bands)
+        self.attention = new_scratch(tile, shapes.heads)
+        self.memory = functools.cache(lambda size: new_memory(tile, 1, sample(size).counts))
 
 
 class _Window(threading.local):
     """The activations of the window that a thread has taken. Those that help it write here too."""
 
     def __init__(self, width: int) -> None:
-        self.arrays = (
-            aligned(
-                (MEL_FRAMES + 2, width)
-            ),  # the first convolution, with a row of padding each side
-            aligned((FRAMES, width)),
-            aligned((FRAMES, 3 * width)),
-            aligned((FRAMES, width)),
-        )
+        self.convolved = aligned((MEL_FRAMES + 2, width))  # with a row of zeros on each side
+        self.arrays = [aligned((FRAMES, times * width)) for times in (1, 3, 1)]
 
 
 class Encoder:
@@ -50,61 +53,44 @@ class Encoder:
         self._weights, self._shapes, self._tile, self._team = weights, shapes, tile, team
         self._scratch, self._window = _Scratch(tile, shapes), _Window(shapes.width)
 
-    def __call__(self, mel: Floats) -> Floats:
-        """The result is a buffer that this thread's next call overwrites."""
-        convolved, x, projected, attended = self._window.arrays
-        each, frames, heads = self._team.map, _bands(FRAMES), range(self._shapes.heads)
+    def __call__(self, mel: Floats, frames: Sample) -> Floats:
+        """Features for the sampled frames, in a buffer that this thread's next call overwrites."""
+        convolved, size = self._window.convolved, len(frames.kept)
+        arrays = Activations(*(array[:size] for array in self._window.arrays))
+        each, x = self._team.map, arrays.x
         mel = np.pad(mel, ((1, 1), (0, 0)))
         each(partial(self._first_convolution, mel, convolved[1:-1]), _bands(MEL_FRAMES))
-        each(partial(self._second_convolution, convolved, x), frames)
+        each(partial(self._second_convolution, convolved, frames, x), _bands(size))
         for layer in range(self._shapes.encoder_layers):
-            each(partial(self._project, layer, x, projected), frames)
-            each(partial(self._attend, projected, attended), heads)
-            each(partial(self._mix, layer, attended, x), frames)
+            together(self._team, partial(self._layer, layer, arrays), most=self._shapes.heads)
         normalise(x, self._weights.norm, 0)
         return x
 
     def _first_convolution(self, mel: Floats, out: Floats, band: slice) -> None:
         rows = self._scratch.mel_rows
-        take(_neighbours(mel, band, stride=1), rows)
+        take(_neighbours(mel, np.arange(band.start, band.stop)), rows)
         multiply(FLOAT, rows, self._weights.first_convolution, 0, out[band], False)
         gelu(out[band])
 
-    def _second_convolution(self, convolved: Floats, x: Floats, band: slice) -> None:
-        rows = self._scratch.buffers.rows
-        take(_neighbours(convolved, band, stride=2), rows)
+    def _second_convolution(
+        self, convolved: Floats, frames: Sample, x: Floats, band: slice
+    ) -> None:
+        rows, kept = self._scratch.buffers.rows, frames.kept[band]
+        take(_neighbours(convolved, 2 * kept), rows)
         multiply(self._tile, rows, self._weights.second_convolution, 0, x[band], False)
         gelu(x[band])
-        x[band] += self._weights.positions[band]
+        x[band] += self._weights.positions[kept]
 
-    def _project(self, layer: int, x: Floats, projected: Floats, band: slice) -> None:
-        blocks, rows = self._weights.blocks, self._scratch.buffers.rows
-        take_normalised(x[band], blocks.attention_norm, layer, rows)
-        multiply(self._tile, rows, blocks.query_key_value, layer, projected[band], False)
-
-    def _attend(self, projected: Floats, attended: Floats, head: int) -> None:
-        memory, scratch = self._scratch.memory, self._scratch.buffers.attention
-        query, width = head * HEAD_WIDTH, self._shapes.width
-        remember(projected, query + width, query + 2 * width, memory, 0, scratch)
-        attend(self._tile, projected, query, memory, 0, False, attended, scratch)
-
-    def _mix(self, layer: int, attended: Floats, x: Floats, band: slice) -> None:
-        """The attention's output projection, then the MLP."""
-        tile, blocks, buffers = self._tile, self._weights.blocks, self._scratch.buffers
-        rows, hidden = buffers.rows, buffers.hidden[: band.stop - band.start]
-        take(attended[band], rows)
-        multiply(tile, rows, blocks.out, layer, x[band], True)
-        take_normalised(x[band], blocks.mlp_norm, layer, rows)
-        multiply(tile, rows, blocks.expand, layer, hidden, False)
-        take_gelu(hidden, rows)
-        multiply(tile, rows, blocks.contract, layer, x[band], True)
+    def _layer(self, layer: int, arrays: Activations, hand: Hand) -> None:
+        own, blocks = self._scratch, self._weights.blocks
+        memory = own.memory(len(arrays.x))
+        encoder_layer(self._tile, arrays, blocks, layer, memory, own.buffers, own.attention, hand)
 
 
-def _neighbours(frames: Floats, band: slice, stride: int) -> Floats:
+def _neighbours(frames: Floats, firsts: NDArray[np.intp]) -> Floats:
     """Each output's three input frames in a row, which makes a convolution a matrix product."""
     width = frames.shape[1]
-    out = np.zeros((band.stop - band.start, padded(3 * width)), np.float32)
+    out = np.zeros((len(firsts), padded(3 * width)), np.float32)
     for tap in range(3):
-        inputs = slice(band.start * stride + tap, band.stop * stride + tap, stride)
-        out[:, tap * width : (tap + 1) * width] = frames[inputs]
+        out[:, tap * width : (tap + 1) * width] = frames[firsts + tap]
     return out

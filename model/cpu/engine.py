@@ -14,8 +14,10 @@ from tapemill.model.cpu.decoder import CpuDecoder
 from tapemill.model.cpu.encoder import Encoder
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
+from tapemill.model.cpu.sampling import NARROWEST, sample, sample_size, sounding_frames
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
 from tapemill.model.engine import Admitted, Features, Item, Result
+from tapemill.model.shapes import FRAMES
 from tapemill.model.team import shared_team
 
 
@@ -31,9 +33,16 @@ class CpuEngine:
 
     xp: Any = np
 
-    def __init__(self, checkpoint: Checkpoint, tile: Tile, threads: int) -> None:
+    def __init__(
+        self, checkpoint: Checkpoint, tile: Tile, threads: int, sample_padding: bool = True
+    ) -> None:
+        self._sampling = (
+            sample_padding and tile is not FLOAT and checkpoint.shapes.width >= NARROWEST
+        )
         self.checkpoint, self.kind, self.lanes = checkpoint, tile.name, threads
-        self.identity = f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}"
+        self.identity = (
+            f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}{' sampled' * self._sampling}"
+        )
         self.feature_type: type[np.floating] = np.float32 if tile is FLOAT else np.float16
         self._tile, self._team = tile, shared_team(threads)
         self._loading, self._own = (threading.Lock(), threading.Lock()), threading.local()
@@ -52,7 +61,9 @@ class CpuEngine:
         threading.Thread(target=load, daemon=True).start()
 
     def encode(self, mel: Floats) -> Features:
-        return self._loaded_encoder()(mel).astype(self.feature_type)
+        frames = sample(sample_size(sounding_frames(mel)) if self._sampling else FRAMES)
+        features = self._loaded_encoder()(mel, frames).astype(self.feature_type)
+        return np.repeat(features, frames.counts, axis=0)
 
     def decoder(self, slots: int, width: int = 1) -> CpuDecoder:
         weights = self._loaded_decoder()

@@ -35,6 +35,8 @@ def run_archive(
         found = survey(job, inputs, out, folder.entries())
         if found.pending:
             job.check_model()
+        if "encode" in job.stages and any(why == "new" for _, why in found.pending):
+            job.engine.prepare()  # while the first files are read
         exporting = "export" in job.stages
         folder.note("roots", add=found.listing.roots if exporting else ())
         folder.note("caches", add=[str(job.cache.folder)])

@@ -40,13 +40,17 @@ def second_windows(job: Job, shard: Sequence[Window]) -> list[Window]:
     """Each stretch that may hold speech and got no words, as a window of its own."""
 
     def parts(window: Window) -> list[Window]:
-        return [_part(job, window, gap) for gap in _listen(job, window).gaps]
+        first = _listen(job, window)
+        if len(job.first_passes) >= 2 * job.shard_size:  # a very long recording's are made again
+            job.first_passes.clear()
+        job.first_passes[_name(window)] = first
+        return [_part(job, window, gap) for gap in first.gaps]
 
     return [part for window in shard for part in parts(window)] if _twice(job) else []
 
 
 def hear(job: Job, window: Window) -> Heard:
-    first = _listen(job, window)
+    first = job.first_passes.pop(_name(window), None) or _listen(job, window)
     if not first.gaps or not _twice(job):
         return Heard(first.words, _missed(first, window.samples))
     found, missed = list[Said](), list[Span]()
@@ -55,6 +59,10 @@ def hear(job: Job, window: Window) -> Heard:
         found += _without_echoes([_moved(word, start) for word in second.words], first.words)
         missed += [(start + opens, start + shuts) for opens, shuts in _missed(second, end - start)]
     return Heard(_merged(first.words, found), missed)
+
+
+def _name(window: Window) -> tuple[object, ...]:
+    return window.path, window.recording.channel, window.spans
 
 
 def _part(job: Job, window: Window, gap: Span) -> Window:

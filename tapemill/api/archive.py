@@ -91,9 +91,10 @@ def check(parameters: Parameters) -> None:
 
 def run_watched(parameters: Parameters, tally: Tally) -> Summary:
     with Server() as server:
-        check(
-            parameters
-        )  # while the server starts, the slow imports are done and the model is found
+        from tapemill.model import jit
+
+        check(parameters)  # the server starts meanwhile, and takes longer
+        jit.warm_up()
         with server.connect(quiet=True):
             from tapemill.flows.archive import Caller, caller, transcribe_archive
 

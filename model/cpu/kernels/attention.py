@@ -30,16 +30,12 @@ from tapemill.model.cpu.kernels.simd import (
 )
 from tapemill.model.cpu.kernels.tiles import Tile
 from tapemill.model.jit import inner, kernel
-from tapemill.model.shapes import FRAMES, HEAD_WIDTH
+from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 
 _KEYS = padded(FRAMES)
 _QUERIES = 12  # attended at a time, so that their scores stay in the cache
 _SHARPNESS = HEAD_WIDTH**-0.5
 _NEVER = -1e30
-
-# The frame at each place among the keys. Neighbouring frames have like values, and four of those
-# in a row would cost the bound in packing.py two bits, so they are stored far apart.
-_ORDER = np.arange(FRAMES) * 397 % FRAMES
 
 
 class Memory(NamedTuple):
@@ -47,6 +43,7 @@ class Memory(NamedTuple):
 
     keys: Matrices
     values: Matrices
+    order: NDArray[np.intp]  # the frame at each place among the keys
 
 
 class Scratch(NamedTuple):
@@ -57,17 +54,23 @@ class Scratch(NamedTuple):
     scores: Floats  # [query, key]
     shares: Rows  # the softmax of the scores; two rows a query when it takes two bytes
     mixed: Floats  # [row of shares, 64]
+    tokens: Floats  # [head, position]; the scores of `attend_to_tokens`
 
 
-def new_memory(tile: Tile, heads: int) -> Memory:
-    memory = Memory(
-        new_matrices(tile, heads, FRAMES, HEAD_WIDTH), new_matrices(tile, heads, HEAD_WIDTH, FRAMES)
-    )
-    memory.keys.bias[:, FRAMES:] = _NEVER
-    return memory
+def new_memory(tile: Tile, heads: int, counts: NDArray[np.intp] | None = None) -> Memory:
+    """For every frame, or for fewer that each count so many times."""
+    frames = FRAMES if counts is None else len(counts)
+    # Neighbouring frames have like values, and four of those in a row would cost the bound in
+    # packing.py two bits, so they are stored far apart. No number of frames is a multiple of this.
+    order = np.arange(frames) * 397 % frames
+    keys = new_matrices(tile, heads, frames, HEAD_WIDTH)
+    keys.bias[:, frames:] = _NEVER
+    if counts is not None:
+        keys.bias[:, :frames] = np.log(counts[order]) / _SHARPNESS
+    return Memory(keys, new_matrices(tile, heads, HEAD_WIDTH, frames), order)
 
 
-def new_scratch(tile: Tile) -> Scratch:
+def new_scratch(tile: Tile, heads: int) -> Scratch:
     return Scratch(
         frames=aligned((_KEYS, HEAD_WIDTH)),
         staging=aligned((HEAD_WIDTH, LANES)),
@@ -76,20 +79,23 @@ def new_scratch(tile: Tile) -> Scratch:
         scores=aligned((_QUERIES, _KEYS)),
         shares=new_rows(tile, 2 * _QUERIES, _KEYS, signed=False),
         mixed=aligned((2 * _QUERIES, HEAD_WIDTH)),
+        tokens=aligned((heads, POSITIONS)),
     )
 
 
 @inner
-def _gather(source: Floats, column: int, frames: Floats, mean: Floats) -> None:
+def _gather(
+    source: Floats, column: int, order: NDArray[np.intp], frames: Floats, mean: Floats
+) -> None:
     """Copy one head's columns in the keys' order, less their mean, which would waste bits."""
     mean[:] = 0
-    for place in range(FRAMES):
-        row = source[_ORDER[place]]
+    for place in range(len(order)):
+        row = source[order[place]]
         for at in range(0, HEAD_WIDTH, LANES):
             value = load(row, column + at)
             store(frames[place], at, value)
-            store(mean, at, fma(value, 1 / FRAMES, load(mean, at)))
-    for place in range(FRAMES):
+            store(mean, at, fma(value, 1 / len(order), load(mean, at)))
+    for place in range(len(order)):
         for at in range(0, HEAD_WIDTH, LANES):
             store(frames[place], at, load(frames[place], at) - load(mean, at))
 
@@ -97,9 +103,9 @@ def _gather(source: Floats, column: int, frames: Floats, mean: Floats) -> None:
 @kernel
 def remember(projected: Floats, key: int, value: int, into: Memory, index: int, s: Scratch) -> None:
     """Pack one head's keys and values, which start at those columns of projected[frame, :]."""
-    _gather(projected, key, s.frames, s.mean)  # the softmax ignores the keys' mean
-    pack(s.frames, into.keys, index, s.staging)
-    _gather(projected, value, s.frames, into.values.bias[index])
+    _gather(projected, key, into.order, s.frames, s.mean)  # the softmax ignores the keys' mean
+    pack(s.frames[: into.keys.scale.shape[1]], into.keys, index, s.staging)
+    _gather(projected, value, into.order, s.frames, into.values.bias[index])
     for panel in range(HEAD_WIDTH // LANES):
         pack_panel(s.frames, panel * LANES, into.values, index, panel)
 
@@ -116,7 +122,7 @@ def _peak(scores: Floats) -> float:
 def _softmax(scores: Floats, shares: Rows, row: int) -> None:
     out, sums = shares.values[row], splat(0.0)
     shift = np.log2(254.5) - _peak(scores) * (_SHARPNESS * LOG2_E)
-    for at in range(0, _KEYS, LANES):
+    for at in range(0, len(scores), LANES):
         power = fma(load(scores, at), _SHARPNESS * LOG2_E, shift)
         share = rough_exp2(power) if out.itemsize == 1 else exp2(power)
         store(out, at, share)
@@ -128,7 +134,7 @@ def _softmax(scores: Floats, shares: Rows, row: int) -> None:
 def _softmax_in_two_bytes(scores: Floats, shares: Rows, row: int) -> None:
     high, low, sums = shares.values[row], shares.values[row + 1], splat(0.0)
     shift = np.log2(65000.0) - _peak(scores) * (_SHARPNESS * LOG2_E)
-    for at in range(0, _KEYS, LANES):
+    for at in range(0, len(scores), LANES):
         share = nearest(exp2(fma(load(scores, at), _SHARPNESS * LOG2_E, shift)))
         upper = nearest((share - 127.5) * (1 / 256))
         store(high, at, upper)
@@ -159,15 +165,15 @@ def attend(
 ) -> None:
     """One head, whose queries and results start at `column`. `fine` gives shares two bytes."""
     fine = fine and s.shares.values.itemsize == 1
-    mean = memory.values.bias[index]
+    mean, keys = memory.values.bias[index], memory.keys.scale.shape[1]
     for first in range(0, len(queries), _QUERIES):
         count = min(_QUERIES, len(queries) - first)
         _score(tile, queries[first : first + count], column, memory.keys, index, s)
         for row in range(count):
             if fine:
-                _softmax_in_two_bytes(s.scores[row], s.shares, 2 * row)
+                _softmax_in_two_bytes(s.scores[row, :keys], s.shares, 2 * row)
             else:
-                _softmax(s.scores[row], s.shares, row)
+                _softmax(s.scores[row, :keys], s.shares, row)
         mixed = s.mixed[: 2 * count if fine else count]
         multiply(tile, s.shares, memory.values, index, mixed, False)
         for row in range(count):
@@ -188,8 +194,8 @@ def score(
         count = min(_QUERIES, len(queries) - first)
         _score(tile, queries[first : first + count], column, memory.keys, index, s)
         for row in range(count):
-            for place in range(FRAMES):
-                out[first + row, _ORDER[place]] = s.scores[row, place] * _SHARPNESS
+            for place in range(len(memory.order)):
+                out[first + row, memory.order[place]] = s.scores[row, place] * _SHARPNESS
 
 
 @kernel

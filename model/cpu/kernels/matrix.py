@@ -6,12 +6,14 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tapemill.model.cpu.kernels.crew import Hand, held, takes
 from tapemill.model.cpu.kernels.simd import LANES, Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, Tile, block, shape
-from tapemill.model.jit import kernel
+from tapemill.model.jit import inner, kernel
 
 BLOCK = 64  # widths and depths are multiples of this: the rotation's size and the widest tile
 _INPUT_BYTES = 200_000  # inputs multiplied at a time; with a panel they fit the smallest L2 cache
+_PAIR = 128  # bytes in the two groups of a panel that a tile reads at a time
 
 
 class Matrices(NamedTuple):
@@ -66,18 +68,51 @@ def multiply(
     tile: Tile, rows: Rows, matrices: Matrices, index: int, out: Floats, add: bool
 ) -> None:
     """out = rows @ matrices[index] + bias, for as many rows as `out` has; `add` makes it +=."""
+    _multiply_columns(tile, rows, matrices, index, out, add, 0, matrices.scale.shape[1])
+
+
+@kernel
+def multiply_together(
+    tile: Tile, rows: Rows, matrices: Matrices, index: int, out: Floats, add: bool, hand: Hand
+) -> None:
+    """The same as a step of a crew, whose pieces are columns."""
+    blocks = matrices.scale.shape[1] // BLOCK
+    pieces = min(2 * hand.size, blocks)
+    while takes(hand, pieces):
+        left, right = held(hand) * blocks // pieces, (held(hand) + 1) * blocks // pieces
+        _multiply_columns(tile, rows, matrices, index, out, add, left * BLOCK, right * BLOCK)
+
+
+@inner
+def _multiply_columns(
+    tile: Tile,
+    rows: Rows,
+    matrices: Matrices,
+    index: int,
+    out: Floats,
+    add: bool,
+    left: int,
+    right: int,
+) -> None:
     height, width = shape(tile)
     depth = matrices.values.shape[2] // LANES
-    band = max(1, _INPUT_BYTES // (depth * rows.values.itemsize * height)) * height
-    for first in range(0, len(out), band):
-        last = min(first + band, len(out))
-        for column in range(0, matrices.scale.shape[1], width):
-            weights = matrices.values[index, column // LANES]
-            scale = matrices.scale[index, column:]
-            bias = matrices.bias[index, column:]
-            offset = matrices.offset[index, column:]
+    pairs = depth * width * matrices.values.itemsize // _PAIR  # in a block's weights
+    bands = 1 + len(out) * depth * rows.values.itemsize // _INPUT_BYTES
+    blocks = max(1, -(-len(out) // (bands * height)))  # down a band
+    # Each block prefetches its share of the next weights: all of them would crowd the L1 cache.
+    pace = -(-_PAIR // blocks)
+    for first in range(0, len(out), blocks * height):
+        last = min(first + blocks * height, len(out))
+        for column in range(left, right, width):
+            weights, ahead = matrices.values[index, column // LANES], pairs * _PAIR
+            finish = (
+                matrices.scale[index, column:],
+                matrices.bias[index, column:],
+                matrices.offset[index, column:],
+            )
             for row in range(first, last, height):
                 inputs = (rows.values[row], rows.values.shape[1], rows.scale[row:], rows.signed)
                 result = (out[row, column:], out.shape[1], add)
-                operands = inputs + (weights, depth, scale, bias, offset) + result  # noqa: RUF005
+                operands = inputs + (weights, depth, ahead, pace) + finish + result  # noqa: RUF005
                 block(tile, min(height, last - row), operands)
+                ahead += pairs * pace

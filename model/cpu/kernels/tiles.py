@@ -149,6 +149,8 @@ class _Operands:
     signed: Value
     weights: Value
     depth: Value
+    ahead: Value  # bytes past `weights`, where prefetching starts
+    pace: Value  # bytes that it moves on, for each 128 that are read
     scale: Value
     bias: Value
     offset: Value
@@ -183,6 +185,9 @@ def _sum_block(
         for row in range(rows)
         for column in columns
     }
+    ahead = builder.gep(builder.bitcast(at.weights, I8.as_pointer()), [at.ahead])
+    eager = 1 if rows == tile.rows else 2  # few rows wait for memory, and many for instructions
+    prefetched = cgutils.alloca_once_value(builder, ahead)
     with cgutils.for_range_slice(builder, I64(0), at.depth, I64(2 * group)) as (depth, _):
         weights = {}
         for column in columns:
@@ -191,10 +196,8 @@ def _sum_block(
             here = builder.gep(at.weights, [start])
             places = [I64(group * (column % LANES + half * LANES)) for half in (0, 1)]
             weights[column] = [read(builder, here, place, stored) for place in places]
-            for place in places if column % LANES == 0 else ():
-                _prefetch(
-                    builder, here, builder.add(place, builder.mul(at.depth, I64(tile.columns)))
-                )
+        for _ in range(eager * tile.columns // LANES):
+            _prefetch(builder, prefetched, builder.udiv(at.pace, I64(eager)))
         for row in range(rows):
             start = builder.add(builder.mul(at.input_stride, I64(row)), depth)
             inputs = builder.gep(at.inputs, [start])
@@ -206,9 +209,10 @@ def _sum_block(
     return {corner: builder.load(place) for corner, place in sums.items()}
 
 
-def _prefetch(builder: Value, pointer: Value, index: Value) -> None:
-    """Ask for the next block's weights, so that memory is busy while this one is multiplied."""
-    place = builder.bitcast(builder.gep(pointer, [index]), I8.as_pointer())
+def _prefetch(builder: Value, cursor: Value, pace: Value) -> None:
+    """Ask for later weights, so that memory is busy while these are multiplied."""
+    place = builder.load(cursor)
+    builder.store(builder.gep(place, [pace]), cursor)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
 
 

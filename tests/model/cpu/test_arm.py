@@ -70,6 +70,8 @@ def program(tile, rows):
         signed=builder.trunc(signed, ir.IntType(1)),
         weights=at("weights", element),
         depth=depth,
+        ahead=I64(0),
+        pace=I64(64),
         scale=at("ones", F32),
         bias=at("zeros", F32),
         offset=at("offset", I32),

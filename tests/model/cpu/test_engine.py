@@ -6,7 +6,7 @@ import pytest
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
 from tapemill.model.cpu.kernels.tiles import INTEGER
 from tapemill.model.cpu.weights import encoder_weights
-from tests.support import encode
+from tests.support import decode_all, encode
 
 TOKENS = [50258, 50259, 50359, 50363, 440, 16814, 322, 264]
 
@@ -20,6 +20,16 @@ def test_every_tile_and_thread_count_gives_the_same_bits(tiny, speech, tile):
         *(e.admitted(features).attend(TOKENS, [(3, 0)]) for e in (tiny, other)), strict=True
     ):
         assert np.array_equal(ours, theirs)
+
+
+@pytest.mark.parametrize("threads", [2, 7])
+def test_threads_that_share_a_decoder_step_change_no_bit(tiny, speech, threads):
+    features = {name: encode(tiny, speech[name]) for name in ("apples", "table")}
+    alone, shared = (
+        decode_all(CpuEngine(tiny.checkpoint, choose_tile("int8", "auto"), count), features)
+        for count in (1, threads)
+    )
+    assert shared == alone
 
 
 def test_packed_weights_are_kept_and_made_again_if_damaged(tiny, tmp_path, monkeypatch, caplog):

@@ -74,13 +74,23 @@ def test_packed_fours_stay_within_sixteen_bits(weights):
 def test_attention_over_the_audio(tile, fine, tolerance):
     projected, queries = noise(1500, 128) + noise(1, 128, seed=3) / 10, noise(17, 64, seed=1)
     scores = queries @ projected[:, :64].T / 8
-    memory, scratch = attention.new_memory(tile, 1), attention.new_scratch(tile)
+    memory, scratch = attention.new_memory(tile, 1), attention.new_scratch(tile, 1)
     out, found = np.zeros((17, 64), np.float32), np.zeros((17, 1500), np.float32)
     attention.remember(projected, 0, 64, memory, 0, scratch)
     attention.attend(tile, queries, 0, memory, 0, fine, out, scratch)
     attention.score(tile, queries, 0, memory, 0, found, scratch)
     assert error(out, softmax(scores) @ projected[:, 64:]) < tolerance
     assert error(found, scores - scores.mean(axis=1, keepdims=True)) < tolerance
+
+
+def test_a_frame_that_counts_thrice_draws_the_attention_of_three():
+    projected, queries = noise(576, 128), noise(5, 64, seed=1)
+    counts = np.random.default_rng(2).choice([1, 3], 576)
+    memory, scratch = attention.new_memory(EXACT, 1, counts), attention.new_scratch(EXACT, 1)
+    out, whole = np.zeros((5, 64), np.float32), np.repeat(projected, counts, axis=0)
+    attention.remember(projected, 0, 64, memory, 0, scratch)
+    attention.attend(EXACT, queries, 0, memory, 0, False, out, scratch)
+    assert error(out, softmax(queries @ whole[:, :64].T / 8) @ whole[:, 64:]) < 1e-5
 
 
 @pytest.mark.parametrize("count", [1, 33, 448])

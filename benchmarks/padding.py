@@ -1,0 +1,88 @@
+"""What int8 loses against float32 on short recordings, with the padding whole and sampled."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+import soundfile
+import soxr
+
+from benchmarks import harness
+from tapemill.configs import settings
+from tapemill.model.engine import Engine, Features
+from tapemill.model.loading import load_engine
+from tapemill.model.mel import log_mel
+from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE
+from tapemill.model.softmax import log_sum_exp
+
+CUTS = (2, 4, 7, 11, 15, 19)  # seconds, from the start of a long recording
+MOST_TOKENS = 100
+
+Clip = tuple[np.ndarray, str]  # and its language
+
+
+def read(file: Path) -> np.ndarray:
+    samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    return soxr.resample(samples[:, 0], rate, SAMPLE_RATE)
+
+
+def clips(data: Path) -> list[Clip]:
+    sentences = [file for file in sorted(data.glob("languages/*/*")) if file.suffix != ".txt"]
+    long = enumerate(sorted(data.glob("longform/*.flac")))
+    return [
+        *((read(file)[: CUTS[-1] * SAMPLE_RATE], file.parent.name) for file in sentences),
+        *((read(file)[: CUTS[number % len(CUTS)] * SAMPLE_RATE], "en") for number, file in long),
+    ]
+
+
+def greedy(engine: Engine, features: Features, language: str) -> list[int]:
+    tokenizer, window = engine.checkpoint.tokenizer, engine.admitted(features)
+    tokens, seen = [*tokenizer.opening(language, "transcribe"), tokenizer.no_timestamps], 0
+    while tokens[-1] != tokenizer.end and len(tokens) < MOST_TOKENS:
+        logits, seen = window.read(np, tokens[seen:], seen), len(tokens)
+        tokens.append(int(logits[-1, : tokenizer.end + 1].argmax()))
+    return tokens
+
+
+def logprobs(engine: Engine, features: list[Features], texts: list[list[int]]) -> np.ndarray:
+    """After each token but the last, and so of the language and of no speech too."""
+
+    def one(pair: tuple[Features, list[int]]) -> np.ndarray:
+        logits = engine.admitted(pair[0]).read(np, pair[1][:-1], 0, every=True)
+        return logits - log_sum_exp(np, logits)
+
+    return np.concatenate(engine.map(one, list(zip(features, texts, strict=True))))
+
+
+def main() -> None:
+    parser = harness.arguments(__doc__)
+    parser.add_argument("--every", type=int, default=1, help="take only every Nth clip")
+    given = parser.parse_args()
+    chosen = clips(given.data)[:: given.every]
+    exact = load_engine(given.model, settings.Engine(name="cpu", precision="float32"))
+    mels = [log_mel(samples, exact.checkpoint.shapes.bands) for samples, _ in chosen]
+    wanted = exact.map(exact.encode, mels)
+    texts = exact.map(lambda n: greedy(exact, wanted[n], chosen[n][1]), range(len(chosen)))
+    truth = logprobs(exact, wanted, texts)
+
+    def heard(features: list[Features]) -> np.ndarray:
+        lengths = (len(samples) // FRAME_SAMPLES for samples, _ in chosen)
+        return np.concatenate([f[:n] for f, n in zip(features, lengths, strict=True)], dtype="f4")
+
+    print(f"whisper-{given.model}: {len(chosen)} clips, {len(truth)} tokens")
+    print(f"{'padding':<9}{'s a window':>11}{'features':>10}{'KL, nats':>10}{'other tokens':>14}")
+    for name, sampled in (("whole", False), ("sampled", True)):
+        engine = load_engine(given.model, settings.Engine(name="cpu", sample_padding=sampled))
+        engine.map(engine.encode, mels[:1])
+        started = time.perf_counter()
+        features = engine.map(engine.encode, mels)
+        seconds = (time.perf_counter() - started) / len(mels)
+        found = logprobs(engine, features, texts)
+        error = np.linalg.norm(heard(features) - heard(wanted)) / np.linalg.norm(heard(wanted))
+        divergence = (np.exp(truth) * (truth - found)).sum(axis=1).mean()
+        others = (truth.argmax(axis=1) != found.argmax(axis=1)).sum()
+        print(f"{name:<9}{seconds:>11.2f}{error:>10.3f}{divergence:>10.5f}{others:>14}")
+
+
+if __name__ == "__main__":
+    main()
