@@ -19,6 +19,7 @@ import pyarrow.parquet as pq
 from whisper.normalizers import EnglishTextNormalizer
 
 from tapemill.configs.folders import home
+from tapemill.model.checkpoint.hub import REPOSITORIES
 from tapemill.model.team import available_cores
 
 PEERS = Path(__file__).with_name("peers")
@@ -115,7 +116,8 @@ def converted(model: str) -> Path:
     if not (folder / "tokenizer.json").exists():
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
         options = ["--force", "--quantization", "int8", "--copy_files", "tokenizer.json"]
-        source = ["--model", f"openai/whisper-{model}", "--output_dir", folder]
+        options += ["preprocessor_config.json"]  # it has the number of mel bands
+        source = ["--model", REPOSITORIES[model], "--output_dir", folder]
         subprocess.run([converter, *source, *options], check=True)
     return folder
 

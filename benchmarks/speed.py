@@ -34,6 +34,7 @@ PARTS: dict[str, Callable[[Bench], Figures]] = {
     "long": long.run,
     "first": first.run,
     "peers": peers.run,
+    "turbo": longform.turbo,
 }
 
 

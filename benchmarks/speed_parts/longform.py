@@ -27,6 +27,14 @@ def smaller_models(bench: Bench) -> Figures:
     return {"models": models}
 
 
+def turbo(bench: Bench) -> Figures:
+    """With its real weights, on three minutes."""
+    model, files = "tiny" if bench.quick else "turbo", bench.recordings[1:3] or bench.recordings
+    ours = harness.run_tapemill(files, *bench.warmed(model))
+    results = {"faster-whisper": warm_peer(model, files), "tapemill": ours}
+    return compare(model, bench.longform, results)
+
+
 def on_longform(bench: Bench, model: str, ours: Result, target: float) -> Figures:
     peer = warm_peer(model, bench.recordings)
     figures = compare(model, bench.longform, {"faster-whisper": peer, "tapemill": ours})
