@@ -11,7 +11,7 @@ from benchmarks.speed_parts.bench import Bench, Figures, digest, working_seconds
 
 
 def run(bench: Bench) -> Figures:
-    files, folder = bench.recordings[::3], bench.scratch / "threads"
+    files, folder = bench.recordings, bench.scratch / "threads"
     folder.mkdir(exist_ok=True)
     flags = *bench.warmed(), "--threads"
     two = harness.run_tapemill(files, *flags, 2)
