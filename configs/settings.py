@@ -21,7 +21,6 @@ from tapemill.configs.rules import Rules, as_rules
 
 Stage = Literal["audio", "vad", "windows", "mel", "encode", "decode", "align", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
-Format = Literal["srt", "vtt", "txt", "tsv", "json"]
 
 _NEUTRAL = object()  # marks a setting that changes how rows are made but never what they hold
 
@@ -101,6 +100,10 @@ class Decode(_Section):
     draft_tokens: Annotated[int, Field(ge=1, le=32), _NEUTRAL] = 4
 
     @property
+    def may_switch_language(self) -> bool:
+        return self.language_scope == "window"
+
+    @property
     def context(self) -> str:
         """What the model reads before every window."""
         terms = f"{', '.join(self.glossary)}." if self.glossary else ""
@@ -121,7 +124,7 @@ class Export(_Section):
         PlainValidator(as_rules),
         PlainSerializer(lambda rules: rules.summary, when_used="json"),
     ] = Rules()
-    formats: Annotated[tuple[Format, ...], BeforeValidator(values.formats), _NEUTRAL] = ()
+    formats: Annotated[tuple[values.Format, ...], BeforeValidator(values.formats), _NEUTRAL] = ()
     name: Annotated[_Text, AfterValidator(values.template), _NEUTRAL] = "{path}.{format}"
 
 

@@ -1,9 +1,12 @@
 """Turns what users type for a setting into its value. A ValueError says what is allowed."""
 
 import re
-from typing import Any
+from typing import Any, Literal, get_args
 
 from tapemill.configs.languages import language_code
+
+Format = Literal["srt", "vtt", "txt", "tsv", "json"]
+FORMATS: tuple[Format, ...] = get_args(Format)
 
 _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
@@ -26,8 +29,9 @@ def languages(value: Any) -> Any:
 
 def formats(value: Any) -> Any:
     names = [] if off(value) is None else [str(each).lower().lstrip(".") for each in as_list(value)]
-    every = ["srt", "vtt", "txt", "tsv", "json"]
-    return every if "all" in names else [name for name in dict.fromkeys(names) if name != "parquet"]
+    return (
+        FORMATS if "all" in names else [name for name in dict.fromkeys(names) if name != "parquet"]
+    )
 
 
 def template(value: str) -> str:

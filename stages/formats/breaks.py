@@ -23,8 +23,7 @@ _LEANING = {
     "de": "am an auf aus bei das dem den der des die ein eine einem einen einer für im in mit von "
     "zu zum zur",
     "en": "a an at between by dr during for from he her his i in into is its mr mrs ms my of on "
-    "our she the through "
-    "their they to very was we with your",
+    "our she the their they through to very was we with your",
     "es": "a al con de del el en la las lo los mi para por se su un una",
     "fr": "à au aux ce dans de des du elle en il je la le les ne par pour sur un une",
     "it": "a con da del della di gli i il in la le lo per un una",

@@ -11,7 +11,14 @@ from tapemill.model.words import split_text
 from tapemill.stages.formats.breaks import break_cost, width
 from tapemill.stages.formats.result import Segment, Transcription
 
-_CUE = 2.5  # the price of one more, against those of breaks.py
+# Prices, against those of breaks.py.
+_CUE = 2.5  # one more
+_END = 1.5  # times that of the break where a cue ends
+_HURRY = 15  # a cue with no time to be read
+_ASTRIDE = 3  # a sentence's end inside a cue
+_SCRAP = 3  # a cue with a few letters of a sentence
+_UNEVEN = 24  # times the square of a line's share of the room over or under an even one
+
 _LINGER = 1500  # the longest that a cue outlasts its words, for the sake of reading
 _FLASH = 100  # the least that a cue gets, when two speakers leave no time for both
 _LATEST = 1500  # a cue waits no longer than this for another speaker's to be read
@@ -109,13 +116,10 @@ class _Run:
         words, inner = self._words, self._breaks[first + 1 : last]
         spare = words[last].start - words[first].start if last < len(words) else math.inf
         hurry = max(1 - spare / (1000 * self._limits.min_duration + 1), 0)
-        astride = inner.count(0) * (1.5 if self._breaks[last] == self._breaks[first] == 0 else 3)
-        scrap = (
-            3
-            * (self._width(first, last) < self._limits.line_length / 4)
-            * bool(self._breaks[first] or self._breaks[last])
-        )
-        return _CUE + 1.5 * self._breaks[last] + 15 * hurry + astride + scrap
+        whole_sentences = self._breaks[first] == self._breaks[last] == 0
+        astride = inner.count(0) * (_ASTRIDE / 2 if whole_sentences else _ASTRIDE)
+        scrap = not whole_sentences and self._width(first, last) < self._limits.line_length / 4
+        return _CUE + _END * self._breaks[last] + _HURRY * hurry + astride + _SCRAP * scrap
 
     def _layout(
         self, first: int, last: int, lines: int, indent: int
@@ -135,7 +139,7 @@ class _Run:
             full = self._width(first, cut + 1) + indent > room or cut - first == most
             worth = lines == 2 or full or abs(top - even) < room / 6
             if worth and (rest := self._layout(cut, last, lines - 1, 0)):
-                cost = self._breaks[cut] + 24 * ((top - even) / room) ** 2 + rest[0]
+                cost = self._breaks[cut] + _UNEVEN * ((top - even) / room) ** 2 + rest[0]
                 options.append((cost, (first, *rest[1])))
         return min(options, default=None)
 

@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from tapemill.configs.values import Format
 from tapemill.stages.output import disk
 from tapemill.stages.output.staging import STATE
 
 
 class Written(NamedTuple):
     path: str  # of the recording
-    kind: str
+    kind: Format
     made_from: str  # a hash of the rows' identity and the settings; empty until the file is there
     contents: list[str]  # hashes: two while one file replaces another
 
@@ -34,9 +35,7 @@ class Ledger:
     def compact(self) -> None:
         if self._lines > len(self.files):
             lines = (f"\n{json.dumps(each)}" for each in self.files.items())
-            disk.write_file(new := self._file.with_suffix(".new"), "".join(lines).encode())
-            with disk.writing(self._file):
-                disk.rename(new, self._file)
+            disk.replace_file(self._file, "".join(lines).encode())
             self._lines = len(self.files)
 
     def _apply(self, name: str, written: Written | None) -> None:

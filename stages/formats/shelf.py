@@ -11,11 +11,13 @@ from collections.abc import Collection, Iterable
 import xxhash
 
 from tapemill.configs.files import replacing
-from tapemill.configs.settings import Export, Format, Subtitles
+from tapemill.configs.settings import Export, Subtitles
+from tapemill.configs.values import FORMATS, Format
 from tapemill.stages.cache import digest
 from tapemill.stages.formats import writers
 from tapemill.stages.formats.ledger import Ledger, Written
 from tapemill.stages.formats.result import as_result
+from tapemill.stages.formats.styles import Style, settle_styles
 from tapemill.stages.output import disk
 from tapemill.stages.output.folder import Entry, OutputFolder
 from tapemill.stages.output.tables import RecordingRow, Transcript
@@ -26,9 +28,20 @@ _NOTICES = 20  # of edited files, in one run
 _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL)
 
 
+def _identity(row: Entry | RecordingRow) -> str:
+    return f"{row.result_key}@{row.run_id}"
+
+
+def _look(kind: Format, style: Style) -> str:
+    """A hash of all that decides a file besides its rows."""
+    limits = [style.limits.model_dump()] if kind in ("srt", "vtt") else []
+    return digest((writers.VERSION, style.name), *limits)
+
+
 class Shelf:
     def __init__(self, folder: OutputFolder, export: Export, limits: Subtitles) -> None:
-        self._folder, self._export, self._limits = folder, export, limits
+        self._folder, self._asked = folder, export.formats
+        self._styles = settle_styles(folder.path, export, limits)
         self._root, self._ledger = folder.path / "transcripts", Ledger(folder.path)
         self._names: dict[str, set[str]] = defaultdict(set)  # by recording
         for name, written in self._ledger.files.items():
@@ -37,8 +50,7 @@ class Shelf:
         self._owners = {name.lower(): each.path for name, each in self._ledger.files.items()}
         self._met: set[str] = set()
         self._edited = 0
-        general = writers.VERSION, export.name
-        self._settings = digest(general), digest(general, limits.model_dump())
+        self._looks = {kind: _look(kind, style) for kind, style in self._styles.items()}
 
     def write(self, transcripts: Iterable[Transcript]) -> None:
         """In the formats asked for, and in those that a recording has from earlier runs."""
@@ -49,13 +61,17 @@ class Shelf:
                 self.remove([row.path])
                 continue
             for kind in self._due(row):
-                text = writers.render(kind, as_result(transcript), row.duration or 0, self._limits)
+                limits = self._styles[kind].limits
+                text = writers.render(kind, as_result(transcript), row.duration or 0, limits)
                 self._put(row, kind, text.encode())
 
     def catch_up(self) -> None:
         """For the recordings that this run did not store. It needs nothing but the tables."""
         entries = self._folder.entries()
-        self.remove([path for path in self._names if path not in entries])
+        for path in [path for path in self._names if path not in entries]:
+            self.remove([path])
+            for name in list(self._names[path]):  # edited, and the user's own from now on
+                self._note(name, None)
         due = [
             entry.path
             for entry in entries.values()
@@ -74,19 +90,17 @@ class Shelf:
             self._ledger.compact()  # its earlier lines name them
 
     def _due(self, row: Entry | RecordingRow) -> list[Format]:
-        """A format that this run does not ask for follows the rows, but not the settings."""
+        """A format that this run does not ask for follows the rows, in the style that it had."""
         current, outdated = set(), set()
         for name in self._names.get(row.path, ()):
             written = self._ledger.files[name]
-            if written.made_from == self._made_from(row, written.kind):
-                current |= {written.kind} if (self._root / name).exists() else set()
-            elif not written.made_from.startswith(self._made_from(row, "").partition(" ")[0]):
+            rows, _, look = written.made_from.partition(" ")
+            if rows != _identity(row):
                 outdated.add(written.kind)
-        wanted = (set(self._export.formats) | outdated) - current
-        return [kind for kind in writers.FORMATS if kind in wanted]
-
-    def _made_from(self, row: Entry | RecordingRow, kind: str) -> str:
-        return f"{row.result_key}@{row.run_id} {self._settings[kind in ('srt', 'vtt')]}"
+            elif look == self._looks.get(written.kind) and (self._root / name).exists():
+                current.add(written.kind)
+        wanted = {*self._asked, *outdated} - current
+        return [kind for kind in FORMATS if kind in wanted]
 
     def _put(self, row: RecordingRow, kind: Format, content: bytes) -> None:
         name, new = self._name(row, kind), xxhash.xxh3_128_hexdigest(content)
@@ -107,7 +121,7 @@ class Shelf:
                     raise
                 log.warning("%s cannot be written: %s. Change export.name.", file, error.strerror)
                 return
-        self._note(name, Written(row.path, kind, self._made_from(row, kind), [new]))
+        self._note(name, Written(row.path, kind, f"{_identity(row)} {self._looks[kind]}", [new]))
         for other in self._names[row.path] - {name}:
             if self._ledger.files[other].kind == kind:
                 self._delete(other, even_edited=False)
@@ -115,24 +129,18 @@ class Shelf:
     def _name(self, row: RecordingRow, kind: Format) -> str:
         """Two recordings never share one: the second keeps its extension, or gets its key."""
         stem, language = posixpath.splitext(row.path)[0], row.language or "und"
-        for path, short in (
-            (row.path, stem),
-            (row.path,) * 2,
-            (f"{row.path}.{digest(row.path)[:8]}",) * 2,
-        ):
-            filled = self._export.name.format(path=path, stem=short, language=language, format=kind)
+        keyed, template = f"{row.path}.{digest(row.path)[:8]}", self._styles[kind].name
+        for path, short in ((row.path, stem), (row.path, row.path), (keyed, keyed)):
+            filled = template.format(path=path, stem=short, language=language, format=kind)
             name = "/".join("_" if part in ("", ".", "..") else part for part in filled.split("/"))
             if self._owners.get(name.lower(), row.path) == row.path:
                 break
         return name
 
     def _delete(self, name: str, even_edited: bool) -> None:
-        file = self._root / name
+        file, ours = self._root / name, self._ledger.files[name].contents
         with disk.writing(file):
-            if not even_edited and self._hash(name) not in (
-                None,
-                *self._ledger.files[name].contents,
-            ):
+            if not even_edited and self._hash(name) not in (None, *ours):
                 self._leave(name, "it is no longer kept up")
                 return
             file.unlink(missing_ok=True)

@@ -7,15 +7,13 @@ import itertools
 import json
 import re
 from collections.abc import Callable, Iterator, Mapping
-from typing import get_args
 
-from tapemill.configs.settings import Format, Subtitles
+from tapemill.configs.settings import Subtitles
+from tapemill.configs.values import Format
 from tapemill.stages.formats.cues import Cue, Piece, make_cues
 from tapemill.stages.formats.result import Transcription
 
 VERSION = 1  # raise it when the same rows give another file
-
-FORMATS: tuple[Format, ...] = get_args(Format)
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # SRT has no escapes. An invisible word joiner keeps a player from seeing a tag or a timing.
@@ -79,12 +77,11 @@ def _lines(cue: Cue, lit: Piece | None, escape: Callable[[str], str]) -> str:
 
 
 def _txt(result: Transcription) -> str:
-    return "".join(
-        _plain(f"{each['speaker']}: " if "speaker" in each else "")
-        + _plain(each["text"]).strip()
-        + "\n"
-        for each in result["segments"]
-    )
+    lines = []
+    for segment in result["segments"]:
+        name = f"{segment['speaker']}: " if "speaker" in segment else ""
+        lines.append(f"{_plain(name)}{_plain(segment['text']).strip()}\n")
+    return "".join(lines)
 
 
 def _tsv(result: Transcription) -> str:
@@ -112,10 +109,8 @@ def _plain(text: str) -> str:
 
 
 def _clock(milliseconds: int) -> str:
-    seconds = milliseconds // 1000
-    return (
-        f"{seconds // 3600:02}:{seconds // 60 % 60:02}:{seconds % 60:02}.{milliseconds % 1000:03}"
-    )
+    minutes, rest = divmod(milliseconds, 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{rest // 1000:02}.{rest % 1000:03}"
 
 
 _SUBTITLES: Mapping[Format, Callable[[list[Cue], bool], Iterator[str]]] = {"srt": _srt, "vtt": _vtt}

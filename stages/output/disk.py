@@ -29,6 +29,13 @@ def write_file(file: Path, content: bytes | memoryview) -> None:
         os.fsync(stream.fileno())
 
 
+def replace_file(file: Path, content: bytes) -> None:
+    """In one step. For the holder of the folder's lock, as the temporary name never changes."""
+    with writing(file):
+        write_file(new := file.with_suffix(".new"), content)
+        rename(new, file)
+
+
 def sync_folder(folder: Path) -> None:
     """Make the names in a folder durable."""
     descriptor = os.open(folder, os.O_RDONLY)

@@ -34,6 +34,4 @@ def read(out: Path, name: Name) -> tuple[str, ...]:
 
 def write(out: Path, name: Name, values: Sequence[str]) -> None:
     """For the holder of the folder's lock."""
-    with disk.writing(out / STATE):
-        disk.write_file(out / STATE / f"{name}.new", json.dumps(list(values)).encode())
-        disk.rename(out / STATE / f"{name}.new", out / STATE / f"{name}.json")
+    disk.replace_file(out / STATE / f"{name}.json", json.dumps(list(values)).encode())

@@ -50,8 +50,12 @@ def test_only_what_changed_is_written_again(done):
 
 def test_files_follow_their_rows_in_a_run_that_asks_for_no_format(done):
     run(done, formats="txt")
+    style = {"export.name": "{stem}.{language}.{format}", "subtitles.line_words": 1}
+    run(done, formats="srt", settings=style)
     run(done, replace={"morning": "dawn"})
     assert "Good dawn" in (done / "out/transcripts/0.wav.txt").read_text()
+    assert "\ndawn" in (done / "out/transcripts/0.en.srt").read_text()
+    assert len(files(done)) == 12
 
 
 def test_an_edited_file_is_kept_and_named_until_it_is_deleted(done, caplog):
@@ -80,12 +84,14 @@ def test_a_name_too_long_for_its_suffix_stops_nothing(done, caplog):
     assert (len(files(done)), "cannot be written" in caplog.text) == (6, True)
 
 
-def test_pruning_spares_an_edited_file_and_forgetting_does_not(done):
+def test_pruning_spares_an_edited_file_and_forgetting_does_not(done, caplog):
     run(done, formats="srt,txt")
     for number in (0, 1):
         (done / f"out/transcripts/{number}.wav.txt").write_text("mine")
     (done / "archive/0.wav").unlink()
     run(done, prune=True)
+    run(done, prune=True)
+    assert caplog.text.count("0.wav.txt was edited") == 1
     forget(done / "out", ["1.wav"], [])
     assert {name for name in files(done) if name < "2"} == {"0.wav.txt"}
     assert "1.wav" not in (done / "out/.tapemill/transcripts.jsonl").read_text()
