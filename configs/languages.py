@@ -20,11 +20,27 @@ haw:hawaiian ln:lingala ha:hausa ba:bashkir jw:javanese su:sundanese yue:cantone
 _NAMES = dict(entry.split(":") for entry in _TABLE.split())
 CODES = tuple(_NAMES)
 
-_SPELLINGS = (
-    {code: code for code in CODES}
-    | {name: code for code, name in _NAMES.items()}
-    | {"mandarin": "zh", "flemish": "nl", "castilian": "es", "jv": "jw", "nb": "no", "fil": "tl"}
-)
+_OTHER_NAMES = {
+    "ca": ["valencian"],
+    "es": ["castilian"],
+    "ht": ["haitian creole"],
+    "jw": ["jv"],
+    "lb": ["letzeburgesch"],
+    "my": ["myanmar"],
+    "nl": ["flemish"],
+    "no": ["nb"],
+    "pa": ["panjabi"],
+    "ps": ["pushto"],
+    "ro": ["moldavian", "moldovan"],
+    "si": ["sinhalese"],
+    "tl": ["fil", "filipino"],
+    "zh": ["mandarin"],
+}
+_SPELLINGS = {
+    spelling: code
+    for code, name in _NAMES.items()
+    for spelling in (code, name, *_OTHER_NAMES.get(code, ()))
+}
 
 
 def language_name(code: str) -> str:

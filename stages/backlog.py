@@ -23,7 +23,7 @@ class Backlog:
         self.recordings: list[Recording] = []
         self.windows: dict[int, Window] = {}  # queued or in a shard, by identity
         self._pace, self._bytes = _Pace(job), 0
-        job.tally.bytes_to_read = sum(recording.size or 0 for recording in recordings)
+        job.tally.bytes_to_read += sum(recording.size or 0 for recording in recordings)
 
     @property
     def unfinished(self) -> int:

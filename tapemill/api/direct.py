@@ -1,9 +1,11 @@
 """Runs the stages on a few recordings, with no server and no tables."""
 
+import contextlib
 import os
 import shutil
 import tempfile
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import IO, TypeAlias, cast
 
@@ -12,11 +14,12 @@ import soundfile
 from numpy.typing import ArrayLike
 from pydantic import ByteSize
 
-from tapemill.configs.errors import UsageError
+from tapemill.configs.errors import SourceError, UsageError
 from tapemill.configs.settings import Settings
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages import pipeline
 from tapemill.stages.inputs.places import place_of
+from tapemill.stages.inputs.reading import refreshed
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording
 from tapemill.stages.output.tables import Transcript
@@ -31,8 +34,8 @@ _SCRATCH = ByteSize(10**9)  # nothing is kept, so little more than work in fligh
 class _Passed:
     """An output that holds nothing, and hands each transcript on."""
 
-    def __init__(self, take: Callable[[int, Transcript], None]) -> None:
-        self._take = take
+    def __init__(self, take: Callable[[int, Transcript], None], languages: Sequence[str]) -> None:
+        self._take, self._given = take, languages[0] if len(languages) == 1 else None
 
     def knows(self, recording: Recording) -> bool:
         return False
@@ -42,28 +45,38 @@ class _Passed:
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         for transcript in transcripts:
-            self._take(int(transcript.recording.path), transcript)
+            row = transcript.recording
+            row = replace(row, language=row.language or self._given)  # with no speech, as whisper
+            self._take(int(row.path), replace(transcript, recording=row))
 
 
 def transcribe_each(
-    recordings: Sequence[Audio], settings: Settings, take: Callable[[int, Transcript], None]
-) -> Tally:
+    recordings: Sequence[Audio],
+    settings: Settings,
+    take: Callable[[int, Transcript], None],
+    tally: Tally,
+) -> None:
     """`take` is given each one's place among them and its rows, as soon as it is done."""
     with tempfile.TemporaryDirectory(prefix="tapemill-") as scratch:
         folder = Path(scratch)
         if cold := settings.cache.dir is None:
             settings = settings.overridden([("cache.dir", folder), ("cache.limit", _SCRATCH)])
-        with Job(settings) as job:
+        with Job(settings, tally=tally) as job:
             job.reader.start()
             job.check_model()
             if cold:
                 job.engine.prepare()
-            job.output = _Passed(take)
+            job.output = _Passed(take, settings.decode.language)
             sources = (_as_file(each, folder / str(n)) for n, each in enumerate(recordings))
-            pipeline.transcribe(
-                job, [Recording(str(n), source, None, None) for n, source in enumerate(sources)]
-            )
-    return job.tally
+            pipeline.transcribe(job, [_recording(job, *each) for each in enumerate(sources)])
+
+
+def _recording(job: Job, number: int, source: str) -> Recording:
+    """Its size bounds how much is read at a time, and tells the progress."""
+    recording = Recording(str(number), source, None, None)
+    with contextlib.suppress(SourceError):  # it comes again when the file is read
+        return refreshed(job.storage, recording)
+    return recording
 
 
 def _as_file(audio: Audio, spare: Path) -> str:

@@ -12,6 +12,7 @@ from tapemill.configs.languages import language_name
 from tapemill.configs.loading import load_settings
 from tapemill.stages.formats.result import Transcription, as_result
 from tapemill.stages.output.tables import Transcript
+from tapemill.stages.tally import Tally
 from tapemill.stages.wording import plain
 
 
@@ -40,8 +41,8 @@ def transcribe(
     given = implied | dict(settings or {})
     chosen = load_settings(config, given, model=model or path_or_hf_repo, **flags)
     found: list[Transcript] = []
-    counts = transcribe_each([path_or_samples], chosen, lambda _, each: found.append(each)).decoding
-    (transcript,) = found
+    transcribe_each([path_or_samples], chosen, lambda _, each: found.append(each), tally := Tally())
+    (transcript,), counts = found, tally.decoding
     if error := transcript.recording.error:
         named = isinstance(path_or_samples, str | os.PathLike)
         name = transcript.recording.source if named else getattr(path_or_samples, "name", "audio")

@@ -222,8 +222,8 @@ def _transcribe_files(words: list[str]) -> None:
         from tapemill.cli.files import transcribe_files
         from tapemill.cli.terminal import Terminal
 
-        with Terminal(progress=False):
-            sys.exit(0 if transcribe_files(given) else FAILED)
+        with Terminal() as terminal:
+            sys.exit(0 if transcribe_files(given, terminal.tally) else FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 

@@ -19,6 +19,7 @@ from tapemill.stages.formats import writers
 from tapemill.stages.formats.result import as_result
 from tapemill.stages.output import disk
 from tapemill.stages.output.tables import Transcript
+from tapemill.stages.tally import Tally
 from tapemill.stages.wording import plain
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,7 @@ _SUBTITLES = {
 _OWN = ("files", "output_dir", "output_name", "verbose", "word_timestamps", "strict")
 
 
-def transcribe_files(given: dict[str, Any]) -> bool:
+def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
     """Gives whether every file was transcribed."""
     files, folder = list(dict.fromkeys(given["files"])), Path(given["output_dir"])
     settings, with_words = _settings(given), given.get("word_timestamps", False)
@@ -64,7 +65,9 @@ def transcribe_files(given: dict[str, Any]) -> bool:
     # Together they fill batches. Only one at a time can stop before the next is begun.
     size = 1 if given.get("strict") else len(files)
     for first in range(0, len(files), size):
-        transcribe_each(recordings[first : first + size], settings, functools.partial(take, first))
+        transcribe_each(
+            recordings[first : first + size], settings, functools.partial(take, first), tally
+        )
         if failed:
             break
     return not failed

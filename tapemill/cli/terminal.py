@@ -1,6 +1,7 @@
 """What a run shows: notices, progress in audio time, and a summary by stage."""
 
 import logging
+import sys
 import threading
 import time
 from typing import Self
@@ -28,7 +29,12 @@ class Terminal(logging.Handler):
         self.tally = Tally()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._began: tuple[float, float] | None = None  # the time and the audio done by then
-        self._live = Live(get_renderable=self._bar, console=self._console, transient=True)
+        self._live = Live(
+            get_renderable=self._bar,
+            console=self._console,
+            transient=True,
+            redirect_stdout=sys.stdout.isatty(),
+        )
         self._ended = threading.Event()
 
     def __enter__(self) -> Self:

@@ -1,15 +1,20 @@
+import contextlib
 import json
+import os
+import pty
 import re
 import shutil
 import subprocess
 import sys
 
 import pytest
+import soundfile
 import srt
 
 from tapemill.cli.files import output_names, transcribe_files
 from tapemill.cli.whisper_flags import parse
 from tapemill.configs.errors import UsageError
+from tapemill.stages.tally import Tally
 from tests.support import command
 
 
@@ -22,7 +27,7 @@ def here(examples, tmp_path, monkeypatch):
 
 
 def run(words):
-    return transcribe_files(parse([*words.split(), "--model", "tiny"]))
+    return transcribe_files(parse([*words.split(), "--model", "tiny"]), Tally())
 
 
 def test_it_prints_and_writes_as_whisper_does_without_prefect(here):
@@ -55,6 +60,31 @@ def test_clips_word_times_and_line_limits_are_honoured(here, capsys):
 def test_a_failed_file_is_skipped_unless_strict(here, flag, written):
     assert not run(f"bad.wav a.b.flac -f txt -o out {flag}")
     assert [file.name for file in (here / "out").iterdir()] == written
+
+
+def test_redirected_lines_stay_off_a_terminal_that_shows_progress(here):
+    screen, terminal = pty.openpty()
+    with subprocess.Popen(
+        command("a.b.flac", "--model", "tiny"),
+        stdout=subprocess.PIPE,
+        stderr=terminal,
+        env=os.environ | {"TERM": "xterm"},
+    ) as process:
+        os.close(terminal)
+        shown = b""
+        with contextlib.suppress(OSError):  # Linux tells the end so
+            while more := os.read(screen, 4096):
+                shown += more
+        assert b"The apples" in process.stdout.read()
+    os.close(screen)
+    assert (b" of 0:00:" in shown, b"apples" in shown) == (True, False)
+
+
+@pytest.mark.parametrize(("name", "code"), [("Haitian Creole", "ht"), ("Moldovan", "ro")])
+def test_a_silent_file_keeps_the_language_given_by_whispers_name(here, name, code):
+    soundfile.write("silent.wav", [0.0] * 16000, 16000)
+    assert transcribe_files(parse(["silent.wav", "--model", "tiny", "--language", name]), Tally())
+    assert json.loads((here / "silent.json").read_text())["language"] == code
 
 
 def test_several_inputs_never_share_a_name():
