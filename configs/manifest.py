@@ -43,8 +43,7 @@ class Manifest:
             if (first := self.rows.setdefault(listed.path, listed)) != listed:
                 raise UsageError(
                     f"{file}, {row.place}: {listed.path} is on {first.place} too, with other "
-                    "values. "
-                    "Keep one of the two."
+                    "values. Keep one of the two."
                 )
 
     def find(self, path: str, source: str) -> Listed | None:

@@ -90,10 +90,8 @@ class _Private:
                 # the server is up, or fail at once if it dies.
                 with socket.create_server(("127.0.0.1", 0)) as listener:
                     self._url = f"http://127.0.0.1:{listener.getsockname()[1]}"
-                    if full:
-                        (home / "password").write_text(
-                            password
-                        )  # only the user can enter the folder
+                    if full:  # only the user can enter the folder
+                        (home / "password").write_text(password)
                     self._process = undo.enter_context(self._launch(listener.fileno(), password))
                     undo.callback(self._process.kill)
             except OSError as error:

@@ -28,10 +28,8 @@ class Evictor:
     def trim(self, backlog: Backlog) -> None:
         if self._limit is None:
             return
-        excess = (
-            sum(self._size(kind, last=not backlog.unfinished) for kind in (*LARGE, *SMALL))
-            - self._limit
-        )
+        size = sum(self._size(kind, last=not backlog.unfinished) for kind in (*LARGE, *SMALL))
+        excess = size - self._limit
         contents = {recording.content_hash for recording in backlog.recordings}
         for kind in (*LARGE, *SMALL):
             if excess <= 0:

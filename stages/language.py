@@ -92,7 +92,7 @@ def _stored(job: Job, voter: Window) -> Ballot | None:
 
 
 def _by_window(job: Job, window: Window) -> bool:
-    return job.settings_of(window.recording).decode.language_scope == "window"
+    return job.settings_of(window.recording).decode.may_switch_language
 
 
 def _allowed(job: Job, window: Window) -> Sequence[str]:

@@ -19,6 +19,7 @@ from tapemill.configs.text import read_bytes
 from tapemill.model.loudness import runs
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages.nouns import Span
+from tapemill.stages.padding import pad_and_join
 
 FRAME = 512  # samples that one probability stands for
 _CONTEXT = 64  # earlier samples that the network sees before each frame
@@ -61,14 +62,8 @@ def regions_of(chances: Floats, length: int, settings: Vad) -> tuple[Span, ...]:
     speech = chances[np.maximum.accumulate(decided)] >= _ON
 
     padding = round(settings.padding * SAMPLE_RATE)
-    gap = max(settings.min_silence * SAMPLE_RATE - 2 * padding, 0)
-    regions: list[Span] = []
-    for first, last in runs(speech):
-        start, end = max(first * FRAME - padding, 0), min(last * FRAME + padding, length)
-        if regions and start - regions[-1][1] <= gap:
-            start = regions.pop()[0]
-        regions.append((start, length if length - end < FRAME else end))
-    return tuple(regions)
+    marked = ((first * FRAME, last * FRAME) for first, last in runs(speech))
+    return pad_and_join(marked, padding, settings.min_silence * SAMPLE_RATE, length, FRAME)
 
 
 def _run(session: Any, blocks: Iterable[Floats]) -> Floats:

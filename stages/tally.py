@@ -11,7 +11,7 @@ from tapemill.model.decoding.counts import Counts
 WINDOW_STAGES: tuple[Stage, ...] = ("mel", "encode", "decode", "align")
 
 # Roughly each stage's part of a window's time, so that progress moves evenly through a shard.
-_SHARES: Mapping[Stage, float] = {"encode": 0.68, "decode": 0.2, "align": 0.12}
+_SHARES: Mapping[Stage, float] = {"encode": 0.72, "decode": 0.25, "align": 0.03}
 
 
 @dataclass(frozen=True)

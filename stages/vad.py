@@ -22,6 +22,7 @@ from tapemill.stages import audio, silero
 from tapemill.stages.cache import owned
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, Span
+from tapemill.stages.padding import pad_and_join
 
 VERSION = 2
 FRAMES_A_SECOND = SAMPLE_RATE // HOP
@@ -107,11 +108,5 @@ def find_regions(energies: Energies, length: int, settings: Vad) -> tuple[Span, 
     loud &= (level > _LOUDEST_DB) | _stands_out(level, settings.margin_db)
 
     padding = round(settings.padding * FRAMES_A_SECOND) * HOP
-    gap = max(settings.min_silence * SAMPLE_RATE - 2 * padding, 0)
-    regions: list[Span] = []
-    for first, last in runs(loud):
-        start, end = max(first * HOP - padding, 0), min((last - 1) * HOP + FRAME + padding, length)
-        if regions and start - regions[-1][1] <= gap:
-            start = regions.pop()[0]
-        regions.append((start, length if length - end < FRAME else end))
-    return tuple(regions)
+    marked = ((first * HOP, (last - 1) * HOP + FRAME) for first, last in runs(loud))
+    return pad_and_join(marked, padding, settings.min_silence * SAMPLE_RATE, length, FRAME)

@@ -80,7 +80,7 @@ def part(window: Window, stretch: Span) -> Window:
 def _compute(job: Job, recording: Recording) -> Cut:
     regions = vad.load(job, recording).regions
     length = sum(end - start for start, end in regions)
-    switching = job.settings_of(recording).decode.language_scope == "window"
+    switching = job.settings_of(recording).decode.may_switch_language
     if job.settings.vad.method == "none" or length <= (_SHORTEST if switching else WINDOW_SAMPLES):
         cuts = [*range(0, length, WINDOW_SAMPLES), length]
     else:
@@ -97,7 +97,7 @@ def _compute(job: Job, recording: Recording) -> Cut:
 def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = _PRICE) -> list[int]:
     """Positions in the joined regions, both ends included, that cost the least together.
 
-    Every window has one price, because the encoder takes as long for 5 s as for 30.
+    Every window has one price, because the encoder takes as long for 20 s as for 30.
     """
     positions, costs = _candidates(regions, energies)
     totals, previous = np.zeros(len(positions)), np.zeros(len(positions), np.intp)

@@ -28,9 +28,7 @@ log = logging.getLogger(__name__)
 
 
 class EncoderWeights(NamedTuple):
-    first_convolution: (
-        Matrices  # always float32: it is cheap, and every later layer feels its error
-    )
+    first_convolution: Matrices  # float32: it is cheap, and every later layer feels its error
     second_convolution: Matrices
     positions: Floats
     blocks: Blocks

@@ -48,9 +48,8 @@ def compression_ratio(text: str) -> float:
 
 def draw(key: str, attempt: int, hypothesis: int, position: int) -> float:
     """A number in [0, 1) that depends on nothing else, and is exact in float32."""
-    return (
-        xxhash.xxh3_64_intdigest(f"{key} {attempt} {hypothesis} {position}".encode()) >> 41
-    ) / 2**23
+    bits = xxhash.xxh3_64_intdigest(f"{key} {attempt} {hypothesis} {position}".encode())
+    return (bits >> 41) / 2**23
 
 
 class Attempts:

@@ -37,10 +37,8 @@ def decode(
     waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
     for request in requests:
         waiting.put(request)
-    slots, draft = (
-        batch_size(engine, settings, len(requests)),
-        draft if settings.beam_size == 1 else None,
-    )
+    slots = batch_size(engine, settings, len(requests))
+    draft = draft if settings.beam_size == 1 else None
     lanes = range(min(engine.lanes, len(requests)))
     engine.map(lambda _: _Batch(engine, draft, settings, slots).run(waiting), lanes)
 

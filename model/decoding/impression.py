@@ -7,6 +7,8 @@ import numpy as np
 from tapemill.model.engine import Array, Engine
 from tapemill.model.softmax import log_sum_exp
 
+_WITHOUT_LANGUAGES = 0.7  # an English-only model's `language_prob`; neither for nor against speech
+
 
 @dataclass(frozen=True)
 class Impression:
@@ -43,9 +45,6 @@ def form(engine: Engine, after_start: Array, after_opening: Array) -> Impression
     )
     certainty = languages.max().item() if tokenizer.multilingual else _WITHOUT_LANGUAGES
     return Impression(no_speech.item(), caption.item(), certainty)
-
-
-_WITHOUT_LANGUAGES = 0.7  # speaks neither for nor against
 
 
 def language_shares(engine: Engine, after_start: Array) -> Array:

@@ -28,9 +28,8 @@ class MlxEngine:
 
     def __init__(self, checkpoint: Checkpoint, precision: str) -> None:
         on_gpu = mx.default_device().type == mx.gpu
-        half = precision == "float16" or (
-            precision == "auto" and on_gpu
-        )  # a CPU is slower in 16 bits
+        # A CPU is slower in 16 bits.
+        half = precision == "float16" or (precision == "auto" and on_gpu)
         self.checkpoint, self._dtype = checkpoint, mx.float16 if half else mx.float32
         self.feature_type: type[np.floating] = np.float16 if half else np.float32
         quantised = any(name.endswith(".scales") for name in checkpoint.tensors)
@@ -44,9 +43,8 @@ class MlxEngine:
         """Its one thread would have to do it, and that loads each half when it needs it."""
 
     def encode(self, mel: NDArray[np.float32]) -> Features:
-        return self.fetch(
-            encode(self.encoder_weights, self.checkpoint.shapes, mx.array(mel, self._dtype))
-        )[0]
+        features = encode(self.encoder_weights, self.checkpoint.shapes, mx.array(mel, self._dtype))
+        return self.fetch(features)[0]
 
     def decoder(self, slots: int, width: int = 1) -> MlxDecoder:
         return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, width)

@@ -47,10 +47,8 @@ class MlxDecoder:
                 cache[slot : slot + 1] = _split_heads(projected)
 
     def reorder(self, slot: int, parents: Sequence[int]) -> None:
-        rows, sources = (
-            slice(slot * self._width, (slot + 1) * self._width),
-            np.add(parents, slot * self._width),
-        )
+        first = slot * self._width
+        rows, sources = slice(first, first + self._width), np.add(parents, first)
         self._written[rows] = self._written[sources]
         length = _rounded(self._written[rows].max())
         for pair in self._history:
@@ -90,10 +88,8 @@ class MlxDecoder:
     ) -> tuple[mx.array, dict[tuple[int, int], mx.array]]:
         weights, rows = self._weights, slice(slots.start * self._width, slots.stop * self._width)
         self._written = np.where(counts > 0, positions + counts, self._written)
-        length, columns = (
-            _rounded((positions + counts)[counts > 0].max()),
-            np.arange(tokens.shape[1]),
-        )
+        length = _rounded((positions + counts)[counts > 0].max())
+        columns = np.arange(tokens.shape[1])
         real = columns < counts[rows, None]
         places = np.where(real, positions[rows, None] + columns, 0)  # [row, column]
         written = (
@@ -132,9 +128,8 @@ class MlxDecoder:
         return x, scores
 
     def _logits(self, x: mx.array) -> mx.array:
-        return self._weights.linear("token_embedding", self._weights.norm("ln", x)).astype(
-            mx.float32
-        )
+        logits = self._weights.linear("token_embedding", self._weights.norm("ln", x))
+        return logits.astype(mx.float32)
 
 
 def _rounded(length: int) -> int:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tapemill.stages import export
 from tapemill.stages.formats.shelf import Shelf
@@ -39,11 +40,8 @@ class FolderRows:
             job.tally.skipped += len(recordings)
             return
         for recording in recordings:
-            donor = self._donor(recording)
-            if donor and (donor.path, donor.result_key) == (
-                recording.path,
-                job.result_key(recording),
-            ):
+            donor, key = self._donor(recording), job.result_key(recording)
+            if donor and (donor.path, donor.result_key) == (recording.path, key):
                 seen = printable(recording.source)
                 touched.append(
                     replace(donor, source=seen, size=recording.size, mtime_ns=recording.mtime_ns)
@@ -94,15 +92,12 @@ class FolderRows:
 
     def _renamed(self, stored: Transcript, recording: Recording) -> Transcript:
         row = replace(stored.recording, **export.identity(self._job, recording))
+        names: dict[str, Any] = {"path": row.path, "result_key": row.result_key}
         return Transcript(
             row,
-            tuple(
-                replace(each, path=row.path, result_key=row.result_key) for each in stored.segments
-            ),
-            tuple(replace(each, path=row.path, result_key=row.result_key) for each in stored.words),
-            tuple(
-                replace(each, path=row.path, result_key=row.result_key) for each in stored.regions
-            ),
+            tuple(replace(each, **names) for each in stored.segments),
+            tuple(replace(each, **names) for each in stored.words),
+            tuple(replace(each, **names) for each in stored.regions),
         )
 
     def _commit(self, transcripts: Sequence[Transcript], touched: Sequence[Entry] = ()) -> None:

@@ -23,6 +23,9 @@ _CONVERSIONS = {
 # Conversions that traditional text does without: 台 is the usual form, the rest are Cantonese.
 _OPTIONAL = {"zh": {"台臺"}, "yue": {"台臺", "吓嚇", "晒曬", "揾搵"}}
 _CANTONESE = "吓晒揾"
+# The first level of each script's old encoding lists its everyday characters.
+_EVERYDAY_SIMPLIFIED = "gb2312", b"\xb0\xa1", b"\xd7\xf9"
+_EVERYDAY_TRADITIONAL = "big5", b"\xa4\x40", b"\xc6\x7e"
 
 
 def is_chinese(segment: Segment) -> bool:
@@ -68,12 +71,9 @@ def _signs(text: str) -> list[tuple[int, Script]]:
     signs: list[tuple[int, Script]] = []
     forms = zip(text, _convert("t2s", text), _convert("s2t", text), strict=True)
     for index, (char, simplified, traditional) in enumerate(forms):
-        # The first level of each script's old encoding lists its everyday characters.
-        if char != simplified and not _within(char, "gb2312", b"\xb0\xa1", b"\xd7\xf9"):
+        if char != simplified and not _within(char, *_EVERYDAY_SIMPLIFIED):
             signs.append((index, "traditional"))
-        elif char not in traditional + _CANTONESE and not _within(
-            char, "big5", b"\xa4\x40", b"\xc6\x7e"
-        ):
+        elif char not in traditional + _CANTONESE and not _within(char, *_EVERYDAY_TRADITIONAL):
             signs.append((index, "simplified"))
     return signs
 

@@ -23,7 +23,14 @@ from tapemill.stages.inputs.places import printable
 from tapemill.stages.job import Job
 from tapemill.stages.media import MediaInfo
 from tapemill.stages.nouns import Recording
-from tapemill.stages.output.tables import RecordingRow, RegionRow, SegmentRow, Transcript, WordRow
+from tapemill.stages.output.tables import (
+    RecordingRow,
+    RegionRow,
+    SegmentRow,
+    Status,
+    Transcript,
+    WordRow,
+)
 
 _version = functools.cache(importlib.metadata.version)
 
@@ -94,13 +101,10 @@ def _transcript(job: Job, recording: Recording) -> Transcript:
     flags = {flag for segment in segments for flag in segment.flags}
     flags |= {region.kind for region in regions} & {"missed", "damaged"}
     flags |= {flag for channel in channels for flag in channel.info.flags}
+    status: Status = "ok" if everything or "missed" in flags else "no_speech"
     row = replace(
         row,
-        status="partial"
-        if info.damaged
-        else "ok"
-        if everything or "missed" in flags
-        else "no_speech",
+        status="partial" if info.damaged else status,
         flags=tuple(sorted(flags)),
         duration=info.samples / SAMPLE_RATE,
         speech_seconds=_speech_seconds(regions),

@@ -68,7 +68,7 @@ def _name(window: Window) -> tuple[object, ...]:
 def _part(job: Job, window: Window, gap: Span) -> Window:
     """Where the language may switch, a part that is unsure of its own takes its window's."""
     part = windows.part(window, gap)
-    switching = job.settings_of(window.recording).decode.language_scope == "window"
+    switching = job.settings_of(window.recording).decode.may_switch_language
     return replace(part, voters=(window,)) if switching else part
 
 

@@ -42,8 +42,7 @@ class Listing:
 def out_of_reach(place: str, cause: str) -> RunError:
     return RunError(
         f"Input {printable(place)} is out of reach: {cause}. If it is a share, mount it; "
-        "if it is in "
-        "S3, check the endpoint and the credentials. No rows were removed."
+        "if it is in S3, check the endpoint and the credentials. No rows were removed."
     )
 
 
@@ -109,10 +108,11 @@ def discover(
     own, chosen = {os.path.realpath(folder) for folder in ours}, dict[str, Recording]()
 
     def enter(folder: str) -> bool:
-        reason = _why_hidden(folder) or (
-            "tapemill's own" if os.path.realpath(folder) in own else None
-        )
-        listing.ignored.update([reason] if reason else [])
+        reason = _why_hidden(folder)
+        if not reason and os.path.realpath(folder) in own:
+            reason = "tapemill's own"
+        if reason:
+            listing.ignored[reason] += 1
         return not reason
 
     for given, root in zip(inputs, roots, strict=True):
@@ -138,9 +138,8 @@ def discover(
 
 
 def wanted(path: str, filters: Run) -> bool:
-    return (not filters.include or _matches(path, filters.include)) and not _matches(
-        path, filters.exclude
-    )
+    included = not filters.include or _matches(path, filters.include)
+    return included and not _matches(path, filters.exclude)
 
 
 def same_path(recording: Recording, other: str) -> UsageError:
@@ -179,13 +178,9 @@ def _recordings(
 
 def _why_hidden(place: str) -> str | None:
     name = posixpath.basename(place)
-    return (
-        "hidden"
-        if name.startswith((".", "~$"))
-        else "clutter"
-        if name.lower() in _CLUTTER
-        else None
-    )
+    if name.startswith((".", "~$")):
+        return "hidden"
+    return "clutter" if name.lower() in _CLUTTER else None
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:

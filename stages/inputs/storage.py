@@ -86,9 +86,8 @@ class Storage:
                     found = self.look(entry.path)
                 except OSError as error:
                     nothing = error.errno in (errno.ENOENT, errno.ELOOP)
-                    plain = entry.is_file(
-                        follow_symlinks=False
-                    )  # reading it will say what is wrong
+                    # Reading a plain file will say what is wrong with it.
+                    plain = entry.is_file(follow_symlinks=False)
                     kind: Kind = "dangling" if nothing or plain else "unlistable"
                     found = Found(entry.path, kind, cause=error.strerror or "")
                 if found.kind != "folder":

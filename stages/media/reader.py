@@ -145,10 +145,7 @@ class _Child:
                     "Check that the file and its storage answer, then run again."
                 )
             if not (more := os.read(self._replies.fileno(), size - len(taken))):
-                if self.process.wait() in (
-                    -signal.SIGKILL,
-                    -signal.SIGTERM,
-                ):  # not the file's doing
+                if -self.process.wait() in (signal.SIGKILL, signal.SIGTERM):  # not the file's doing
                     raise SourceError(
                         "The audio decoder was killed, perhaps for lack of memory. Run again."
                     )

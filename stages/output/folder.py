@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, fields
 from pathlib import Path
 from types import MappingProxyType
-from typing import Any, Self
+from typing import Self
 
 import filelock
 import pyarrow as pa
@@ -15,7 +15,7 @@ import pyarrow.compute as pc
 
 from tapemill.configs.errors import BusyError, UsageError
 from tapemill.stages.output import disk, layout, notes, parts, staging
-from tapemill.stages.output.tables import SCHEMAS, RunRow, Status, Transcript, from_arrow, to_arrow
+from tapemill.stages.output.tables import SCHEMAS, RunRow, Status, Transcript, gather, to_arrow
 
 # A commit rewrites whole parts, so these bound its time and memory.
 PART_RECORDINGS = 1000
@@ -132,20 +132,11 @@ class OutputFolder:
 
     def transcripts(self, paths: Collection[str]) -> dict[str, Transcript]:
         """The stored rows of these recordings."""
-        found: dict[str, dict[str, list[Any]]] = {path: defaultdict(list) for path in paths}
+        found: dict[str, Transcript] = {}
         for part in {self._part_of[path] for path in paths}:
-            for table in parts.RECORDING_TABLES:
-                stored = self._stored(table, part)
-                for row in from_arrow(
-                    table, stored.filter(pc.is_in(stored["path"], pa.array(list(found))))
-                ):
-                    found[row.path][table].append(row)
-        return {
-            path: Transcript(
-                rows["recordings"][0], *(tuple(rows[t]) for t in ("segments", "words", "regions"))
-            )
-            for path, rows in found.items()
-        }
+            stored = {table: self._stored(table, part) for table in parts.RECORDING_TABLES}
+            found |= {each.recording.path: each for each in gather(stored, paths)}
+        return found
 
     def note(self, name: notes.Name, add: Collection[str] = (), drop: Collection[str] = ()) -> None:
         before = notes.read(self.path, name)

@@ -4,12 +4,14 @@ Times are seconds from where a player starts. Any change here raises `FORMAT_VER
 a step to `migrations.py`.
 """
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields
 from datetime import datetime
 from typing import Annotated, Any, Literal, get_type_hints
 
 import pyarrow as pa
+import pyarrow.compute as pc
 
 FORMAT_VERSION = 1
 VERSION_KEY = b"tapemill.format_version"  # in every file's metadata
@@ -140,14 +142,31 @@ SCHEMAS: Mapping[str, pa.Schema] = {table: _schema(row) for table, row in _ROWS.
 
 
 def from_arrow(table: str, rows: pa.Table) -> list[Any]:
+    def frozen(row: Mapping[str, Any]) -> dict[str, Any]:
+        return {name: tuple(cell) if isinstance(cell, list) else cell for name, cell in row.items()}
+
+    return [_ROWS[table](**frozen(row)) for row in rows.to_pylist(maps_as_pydicts="lossy")]
+
+
+def gather(tables: Mapping[str, pa.Table], paths: Iterable[str]) -> list[Transcript]:
+    """These recordings, from one part of each table."""
+    wanted, found = pa.array(list(paths), _TEXT), defaultdict(list)
+
+    def rows(table: str) -> list[Any]:
+        return from_arrow(table, tables[table].filter(pc.is_in(tables[table]["path"], wanted)))
+
+    for table in ("segments", "words", "regions"):
+        for row in rows(table):
+            # By key too: during a run, these tables can be ahead of `recordings`.
+            found[table, row.path, row.result_key].append(row)
     return [
-        _ROWS[table](
-            **{
-                name: tuple(value) if isinstance(value, list) else value
-                for name, value in row.items()
-            }
+        Transcript(
+            row,
+            segments=tuple(found["segments", row.path, row.result_key]),
+            words=tuple(found["words", row.path, row.result_key]),
+            regions=tuple(found["regions", row.path, row.result_key]),
         )
-        for row in rows.to_pylist(maps_as_pydicts="lossy")
+        for row in rows("recordings")
     ]
 
 

@@ -3,20 +3,17 @@
 import contextlib
 import functools
 import json
-from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.files import replacing
 from tapemill.stages.cache import digest
 from tapemill.stages.output import disk, parts
-from tapemill.stages.output.tables import Transcript, from_arrow
+from tapemill.stages.output.tables import Transcript, gather
 from tapemill.stages.report import overview, recording
 from tapemill.stages.wording import clock
 
@@ -81,17 +78,7 @@ def _transcripts(out: Path, part: int, paths: list[str]) -> Iterator[Transcript]
         return
     tables = {name: parts.read(parts.locate(out, name, part)) for name in parts.RECORDING_TABLES}
     for first in range(0, len(paths), _AT_ONCE):
-        wanted, rows = pa.array(paths[first : first + _AT_ONCE]), defaultdict(list)
-        for name, table in tables.items():
-            for row in from_arrow(name, table.filter(pc.is_in(table["path"], wanted))):
-                # By key too: during a run, the other tables can be ahead of `recordings`.
-                rows[name, row.path, row.result_key].append(row)
-        for (name, *key), found in list(rows.items()):
-            if name == "recordings":
-                own = (
-                    tuple(rows[each, key[0], key[1]]) for each in ("segments", "words", "regions")
-                )
-                yield Transcript(found[0], *own)
+        yield from gather(tables, paths[first : first + _AT_ONCE])
 
 
 def _made_from(root: Path) -> Mapping[str, str]:

@@ -44,12 +44,8 @@ class Status:
 
 def status(out: Path) -> Status:
     parts.check_output(out)
-    counts, seconds, failed, flagged = (
-        Counter(dict.fromkeys(get_args(tables.Status), 0)),
-        0.0,
-        [],
-        [],
-    )
+    counts = Counter(dict.fromkeys(get_args(tables.Status), 0))
+    seconds, failed, flagged = 0.0, [], []
     columns = ["path", "status", "duration", "error", "retry", "flags"]
     for path, state, duration, error, retry, flags in sorted(
         parts.rows(out, "recordings", columns), key=lambda row: row[0]
