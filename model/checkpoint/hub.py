@@ -42,6 +42,11 @@ def check_name(name: str) -> None:
         return
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not Path(name).exists():
         return
+    if name.endswith(".pt"):
+        raise UsageError(
+            f"Model {name} is a PyTorch file, which tapemill does not read. Give the model's name, "
+            "such as small, or a folder that holds it as safetensors."
+        )
     if "/" in name or Path(name).exists():
         raise UsageError(
             f"Model {name} is not a folder. Give the folder that holds its config.json."

@@ -58,7 +58,7 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise SourceError("The file is gone. Put it back, then run again.") from error
+        raise SourceError("The file is not there. Check its name, or put it back.") from error
     except OSError as error:
         raise SourceError(
             f"The file could not be read ({error.strerror or error}). "

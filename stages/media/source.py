@@ -71,7 +71,9 @@ def open_source(path: Path) -> Iterator[Source]:
                 if errors:
                     raise errors[0]
     except FileNotFoundError as error:
-        raise SourceError("The file is gone. Put it back, then run again.") from error
+        raise SourceError("The file is not there. Check its name, or put it back.") from error
+    except IsADirectoryError as error:
+        raise SourceError("It is a folder. Name its files, or use `tapemill run`.") from error
     except OSError as error:
         what = "permissions" if isinstance(error, PermissionError) else "storage"
         raise SourceError(

@@ -81,7 +81,10 @@ def _recording(job: Job, number: int, source: str) -> Recording:
 
 def _as_file(audio: Audio, spare: Path) -> str:
     if isinstance(audio, str | os.PathLike):
-        return place_of(audio)
+        if not Path(audio).is_fifo():
+            return place_of(audio)
+        with Path(audio).open("rb") as pipe:  # as a shell's <(...) gives; it can be read only once
+            return _as_file(pipe, spare)
     if isinstance(audio, bytes):
         spare.write_bytes(audio)
     elif hasattr(audio, "read"):

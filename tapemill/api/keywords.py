@@ -8,7 +8,7 @@ log = logging.getLogger(__name__)
 
 # Here None is a value: it turns a threshold off.
 _THRESHOLDS = ("compression_ratio_threshold", "logprob_threshold", "no_speech_threshold")
-_SETTINGS = {
+SETTINGS = {
     "temperature": "decode.temperatures",
     "initial_prompt": "decode.prompt",
     "best_of": "decode.best_of",
@@ -32,7 +32,7 @@ _FIXED: Mapping[str, tuple[tuple[object, ...], str]] = {
     "device": (("cpu",), "the engine decides that"),
     "model_dir": ((), "models are kept in Hugging Face's cache; set HF_HOME"),
 }
-KEYWORDS = (*_THRESHOLDS, *_SETTINGS, *_FIXED, "without_timestamps")
+KEYWORDS = (*_THRESHOLDS, *SETTINGS, *_FIXED, "without_timestamps")
 
 
 def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -45,8 +45,8 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]
             settings[f"decode.{name}"] = "none" if value is None else value
         elif value is None:
             continue
-        elif name in _SETTINGS:
-            settings[_SETTINGS[name]] = value.tolist() if hasattr(value, "tolist") else value
+        elif name in SETTINGS:
+            settings[SETTINGS[name]] = value.tolist() if hasattr(value, "tolist") else value
         elif name == "without_timestamps":
             settings["decode.timestamps"] = not value
         elif value not in _FIXED[name][0]:

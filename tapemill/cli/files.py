@@ -3,6 +3,7 @@
 import functools
 import itertools
 import logging
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -30,6 +31,7 @@ _SUBTITLES = {
     "max_line_count": "subtitles.lines",
     "max_words_per_line": "subtitles.line_words",
 }
+_FLAG_OF = {key: name for name, key in (_SUBTITLES | keywords.SETTINGS).items()}
 _OWN = ("files", "output_dir", "output_name", "verbose", "word_timestamps", "strict")
 
 
@@ -51,8 +53,7 @@ def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
             return
         if given.get("verbose", True):
             heading = [plain(f"{files[number]}:")] if len(files) > 1 else []
-            for line in itertools.chain(heading, verbose_lines(transcript, with_words)):
-                print(line, flush=True)
+            _show([*heading, *verbose_lines(transcript, with_words)])
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
         for kind in settings.export.formats:
@@ -73,6 +74,14 @@ def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
     return not failed
 
 
+def _show(lines: Sequence[str]) -> None:
+    try:
+        for line in lines:
+            print(line, flush=True)
+    except BrokenPipeError:  # `head` has had enough, but the files are still wanted
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+
+
 def output_names(files: Sequence[str], wanted: str | None) -> Iterator[str]:
     """Each without its extension. Where two would share one, the later keeps it, or is numbered."""
     taken = set()
@@ -91,13 +100,17 @@ def _settings(given: dict[str, Any]) -> Settings:
         rest["max_line_count"] = 1  # whisper then makes each line a cue
     chosen = {key: value for name, key in _SUBTITLES.items() if (value := rest.pop(name, None))}
     if {"temperature", "temperature_increment_on_fallback"} & set(rest):
-        first, step = (
-            rest.get("temperature", 0.0),
-            rest.pop("temperature_increment_on_fallback", 0.2),
-        )
+        first = rest.get("temperature", 0.0)
+        step = rest.pop("temperature_increment_on_fallback", 0.2)
         count = min(int((1 + 1e-6 - first) / step), 31) if step and step > 0 and first < 1 else 0
         rest["temperature"] = [first, *(round(first + step * (n + 1), 6) for n in range(count))]
     assigned, config = parse_assignments(rest.pop("set", ())), rest.pop("config", None)
     formats = rest.pop("output_format")
     implied, flags = keywords.translate(rest)
-    return load_settings(config, chosen | implied | assigned, formats=formats, **flags)
+    try:
+        return load_settings(config, chosen | implied | assigned, formats=formats, **flags)
+    except UsageError as error:
+        key, _, cause = str(error).partition(" ")
+        if key in assigned or key not in _FLAG_OF:
+            raise
+        raise UsageError(f"--{_FLAG_OF[key]} ({key}) {cause}") from error

@@ -39,7 +39,7 @@ def test_silence_has_no_text():
 
 
 def test_bad_input_raises_our_own_errors(tmp_path):
-    with pytest.raises(tapemill.RecordingError, match=r"nowhere\.wav: The file is gone"):
+    with pytest.raises(tapemill.RecordingError, match=r"nowhere\.wav: The file is not there"):
         tapemill.transcribe(tmp_path / "nowhere.wav", "tiny")
     with pytest.raises(tapemill.UsageError, match="one channel of floats"):
         tapemill.transcribe(np.zeros((9, 2)), "tiny")

@@ -3,6 +3,7 @@ import json
 import os
 import pty
 import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -93,7 +94,23 @@ def test_several_inputs_never_share_a_name():
     assert list(output_names(files[:2], "talk")) == ["talk", "talk-2"]
 
 
-@pytest.mark.parametrize("flags", ["--clip_timestamps 5,2", "--language Klingon", "-o bad.wav"])
-def test_a_wrong_value_is_refused(here, flags):
-    with pytest.raises(UsageError):
+@pytest.mark.parametrize(
+    "flags",
+    ["--clip_timestamps 5,2", "--language Klingon", "--output-dir bad.wav", "--max_line_count 6"],
+)
+def test_a_wrong_value_is_refused_by_the_name_of_its_flag(here, flags):
+    with pytest.raises(UsageError, match=f"^{flags.split()[0]} "):
         run(f"a.b.flac {flags}")
+
+
+def test_a_missing_file_and_a_folder_are_told_apart(here, caplog):
+    assert not run("typo.wav .")
+    assert "typo.wav: The file is not there" in caplog.text
+    assert ".: It is a folder" in caplog.text
+
+
+def test_a_pipe_is_read_and_a_closed_output_loses_no_file(here):
+    words = shlex.join(command("--model", "tiny", "--output-name", "piped"))
+    done = subprocess.run(["bash", "-c", f"set -o pipefail; {words} <(cat a.b.flac) | true"])
+    assert done.returncode == 0
+    assert "apples" in (here / "piped.txt").read_text()

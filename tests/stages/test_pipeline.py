@@ -191,7 +191,7 @@ def test_bad_files_get_a_row_each_and_the_others_finish(first, examples, tmp_pat
     for path, cause in {
         "empty.wav": "is empty",
         "caf\\xe9.MP3": "not audio",
-        "gone.flac": "is gone",
+        "gone.flac": "is not there",
     }.items():
         assert found[path] == ("failed", summary.failures[path])
         assert cause in found[path][1]

@@ -36,7 +36,7 @@ def pipe(tmp_path):
 def test_one_child_in_its_own_session_serves_all_files(children, examples, tmp_path):
     with Reader() as reader:
         assert children() == []
-        with pytest.raises(SourceError, match="is gone"):
+        with pytest.raises(SourceError, match="is not there"):
             reader.read(tmp_path / "missing.wav", ignore)
         (child,) = children()
         codecs = [reader.read(path, ignore).codec for path in sorted(examples.glob("*/*"))]
