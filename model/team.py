@@ -76,6 +76,10 @@ class Team:
 
     def __init__(self, size: int) -> None:
         self.size = size
+        self._reset()
+        os.register_at_fork(after_in_child=self._reset)  # a child has none of the threads
+
+    def _reset(self) -> None:
         self.idle = 0  # threads that wait for work
         self._changed = threading.Condition()
         self._jobs: list[_Job] = []  # oldest first: whole windows go before parts of one

@@ -1,5 +1,6 @@
 """Cuts timed words into subtitle cues. Times here count milliseconds."""
 
+import bisect
 import itertools
 import math
 from collections import defaultdict
@@ -50,12 +51,13 @@ def make_cues(result: Transcription, seconds: float, limits: Subtitles, named: b
     channels: dict[tuple[int | None, str | None], list[Piece]] = defaultdict(list)
     for segment in result["segments"]:
         channels[segment.get("channel"), segment.get("speaker")] += _pieces(segment)
-    cues: list[Cue] = []
-    for (_, speaker), words in channels.items():
+    pause, cues = round(1000 * limits.max_pause), list[Cue]()
+    runs = [(key[1], run) for key, words in channels.items() for run in _runs(words, pause)]
+    entries = sorted(run[0].start for _, run in runs)
+    for speaker, run in runs:
         indent = width(f"{speaker}: ") if speaker and named else 0
-        for run in _runs(words, round(1000 * limits.max_pause)):
-            cut = _Run(run, limits, result["language"], indent).cut()
-            cues += (Cue(each[0][0].start, each[-1][-1].end, each, speaker) for each in cut)
+        cut = _Run(run, limits, result["language"], indent).cut(entries)
+        cues += (Cue(each[0][0].start, each[-1][-1].end, each, speaker) for each in cut)
     return _scheduled(sorted(cues, key=lambda cue: cue.start), int(1000 * seconds), limits)
 
 
@@ -91,15 +93,23 @@ class _Run:
         )
         self._breaks = [0.0, *between, 0.0]  # before each word
 
-    def cut(self) -> list[tuple[Sequence[Piece], ...]]:
-        """The cues, each as its lines, that cost the least together."""
+    def cut(self, entries: Sequence[int]) -> list[tuple[Sequence[Piece], ...]]:
+        """The cues, each as its lines, that cost the least together.
+
+        `entries` are the times when someone begins to speak. No cue outlasts the wait for one.
+        """
         words, longest = self._words, 1000 * self._limits.max_duration
+        following = [bisect.bisect_right(entries, word.start) for word in words]
+        latest = [
+            min([word.start + longest, *(entry + _LATEST for entry in entries[at : at + 1])])
+            for word, at in zip(words, following, strict=True)
+        ]
         best: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
         for last in range(1, len(words) + 1):
             options = []
             for first in reversed(range(last)):
                 layout = self._layout(first, last, self._limits.lines, self._indent)
-                slow = first < last - 1 and words[last - 1].end - words[first].start > longest
+                slow = first < last - 1 and words[last - 1].end > latest[first]
                 if layout is None or slow:
                     break
                 options.append((best[first][0] + layout[0] + self._cost(first, last), layout[1]))

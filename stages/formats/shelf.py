@@ -4,6 +4,7 @@ import contextlib
 import errno
 import itertools
 import logging
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -30,6 +31,10 @@ _BAD_NAMES = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, err
 
 def _identity(row: Entry | RecordingRow) -> str:
     return f"{row.result_key}@{row.run_id}"
+
+
+def _stem(path: str) -> str:
+    return posixpath.splitext(path)[0].lower()
 
 
 def _look(kind: Format, style: Style) -> str:
@@ -68,10 +73,7 @@ class Shelf:
     def catch_up(self) -> None:
         """For the recordings that this run did not store. It needs nothing but the tables."""
         entries = self._folder.entries()
-        for path in [path for path in self._names if path not in entries]:
-            self.remove([path])
-            for name in list(self._names[path]):  # edited, and the user's own from now on
-                self._note(name, None)
+        self._release([path for path in self._names if path not in entries])
         due = [
             entry.path
             for entry in entries.values()
@@ -88,6 +90,17 @@ class Shelf:
             self._delete(name, even_edited)
         if even_edited:
             self._ledger.compact()  # its earlier lines name them
+
+    def _release(self, gone: Collection[str]) -> None:
+        """A namesake of a recording that is gone, as after a rename, may now have its name."""
+        self.remove(gone)
+        for name in [name for path in gone for name in self._names[path]]:
+            self._note(name, None)  # edited, and the user's own from now on
+        stems = set(map(_stem, gone))
+        for path in [path for path in self._names if _stem(path) in stems] if gone else ():
+            self._met.discard(path)
+            for name in list(self._names[path]):
+                self._note(name, self._ledger.files[name]._replace(made_from=""))
 
     def _due(self, row: Entry | RecordingRow) -> list[Format]:
         """A format that this run does not ask for follows the rows, in the style that it had."""
@@ -120,11 +133,12 @@ class Shelf:
                 if error.errno not in _BAD_NAMES:
                     raise
                 log.warning("%s cannot be written: %s. Change export.name.", file, error.strerror)
+                self._note(name, known)
                 return
-        self._note(name, Written(row.path, kind, f"{_identity(row)} {self._looks[kind]}", [new]))
         for other in self._names[row.path] - {name}:
             if self._ledger.files[other].kind == kind:
                 self._delete(other, even_edited=False)
+        self._note(name, Written(row.path, kind, f"{_identity(row)} {self._looks[kind]}", [new]))
 
     def _name(self, row: RecordingRow, kind: Format) -> str:
         """Two recordings never share one: the second keeps its extension, or gets its key."""
@@ -140,10 +154,11 @@ class Shelf:
     def _delete(self, name: str, even_edited: bool) -> None:
         file, ours = self._root / name, self._ledger.files[name].contents
         with disk.writing(file):
-            if not even_edited and self._hash(name) not in (None, *ours):
-                self._leave(name, "it is no longer kept up")
-                return
-            file.unlink(missing_ok=True)
+            if os.path.isfile(file):  # noqa: PTH113 (it never raises, as for too long a name)
+                if not even_edited and self._hash(name) not in ours:
+                    self._leave(name, "it is no longer kept up")
+                    return
+                file.unlink(missing_ok=True)
         self._note(name, None)
         with contextlib.suppress(OSError):  # it stops at the first that holds something
             for parent in file.relative_to(self._root).parents[:-1]:

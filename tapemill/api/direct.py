@@ -59,6 +59,7 @@ def transcribe_each(
     """`take` is given each one's place among them and its rows, as soon as it is done."""
     with tempfile.TemporaryDirectory(prefix="tapemill-") as scratch:
         folder = Path(scratch)
+        settings = settings.overridden([("run.max_time", None)])  # no later run takes the rest
         if cold := settings.cache.dir is None:
             settings = settings.overridden([("cache.dir", folder), ("cache.limit", _SCRATCH)])
         with Job(settings, tally=tally) as job:

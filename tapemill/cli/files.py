@@ -5,6 +5,7 @@ import itertools
 import logging
 import os
 import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.files import replacing
 from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
+from tapemill.configs.values import FORMATS
 from tapemill.stages.formats import writers
 from tapemill.stages.formats.result import as_result
 from tapemill.stages.output import disk
@@ -56,7 +58,7 @@ def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
             _show([*heading, *verbose_lines(transcript, with_words)])
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
-        for kind in settings.export.formats:
+        for kind in settings.export.formats or FORMATS:
             result = as_result(transcript, with_words or kind != "json")
             text = writers.render(kind, result, row.duration or 0, settings.subtitles)
             with disk.writing(folder), replacing(folder / f"{names[number]}.{kind}") as temporary:
@@ -84,11 +86,11 @@ def _show(lines: Sequence[str]) -> None:
 
 def output_names(files: Sequence[str], wanted: str | None) -> Iterator[str]:
     """Each without its extension. Where two would share one, the later keeps it, or is numbered."""
-    taken = set()
+    taken, numbers = set(), defaultdict[str, Iterator[int]](lambda: itertools.count(2))
     for file in files:
         stem = wanted or ("content" if file == "-" else Path(file).stem)
         whole = [] if wanted or file == "-" else [Path(file).name]
-        options = itertools.chain([stem], whole, (f"{stem}-{n}" for n in itertools.count(2)))
+        options = itertools.chain([stem], whole, (f"{stem}-{n}" for n in numbers[stem.lower()]))
         name = next(name for name in options if name.lower() not in taken)
         taken.add(name.lower())
         yield name
@@ -98,14 +100,15 @@ def _settings(given: dict[str, Any]) -> Settings:
     rest = {name: value for name, value in given.items() if name not in _OWN}
     if rest.get("max_words_per_line") and not rest.get("max_line_count"):
         rest["max_line_count"] = 1  # whisper then makes each line a cue
-    chosen = {key: value for name, key in _SUBTITLES.items() if (value := rest.pop(name, None))}
+    limits = {key: rest.pop(name, None) for name, key in _SUBTITLES.items()}
+    chosen = {key: value for key, value in limits.items() if value or value is False}  # 0 is unset
     if {"temperature", "temperature_increment_on_fallback"} & set(rest):
         first = rest.get("temperature", 0.0)
         step = rest.pop("temperature_increment_on_fallback", 0.2)
         count = min(int((1 + 1e-6 - first) / step), 31) if step and step > 0 and first < 1 else 0
         rest["temperature"] = [first, *(round(first + step * (n + 1), 6) for n in range(count))]
     assigned, config = parse_assignments(rest.pop("set", ())), rest.pop("config", None)
-    formats = rest.pop("output_format")
+    formats = rest.pop("output_format", None)
     implied, flags = keywords.translate(rest)
     try:
         return load_settings(config, chosen | implied | assigned, formats=formats, **flags)

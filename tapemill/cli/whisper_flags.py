@@ -74,7 +74,7 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
     )
     parser.add_argument("files", nargs="+", metavar="FILE", help="Or - for standard input.")
     parser.add_argument("-o", "--output-dir", default=".", help="Default: here.")
-    parser.add_argument("-f", "--output-format", default="all", choices=(*FORMATS, "all"))
+    parser.add_argument("-f", "--output-format", choices=(*FORMATS, "all"), help="Default: all.")
     parser.add_argument("--strict", action="store_true", help="Stop at the first failed file.")
     parser.add_argument("--set", action="append", metavar="section.key=value", help="Any setting.")
     for name, kind, explanation in _FLAGS:

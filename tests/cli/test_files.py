@@ -103,6 +103,14 @@ def test_a_wrong_value_is_refused_by_the_name_of_its_flag(here, flags):
         run(f"a.b.flac {flags}")
 
 
+def test_flags_outrank_a_config_file_whose_time_limit_does_not_apply(here):
+    lines = ['run.max_time = "0.01s"', 'export.formats = "srt"', "subtitles.highlight_words = true"]
+    (here / "night.toml").write_text("\n".join(lines))
+    assert run("a.b.flac -o out --config night.toml --highlight_words False")
+    (written,) = (here / "out").iterdir()
+    assert (written.name, "<u>" in written.read_text()) == ("a.b.srt", False)
+
+
 def test_a_missing_file_and_a_folder_are_told_apart(here, caplog):
     assert not run("typo.wav .")
     assert "typo.wav: The file is not there" in caplog.text

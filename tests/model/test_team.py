@@ -1,3 +1,4 @@
+import multiprocessing
 import threading
 
 import pytest
@@ -50,3 +51,14 @@ def test_a_quota_is_found_in_a_container_and_under_systemd(tmp_path, membership,
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(f"{text}\n")
     assert list(quotas(tmp_path, tmp_path / "membership")) == [3]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_forked_child_starts_threads_of_its_own():
+    team = Team(2)
+    team.map(abs, [-1])
+    child = multiprocessing.get_context("fork").Process(target=team.map, args=(abs, [-1]))
+    child.start()
+    child.join(60)
+    child.kill()
+    assert child.exitcode == 0

@@ -84,6 +84,23 @@ def test_a_name_too_long_for_its_suffix_stops_nothing(done, caplog):
     assert (len(files(done)), "cannot be written" in caplog.text) == (6, True)
 
 
+def test_a_name_too_long_in_a_new_folder_blocks_no_later_run(done):
+    (done / "archive/sub").mkdir()
+    file = shutil.copy(done / "archive/1.wav", done / f"archive/sub/{'x' * 251}.wav")
+    run(done, formats="srt")
+    file.unlink()
+    assert run(done, prune=True).pruned == 1
+    assert len(files(done)) == 6
+
+
+def test_a_renamed_recording_takes_over_the_name_that_it_shared(done):
+    run(done, formats="srt", settings={"export.name": "{stem}.{format}"})
+    (done / "archive/0.wav").rename(done / "archive/0.WAV")
+    run(done, prune=True)
+    run(done, formats="srt", settings={"export.name": "{stem}.{format}"})
+    assert set(files(done)) == {f"{n}.srt" for n in range(6)}
+
+
 def test_pruning_spares_an_edited_file_and_forgetting_does_not(done, caplog):
     run(done, formats="srt,txt")
     for number in (0, 1):
