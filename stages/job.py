@@ -61,7 +61,6 @@ class Job:
             raise UsageError(f"--from {from_stage} comes after --until {until_stage}. Swap them.")
         self.cache = Cache(settings.cache.folder, self.run_id, self.redo)
         self.storage = Storage(settings.s3)
-        self.model_checked = False
         self.workers = 1  # processes that take shards
         self.threads = settings.engine.threads or available_cores()  # in each of them
         limit = settings.run.max_time
@@ -122,7 +121,6 @@ class Job:
             return
         check_settings(self.engine.checkpoint, self.settings.decode)
         self.drafts.check()
-        self.model_checked = True
 
     def settings_of(self, recording: Recording) -> Settings:
         return self._variant(recording)[0]

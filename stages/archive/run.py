@@ -10,7 +10,7 @@ from pathlib import Path
 from tapemill.configs.errors import TapemillError
 from tapemill.stages import audio, encode, pipeline, windows
 from tapemill.stages.archive.rows import FolderRows
-from tapemill.stages.archive.survey import Survey, survey
+from tapemill.stages.archive.survey import Survey, check_model, survey
 from tapemill.stages.formats.shelf import Shelf
 from tapemill.stages.job import Job
 from tapemill.stages.nouns import Recording, StillChangingError
@@ -34,7 +34,7 @@ def run_archive(
     with OutputFolder(out) as folder:
         found = survey(job, inputs, out, folder.entries())
         if found.pending:
-            job.check_model()
+            check_model(job, found)
         if "encode" in job.stages and any(why == "new" for _, why in found.pending):
             job.engine.prepare()  # while the first files are read
         exporting = "export" in job.stages
@@ -84,8 +84,7 @@ def run_archive(
 
 def check_model_early(job: Job, out: Path) -> None:
     """Unless the run may be one that only makes text files from the tables, and needs none."""
-    settings = job.settings
-    if not settings.export.formats or settings.run.manifest or not parts.numbers(out, "recordings"):
+    if not job.settings.export.formats or not parts.numbers(out, "recordings"):
         job.check_model()
 
 

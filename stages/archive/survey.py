@@ -6,7 +6,7 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.folders import home
@@ -39,6 +39,8 @@ class Survey:
     done: int = 0
     gone: list[str] = field(default_factory=list)  # the paths to prune
     folders: list[str] = field(default_factory=list)  # the inputs that are folders
+    # Each set of settings in the manifest, with the first place that has it.
+    variants: dict[tuple[tuple[str, Any], ...], str] = field(default_factory=dict)
 
 
 def check_inputs(job: Job, inputs: Sequence[str], out: Path) -> None:
@@ -67,7 +69,7 @@ def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Ent
     forgotten |= {f"{printable(root)}/{path}" for root in remembered for path in forgotten}
     found.folders = [each.place for each in given if each.kind == "folder"]
     if chosen.manifest:
-        recordings = _with_manifest(job, recordings, Manifest(chosen.manifest))
+        recordings = _with_manifest(found, recordings, Manifest(chosen.manifest))
     for recording in recordings:
         entry = entries.get(recording.path)
         if recording.path in forgotten or printable(recording.source) in forgotten:
@@ -82,6 +84,16 @@ def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Ent
             found.listing.ignored[f"not {' or '.join(chosen.only)}"] += 1
     found.gone = _to_prune(job, entries, found.listing)
     return found
+
+
+def check_model(job: Job, found: Survey) -> None:
+    """Refuse settings that the model cannot follow, the manifest's too."""
+    job.check_model()
+    for overrides, place in found.variants.items() if "mel" in job.stages else ():
+        try:
+            check_settings(job.engine.checkpoint, job.settings.overridden(overrides).decode)
+        except UsageError as error:
+            raise UsageError(f"{place}: {error}") from error
 
 
 def _to_prune(job: Job, entries: Mapping[str, Entry], listing: Listing) -> list[str]:
@@ -161,19 +173,14 @@ def _is_gone(job: Job, entry: Entry, listing: Listing) -> bool:
 
 
 def _with_manifest(
-    job: Job, recordings: Sequence[Recording], manifest: Manifest
+    found: Survey, recordings: Sequence[Recording], manifest: Manifest
 ) -> list[Recording]:
-    unused, checked, result = dict(manifest.rows), set(), []
+    unused, result = dict(manifest.rows), []
     for recording in recordings:
         if row := manifest.find(recording.path, printable(recording.source)):
             recording = replace(recording, overrides=row.overrides, metadata=row.metadata)
             unused.pop(row.path, None)
-            if row.overrides not in checked and job.model_checked:
-                checked.add(row.overrides)
-                try:
-                    check_settings(job.engine.checkpoint, job.settings_of(recording).decode)
-                except UsageError as error:
-                    raise UsageError(f"{manifest.file}, {row.place}: {error}") from error
+            found.variants.setdefault(row.overrides, f"{manifest.file}, {row.place}")
         result.append(recording)
     if unused:
         first = next(iter(unused.values()))

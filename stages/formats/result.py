@@ -1,9 +1,10 @@
 """A recording's rows in the shape of openai-whisper's result."""
 
+import json
 from typing import NotRequired, TypedDict
 
 from tapemill.model.words import is_unspaced
-from tapemill.stages.output.tables import SegmentRow, Transcript
+from tapemill.stages.output.tables import RecordingRow, SegmentRow, Transcript
 
 
 class Word(TypedDict):
@@ -52,6 +53,11 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
         segments[number].setdefault("words", []).append(word)
     text = "".join(segment["text"] for segment in segments)
     return Transcription(text=text, segments=segments, language=transcript.recording.language)
+
+
+def written_language(row: RecordingRow) -> str | None:
+    """That of the text, which in a translation is not that of the speech."""
+    return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language
 
 
 def _segment(number: int, row: SegmentRow, with_channel: bool) -> Segment:

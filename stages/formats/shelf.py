@@ -17,7 +17,7 @@ from tapemill.configs.values import FORMATS, Format
 from tapemill.stages.cache import digest
 from tapemill.stages.formats import writers
 from tapemill.stages.formats.ledger import Ledger, Written
-from tapemill.stages.formats.result import as_result
+from tapemill.stages.formats.result import written_language
 from tapemill.stages.formats.styles import Style, settle_styles
 from tapemill.stages.output import disk
 from tapemill.stages.output.folder import Entry, OutputFolder
@@ -66,9 +66,9 @@ class Shelf:
                 self.remove([row.path])
                 continue
             for kind in self._due(row):
-                limits = self._styles[kind].limits
-                text = writers.render(kind, as_result(transcript), row.duration or 0, limits)
-                self._put(row, kind, text.encode())
+                self._put(
+                    row, kind, writers.render_rows(kind, transcript, self._styles[kind].limits)
+                )
 
     def catch_up(self) -> None:
         """For the recordings that this run did not store. It needs nothing but the tables."""
@@ -142,7 +142,7 @@ class Shelf:
 
     def _name(self, row: RecordingRow, kind: Format) -> str:
         """Two recordings never share one: the second keeps its extension, or gets its key."""
-        stem, language = posixpath.splitext(row.path)[0], row.language or "und"
+        stem, language = posixpath.splitext(row.path)[0], written_language(row) or "und"
         keyed, template = f"{row.path}.{digest(row.path)[:8]}", self._styles[kind].name
         for path, short in ((row.path, stem), (row.path, row.path), (keyed, keyed)):
             filled = template.format(path=path, stem=short, language=language, format=kind)

@@ -6,18 +6,31 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 
 from tapemill.configs.settings import Subtitles
 from tapemill.configs.values import Format
-from tapemill.stages.formats.cues import Cue, Piece, make_cues
-from tapemill.stages.formats.result import Transcription
+from tapemill.stages.formats.cues import make_cues
+from tapemill.stages.formats.nouns import DASH, Cue, Line, Piece
+from tapemill.stages.formats.result import Transcription, as_result, written_language
+from tapemill.stages.output.tables import Transcript
 
-VERSION = 1  # raise it when the same rows give another file
+VERSION = 2  # raise it when the same rows give another file
+
+_Escape = Callable[[str], str]
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # SRT has no escapes. An invisible word joiner keeps a player from seeing a tag or a timing.
-_MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>))")
+_MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>)|\d:(?=\d+:\d+[.,]\d))")
+
+
+def render_rows(
+    kind: Format, transcript: Transcript, limits: Subtitles, json_words: bool = True
+) -> bytes:
+    row, result = transcript.recording, as_result(transcript, json_words or kind != "json")
+    if kind in _SUBTITLES:
+        result["language"] = written_language(row)
+    return render(kind, result, row.duration or 0, limits).encode()
 
 
 def render(kind: Format, result: Transcription, seconds: float, limits: Subtitles) -> str:
@@ -32,9 +45,9 @@ def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
         return _MARKUP.sub("\\1\u2060", _plain(text))
 
     for number, (cue, start, end, lit) in enumerate(_frames(cues, highlight), 1):
-        name = f"{escape(cue.speaker)}: " if cue.speaker else ""
+        turns = (f"{name}: {text}" if name else text for name, text in _turns(cue, lit, escape))
         times = f"{_clock(start)} --> {_clock(end)}".replace(".", ",")
-        yield f"{number}\n{times}\n{name}{_lines(cue, lit, escape)}\n\n"
+        yield "\n".join([str(number), times, *turns, "\n"])
 
 
 def _vtt(cues: list[Cue], highlight: bool) -> Iterator[str]:
@@ -43,8 +56,11 @@ def _vtt(cues: list[Cue], highlight: bool) -> Iterator[str]:
 
     yield "WEBVTT\n\n"
     for cue, start, end, lit in _frames(cues, highlight):
-        voice = f"<v {escape(cue.speaker)}>" if cue.speaker else ""
-        yield f"{_clock(start)} --> {_clock(end)}\n{voice}{_lines(cue, lit, escape)}\n\n"
+        close = "</v>" if len(cue.voices) > 1 else ""
+        turns = (
+            f"<v {name}>{text}{close}" if name else text for name, text in _turns(cue, lit, escape)
+        )
+        yield "\n".join([f"{_clock(start)} --> {_clock(end)}", *turns, "\n"])
 
 
 def _frames(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, Piece | None]]:
@@ -53,7 +69,7 @@ def _frames(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, P
         if not highlight:
             yield cue, cue.start, cue.end, None
             continue
-        words = [word for line in cue.lines for word in line]
+        words = cue.words
         later = (min(max(word.start, cue.start), cue.end) for word in words[1:])
         spans = itertools.pairwise([cue.start, *later, cue.end])
         for word, (start, end) in zip(words, spans, strict=True):
@@ -61,9 +77,16 @@ def _frames(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, P
                 yield cue, start, end, word
 
 
-def _lines(cue: Cue, lit: Piece | None, escape: Callable[[str], str]) -> str:
+def _turns(cue: Cue, lit: Piece | None, escape: _Escape) -> Iterator[tuple[str, str]]:
+    """Each speaker's name, if any, and text."""
+    for voice, own in itertools.groupby(cue.lines, lambda line: line[0].voice):
+        dash = DASH if len(cue.voices) > 1 and not voice.name else ""
+        yield escape(voice.name or ""), dash + _lines(own, lit, escape)
+
+
+def _lines(own: Iterable[Line], lit: Piece | None, escape: _Escape) -> str:
     lines = []
-    for line in cue.lines:
+    for line in own:
         texts = [word.text for word in line]
         at = next((index for index, word in enumerate(line) if word is lit), None)
         if at is None:

@@ -1,6 +1,6 @@
 """The figures of the report's first page, and its list of recordings."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -32,15 +32,15 @@ def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
         own = _concerns(status, flags)
         concerns.update(own)
         statuses.add(status, seconds)
-        if language:
-            languages.add(language_name(language), seconds)
+        if spoken := language and language_name(language):
+            languages.add(spoken, seconds)
         note = error or ", ".join(flag for flag in flags if flag not in own)
-        listed.append([path, page_name(path), own, status, round(seconds or 0), language, note])
+        listed.append([path, page_name(path), own, status, round(seconds or 0), spoken, note])
     listed.sort(key=lambda row: (CONCERNS.index(row[2][0]) if row[2] else len(CONCERNS), row[0]))
     figures = {
         "name": printable(out.resolve().name),
         "count": len(listed),
-        "seconds": statuses.seconds.total(),
+        "seconds": statuses.total,
         "to_check": sum(bool(row[2]) for row in listed),
         "concerns": [(name, concerns[name]) for name in CONCERNS],
         "statuses": statuses.bars(),
@@ -56,17 +56,21 @@ def _concerns(status: str, flags: Sequence[str]) -> list[str]:
 
 class _Sums:
     def __init__(self) -> None:
-        self.seconds, self._files = Counter[str](), Counter[str]()
+        self.seconds, self._files = defaultdict[str, float](float), Counter[str]()
+
+    @property
+    def total(self) -> float:
+        return sum(self.seconds.values())
 
     def add(self, label: str, seconds: float | None) -> None:
-        self.seconds[label] += round(seconds or 0)
+        self.seconds[label] += seconds or 0
         self._files[label] += 1
 
     def bars(self, most: int | None = None) -> list[Bar]:
-        shown = dict(self.seconds.most_common(most))
+        shown = dict(sorted(self.seconds.items(), key=lambda each: -each[1])[:most])
         files = {label: self._files[label] for label in shown}
         if len(shown) < len(self.seconds):
-            shown["Others"] = self.seconds.total() - sum(shown.values())
+            shown["Others"] = self.total - sum(shown.values())
             files["Others"] = self._files.total() - sum(files.values())
         top = max([1, *shown.values()])
         return [Bar(name, value, value / top, f"{files[name]:,}") for name, value in shown.items()]
@@ -88,7 +92,7 @@ def _work(out: Path) -> dict[str, Any]:
     return {
         "stages": stages,
         "reuse": _reuse(sums["encode"]),
-        "tokens_per_pass": f"{decode['tokens'] / passes:.2f}" if passes else "none",
+        "tokens_per_pass": f"{decode['tokens'] / passes:.2f}" if passes else "\N{EN DASH}",
     }
 
 

@@ -1,6 +1,7 @@
 """What a recording's page shows."""
 
 import os
+import re
 import urllib.parse
 from collections import defaultdict
 from pathlib import Path
@@ -8,9 +9,11 @@ from typing import Any
 
 from tapemill.configs.languages import language_name
 from tapemill.stages.cache import digest
-from tapemill.stages.formats.result import as_result
+from tapemill.stages.formats.result import as_result, written_language
 from tapemill.stages.inputs.places import S3
 from tapemill.stages.output.tables import Transcript
+
+_SPELLED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 def page_name(path: str) -> str:
@@ -27,8 +30,9 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
     return {
         "row": row,
         "language": row.language and language_name(row.language),
+        "written_language": written_language(row),
         "sources": _addresses(row.source, page),
-        "lanes": [(speakers.get(channel), lanes[channel]) for channel in sorted(lanes)],
+        "lanes": [(speakers.get(n) or f"Channel {n}", lanes[n]) for n in sorted(lanes)],
         "segments": as_result(transcript)["segments"],
     }
 
@@ -37,5 +41,8 @@ def _addresses(source: str, page: Path) -> list[str]:
     """One that holds if the archive and the output move together, and one if the output moves."""
     if source.startswith(S3):
         return []
+    if not os.path.lexists(source):  # the tables spell out bytes that are not UTF-8
+        raw = _SPELLED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), source.encode())
+        source = os.fsdecode(raw)
     relative = os.path.relpath(source, page.parent.resolve())
-    return [urllib.parse.quote(relative), Path(source).as_uri()]
+    return [urllib.parse.quote(os.fsencode(relative)), Path(source).as_uri()]

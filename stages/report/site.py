@@ -33,7 +33,7 @@ def write_report(out: Path) -> int:
             raise UsageError(f"{root} was not written by tapemill. Move it away, and try again.")
         _write(root / _STATE, "{}")
     before, now, written = _made_from(root), {}, 0
-    look = digest((_PAGES / "recording.html").read_text(), str(out.resolve()))
+    look = digest((_PAGES / "recording.html").read_text())
     for part in parts.numbers(out, "recordings"):
         found = parts.read(parts.locate(out, "recordings", part), _IDENTITY).to_pylist()
         due = set()

@@ -93,6 +93,12 @@ def _as_file(audio: Audio, spare: Path) -> str:
             raise UsageError("The file is open as text. Open it with mode 'rb', or give its path.")
         with spare.open("wb") as file:
             shutil.copyfileobj(cast(IO[bytes], audio), file)
+        if (
+            not spare.stat().st_size
+            and (open_file := cast(IO[bytes], audio)).seekable()
+            and open_file.tell()
+        ):
+            raise UsageError("The open file is at its end. Call its seek(0) first.")
     else:
         samples = np.asarray(audio)
         if samples.ndim != 1 or samples.dtype.kind != "f":
@@ -100,5 +106,7 @@ def _as_file(audio: Audio, spare: Path) -> str:
                 f"The samples are {samples.dtype} in the shape {samples.shape}. "
                 "Give one channel of floats between -1 and 1, at 16 kHz."
             )
+        if samples.size and np.isnan(samples).all():
+            raise UsageError("The samples are all NaN. Check the code that made them.")
         soundfile.write(spare, samples.astype(np.float32), SAMPLE_RATE, "FLOAT", format="RF64")
     return str(spare)

@@ -19,7 +19,6 @@ from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import FORMATS
 from tapemill.stages.formats import writers
-from tapemill.stages.formats.result import as_result
 from tapemill.stages.output import disk
 from tapemill.stages.output.tables import Transcript
 from tapemill.stages.tally import Tally
@@ -59,10 +58,9 @@ def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
         for kind in settings.export.formats or FORMATS:
-            result = as_result(transcript, with_words or kind != "json")
-            text = writers.render(kind, result, row.duration or 0, settings.subtitles)
+            content = writers.render_rows(kind, transcript, settings.subtitles, with_words)
             with disk.writing(folder), replacing(folder / f"{names[number]}.{kind}") as temporary:
-                disk.write_file(temporary, text.encode())
+                disk.write_file(temporary, content)
 
     recordings: list[Audio] = [sys.stdin.buffer if file == "-" else file for file in files]
     # Together they fill batches. Only one at a time can stop before the next is begun.

@@ -70,3 +70,10 @@ def test_whispers_keywords_are_honoured_or_noticed(speech, caplog, capsys):
     assert (segment["temperature"], segment["end"] <= 3.8) == (0.1, True)
     assert segment["text"] in capsys.readouterr().out
     assert [message[:10] for message in caplog.messages] == ["fp16=False"]
+
+
+def test_a_spent_file_and_samples_without_numbers_are_refused():
+    (spent := io.BytesIO()).write(b"RIFF")
+    for audio, advice in ((spent, "seek"), (np.full(16000, np.nan), "all NaN")):
+        with pytest.raises(tapemill.UsageError, match=advice):
+            tapemill.transcribe(audio, "tiny")

@@ -37,6 +37,20 @@ def test_formats_are_made_from_the_tables_with_no_model_and_no_cache(done, monke
         assert packets.decode().split() == row["text"].split()
 
 
+def test_a_manifest_needs_no_model_either(done, monkeypatch):
+    (manifest := done / "list.csv").write_text("path,language\n0.wav,en\n")
+    run(done, manifest=manifest)
+    monkeypatch.setattr("tapemill.stages.job.load_engine", None)
+    run(done, manifest=manifest, formats="txt")
+    assert len(files(done)) == 6
+
+
+def test_a_translation_is_named_as_english(data, tmp_path):
+    given = {"task": "translate", "settings": {"export.name": "{stem}.{language}.{format}"}}
+    run_directly(data / "reference/german.flac", tmp_path, formats="srt", **given)
+    assert list(files(tmp_path)) == ["german.en.srt"]
+
+
 def test_only_what_changed_is_written_again(done):
     run(done, formats="srt,txt")
     before = files(done)

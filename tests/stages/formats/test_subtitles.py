@@ -4,6 +4,7 @@ import html
 import io
 import itertools
 import json
+import re
 
 import pytest
 import srt
@@ -100,6 +101,30 @@ def test_highlighting_underlines_each_word_from_its_start():
     ]
 
 
+def test_a_spoken_timing_is_no_timing():
+    ((*_, content),) = cues(segment(" 00:00:01,000 --> 00:00:02,000"))
+    assert not re.search(r"\d+:\d+:\d+", content)
+
+
+WIND = " The wind came from the west and the boats all stayed in the harbour that whole day."
+
+
+def test_an_interjection_hides_nothing_that_is_said_after_it():
+    found = cues(segment(WIND, speaker="A"), segment(" Okay.", 0.2, speaker="B"))
+    assert found[-1][2].endswith("whole day.")
+    assert found[-1][1] >= 0.35 * len(WIND.split())
+
+
+def test_speakers_who_talk_at_once_share_cues_that_last():
+    both = [segment(WIND * 3, 0.1 * n, channel=n, speaker=name) for n, name in enumerate("AB")]
+    found = cues(*both)
+    assert min(end - start for start, end, _ in found) >= 1
+    assert all(re.fullmatch(r"A: .*\nB: .*", content) for *_, content in found)
+    assert re.search(r"\n<v A>The wind.*</v>\n<v B>The wind.*</v>\n\n", written("vtt", *both))
+    unnamed = [segment(WIND, 0.1 * n, channel=n) for n in (0, 1)]
+    assert re.fullmatch(r"- The wind.*\n- The wind.*", cues(*unnamed)[0][2])
+
+
 def test_no_speech_gives_valid_empty_files():
     assert [written(kind) for kind in ("srt", "vtt", "txt")] == ["", "WEBVTT\n\n", ""]
     assert json.loads(written("json"))["segments"] == []
@@ -130,6 +155,7 @@ def test_cues_keep_every_word_and_every_limit(lines, line_length, channels):
         assert len(content.split("\n")) <= lines
         assert max(map(width, content.split("\n"))) <= line_length
     for name in "AB":
-        shown = "".join(each[3:] for *_, each in found if each.startswith(f"{name}: "))
+        turns = (turn for *_, each in found for turn in re.split(r"\n(?=[AB]: )", each))
+        shown = "".join(turn[3:] for turn in turns if turn.startswith(f"{name}: "))
         said = "".join(each["text"] for each in segments if each["speaker"] == name)
         assert "".join(shown.split()) == "".join(said.split())

@@ -1,5 +1,6 @@
 """In a real browser, from disk."""
 
+import os
 import shutil
 
 import numpy as np
@@ -21,6 +22,7 @@ def out(clips, tmp_path_factory):
     for name in ("archive", "cache"):
         shutil.copytree(clips / name, folder / name)
     (folder / "archive/0.wav").rename(folder / "archive" / AWKWARD)
+    (folder / "archive/1.wav").rename(folder / "archive" / os.fsdecode(b"caf\xe9.wav"))
     (folder / "archive/empty.wav").touch()
     soundfile.write(folder / "archive/odd.aiff", np.zeros(16000), 16000)
     run_directly(folder / "archive", folder, replace={"morning": "</span><b>morning</b>"})
@@ -56,6 +58,8 @@ def test_what_failed_comes_first_and_the_list_can_be_filtered(page):
     expect(page.locator("#rows tr").first).to_contain_text("The file is empty")
     page.fill("#search", "ONERROR")
     expect(links).to_have_text([AWKWARD])
+    page.fill("#search", "english")
+    expect(links).to_have_count(6)
     page.fill("#search", "")
     page.check("[value=failed]")
     expect(links).to_have_text(["empty.wav"])
@@ -76,6 +80,17 @@ def test_a_click_on_a_word_seeks_and_the_text_follows_the_audio(page, out):
     expect(page.locator("#unplayable")).to_be_hidden()
 
 
+def test_a_name_that_is_not_utf8_plays(page):
+    page.get_by_text("caf\\xe9.wav").click()
+    page.wait_for_function("document.querySelector('audio').readyState >= 1")
+
+
+def test_the_list_fits_a_phone(page):
+    page.set_viewport_size({"width": 375, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") == 375
+    assert page.locator("#rows td").first.bounding_box()["width"] > 250
+
+
 def test_a_page_says_when_the_browser_cannot_play_its_source(page):
     page.get_by_text("odd.aiff").click()
     expect(page.locator("#unplayable")).to_be_visible()
@@ -84,6 +99,7 @@ def test_a_page_says_when_the_browser_cannot_play_its_source(page):
 def test_pages_are_written_when_their_recording_changes_and_go_when_it_is_forgotten(done):
     run_directly(done / "archive", done)
     assert [write_report(done / "out") for _ in range(2)] == [6, 0]
+    assert write_report(shutil.copytree(done / "out", done / "moved/out")) == 0
     run_directly(done / "archive/1.wav", done, "export")
     assert write_report(done / "out") == 1
     forget(done / "out", ["2.wav"], [])
