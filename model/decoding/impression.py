@@ -7,6 +7,7 @@ import numpy as np
 from tapemill.model.engine import Array, Engine
 from tapemill.model.softmax import log_sum_exp
 
+_UNTRAINED = 1e-8  # turbo stays under 1e-9 on any sound
 _WITHOUT_LANGUAGES = 0.7  # an English-only model's `language_prob`; neither for nor against speech
 
 
@@ -18,8 +19,22 @@ class Impression:
     language_prob: float = 1.0  # of the likeliest language
 
     @property
+    def ignores_silence(self) -> bool:
+        """Some models, turbo among them, never predict that there is no speech."""
+        return self.no_speech_prob < _UNTRAINED
+
+    @property
+    def doubt(self) -> float:
+        """The no-speech probability, or for those models a stand-in from the language's."""
+        if not self.ignores_silence or self.language_prob == _WITHOUT_LANGUAGES:
+            return self.no_speech_prob
+        return min(max(4 * (0.95 - self.language_prob), 0), 0.65)
+
+    @property
     def holds_speech(self) -> bool:
         """Beyond much doubt. Speech after music is captioned too, but its language is certain."""
+        if self.ignores_silence:
+            return self.doubt < 0.08
         plain = self.caption_prob < 0.3 and self.language_prob > 0.45
         return self.no_speech_prob < 0.5 and (plain or self.language_prob > 0.93)
 

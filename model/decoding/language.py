@@ -44,4 +44,4 @@ def vote(ballots: Sequence[Ballot], lengths: Sequence[int], allowed: Sequence[st
 
 def _weight(impression: Impression) -> float:
     plain = 1.0 if impression.holds_speech else 1.001 - impression.caption_prob
-    return ((1.001 - impression.no_speech_prob) * plain) ** 2
+    return ((1.001 - impression.doubt) * plain) ** 2

@@ -49,12 +49,13 @@ def _odds(words: Sequence[Said], decoded: Decoded, threshold: float) -> float:
     """The log-odds that the window holds speech, from a logistic fit with tiny and small."""
     assumed = 0.25 if decoded.repetitive else USUAL_FOCUS
     focus = [assumed if word.focus is None else word.focus for word in words]
-    if statistics.fmean(focus) < _BLIND and not decoded.impression.holds_speech:
+    vouched = decoded.impression.holds_speech and not decoded.impression.ignores_silence
+    if statistics.fmean(focus) < _BLIND and not vouched:
         return -math.inf
     logprob = -2 if decoded.repetitive else max(decoded.avg_logprob, -2)  # a loop is very sure
     return (
         -1.2
-        + 7 * (threshold - decoded.impression.no_speech_prob)
+        + 7 * (threshold - decoded.impression.doubt)
         - 6 * decoded.impression.caption_prob
         - 4 * decoded.impression.is_like_a_cry
         + 2.3 * logprob

@@ -36,6 +36,15 @@ def test_a_cry_is_not_a_word_but_a_word_in_a_doubtful_language_is():
     assert verdict(("Venti.", 0, 0.5, 0.8), impression=Impression(0.5, 0.01, 0.58))[0] == "Venti."
 
 
+@pytest.mark.parametrize(
+    ("language", "focus", "kept"),
+    [(0.8, 0.27, False), (0.94, 0.06, False), (0.95, 0.3, True), (0.5, 0.8, True)],
+)
+def test_a_model_that_never_predicts_silence_is_judged_by_language_and_focus(language, focus, kept):
+    impression = Impression(4e-11, 0.02, language)
+    assert bool(verdict(("Thank you.", 0, 0.3, focus), impression=impression)[0]) == kept
+
+
 def test_the_judgement_can_be_turned_off():
     found = verdict(("Thank you.", 0, 0.3, 0.2), impression=APPLAUSE, no_speech_threshold="none")
     assert found == ("Thank you.", 0)
