@@ -1,7 +1,7 @@
 """`tapemill.transcribe`: one recording, in and out as with openai-whisper."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
@@ -24,6 +24,11 @@ def transcribe(
     path_or_samples: Audio,
     model: str | None = None,
     *,
+    language: str | Sequence[str] | None = None,
+    task: str | None = None,
+    draft: str | None = None,
+    batch_size: int | None = None,
+    beam_size: int | None = None,
     word_timestamps: bool = False,
     verbose: bool | None = None,
     path_or_hf_repo: str | None = None,
@@ -39,7 +44,8 @@ def transcribe(
     """
     implied, flags = keywords.translate(flags)
     given = implied | dict(settings or {})
-    chosen = load_settings(config, given, model=model or path_or_hf_repo, **flags)
+    flags |= {"language": language, "task": task, "batch_size": batch_size, "beam_size": beam_size}
+    chosen = load_settings(config, given, model=model or path_or_hf_repo, draft=draft, **flags)
     found: list[Transcript] = []
     transcribe_each([path_or_samples], chosen, lambda _, each: found.append(each), tally := Tally())
     (transcript,), counts = found, tally.decoding
