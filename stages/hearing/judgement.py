@@ -18,7 +18,7 @@ from tapemill.stages.hearing.repeats import without_loops
 from tapemill.stages.hearing.words import USUAL_FOCUS, Said, ends_sentence, mean_focus, usual_focus
 
 _WORTH_A_LOOK = -5.0  # log-odds of speech, above which rejected words get a second pass
-_BLIND = 0.1  # with less, the model has looked nowhere
+_BLIND = 0.1  # of focus, for each reason to suspect it; with less, the model has looked nowhere
 _APART = SAMPLE_RATE  # a sentence this far from its neighbours has to stand by itself
 
 Sentence = Sequence[Said]
@@ -49,8 +49,8 @@ def _odds(words: Sequence[Said], decoded: Decoded, threshold: float) -> float:
     """The log-odds that the window holds speech, from a logistic fit with tiny and small."""
     assumed = 0.25 if decoded.repetitive else USUAL_FOCUS
     focus = [assumed if word.focus is None else word.focus for word in words]
-    vouched = decoded.impression.holds_speech and not decoded.impression.ignores_silence
-    if statistics.fmean(focus) < _BLIND and not vouched:
+    suspicions = decoded.impression.ignores_silence + (not decoded.impression.holds_speech)
+    if statistics.fmean(focus) < _BLIND * suspicions:
         return -math.inf
     logprob = -2 if decoded.repetitive else max(decoded.avg_logprob, -2)  # a loop is very sure
     return (

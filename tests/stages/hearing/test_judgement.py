@@ -38,7 +38,13 @@ def test_a_cry_is_not_a_word_but_a_word_in_a_doubtful_language_is():
 
 @pytest.mark.parametrize(
     ("language", "focus", "kept"),
-    [(0.8, 0.27, False), (0.94, 0.06, False), (0.95, 0.3, True), (0.5, 0.8, True)],
+    [
+        (0.8, 0.27, False),
+        (0.94, 0.06, False),
+        (0.9, 0.18, False),
+        (0.95, 0.3, True),
+        (0.5, 0.8, True),
+    ],
 )
 def test_a_model_that_never_predicts_silence_is_judged_by_language_and_focus(language, focus, kept):
     impression = Impression(4e-11, 0.02, language)
