@@ -36,14 +36,13 @@ class CpuEngine:
     def __init__(
         self, checkpoint: Checkpoint, tile: Tile, threads: int, sample_padding: bool = True
     ) -> None:
-        self._sampling = (
-            sample_padding and tile is not FLOAT and checkpoint.shapes.width >= NARROWEST
-        )
+        exact = tile is FLOAT
+        self._sampling = sample_padding and not exact and checkpoint.shapes.width >= NARROWEST
         self.checkpoint, self.kind, self.lanes = checkpoint, tile.name, threads
         self.identity = (
-            f"cpu {'float32' if tile is FLOAT else 'int8'} {VERSION}{' sampled' * self._sampling}"
+            f"cpu {'float32' if exact else 'int8'} {VERSION}{' sampled' * self._sampling}"
         )
-        self.feature_type: type[np.floating] = np.float32 if tile is FLOAT else np.float16
+        self.feature_type: type[np.floating] = np.float32 if exact else np.float16
         self._tile, self._team = tile, shared_team(threads)
         self._loading, self._own = (threading.Lock(), threading.Lock()), threading.local()
         self._encoder: Encoder | None = None
