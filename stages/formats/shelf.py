@@ -4,7 +4,6 @@ import contextlib
 import errno
 import itertools
 import logging
-import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
@@ -154,11 +153,14 @@ class Shelf:
     def _delete(self, name: str, even_edited: bool) -> None:
         file, ours = self._root / name, self._ledger.files[name].contents
         with disk.writing(file):
-            if os.path.isfile(file):  # noqa: PTH113 (it never raises, as for too long a name)
-                if not even_edited and self._hash(name) not in ours:
+            try:
+                if not even_edited and self._hash(name) not in (None, *ours):
                     self._leave(name, "it is no longer kept up")
                     return
                 file.unlink(missing_ok=True)
+            except OSError as error:
+                if error.errno not in _BAD_NAMES:  # under such a name, no file was ever written
+                    raise
         self._note(name, None)
         with contextlib.suppress(OSError):  # it stops at the first that holds something
             for parent in file.relative_to(self._root).parents[:-1]:

@@ -80,25 +80,31 @@ def _recording(job: Job, number: int, source: str) -> Recording:
     return recording
 
 
+def _is_pipe(name: str | os.PathLike[str]) -> bool:
+    with contextlib.suppress(OSError):  # it comes again when the file is read
+        return Path(name).is_fifo()
+    return False
+
+
+def _copy(source: IO[bytes], spare: Path) -> None:
+    if not isinstance(source.read(0), bytes):
+        raise UsageError("The file is open as text. Open it with mode 'rb', or give its path.")
+    with spare.open("wb") as file:
+        shutil.copyfileobj(source, file)
+    if not spare.stat().st_size and source.seekable() and source.tell():
+        raise UsageError("The open file is at its end. Call its seek(0) first.")
+
+
 def _as_file(audio: Audio, spare: Path) -> str:
     if isinstance(audio, str | os.PathLike):
-        if not Path(audio).is_fifo():
+        if not _is_pipe(audio):
             return place_of(audio)
         with Path(audio).open("rb") as pipe:  # as a shell's <(...) gives; it can be read only once
             return _as_file(pipe, spare)
     if isinstance(audio, bytes):
         spare.write_bytes(audio)
     elif hasattr(audio, "read"):
-        if not isinstance(audio.read(0), bytes):
-            raise UsageError("The file is open as text. Open it with mode 'rb', or give its path.")
-        with spare.open("wb") as file:
-            shutil.copyfileobj(cast(IO[bytes], audio), file)
-        if (
-            not spare.stat().st_size
-            and (open_file := cast(IO[bytes], audio)).seekable()
-            and open_file.tell()
-        ):
-            raise UsageError("The open file is at its end. Call its seek(0) first.")
+        _copy(cast(IO[bytes], audio), spare)
     else:
         samples = np.asarray(audio)
         if samples.ndim != 1 or samples.dtype.kind != "f":

@@ -112,7 +112,8 @@ def test_flags_outrank_a_config_file_whose_time_limit_does_not_apply(here):
 
 
 def test_a_missing_file_and_a_folder_are_told_apart(here, caplog):
-    assert not run("typo.wav .")
+    assert not run(f"typo.wav . {'x' * 300}.wav")
+    assert "xx.wav: The file could not be read" in caplog.text
     assert "typo.wav: The file is not there" in caplog.text
     assert ".: It is a folder" in caplog.text
 

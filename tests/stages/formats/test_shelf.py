@@ -5,8 +5,9 @@ import av
 import pytest
 import srt
 
-from tapemill.configs.errors import UsageError
+from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.loading import load_settings
+from tapemill.stages.formats.shelf import Shelf
 from tapemill.stages.upkeep.forget import forget
 from tests.support import computed, run_directly, table
 
@@ -105,6 +106,28 @@ def test_a_name_too_long_in_a_new_folder_blocks_no_later_run(done):
     file.unlink()
     assert run(done, prune=True).pruned == 1
     assert len(files(done)) == 6
+
+
+def test_forgetting_stops_where_it_cannot_reach_a_file(done):
+    run(done, formats="srt")
+    (done / "out/transcripts").rename(done / "away")
+    (done / "out/transcripts").symlink_to("transcripts")  # a loop, which stops root too
+    with pytest.raises(RunError, match=r"0\.wav\.srt"):
+        forget(done / "out", ["0.wav"], [])
+
+
+def test_an_interrupted_renaming_is_finished_by_the_next_run(done, monkeypatch):
+    def interrupt(*_, **__):
+        raise KeyboardInterrupt
+
+    run(done, formats="srt")
+    given = {"formats": "srt", "settings": {"export.name": "{stem}.{format}"}}
+    with monkeypatch.context() as patch:
+        patch.setattr(Shelf, "_delete", interrupt)
+        with pytest.raises(KeyboardInterrupt):
+            run(done, **given)
+    run(done, **given)
+    assert set(files(done)) == {f"{n}.srt" for n in range(6)}
 
 
 def test_a_renamed_recording_takes_over_the_name_that_it_shared(done):
