@@ -14,12 +14,16 @@ from pathlib import Path
 
 import jiwer
 import llvmlite.binding
+import numpy as np
 import psutil
 import pyarrow.parquet as pq
+import soundfile
+import soxr
 from whisper.normalizers import EnglishTextNormalizer
 
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint.hub import REPOSITORIES
+from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.team import available_cores
 
 PEERS = Path(__file__).with_name("peers")
@@ -139,6 +143,12 @@ def run_peer(
 def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Result:
     flags = (*flags, "--threads", available_cores())
     return run_peer("faster_whisper", converted(model), files, *flags, environment=PEER_MALLOC)
+
+
+def read_samples(file: Path) -> np.ndarray:
+    """The first channel, at 16 kHz."""
+    samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
+    return soxr.resample(samples[:, 0], rate, SAMPLE_RATE)
 
 
 def word_error_rate(folder: Path, texts: Mapping[str, str]) -> float:

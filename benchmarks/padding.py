@@ -4,10 +4,9 @@ import time
 from pathlib import Path
 
 import numpy as np
-import soundfile
-import soxr
 
 from benchmarks import harness
+from benchmarks.harness import read_samples
 from tapemill.configs import settings
 from tapemill.model.engine import Engine, Features
 from tapemill.model.loading import load_engine
@@ -21,17 +20,15 @@ MOST_TOKENS = 100
 Clip = tuple[np.ndarray, str]  # and its language
 
 
-def read(file: Path) -> np.ndarray:
-    samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
-    return soxr.resample(samples[:, 0], rate, SAMPLE_RATE)
-
-
 def clips(data: Path) -> list[Clip]:
     sentences = [file for file in sorted(data.glob("languages/*/*")) if file.suffix != ".txt"]
     long = enumerate(sorted(data.glob("longform/*.flac")))
     return [
-        *((read(file)[: CUTS[-1] * SAMPLE_RATE], file.parent.name) for file in sentences),
-        *((read(file)[: CUTS[number % len(CUTS)] * SAMPLE_RATE], "en") for number, file in long),
+        *((read_samples(file)[: CUTS[-1] * SAMPLE_RATE], file.parent.name) for file in sentences),
+        *(
+            (read_samples(file)[: CUTS[number % len(CUTS)] * SAMPLE_RATE], "en")
+            for number, file in long
+        ),
     ]
 
 

@@ -23,3 +23,6 @@ class RecordingError(TapemillError):
 
 class SourceError(RecordingError):
     """One recording could not be read this time, whatever it holds. A later run tries again."""
+
+
+NOT_THERE = "The file is not there. Check its name, or put it back."

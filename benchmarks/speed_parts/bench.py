@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 import soundfile
-import soxr
 
 from benchmarks import harness
 from benchmarks.harness import Result
@@ -37,6 +36,10 @@ class Bench:
     @property
     def recordings(self) -> list[Path]:
         return sorted(self.longform.glob("*.flac"))
+
+    @property
+    def three_minutes(self) -> list[Path]:
+        return self.recordings[1:3] or self.recordings
 
     def check(self, target: str, met: bool) -> None:
         if not harness.check(target, met):
@@ -91,8 +94,9 @@ def quick_data(data: Path, folder: Path) -> Path:
     """The data's layout with one clip as longform, and one call."""
     for name in ("longform", "clips", "calls"):
         (folder / name).mkdir(parents=True)
-    samples, rate = soundfile.read(data / "clips/jfk.flac", always_2d=True)
-    soundfile.write(folder / "longform/jfk.flac", soxr.resample(samples[:, 0], rate, RATE), RATE)
+    soundfile.write(
+        folder / "longform/jfk.flac", harness.read_samples(data / "clips/jfk.flac"), RATE
+    )
     shutil.copy(data / "clips/jfk.txt", folder / "longform")
     shutil.copy(data / "clips/jfk.flac", folder / "clips")
     call = min((data / "calls").glob("*.wav"), key=lambda file: file.stat().st_size)

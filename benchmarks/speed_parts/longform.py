@@ -29,7 +29,7 @@ def smaller_models(bench: Bench) -> Figures:
 
 def turbo(bench: Bench) -> Figures:
     """With its real weights, on three minutes."""
-    model, files = "tiny" if bench.quick else "turbo", bench.recordings[1:3] or bench.recordings
+    model, files = "tiny" if bench.quick else "turbo", bench.three_minutes
     ours = harness.run_tapemill(files, *bench.warmed(model))
     results = {"faster-whisper": warm_peer(model, files), "tapemill": ours}
     return compare(model, bench.longform, results)

@@ -25,7 +25,7 @@ UNFAIR = (
 
 
 def run(bench: Bench) -> Figures:
-    model, files = bench.model, bench.recordings[1:3] or bench.recordings
+    model, files = bench.model, bench.three_minutes
     flags = *ENGLISH, "--threads", available_cores()
     checkpoint = conversions.for_openai_whisper(model)
     results = {

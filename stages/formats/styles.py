@@ -1,7 +1,6 @@
 """The name and the limits that each format was last asked for with."""
 
 import contextlib
-import json
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,7 +29,7 @@ def settle_styles(out: Path, export: Export, limits: Subtitles) -> dict[Format, 
     file, own = out / STATE / "styles.json", Style(export.name, limits)
     before: dict[Format, Style] = {}
     with contextlib.suppress(OSError, ValueError):
-        before = _STORED.validate_python(json.loads(file.read_bytes()))
+        before = _STORED.validate_json(file.read_bytes())
     after = before | dict.fromkeys(export.formats, own)
     if after != before:
         disk.replace_file(file, _STORED.dump_json(after))

@@ -2,12 +2,15 @@
 
 import os
 import posixpath
+import re
 from collections.abc import Sequence
 from pathlib import Path
 
 from tapemill.configs.errors import UsageError
 
 S3 = "s3://"
+
+_SPELLED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 def place_of(name: str | os.PathLike[str]) -> str:
@@ -33,6 +36,13 @@ def output_folder(name: str | os.PathLike[str]) -> Path:
 def printable(name: str | os.PathLike[str]) -> str:
     """A file name that Arrow accepts: bytes that are not UTF-8 are written as `\\xe9`."""
     return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def on_disk(name: str) -> str:
+    """Undoes `printable`, unless a file really has that name."""
+    if os.path.lexists(name):
+        return name
+    return os.fsdecode(_SPELLED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), name.encode()))
 
 
 def is_inside(place: str, folder: str) -> bool:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from tapemill.configs.errors import SourceError
+from tapemill.configs.errors import NOT_THERE, SourceError
 from tapemill.model.team import check_in
 from tapemill.stages.cache import Cache
 from tapemill.stages.inputs.places import S3
@@ -58,7 +58,7 @@ def _reading() -> Iterator[None]:
     try:
         yield
     except FileNotFoundError as error:
-        raise SourceError("The file is not there. Check its name, or put it back.") from error
+        raise SourceError(NOT_THERE) from error
     except OSError as error:
         raise SourceError(
             f"The file could not be read ({error.strerror or error}). "

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapemill.configs.errors import RecordingError, SourceError
+from tapemill.configs.errors import NOT_THERE, RecordingError, SourceError
 
 
 @dataclass
@@ -71,7 +71,7 @@ def open_source(path: Path) -> Iterator[Source]:
                 if errors:
                     raise errors[0]
     except FileNotFoundError as error:
-        raise SourceError("The file is not there. Check its name, or put it back.") from error
+        raise SourceError(NOT_THERE) from error
     except IsADirectoryError as error:
         raise SourceError("It is a folder. Name its files, or use `tapemill run`.") from error
     except OSError as error:

@@ -1,7 +1,6 @@
 """What a recording's page shows."""
 
 import os
-import re
 import urllib.parse
 from collections import defaultdict
 from pathlib import Path
@@ -10,10 +9,8 @@ from typing import Any
 from tapemill.configs.languages import language_name
 from tapemill.stages.cache import digest
 from tapemill.stages.formats.result import as_result, written_language
-from tapemill.stages.inputs.places import S3
+from tapemill.stages.inputs.places import S3, on_disk
 from tapemill.stages.output.tables import Transcript
-
-_SPELLED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 def page_name(path: str) -> str:
@@ -41,8 +38,6 @@ def _addresses(source: str, page: Path) -> list[str]:
     """One that holds if the archive and the output move together, and one if the output moves."""
     if source.startswith(S3):
         return []
-    if not os.path.lexists(source):  # the tables spell out bytes that are not UTF-8
-        raw = _SPELLED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), source.encode())
-        source = os.fsdecode(raw)
+    source = on_disk(source)
     relative = os.path.relpath(source, page.parent.resolve())
     return [urllib.parse.quote(os.fsencode(relative)), Path(source).as_uri()]

@@ -1,4 +1,4 @@
-"""Checkpoints that the guards were not fitted with."""
+"""An English-only checkpoint, and one that never predicts silence."""
 
 import pytest
 
