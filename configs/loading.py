@@ -18,7 +18,7 @@ from tapemill.configs.rule_files import read_rules
 from tapemill.configs.settings import Settings
 from tapemill.configs.text import read_text
 
-_PROFILES = Path(__file__).with_name("profiles")
+PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
 _PARAMETER_LIMIT = 400_000  # Prefect takes 512 KiB, with the inputs
 _READERS = {"decode.glossary": read_glossary, "export.replace": read_rules}  # if given as a file
@@ -176,7 +176,7 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 def find_config(name: Name) -> Path:
     """The file of that name, or else the profile."""
     config = os.fspath(name)
-    profiles = {path.stem: path for path in sorted(_PROFILES.glob("*.toml"))}
+    profiles = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
     path = Path(config).expanduser()
     if config in profiles and not path.is_file():
         path = profiles[config]

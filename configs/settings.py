@@ -205,9 +205,10 @@ class Settings(BaseModel):
             for key, value in section.affecting_rows().items()
         }
 
-    def changed(self) -> Mapping[str, Any]:
-        """Those that affect rows and differ from their default: never a newly added one."""
-        defaults = Settings().affecting_rows()
+    def unset(self) -> set[str]:
+        """Returns the `section.key` of each setting that the user left to its default."""
         return {
-            key: value for key, value in self.affecting_rows().items() if value != defaults[key]
+            f"{name}.{key}"
+            for name, section in self
+            for key in type(section).model_fields.keys() - section.model_fields_set
         }

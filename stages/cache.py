@@ -3,7 +3,6 @@
 import contextlib
 import dataclasses
 import functools
-import json
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -18,6 +17,7 @@ from pydantic import TypeAdapter
 
 from tapemill.configs.errors import RunError
 from tapemill.configs.files import replacing
+from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Stage
 
 Record = TypeVar("Record")
@@ -27,11 +27,6 @@ log = logging.getLogger(__name__)
 
 _MADE_BY: Mapping[Kind, Stage] = {"samples": "audio", "levels": "mel", "language": "decode"}
 _adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
-
-
-def digest(*parts: object) -> str:
-    """A key for these values, which are plain enough for JSON."""
-    return xxhash.xxh3_128_hexdigest(json.dumps(parts, sort_keys=True).encode())
 
 
 def owned(owner: str | None, *parts: object) -> str:

@@ -11,6 +11,7 @@ from typing import Any, Protocol, Self
 
 from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.loading import nearest
+from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import STAGES, Settings, Stage
 from tapemill.model.checkpoint.hub import check_name
 from tapemill.model.decoding.language import Ballot
@@ -19,7 +20,7 @@ from tapemill.model.engine import Engine
 from tapemill.model.loading import check_settings, load_engine
 from tapemill.model.team import Team, available_cores, shared_team
 from tapemill.stages import silero
-from tapemill.stages.cache import Cache, digest
+from tapemill.stages.cache import Cache
 from tapemill.stages.inputs.storage import Storage
 from tapemill.stages.media import Readers
 from tapemill.stages.nouns import Recording
@@ -65,7 +66,7 @@ class Job:
         self.threads = settings.engine.threads or available_cores()  # in each of them
         limit = settings.run.max_time
         self.deadline = None if limit is None else time.monotonic() + limit
-        self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, str]] = {}
+        self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, ResultKeys]] = {}
         self.failures: dict[str, RecordingError] = {}  # by path
         self.ballots: dict[str, Ballot] = {}  # some of those in the cache, by the window's key
         self.first_passes: dict[tuple[object, ...], Any] = {}  # what `hearing` keeps for `export`
@@ -126,14 +127,12 @@ class Job:
         return self._variant(recording)[0]
 
     def result_key(self, recording: Recording) -> str:
-        """Metadata comes after a dash, as rows that differ only in that can be reused."""
-        key = digest(recording.content_hash, self._variant(recording)[1])
-        return f"{key}-{digest(recording.metadata)[:16]}" if recording.metadata else key
+        return str(self._variant(recording)[1].current(recording.content_hash, recording.metadata))
 
-    def _variant(self, recording: Recording) -> tuple[Settings, str]:
+    def _variant(self, recording: Recording) -> tuple[Settings, ResultKeys]:
         if recording.overrides not in self._variants:
             settings = self.settings.overridden(recording.overrides)
-            self._variants[recording.overrides] = settings, digest(settings.changed())
+            self._variants[recording.overrides] = settings, ResultKeys(settings)
         return self._variants[recording.overrides]
 
 

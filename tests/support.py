@@ -7,6 +7,7 @@ import sys
 import duckdb
 
 from tapemill.configs.loading import load_settings
+from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import Decode
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.slots import Request
@@ -52,6 +53,11 @@ def run_directly(inputs, folder, from_stage=None, until_stage=None, call=call_di
     places = inputs if isinstance(inputs, list) else [inputs]
     with Job(settings, from_stage, until_stage) as job:
         return run_archive(job, list(map(place_of, places)), folder / "out", call)
+
+
+def result_key(**given):
+    """Returns the key that some content would get with these arguments of `load_settings`."""
+    return ResultKeys(load_settings(**given)).current("0" * 32)
 
 
 def computed(summary):

@@ -11,9 +11,9 @@ from collections.abc import Collection, Iterable
 import xxhash
 
 from tapemill.configs.files import replacing
+from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Export, Subtitles
 from tapemill.configs.values import FORMATS, Format
-from tapemill.stages.cache import digest
 from tapemill.stages.formats import writers
 from tapemill.stages.formats.ledger import Ledger, Written
 from tapemill.stages.formats.result import written_language

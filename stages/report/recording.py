@@ -6,8 +6,8 @@ from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
+from tapemill.configs.hashing import digest
 from tapemill.configs.languages import language_name
-from tapemill.stages.cache import digest
 from tapemill.stages.formats.result import as_result, written_language
 from tapemill.stages.inputs.places import S3, on_disk
 from tapemill.stages.output.tables import Transcript

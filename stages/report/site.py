@@ -11,7 +11,7 @@ import jinja2
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.files import replacing
-from tapemill.stages.cache import digest
+from tapemill.configs.hashing import digest
 from tapemill.stages.output import disk, parts
 from tapemill.stages.output.tables import Transcript, gather
 from tapemill.stages.report import overview, recording

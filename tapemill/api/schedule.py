@@ -12,9 +12,9 @@ import tzlocal
 
 from tapemill.api.archive import Parameters, check
 from tapemill.configs.errors import UsageError
+from tapemill.configs.hashing import digest
 from tapemill.configs.loading import nearest
 from tapemill.flows.server import Server
-from tapemill.stages.cache import digest
 
 log = logging.getLogger(__name__)
 

@@ -66,6 +66,10 @@ _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
 
 
 def parse(words: Sequence[str]) -> dict[str, Any]:
+    return vars(make_parser().parse_intermixed_args([_hyphenated(word) for word in words]))
+
+
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         "tapemill",
         usage="tapemill FILE... [options]",
@@ -80,7 +84,7 @@ def parse(words: Sequence[str]) -> dict[str, Any]:
     for name, kind, explanation in _FLAGS:
         value = "True|False" if kind is _truth else "VALUE"
         parser.add_argument(f"--{name}", type=kind, metavar=value, help=explanation)
-    return vars(parser.parse_intermixed_args([_hyphenated(word) for word in words]))
+    return parser
 
 
 def _hyphenated(word: str) -> str:

@@ -7,6 +7,7 @@ from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
 
 TOML = '[model]\nname = "tiny"\n[decode]\nbatch_size = 2\ntimestamps = true\nlanguage = "de"\n'
+from tests.support import result_key
 
 
 def test_flags_override_the_file_and_the_file_the_defaults(tmp_path):
@@ -80,10 +81,9 @@ def test_a_wrong_file_is_named_with_the_place(tmp_path, content, message):
 
 
 def test_only_changed_settings_that_affect_rows_count():
-    assert load_settings(model="small", batch_size=1, threads=1, cache="x").changed() == {}
-    assert load_settings(settings={"decode.temperatures": 0}).changed() == {
-        "decode.temperatures": [0]
-    }
+    default = result_key()
+    assert result_key(model="small", batch_size=1, threads=1, cache="x") == default
+    assert result_key(settings={"decode.temperatures": 0}) != default
 
 
 def test_settings_survive_being_a_flow_parameter():

@@ -7,6 +7,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings, overrides, parse_assignments
 from tapemill.configs.manifest import Manifest
 from tapemill.configs.rules import as_rules
+from tests.support import result_key
 
 WANTED = as_rules({"nyörd": "Njörd", "see swift": "Sea Swift", "um": ""})
 
@@ -120,10 +121,9 @@ def test_other_values_are_refused(value):
 
 def test_rows_hold_only_a_summary_of_the_rules():
     many = {f"w{number}": "x" for number in range(1000)}
-    changed = load_settings(replace=many).changed()
-    assert len(json.dumps(changed)) < 100
-    assert changed != load_settings(replace=many | {"w0": "X"}).changed()
-    assert load_settings(replace={}).changed() == {}
+    assert len(json.dumps(load_settings(replace=many).affecting_rows()["export.replace"])) < 100
+    assert result_key(replace=many) != result_key(replace=many | {"w0": "X"})
+    assert result_key(replace={}) == result_key()
 
 
 def test_more_rules_than_a_flow_can_be_given_need_a_file():

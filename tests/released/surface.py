@@ -1,0 +1,83 @@
+"""Lists the public surface, a line for each name. At a release, add its output to surface.txt."""
+
+import dataclasses
+import inspect
+import typing
+
+import typer
+
+import tapemill
+from tapemill.api import keywords
+from tapemill.api.transcription import Result
+from tapemill.cli import whisper_flags
+from tapemill.cli.app import app
+from tapemill.configs.loading import FIELDS, FLAGS, PROFILES
+from tapemill.stages.formats.result import Segment, Word
+from tapemill.stages.output.tables import SCHEMAS
+from tapemill.stages.upkeep import status
+
+
+def commands(command, name):
+    for parameter in command.params:
+        for flag in parameter.opts:
+            if flag.startswith("-"):
+                yield f"flag {name} {flag}"
+    for word, below in getattr(command, "commands", {}).items():
+        yield f"command {name} {word}"
+        yield from commands(below, f"{name} {word}")
+
+
+def choices(annotation):
+    if typing.get_origin(annotation) is typing.Literal:
+        return list(typing.get_args(annotation))
+    return [choice for inner in typing.get_args(annotation) for choice in choices(inner)]
+
+
+def arguments(name, function):
+    for position, parameter in enumerate(inspect.signature(function).parameters.values()):
+        if parameter.kind is not parameter.VAR_KEYWORD:
+            place = "keyword" if parameter.kind is parameter.KEYWORD_ONLY else position
+            need = "required" if parameter.default is parameter.empty else "optional"
+            yield f"argument {name} {parameter.name} {place} {need}"
+
+
+def attributes(name, kind):
+    properties = [key for key, value in vars(kind).items() if isinstance(value, property)]
+    for attribute in [*(field.name for field in dataclasses.fields(kind)), *properties]:
+        yield f"attribute {name}.{attribute}"
+
+
+def surface():
+    yield from commands(typer.main.get_group(app), "tapemill")
+    for action in whisper_flags.make_parser()._actions:
+        yield from (f"flag tapemill FILE {flag}" for flag in action.option_strings)
+
+    for key, field in FIELDS.items():
+        yield f"setting {key}"
+        yield from (f"choice {key} {choice}" for choice in choices(field.annotation))
+    yield from (f"profile {path.stem}" for path in PROFILES.glob("*.toml"))
+
+    for table, schema in SCHEMAS.items():
+        yield from (f"column {table}.{field.name} {field.type}" for field in schema)
+    for kind in (status.Status, status.Failed, status.Flagged, status.PastRun):
+        yield from attributes(f"status --json {kind.__name__}", kind)
+
+    for name in tapemill.__all__:
+        yield f"name tapemill.{name}"
+        for base in getattr(getattr(tapemill, name), "__mro__", ())[1:-1]:
+            yield f"base tapemill.{name} {base.__name__}"
+    yield from arguments("run", tapemill.run)
+    yield from arguments("transcribe", tapemill.transcribe)
+    yield from arguments("transcribe_archive", tapemill.flows.transcribe_archive.fn)
+    yield from (f"keyword {keyword} {key}" for keyword, key in FLAGS.items())
+    yield from (f"keyword transcribe {keyword}" for keyword in keywords.KEYWORDS)
+    summary = typing.get_type_hints(tapemill.Summary)
+    yield from attributes("Summary", tapemill.Summary)
+    yield from attributes("Summary.stages", typing.get_args(summary["stages"])[0])
+    yield from attributes("Summary.decoding", summary["decoding"])
+    for name, kind in {"result": Result, "segment": Segment, "word": Word}.items():
+        yield from (f"key {name} {key}" for key in kind.__annotations__)
+
+
+if __name__ == "__main__":
+    print(*sorted(surface()), sep="\n")
