@@ -16,7 +16,7 @@ from benchmarks.random_models import random_checkpoint
 from tapemill.configs.settings import Decode
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
 from tapemill.model.decoding.rules import Rules
-from tapemill.model.team import available_cores
+from tapemill.model.threads import available_cores
 
 PAIRS = {
     "small": "tiny",

@@ -24,7 +24,7 @@ from whisper.normalizers import EnglishTextNormalizer
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint.hub import REPOSITORIES
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.team import available_cores
+from tapemill.model.threads import available_cores
 
 PEERS = Path(__file__).with_name("peers")
 EXAMPLE = Path(__file__).parent.parent / "examples/archive/orchard/apples.flac"

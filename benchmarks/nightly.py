@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from benchmarks import harness
-from tapemill.stages.output.folder import OutputFolder
+from tapemill.tables.folder import OutputFolder
 
 RATE = 16000
 

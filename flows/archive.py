@@ -11,16 +11,16 @@ from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
 
+from tapemill.archive.run import run_archive
 from tapemill.configs.errors import BusyError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Stage
 from tapemill.flows.reporting import Report
 from tapemill.flows.tasks import as_task
-from tapemill.stages.archive.run import run_archive
-from tapemill.stages.inputs.places import output_folder, place_of
-from tapemill.stages.job import Job
+from tapemill.inputs.paths import output_folder, place_of
+from tapemill.runtime.context import Job
+from tapemill.runtime.stats import Summary, Tally
 from tapemill.stages.pipeline import Spread, Work, in_this_process
-from tapemill.stages.tally import Summary, Tally
 
 
 @dataclass(frozen=True)

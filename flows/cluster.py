@@ -15,9 +15,9 @@ from prefect_dask.task_runners import DaskTaskRunner
 
 from tapemill.configs.errors import RunError
 from tapemill.flows import worker
-from tapemill.stages.job import Job
+from tapemill.formatting import counted
+from tapemill.runtime.context import Job
 from tapemill.stages.pipeline import Call, Shard
-from tapemill.stages.wording import counted
 
 log = logging.getLogger(__name__)
 

@@ -16,8 +16,8 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from tapemill.stages.tally import Summary, Tally
-from tapemill.stages.wording import clock, plain, sentences
+from tapemill.formatting import clock, plain, sentences
+from tapemill.runtime.stats import Summary, Tally
 
 _FAILURES_SHOWN = 100
 _PROGRESS_SECONDS = 5

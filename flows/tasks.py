@@ -10,10 +10,10 @@ from prefect.utilities.annotations import quote
 
 from tapemill.configs.errors import TapemillError
 from tapemill.configs.settings import Stage
-from tapemill.stages.job import Job
+from tapemill.formatting import counted
+from tapemill.runtime.context import Job
+from tapemill.runtime.stats import WINDOW_STAGES
 from tapemill.stages.pipeline import Work
-from tapemill.stages.tally import WINDOW_STAGES
-from tapemill.stages.wording import counted
 
 
 def _may_pass(_task: object, _run: object, state: State[Any]) -> bool:

@@ -18,10 +18,10 @@ from tapemill.configs.settings import Settings
 from tapemill.flows.server import reach_configured
 from tapemill.flows.tasks import as_task
 from tapemill.model.decoding.counts import Counts
-from tapemill.model.team import available_cores
-from tapemill.stages.job import Job
+from tapemill.model.threads import available_cores
+from tapemill.runtime.context import Job
+from tapemill.runtime.stats import StageSummary
 from tapemill.stages.pipeline import Shard, run_shard
-from tapemill.stages.tally import StageSummary
 
 
 @dataclass(frozen=True)

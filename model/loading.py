@@ -11,7 +11,7 @@ from tapemill.model.checkpoint.hub import REPOSITORIES
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
 from tapemill.model.decoding.slots import PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
-from tapemill.model.team import available_cores
+from tapemill.model.threads import available_cores
 
 _LOADING = threading.Lock()
 _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}

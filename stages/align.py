@@ -4,13 +4,13 @@ import time
 from collections.abc import Sequence
 
 from tapemill.model.alignment import Alignment, align
-from tapemill.model.decoding.attempts import Decoded
+from tapemill.model.decoding.fallback import Decoded
 from tapemill.model.engine import Admitted
 from tapemill.model.shapes import FRAME_SAMPLES
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
 from tapemill.stages import decode, encode, language
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Window
+from tapemill.types import Window
 
 VERSION = 2
 

@@ -4,15 +4,15 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 
 from tapemill.model import drafting
-from tapemill.model.decoding.attempts import Decoded
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.counts import Counts
+from tapemill.model.decoding.fallback import Decoded
 from tapemill.model.decoding.slots import Request
 from tapemill.model.engine import Admitted
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
 from tapemill.stages import encode, language
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Window
+from tapemill.types import Window
 
 VERSION = 2
 

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tapemill.model.engine import Engine, Features
 from tapemill.model.shapes import FRAMES
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
 from tapemill.stages import mel
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Window
+from tapemill.types import Window
 
 VERSION = 1
 

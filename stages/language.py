@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from tapemill.model.decoding.language import Ballot, Language, detect, vote
 from tapemill.model.engine import Admitted
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
 from tapemill.stages import encode
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Window
+from tapemill.types import Window
 
 VERSION = 2
 QUORUM = 3  # voters that hold speech; later ones are asked only until there are so many

@@ -3,10 +3,10 @@
 import numpy as np
 
 from tapemill.model.loudness import Levels, speech_levels
-from tapemill.stages import audio
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Window
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
+from tapemill.stages.audio import stage as audio
+from tapemill.types import Window
 
 VERSION = 1
 

@@ -8,10 +8,11 @@ from numpy.typing import NDArray
 from tapemill.model.engine import Engine
 from tapemill.model.mel import log_mel
 from tapemill.model.shapes import MEL_FRAMES
-from tapemill.stages import audio, levels
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Window
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
+from tapemill.stages import levels
+from tapemill.stages.audio import stage as audio
+from tapemill.types import Window
 
 VERSION = 1
 

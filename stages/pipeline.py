@@ -6,12 +6,15 @@ from functools import partial
 from typing import Any
 
 from tapemill.configs.settings import Stage
-from tapemill.stages import align, audio, decode, encode, export, hearing, mel, vad, windows
-from tapemill.stages.backlog import Backlog
-from tapemill.stages.eviction import Evictor
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import LostSourceError, Recording, Window
-from tapemill.stages.plan import plan
+from tapemill.runtime.context import Job
+from tapemill.runtime.eviction import Evictor
+from tapemill.runtime.plan import plan
+from tapemill.runtime.shards import Backlog
+from tapemill.stages import align, decode, encode, export, mel, windows
+from tapemill.stages import postprocess as hearing
+from tapemill.stages.audio import stage as audio
+from tapemill.stages.vad import stage as vad
+from tapemill.types import LostSourceError, Recording, Window
 
 Work = Callable[[Job, Sequence[Any]], Any]
 Call = Callable[[Stage, Work, Job, Sequence[Any]], Any]

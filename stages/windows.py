@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
 from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
-from tapemill.stages import audio, language, vad
-from tapemill.stages.cache import owned
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Recording, Span, Window
+from tapemill.runtime.cache import owned
+from tapemill.runtime.context import Job
+from tapemill.stages import language
+from tapemill.stages.audio import stage as audio
+from tapemill.stages.vad import stage as vad
+from tapemill.types import Recording, Span, Window
 
 VERSION = 3
 _VOTERS = 12  # the most that are asked, when the first ones hold no speech

@@ -10,7 +10,7 @@ from hypothesis import settings
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
 from tapemill.configs.settings import Engine
 from tapemill.model.loading import load_engine
-from tapemill.stages.media import Reader
+from tapemill.stages.audio import Reader
 from tests.servers import prefect_server
 from tests.support import run_directly
 

@@ -6,16 +6,16 @@ import sys
 
 import duckdb
 
+from tapemill.archive.run import run_archive
 from tapemill.configs.loading import load_settings
 from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import Decode
+from tapemill.inputs.paths import place_of
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.slots import Request
 from tapemill.model.mel import log_mel
 from tapemill.model.words import term
-from tapemill.stages.archive.run import run_archive
-from tapemill.stages.inputs.places import place_of
-from tapemill.stages.job import Job
+from tapemill.runtime.context import Job
 from tapemill.stages.pipeline import call_directly
 
 

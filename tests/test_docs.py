@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from tapemill.configs.loading import FIELDS
-from tapemill.stages.output.tables import SCHEMAS
+from tapemill.tables.schemas import SCHEMAS
 from tests.support import run_directly
 
 ROOT = Path(__file__).parent.parent

@@ -9,7 +9,7 @@ import soundfile
 from benchmarks import harness
 from benchmarks.harness import Result
 from benchmarks.speed_parts.bench import RATE, Bench, Figures, digest, last_run, working_seconds
-from tapemill.model.team import available_cores
+from tapemill.model.threads import available_cores
 
 MINUTES = 71
 

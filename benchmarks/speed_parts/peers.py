@@ -12,7 +12,7 @@ from benchmarks.speed_parts.bench import Bench, Figures
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.transcripts import ENGLISH
 from tapemill.model.jit import cpu_features
-from tapemill.model.team import available_cores
+from tapemill.model.threads import available_cores
 
 ABSENT = (
     "whisper.cpp is skipped: whisper-cli was not found. Install it with "

@@ -8,17 +8,17 @@ import numpy as np
 
 from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.kernels.attention import Memory, new_memory, new_scratch, remember, score
-from tapemill.model.cpu.kernels.crew import together
 from tapemill.model.cpu.kernels.matrix import aligned, multiply, multiply_together, new_rows, padded
 from tapemill.model.cpu.kernels.network import Pass, State, decoder_layers, new_buffers
 from tapemill.model.cpu.kernels.rows import take, take_normalised
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import Tile
-from tapemill.model.cpu.sampling import without_repeats
+from tapemill.model.cpu.kernels.work_sharing import together
+from tapemill.model.cpu.padding import without_repeats
 from tapemill.model.cpu.weights import DecoderWeights
 from tapemill.model.engine import Features, Integers
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
-from tapemill.model.team import Team
+from tapemill.model.threads import Team
 
 _CREW = 8  # threads at most: a step waits for memory, and each one costs a turn at the GIL
 

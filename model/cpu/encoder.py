@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.cpu.kernels.attention import new_memory, new_scratch
-from tapemill.model.cpu.kernels.crew import Hand, together
 from tapemill.model.cpu.kernels.matrix import Rows, aligned, multiply, new_rows, padded
 from tapemill.model.cpu.kernels.network import (
     BAND,
@@ -20,10 +19,11 @@ from tapemill.model.cpu.kernels.network import (
 from tapemill.model.cpu.kernels.rows import gelu, normalise, take
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, Tile
-from tapemill.model.cpu.sampling import Sample, sample
+from tapemill.model.cpu.kernels.work_sharing import Hand, together
+from tapemill.model.cpu.padding import Sample, sample
 from tapemill.model.cpu.weights import EncoderWeights
 from tapemill.model.shapes import FRAMES, MEL_FRAMES, Shapes
-from tapemill.model.team import Team
+from tapemill.model.threads import Team
 
 
 def _bands(frames: int) -> list[slice]:

@@ -14,11 +14,11 @@ from tapemill.model.cpu.decoder import CpuDecoder
 from tapemill.model.cpu.encoder import Encoder
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
-from tapemill.model.cpu.sampling import NARROWEST, sample, sample_size, sounding_frames
+from tapemill.model.cpu.padding import NARROWEST, sample, sample_size, sounding_frames
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
 from tapemill.model.engine import Admitted, Features, Item, Result
 from tapemill.model.shapes import FRAMES
-from tapemill.model.team import shared_team
+from tapemill.model.threads import shared_team
 
 
 def choose_tile(precision: str, name: str) -> Tile:

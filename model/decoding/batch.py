@@ -15,14 +15,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tapemill.configs.settings import Decode
-from tapemill.model.decoding.attempts import Attempts
-from tapemill.model.decoding.impression import form
+from tapemill.model.decoding.fallback import Attempts
 from tapemill.model.decoding.rules import History, Rules
 from tapemill.model.decoding.searches import Beams
 from tapemill.model.decoding.slots import Request, Row, Slot, prompt_tokens
+from tapemill.model.decoding.speech_scores import form
 from tapemill.model.engine import Admitted, Array, Engine, Integers
 from tapemill.model.shapes import POSITIONS
-from tapemill.model.team import check_in
+from tapemill.model.threads import check_in
 
 
 def batch_size(engine: Engine, settings: Decode, windows: int) -> int:

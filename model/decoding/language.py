@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapemill.configs.languages import CODES
-from tapemill.model.decoding.impression import Impression, form, language_shares
+from tapemill.model.decoding.speech_scores import Impression, form, language_shares
 from tapemill.model.engine import Admitted, Engine
 
 

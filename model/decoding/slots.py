@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from tapemill.configs.settings import Decode
-from tapemill.model.decoding.attempts import Attempts, Decoded, draw
 from tapemill.model.decoding.counts import Counts
+from tapemill.model.decoding.fallback import Attempts, Decoded, draw
 from tapemill.model.decoding.searches import Hypothesis, start_search
 from tapemill.model.engine import Admitted, Engine, Features
 from tapemill.model.shapes import POSITIONS

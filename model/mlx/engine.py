@@ -12,7 +12,7 @@ from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.engine import Admitted, Features, Item, Result
 from tapemill.model.mlx.network import MlxDecoder, encode
 from tapemill.model.mlx.weights import Weights
-from tapemill.model.team import Team
+from tapemill.model.threads import Team
 
 VERSION = 1  # raise it when any result changes
 SPARE_BYTES = 512 << 20  # MLX keeps freed buffers of every shape that it has met, unless limited

@@ -1,5 +1,5 @@
 """Stage 8. From a recording's windows: its rows, in the file's own time."""
 
-from tapemill.stages.export.transcript import identity, run
+from tapemill.stages.export.stage import identity, run
 
 __all__ = ["identity", "run"]

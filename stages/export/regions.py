@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Sequence
 
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.stages.nouns import Span
-from tapemill.stages.output.tables import RegionKind
+from tapemill.tables.schemas import RegionKind
+from tapemill.types import Span
 
 Region = tuple[int, int, RegionKind]
 

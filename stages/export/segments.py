@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapemill.model.decoding.attempts import Decoded
+from tapemill.model.decoding.fallback import Decoded
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.stages.hearing.words import Said, ends_sentence
-from tapemill.stages.nouns import Span
+from tapemill.stages.postprocess.words import Said, ends_sentence
+from tapemill.types import Span
 
 _SHORTEST_WORD = SAMPLE_RATE // 100
 _LONGEST_PAUSE = 2 * SAMPLE_RATE  # within a segment

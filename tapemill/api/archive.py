@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import Name, find_config, load_settings, overrides
 from tapemill.flows.server import Server
-from tapemill.stages.inputs.places import output_folder, place_of, printable
-from tapemill.stages.tally import Summary, Tally
+from tapemill.inputs.paths import output_folder, place_of, printable
+from tapemill.runtime.stats import Summary, Tally
 
 if TYPE_CHECKING:
-    from tapemill.stages.job import Job
+    from tapemill.runtime.context import Job
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Parameters:
     until_stage: str | None
 
     def job(self) -> "Job":
-        from tapemill.stages.job import Job
+        from tapemill.runtime.context import Job
 
         return Job(load_settings(self.config, self.settings), self.from_stage, self.until_stage)
 
@@ -81,8 +81,8 @@ def prepare(
 
 def check(parameters: Parameters) -> None:
     """Refuse what is wrong before there is a flow run or an output folder."""
-    from tapemill.stages.archive.run import check_model_early
-    from tapemill.stages.archive.survey import check_inputs
+    from tapemill.archive.run import check_model_early
+    from tapemill.archive.scan import check_inputs
 
     with parameters.job() as job:
         check_inputs(job, parameters.inputs, Path(parameters.output))

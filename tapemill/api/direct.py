@@ -16,14 +16,14 @@ from pydantic import ByteSize
 
 from tapemill.configs.errors import SourceError, UsageError
 from tapemill.configs.settings import Settings
+from tapemill.inputs.paths import place_of
+from tapemill.inputs.reading import refreshed
 from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.runtime.context import Job
+from tapemill.runtime.stats import Tally
 from tapemill.stages import pipeline
-from tapemill.stages.inputs.places import place_of
-from tapemill.stages.inputs.reading import refreshed
-from tapemill.stages.job import Job
-from tapemill.stages.nouns import Recording
-from tapemill.stages.output.tables import Transcript
-from tapemill.stages.tally import Tally
+from tapemill.tables.schemas import Transcript
+from tapemill.types import Recording
 
 Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike
 

@@ -10,10 +10,10 @@ from tapemill.api.direct import Audio, transcribe_each
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.languages import language_name
 from tapemill.configs.loading import load_settings
-from tapemill.stages.formats.result import Transcription, as_result
-from tapemill.stages.output.tables import Transcript
-from tapemill.stages.tally import Tally
-from tapemill.stages.wording import plain
+from tapemill.formats.result import Transcription, as_result
+from tapemill.formatting import plain
+from tapemill.runtime.stats import Tally
+from tapemill.tables.schemas import Transcript
 
 
 class Result(Transcription):

@@ -138,8 +138,8 @@ def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE
 @app.command()
 def report(out: Out) -> None:
     """Write pages for checking the results in a browser, with a player for each recording."""
-    from tapemill.stages.report import write_report
-    from tapemill.stages.wording import counted, plain
+    from tapemill.formatting import counted, plain
+    from tapemill.report import write_report
 
     written = counted(write_report(out), "recording")
     print(plain(f"Open {out / 'report' / 'index.html'}. Pages were written for {written}."))
@@ -155,8 +155,8 @@ def forget(
     cache: CacheFolder = None,
 ) -> None:
     """Remove recordings from the tables, transcripts, report and cache. Later runs skip them."""
-    from tapemill.stages.upkeep import forget
-    from tapemill.stages.wording import plain
+    from tapemill.commands import forget
+    from tapemill.formatting import plain
 
     if undo:
         for path in forget.undo(out, paths):
@@ -178,7 +178,7 @@ def info(cache: CacheFolder = None, config: Config = None) -> None:
 def clear(cache: CacheFolder = None, config: Config = None) -> None:
     """Delete all stage results. Tables, kernels and models stay."""
     from tapemill.cli.printing import size
-    from tapemill.stages.upkeep.cache import clear
+    from tapemill.commands.cache import clear
 
     folder = _cache(config, cache).folder
     print(f"Freed {size(clear(folder))} in {folder}.")

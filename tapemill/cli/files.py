@@ -18,11 +18,11 @@ from tapemill.configs.files import replacing
 from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import FORMATS
-from tapemill.stages.formats import writers
-from tapemill.stages.output import disk
-from tapemill.stages.output.tables import Transcript
-from tapemill.stages.tally import Tally
-from tapemill.stages.wording import plain
+from tapemill.formats import writers
+from tapemill.formatting import plain
+from tapemill.runtime.stats import Tally
+from tapemill.tables import disk
+from tapemill.tables.schemas import Transcript
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from tapemill.configs.settings import Cache
-from tapemill.stages.tally import StageSummary
-from tapemill.stages.wording import clock, counted, listed, plain, stage_lines
+from tapemill.formatting import clock, counted, listed, plain, stage_lines
+from tapemill.runtime.stats import StageSummary
 
 if TYPE_CHECKING:
     from tapemill.api.archive import Parameters
@@ -21,7 +21,7 @@ def size(count: int) -> str:
 
 
 def print_preview(parameters: "Parameters") -> None:
-    from tapemill.stages.archive.preview import preview
+    from tapemill.archive.dry_run import preview
 
     with parameters.job() as job:
         found, planned = preview(job, parameters.inputs, Path(parameters.output))
@@ -45,7 +45,7 @@ def print_preview(parameters: "Parameters") -> None:
 
 
 def print_status(out: Path, as_json: bool) -> None:
-    from tapemill.stages.upkeep.status import status
+    from tapemill.commands.status import status
 
     found = status(out)
     if as_json:
@@ -71,7 +71,7 @@ def print_status(out: Path, as_json: bool) -> None:
 
 
 def print_hits(out: Path, phrase: str) -> None:
-    from tapemill.stages.upkeep.search import search
+    from tapemill.commands.search import search
 
     hit = None
     for hit in search(out, phrase):
@@ -82,7 +82,7 @@ def print_hits(out: Path, phrase: str) -> None:
 
 
 def print_cache(cache: Cache) -> None:
-    from tapemill.stages.upkeep.cache import usage
+    from tapemill.commands.cache import usage
 
     kinds = usage(cache.folder)
     limit = "no limit" if cache.limit is None else f"a limit of {size(cache.limit)}"

@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tapemill.stages.tally import Summary, Tally
-from tapemill.stages.wording import clock, plain, sentences, stage_lines
+from tapemill.formatting import clock, plain, sentences, stage_lines
+from tapemill.runtime.stats import Summary, Tally
 
 _LOG_SECONDS = 15  # between lines of progress, when they go to a file
 _FAILURES_SHOWN = 20

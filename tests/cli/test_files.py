@@ -15,7 +15,7 @@ import srt
 from tapemill.cli.files import output_names, transcribe_files
 from tapemill.cli.whisper_flags import parse
 from tapemill.configs.errors import UsageError
-from tapemill.stages.tally import Tally
+from tapemill.runtime.stats import Tally
 from tests.support import command
 
 

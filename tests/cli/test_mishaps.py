@@ -9,7 +9,7 @@ import psutil
 import pytest
 import soundfile
 
-from tapemill.stages.output.folder import OutputFolder
+from tapemill.tables.folder import OutputFolder
 from tests.servers import assert_ended, eventually
 from tests.support import command, paths, places, rows, run_directly, tapemill
 

@@ -5,9 +5,9 @@ import pytest
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
+from tests.support import result_key
 
 TOML = '[model]\nname = "tiny"\n[decode]\nbatch_size = 2\ntimestamps = true\nlanguage = "de"\n'
-from tests.support import result_key
 
 
 def test_flags_override_the_file_and_the_file_the_defaults(tmp_path):

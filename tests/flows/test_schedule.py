@@ -1,6 +1,6 @@
 import pytest
 
-from tapemill.stages.output.folder import OutputFolder
+from tapemill.tables.folder import OutputFolder
 from tests.servers import eventually, running
 from tests.support import command, places, table, tapemill
 

@@ -11,10 +11,10 @@ from tapemill.api import keywords
 from tapemill.api.transcription import Result
 from tapemill.cli import whisper_flags
 from tapemill.cli.app import app
+from tapemill.commands import status
 from tapemill.configs.loading import FIELDS, FLAGS, PROFILES
-from tapemill.stages.formats.result import Segment, Word
-from tapemill.stages.output.tables import SCHEMAS
-from tapemill.stages.upkeep import status
+from tapemill.formats.result import Segment, Word
+from tapemill.tables.schemas import SCHEMAS
 
 
 def commands(command, name):

@@ -8,7 +8,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.model import drafting
 from tapemill.model.shapes import Shapes
-from tapemill.stages.job import Job
+from tapemill.runtime.context import Job
 from tests.checkpoints import random_tensors, write_mlx, write_transformers
 from tests.support import computed, rows, run_directly, table
 

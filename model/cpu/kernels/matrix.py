@@ -6,9 +6,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from tapemill.model.cpu.kernels.crew import Hand, held, takes
 from tapemill.model.cpu.kernels.simd import LANES, Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, Tile, block, shape
+from tapemill.model.cpu.kernels.work_sharing import Hand, held, takes
 from tapemill.model.jit import inner, kernel
 
 BLOCK = 64  # widths and depths are multiples of this: the rotation's size and the widest tile

@@ -12,7 +12,6 @@ from tapemill.model.cpu.kernels.attention import (
     attend_to_tokens,
     remember,
 )
-from tapemill.model.cpu.kernels.crew import Hand, held, takes
 from tapemill.model.cpu.kernels.matrix import (
     Matrices,
     Rows,
@@ -24,6 +23,7 @@ from tapemill.model.cpu.kernels.matrix import (
 from tapemill.model.cpu.kernels.rows import Norms, take, take_gelu, take_normalised
 from tapemill.model.cpu.kernels.simd import LANES, Floats, load, store
 from tapemill.model.cpu.kernels.tiles import Tile
+from tapemill.model.cpu.kernels.work_sharing import Hand, held, takes
 from tapemill.model.jit import inner, kernel
 from tapemill.model.shapes import HEAD_WIDTH
 

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapemill.model.decoding.attempts import draw
+from tapemill.model.decoding.fallback import draw
 from tapemill.model.decoding.rules import NEVER, Rules
 
 END, T0, WORD = 50257, 50364, 264

@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.model.alignment import Alignment
-from tapemill.model.decoding.attempts import Decoded
+from tapemill.model.decoding.fallback import Decoded
 from tapemill.stages.export.regions import classify, tidy
 from tapemill.stages.export.segments import make_segments, place
-from tapemill.stages.hearing.words import time_words
+from tapemill.stages.postprocess.words import time_words
 
 RATE, T0 = 16000, 50364
 

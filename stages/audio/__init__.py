@@ -1,0 +1,12 @@
+"""Turns a file into 16 kHz mono float32 samples, streamed in blocks, on the player's timeline.
+
+`Reader` talks to a child process, where a file goes source → decode → timeline → convert. There
+`stereo` or `surround` mixes the channels, or `leakage` frees one of the others, and `levels`
+measures the result.
+"""
+
+from tapemill.stages.audio.pool import Readers
+from tapemill.stages.audio.protocol import Choice, MediaInfo
+from tapemill.stages.audio.reader import Reader
+
+__all__ = ["Choice", "MediaInfo", "Reader", "Readers"]

@@ -1,0 +1,269 @@
+"""Frees one channel of what belongs to the others: their crosstalk, their echo, or a whole copy.
+
+The leak is predicted from the other channel and subtracted, which leaves the channel's own speech
+intact even where both talk. What the prediction misses would still be intelligible, so stretches
+with nothing louder than that are replaced by the channel's noise.
+"""
+
+from dataclasses import dataclass
+from typing import TypeVar
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from tapemill.stages.audio.chunks import RATE, TINY, Chunk, Floats, Spectra, power
+
+MARGIN = 32  # ticks; the path of the leak is learnt from the chunk and these
+HOP = 512  # samples; a frame is two
+LONGEST_DELAY = 20  # hops
+LONGEST_LEAD = 4  # hops; a leak comes early only where the channels were stored out of step
+TAPS = 0, 1, -1, 2, 3, 4  # hops by which the leak may trail its main delay, as in a room
+FRAMES_A_TAP = 20  # with fewer, the fit would explain the channel's own speech too
+BANDS = 6, 20, 36, 60, 96, 150, 230, 350  # the first bin of each; a bin is 15.6 Hz
+
+CLEAR_PEAK = 12.0  # standard deviations of the correlation
+COPY = 0.95  # correlation
+# Ratios of power.
+WEAKER = 10**-0.5  # a leak, to its source
+LIKE_LEVEL = 10**0.75  # of two copies within this, the first keeps the sound; else the louder
+OVER_LEAK = 10**1.1  # own sound, to the usual remains of the leak
+OVER_NOISE = 10**0.5
+LEAST_REMAINS = 10**-4.2  # in any band, to the whole leak
+DECAY = 10**-0.25  # of a room's reverberation, in a hop
+
+HOLD = 8  # hops kept on either side of own sound
+
+_WINDOW = np.sqrt(np.hanning(2 * HOP + 1)[:-1]).astype(np.float32)
+
+Mask = NDArray[np.bool_]
+_T = TypeVar("_T", bound=np.generic)
+
+
+@dataclass(frozen=True)
+class _Path:
+    source: Floats  # power [frames, bands]
+    leak: Floats  # likewise, as predicted
+    leaking: Mask  # the frames that the prediction was fitted to
+
+
+class Isolation:
+    margin = MARGIN
+
+    def __init__(self, channel: int) -> None:
+        self._channel = channel
+        self._chunks = self._copies = self._leaks = 0
+
+    @property
+    def flags(self) -> set[str]:
+        if self._copies > self._chunks / 2:
+            return {"duplicate_channel"}
+        return {"leakage"} if self._leaks or self._copies else set()
+
+    def __call__(self, chunk: Chunk) -> Floats:
+        offsets = chunk.samples.mean(axis=1, keepdims=True)
+        offsets *= np.abs(offsets) > 0.1 * chunk.samples.std(axis=1, keepdims=True)  # keeps zeros
+        samples = chunk.samples - offsets
+        own, sources, copied = samples[self._channel], [], False
+        self._chunks += bool(own.any())
+        for number, other in enumerate(samples):
+            if number == self._channel or not own.any() or not other.any():
+                continue
+            # In one order from either side, so that both sides reach the same verdict.
+            first, second = (other, own) if number < self._channel else (own, other)
+            if (delay := _copy_delay(first, second)) is not None:
+                if number < self._channel:
+                    sources, copied = [_delayed(other, delay)], True
+                    break
+            else:
+                sources += (_delayed(other, delay) for delay in _leak_delays(own, other))
+        if not sources or (freed := _without(own, sources, copied)) is None:
+            return chunk.channel(self._channel)
+        self._copies += copied
+        self._leaks += not copied
+        return np.asarray(freed[chunk.start : chunk.stop] + offsets[self._channel] * (not copied))
+
+
+def _copy_delay(first: Floats, second: Floats) -> int | None:
+    one, two = (float(np.square(each, dtype=np.float64).sum()) for each in (first, second))
+    if not 1 / LIKE_LEVEL < one / two < LIKE_LEVEL:
+        return None
+    curve = np.abs(_correlation(second, first, whiten=False))
+    if curve.max() < COPY * np.sqrt(one * two):
+        return None
+    delay = int(curve.argmax()) - LONGEST_DELAY * HOP
+    # Hum that both channels share is no sign of a copy, so what is above it must agree too.
+    own, other = (
+        power(_frames(each))[:, BANDS[1] :].sum(axis=1) for each in (second, _delayed(first, delay))
+    )
+    follows = np.sqrt(own) @ np.sqrt(other) > COPY * np.sqrt(own.sum()) * np.sqrt(other.sum())
+    return delay if follows else None
+
+
+def _leak_delays(own: Floats, other: Floats) -> list[int]:
+    """By how many samples `other` is heard later in `own`, if it is heard there."""
+    mine, theirs = (_hops(np.diff(each, prepend=each[0]) ** 2).sum(axis=1) for each in (own, other))
+    weak = mine < WEAKER * _around(theirs, LONGEST_DELAY).max(axis=1)
+    if not (weak & (mine > 0)).any():
+        return []
+    # Each hop counts alike, or the channel's own speech would drown the leak.
+    weights = weak / np.sqrt(_around(mine, 1).max(axis=1) + np.float32(TINY))
+    smooth = np.interp(np.arange(len(own)), (np.arange(len(weights)) + 0.5) * HOP, weights)
+    curve = np.abs(_correlation(own * smooth.astype(np.float32), other, whiten=True))
+    possible = np.arange(len(curve)) >= (LONGEST_DELAY - LONGEST_LEAD) * HOP
+    delays = []
+    for _ in range(2):  # a line may have both crosstalk and an echo
+        peak = int((curve * possible).argmax())
+        # Chance correlation is stronger at delays where both channels happen to be busy.
+        chance = 1.48 * np.median(curve[max(peak - HOP, 0) : peak + HOP])
+        if curve[peak] <= CLEAR_PEAK * chance:
+            break
+        delays.append(peak - LONGEST_DELAY * HOP)
+        possible[max(peak - HOP, 0) : peak + 2 * HOP] = False
+    return delays
+
+
+def _correlation(own: Floats, other: Floats, whiten: bool) -> Floats:
+    """At each delay up to the longest, with none in the middle."""
+    reach = LONGEST_DELAY * HOP
+    size = -(-(len(own) + reach) // (1 << 16)) << 16
+    cross = np.fft.rfft(own, size, norm="ortho") * np.fft.rfft(other, size, norm="ortho").conj()
+    if whiten:
+        cross /= np.abs(cross) + np.float32(TINY)
+        cross[: 150 * size // RATE] = cross[3500 * size // RATE :] = 0
+    curve = np.fft.irfft(cross, size) * size
+    return np.concatenate([curve[-reach:], curve[: reach + 1]]).astype(np.float32)
+
+
+def _without(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
+    """None if no source is audible in `own`."""
+    rest = _frames(own)
+    heard = _bands(rest)
+    floor = _bands(rest[_quietest(rest)]).mean(axis=0)
+    lately = _around(heard.sum(axis=1), 2 * LONGEST_DELAY)[:, : 2 * LONGEST_DELAY].max(axis=1)
+    paths = []
+    for source in map(_frames, sources):
+        theirs = _bands(source)
+        total = theirs.sum(axis=1)
+        leaking = total > max(OVER_NOISE * np.percentile(total, 10), 1e-3 * total.max())
+        if copied:
+            leaking = total > 0
+        else:
+            leaking &= heard.sum(axis=1) < WEAKER * total
+            leaking &= total > 0.1 * lately  # or the source may be only this channel's own echo
+        if np.count_nonzero(leaking) < 4:
+            continue
+        leak = _predict(rest, source, leaking)
+        if copied or np.percentile(_bands(leak[leaking]).sum(axis=1), 90) > floor.sum() / 2:
+            rest = rest - leak
+            paths.append(_Path(_ringing(theirs), _ringing(_bands(leak)), leaking))
+    if not paths:
+        return None
+    left, quiet = _bands(rest), _quietest(rest)
+    floor = np.minimum(floor, left[quiet].mean(axis=0))
+    leaked = np.sum([path.leak for path in paths], axis=(0, 2))
+    remains = np.sum([_remains(path, left) for path in paths], axis=0)
+    idle = ~_around(_own_sound(left, remains, leaked, floor), HOLD).any(axis=1)
+    if copied:
+        rest[idle] = 0
+    else:  # silence would make the noise around it look like sound to the VAD
+        idle &= leaked >= floor.sum() / 10
+        rest[idle] = _noise(power(rest[quiet]).mean(axis=0), int(idle.sum()))
+    return _samples(rest)[: len(own)]
+
+
+def _remains(path: _Path, left: Floats) -> Floats:
+    """The power [frames, bands] that this path usually leaves after the subtraction."""
+    source = path.source[path.leaking] + np.float32(TINY)
+    # Where the source is loudest, own speech is least likely to pass for remains.
+    loudest = np.argsort(source, axis=0, kind="stable")[len(source) // 2 :]
+    share = np.percentile(np.take_along_axis(left[path.leaking] / source, loudest, 0), 30, axis=0)
+    # No more can remain than about the leak itself; if more does, it is the channel's own.
+    most = 4 * path.leak[path.leaking].sum(axis=0) / source.sum(axis=0)
+    least = LEAST_REMAINS * path.leak.sum(axis=1, keepdims=True)
+    return np.asarray(np.minimum(share, most) * path.source + least)
+
+
+def _own_sound(left: Floats, remains: Floats, leaked: Floats, floor: Floats) -> Mask:
+    """The frames that neither the remains of the leak nor the noise explain."""
+
+    def beyond(margin: float) -> Floats:
+        return np.asarray(np.maximum(left - margin * remains - OVER_NOISE * floor, 0).sum(axis=1))
+
+    total, over = left.sum(axis=1), beyond(OVER_LEAK)
+    audible = over > total / 4
+    sure = _around(audible & (over > leaked), 2).sum(axis=1) >= 3
+    sure |= _around(beyond(4 * OVER_LEAK) > total / 2, 3).sum(axis=1) >= 4
+    # A faint burst under the leak, far from any other, is more often a lapse of the prediction.
+    lasting = audible & (_around(audible, 15).sum(axis=1) >= 8)
+    return np.asarray(sure | (lasting & _around(sure, 60).any(axis=1)))
+
+
+def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
+    """The part of `own` that is `source` through a filter, fitted bin by bin where it leaks."""
+    taps = TAPS[: max(int(leaking.sum()) // FRAMES_A_TAP, 1)]
+    shifted = np.stack([np.roll(source.T, tap, axis=1) for tap in taps], axis=2)  # [bin, t, tap]
+    given, wanted = shifted[:, leaking], own.T[:, leaking, None]
+    spread = power(given[..., :1])
+    for _ in range(3):  # each round gives less weight to frames that hold something else
+        spread = spread + spread.mean(axis=0)
+        spread = spread + 1e-6 * spread.mean() + np.float32(TINY)
+        weighed = (given.conj() / spread).transpose(0, 2, 1)
+        products = (weighed @ given).astype(np.complex128)
+        ridge = 1e-5 * np.einsum("bii->b", products).real + 1e-9
+        path = np.linalg.solve(
+            products + ridge[:, None, None] * np.eye(len(taps)), weighed @ wanted
+        )
+        predicted = given @ path.astype(np.complex64)
+        # The second term keeps frames in which a codec dropped the leak from outvoting the rest.
+        spread = power(wanted - predicted) + power(predicted) * np.float32(0.05)
+    return np.asarray((shifted @ path.astype(np.complex64))[..., 0].T)
+
+
+def _ringing(bands: Floats) -> Floats:
+    """[frames, bands] as a room would draw them out."""
+    drawn = _around(bands, 1).max(axis=2)
+    for hops in (1, 2, 4, 8):
+        drawn[hops:] = np.maximum(drawn[hops:], drawn[:-hops] * DECAY**hops)
+    return np.asarray(drawn)
+
+
+def _quietest(spectra: Spectra) -> NDArray[np.intp]:
+    totals = _bands(spectra).sum(axis=1)
+    return np.argsort(totals, kind="stable")[: max(len(totals) // 10, 1)]
+
+
+def _noise(powers: Floats, count: int) -> Spectra:
+    """Frames with random phases lose half their power where they overlap."""
+    parts = np.random.default_rng(0).standard_normal((count, 2 * len(powers)), np.float32)
+    return np.asarray(parts.view(np.complex64) * np.sqrt(powers))
+
+
+def _bands(spectra: Spectra) -> Floats:
+    return np.add.reduceat(power(spectra), BANDS, axis=1)
+
+
+def _around(values: NDArray[_T], reach: int) -> NDArray[_T]:
+    """Each row's neighbours, along a new last axis."""
+    padded = np.pad(values, [(reach, reach)] + [(0, 0)] * (values.ndim - 1))
+    return sliding_window_view(padded, 2 * reach + 1, axis=0)
+
+
+def _delayed(samples: Floats, delay: int) -> Floats:
+    reach = abs(delay)
+    return np.pad(samples, reach)[reach - delay :][: len(samples)]
+
+
+def _hops(samples: Floats) -> Floats:
+    return np.pad(samples, (0, -len(samples) % HOP)).reshape(-1, HOP)
+
+
+def _frames(samples: Floats) -> Spectra:
+    hops = _hops(np.pad(samples, HOP))
+    spectra = np.fft.rfft(np.hstack([hops[:-1], hops[1:]]) * _WINDOW, norm="ortho")
+    return np.asarray(spectra, np.complex64)
+
+
+def _samples(spectra: Spectra) -> Floats:
+    frames = np.fft.irfft(spectra, norm="ortho") * _WINDOW
+    return np.asarray(frames[1:, :HOP] + frames[:-1, HOP:], np.float32).ravel()

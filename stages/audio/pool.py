@@ -1,0 +1,49 @@
+"""Lends readers to threads, so that several files are decoded at once."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+from pathlib import Path
+
+from tapemill.stages.audio.protocol import Choice, MediaInfo, Sink
+from tapemill.stages.audio.reader import Reader
+
+MOST_READERS = 16  # each is a process of some 70 MB
+
+
+class Readers:
+    """As a `Reader`, for any number of threads."""
+
+    def __init__(self, timeout: float) -> None:
+        self._timeout, self._idle = timeout, list[Reader]()
+        self._room, self._lock = threading.Semaphore(MOST_READERS), threading.Lock()
+
+    def read(self, path: Path, sink: Sink, choice: Choice) -> MediaInfo:
+        with self._lent() as reader:
+            return reader.read(path, sink, choice)
+
+    def hash(self, path: Path) -> str:
+        with self._lent() as reader:
+            return reader.hash(path)
+
+    def start(self) -> None:
+        with self._lent() as reader:
+            reader.start()
+
+    def close(self, keep: int = 0) -> None:
+        """Ends the idle ones' processes."""
+        with self._lock:
+            self._idle, spare = self._idle[:keep], self._idle[keep:]
+        for reader in spare:
+            reader.close()
+
+    @contextlib.contextmanager
+    def _lent(self) -> Iterator[Reader]:
+        with self._room:
+            with self._lock:
+                reader = self._idle.pop() if self._idle else Reader(self._timeout)
+            try:
+                yield reader
+            finally:
+                with self._lock:
+                    self._idle.append(reader)

@@ -1,0 +1,156 @@
+"""Reads recordings through a child process, so that a decoder's crash or hang fails only one."""
+
+import json
+import os
+import selectors
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Self
+
+import numpy as np
+
+from tapemill.configs.errors import RecordingError, RunError, SourceError
+from tapemill.model.threads import check_in
+from tapemill.stages.audio.protocol import HEADER, Choice, Kind, MediaInfo, Sink, send
+
+START_TIMEOUT = 120.0  # seconds
+
+
+class Reader:
+    """Keeps one child from file to file. For one thread at a time.
+
+    A recording fails when the child gives no output for `timeout` seconds.
+    """
+
+    def __init__(self, timeout: float = 120.0) -> None:
+        self._timeout = timeout
+        self._child: _Child | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        child, self._child = self._child, None
+        if child:
+            child.stop()
+
+    def read(self, path: Path, sink: Sink, choice: Choice | None = None) -> MediaInfo:
+        """Pass the samples to `sink` in blocks, which it may keep. An error can follow blocks."""
+        return MediaInfo.from_bytes(self._ask(path, choice or Choice(), sink))
+
+    def hash(self, path: Path) -> str:
+        """Of the file's bytes. The child reads them, as a dead share can hang this too."""
+        return self._ask(path, None, lambda _: None).decode()
+
+    def _ask(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
+        try:
+            child = self.start()
+            child.wait_until_ready()
+            child.request(path, choice)
+            kind, payload = child.receive(self._timeout)
+            while kind is Kind.SAMPLES:
+                if payload:  # or it is only a sign of life
+                    sink(np.frombuffer(payload, np.float32))
+                kind, payload = child.receive(self._timeout)
+        except BaseException:
+            self.close()  # it is dead, stuck, or in the middle of a file that nobody wants
+            raise
+        if kind in (Kind.INFO, Kind.HASH):
+            return payload
+        raise (SourceError if kind is Kind.SOURCE_ERROR else RecordingError)(payload.decode())
+
+    def start(self) -> "_Child":
+        """The child takes a while to start, which a caller may have a use for."""
+        if self._child is None or (self._child.ready and self._child.process.poll() is not None):
+            self.close()
+            self._child = _Child()
+        return self._child
+
+
+class _Child:
+    def __init__(self) -> None:
+        try:
+            self.process = subprocess.Popen(
+                # -P keeps the working directory off the module path.
+                [sys.executable, "-P", "-m", "tapemill.stages.audio.child"],
+                stdin=subprocess.PIPE,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.PIPE,
+                env=os.environ | {"OPENBLAS_NUM_THREADS": "1"},
+                start_new_session=True,
+            )
+        except OSError as error:
+            raise RunError(f"The audio decoder could not be started: {error}.") from error
+        stdin, stdout, stderr = self.process.stdin, self.process.stdout, self.process.stderr
+        assert stdin is not None and stdout is not None and stderr is not None  # noqa: PT018
+        self._requests, self._replies, self._complaints = stdin, stdout, stderr
+        self._selector = selectors.DefaultSelector()
+        self._selector.register(stdout, selectors.EVENT_READ)
+        self.ready = False
+
+    def wait_until_ready(self) -> None:
+        if self.ready:
+            return
+        try:
+            self.receive(START_TIMEOUT)
+            self.ready = True
+        except RecordingError:  # no recording is to blame yet
+            self.process.kill()
+            lines = self._complaints.read().decode(errors="replace").splitlines() or ["no answer"]
+            raise RunError(
+                f"The audio decoder did not start ({lines[-1]}). Reinstall av, soundfile and soxr."
+            ) from None
+
+    def request(self, path: Path, choice: Choice | None) -> None:
+        request = json.dumps([str(path.absolute()), choice and asdict(choice)])
+        with suppress(BrokenPipeError):  # `receive` reports the death
+            send(self._requests, Kind.REQUEST, request.encode())
+
+    def receive(self, timeout: float) -> tuple[Kind, bytearray]:
+        kind, size = HEADER.unpack(self._take(HEADER.size, timeout))
+        return Kind(kind), self._take(size, timeout)
+
+    def stop(self) -> None:
+        self.process.kill()
+        self._selector.close()
+        for pipe in self._requests, self._replies, self._complaints:
+            with suppress(BrokenPipeError):
+                pipe.close()
+        with suppress(subprocess.TimeoutExpired):  # a dead network mount can delay even a kill
+            self.process.wait(5)
+
+    def _has_output(self, timeout: float) -> bool:
+        """In short waits, as Ctrl-C does not reach this thread."""
+        deadline = time.monotonic() + timeout
+        while (left := deadline - time.monotonic()) > 0:
+            check_in()
+            if self._selector.select(min(left, 0.2)):
+                return True
+        return bool(self._selector.select(0))  # this process may have been the one that stood still
+
+    def _take(self, size: int, timeout: float) -> bytearray:
+        taken = bytearray()
+        while len(taken) < size:
+            if not self._has_output(timeout):
+                raise SourceError(
+                    f"Reading gave nothing for {timeout:g} s. "
+                    "Check that the file and its storage answer, then run again."
+                )
+            if not (more := os.read(self._replies.fileno(), size - len(taken))):
+                if -self.process.wait() in (signal.SIGKILL, signal.SIGTERM):  # not the file's doing
+                    raise SourceError(
+                        "The audio decoder was killed, perhaps for lack of memory. Run again."
+                    )
+                raise RecordingError(
+                    "The audio decoder crashed on this file. Convert it to FLAC with another tool."
+                )
+            taken += more
+        return taken

@@ -1,0 +1,9 @@
+"""What was heard in a window: its timed words, less the invented ones, and what got none.
+
+Between `align` and `export`, this decides which stretches go through the stages a second time.
+"""
+
+from tapemill.stages.postprocess.stage import Heard, hear, second_windows
+from tapemill.stages.postprocess.words import Said
+
+__all__ = ["Heard", "Said", "hear", "second_windows"]

@@ -1,0 +1,68 @@
+"""Tells words that were said again from a loop of the model's."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from tapemill.model.loudness import Levels
+from tapemill.model.shapes import HOP, SAMPLE_RATE
+from tapemill.model.words import term
+from tapemill.stages.postprocess.words import Said, mean_focus, usual_focus
+
+_LONGEST_CYCLE = 40  # words
+_QUICKEST_LETTER = SAMPLE_RATE // 45
+_SEARCH = 30  # hops on each side of a repeat, where the same sound is looked for
+_ALIKE = 0.9  # a correlation of loudness
+
+
+def without_loops(words: Sequence[Said], levels: Levels) -> Iterator[Said]:
+    """Leaves out each repeat that has no sound of its own to go with it."""
+    terms, usual, index = [term(word.text) for word in words], usual_focus(words), 0
+    original: Sequence[Said] = ()
+    while index < len(words):
+        size = _cycle(terms, index)
+        copy = words[index : index + max(size, 1)]
+        # Once is a stammer, or "that that". Only the model says a word thrice in no time.
+        suspect = size > 2 or (size and _is_third(terms, index, size))
+        original = (original or words[index - size : index]) if size else ()
+        index += len(copy)
+        if not suspect or copy[0].focus is None:
+            yield from copy
+        elif copy[-1].end - copy[0].start < _QUICKEST_LETTER * sum(w.letters for w in copy):
+            continue
+        elif mean_focus(copy) >= usual / 2:
+            yield from copy
+        elif _sounds_alike(original, copy, levels):  # the attention is shared among the copies
+            yield from (replace(word, focus=usual) for word in copy)
+
+
+def _cycle(terms: Sequence[str], index: int) -> int:
+    """The fewest words before this one that come again from here on, or 0."""
+    for size in range(1, min(index, _LONGEST_CYCLE) + 1):
+        if terms[index - size] == terms[index]:
+            copy = terms[index : index + size]
+            whole = len(copy) == size or _is_third(terms, index, size)  # a loop may end midway
+            if whole and copy == terms[index - size : index - size + len(copy)]:
+                return size
+    return 0
+
+
+def _is_third(terms: Sequence[str], index: int, size: int) -> bool:
+    return (
+        index >= 2 * size and terms[index - 2 * size : index - size] == terms[index - size : index]
+    )
+
+
+def _sounds_alike(original: Sequence[Said], copy: Sequence[Said], levels: Levels) -> bool:
+    """As a recorded announcement does each time that it plays."""
+    first = levels[original[0].start // HOP : original[-1].end // HOP]
+    start = max(copy[0].start // HOP - _SEARCH, original[-1].end // HOP)
+    later = levels[start : copy[0].start // HOP + _SEARCH + len(first)]
+    if not _SEARCH <= len(first) <= len(later):
+        return False
+    shifted = sliding_window_view(later, len(first))
+    a, b = first - first.mean(), shifted - shifted.mean(axis=1, keepdims=True)
+    scale = np.sqrt((a * a).sum() * (b * b).sum(axis=1)) + 1e-6
+    return bool(((a * b).sum(axis=1) / scale).max() > _ALIKE)

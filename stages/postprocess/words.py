@@ -1,0 +1,137 @@
+"""A window's tokens as words, with their times in the window."""
+
+import itertools
+import math
+import re
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from tapemill.model.alignment import Alignment
+from tapemill.model.decoding.fallback import Decoded
+from tapemill.model.loudness import Levels
+from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE, Shapes
+from tapemill.model.timing import count_letters, word_times
+from tapemill.model.tokenizer import Tokenizer
+from tapemill.model.words import Word, split_words
+from tapemill.types import Span
+
+USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
+
+_SENTENCE_END = re.compile(r"[.?!…。？！؟।]['\"”’»」』)]*\s*$")  # noqa: RUF001
+_ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Jr|Mme|Nr|vs|[A-HJ-Z]|(\w\.)+\w)\.")
+_SLACK = SAMPLE_RATE // 3
+_LETTER = SAMPLE_RATE // 16  # about as long as one takes to say
+
+
+@dataclass(frozen=True)
+class Said:
+    """A word that the model wrote."""
+
+    text: str  # with the space before it, if any
+    start: int
+    end: int
+    reach: Span  # all the sound that it may stand for, as with a number read out slowly
+    probability: float
+    focus: float | None  # how much of its attention rests in one place; None without alignment
+    letters: int
+    tokens: tuple[int, ...]
+    logprobs: tuple[float, ...]
+    phrase: int  # counts the timestamps before it
+    decoded: Decoded
+    language: str
+
+
+def time_words(
+    tokenizer: Tokenizer,
+    shapes: Shapes,
+    decoded: Decoded,
+    language: str,
+    alignment: Alignment | None,
+    levels: Levels | None,
+    length: int,
+) -> list[Said]:
+    """Without `levels`, times are those of plain DTW; without an alignment, they are spread."""
+    kept = [index for index, token in enumerate(decoded.tokens) if token < tokenizer.end]
+    tokens = [decoded.tokens[index] for index in kept]
+    logprobs = [decoded.logprobs[index] for index in kept]
+    if not (words := split_words(tokenizer, tokens)):
+        return []
+    letters = [count_letters(tokenizer.bytes_of([token])) for token in tokens]
+    if alignment is None:
+        spread = _spread(tokenizer, decoded.tokens, length)
+        times = [(spread[word.spoken[0]][0], spread[word.spoken[-1]][1]) for word in words]
+    elif levels is None:
+        edges = [start * FRAME_SAMPLES for start in alignment.starts]
+        times = [(edges[word.spoken[0]], edges[word.spoken[-1] + 1]) for word in words]
+    else:
+        times = word_times(words, letters, alignment, levels, shapes)
+    chances = alignment.probabilities if alignment else [math.exp(each) for each in logprobs]
+    return [
+        Said(
+            text=word.text,
+            start=min(start, length),
+            end=min(end, length),
+            reach=_reach(word, letters, alignment, (start, end)),
+            probability=_mean(chances, word),
+            focus=_mean(alignment.focus, word) if alignment else None,
+            letters=sum(letters[index] for index in word.spoken),
+            tokens=tuple(tokens[word.tokens.start : word.tokens.stop]),
+            logprobs=tuple(logprobs[word.tokens.start : word.tokens.stop]),
+            phrase=kept[word.spoken[0]] - word.spoken[0],
+            decoded=decoded,
+            language=language,
+        )
+        for word, (start, end) in zip(words, times, strict=True)
+    ]
+
+
+def ends_sentence(word: str, following: str) -> bool:
+    if _ABBREVIATION.fullmatch(word) or following.lstrip()[:1].islower():
+        return False
+    return bool(_SENTENCE_END.search(word))
+
+
+def mean_focus(words: Sequence[Said]) -> float:
+    return statistics.fmean(1.0 if word.focus is None else word.focus for word in words)
+
+
+def usual_focus(words: Sequence[Said]) -> float:
+    """That of the better ones."""
+    ordered = sorted(word.focus or 0.0 for word in words) or [0.0]
+    return max(ordered[3 * len(ordered) // 4], USUAL_FOCUS)
+
+
+def _mean(values: Sequence[float], word: Word) -> float:
+    return statistics.fmean(values[word.spoken.start : word.spoken.stop])
+
+
+def _reach(word: Word, letters: Sequence[int], alignment: Alignment | None, times: Span) -> Span:
+    if alignment is None:
+        return times
+    first, last = word.spoken[0], word.spoken[-1]
+    start = round(alignment.centres[first] * FRAME_SAMPLES)
+    end = round(alignment.centres[last] * FRAME_SAMPLES) + letters[last] * _LETTER
+    if any(char.isdigit() for char in word.text):  # its unit, too, may be said and not written
+        start, end = start - SAMPLE_RATE // 2, end + SAMPLE_RATE
+    # Plain DTW gives a word all that lies before it, whether that was said for it or not.
+    return max(min(start, times[0]), start - _SLACK), min(max(end, times[1]), end + _SLACK)
+
+
+def _spread(tokenizer: Tokenizer, tokens: Sequence[int], length: int) -> list[Span]:
+    """Each text token's even share of the time between its timestamps."""
+    runs = [list(run) for _, run in itertools.groupby(tokens, lambda token: token < tokenizer.end)]
+
+    def time_of(token: int) -> int:
+        return min((token - tokenizer.first_timestamp) * FRAME_SAMPLES, length)
+
+    times: list[Span] = []
+    for number, run in enumerate(runs):
+        if run[0] < tokenizer.end:
+            start = time_of(runs[number - 1][-1]) if number else 0
+            end = time_of(runs[number + 1][0]) if number + 1 < len(runs) else length
+            edges = np.linspace(min(start, end), end, len(run) + 1, dtype=int)
+            times += itertools.pairwise(edges.tolist())
+    return times

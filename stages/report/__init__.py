@@ -1,5 +1,0 @@
-"""Static pages about an output folder, which work from disk with no network."""
-
-from tapemill.stages.report.site import drop_pages, write_report
-
-__all__ = ["drop_pages", "write_report"]

@@ -1,0 +1,1 @@
+"""Voice activity detection, by energy or with Silero."""

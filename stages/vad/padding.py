@@ -1,0 +1,19 @@
+"""Turns the stretches that a detector marked into regions."""
+
+from collections.abc import Iterable
+
+from tapemill.types import Span
+
+
+def pad_and_join(
+    marked: Iterable[Span], padding: int, min_silence: float, length: int, frame: int
+) -> tuple[Span, ...]:
+    """All in samples. Less than a `frame` at the recording's end was not judged, and is kept."""
+    gap = max(min_silence - 2 * padding, 0)
+    regions: list[Span] = []
+    for first, last in marked:
+        start, end = max(first - padding, 0), min(last + padding, length)
+        if regions and start - regions[-1][1] <= gap:
+            start = regions.pop()[0]
+        regions.append((start, length if length - end < frame else end))
+    return tuple(regions)

@@ -1,0 +1,129 @@
+"""Finds regions of speech with Silero VAD, run by onnxruntime."""
+
+import functools
+import importlib.util
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xxhash
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.settings import Vad
+from tapemill.configs.text import read_bytes
+from tapemill.model.loudness import runs
+from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.stages.vad.padding import pad_and_join
+from tapemill.types import Span
+
+FRAME = 512  # samples that one probability stands for
+_CONTEXT = 64  # earlier samples that the network sees before each frame
+_CALL = 512 * FRAME  # samples in one call; fixed, so that the sizes of blocks change nothing
+_ON, _OFF = 0.5, 0.35
+_FILE = "silero_vad_16k_sequence.onnx"
+_FILE_LIMIT = 64 << 20  # the real one is under 2 MB
+_WAY_OUT = (
+    "Run `pip install --no-deps --upgrade silero-vad`, which leaves PyTorch out, "
+    f"or set vad.weights to a copy of its {_FILE}."
+)
+
+Floats = NDArray[np.float32]
+
+
+@dataclass(frozen=True)
+class _Network:
+    session: Any
+    digest: str
+
+
+def identity(settings: Vad) -> str:
+    """The hash of the weights. Raises a UsageError if they cannot be run."""
+    return _load(settings.weights).digest
+
+
+def find_regions(blocks: Iterable[Floats], length: int, settings: Vad) -> tuple[Span, ...]:
+    """Where there is speech, padded, and joined over short gaps."""
+    return regions_of(probabilities(blocks, settings), length, settings)
+
+
+def probabilities(blocks: Iterable[Floats], settings: Vad) -> Floats:
+    """That each FRAME of the samples holds speech."""
+    return _run(_load(settings.weights).session, blocks)
+
+
+def regions_of(chances: Floats, length: int, settings: Vad) -> tuple[Span, ...]:
+    # Between the two thresholds a frame goes the way of the last one that was outside them.
+    decided = np.where((chances >= _ON) | (chances < _OFF), np.arange(len(chances)), 0)
+    speech = chances[np.maximum.accumulate(decided)] >= _ON
+
+    padding = round(settings.padding * SAMPLE_RATE)
+    marked = ((first * FRAME, last * FRAME) for first, last in runs(speech))
+    return pad_and_join(marked, padding, settings.min_silence * SAMPLE_RATE, length, FRAME)
+
+
+def _run(session: Any, blocks: Iterable[Floats]) -> Floats:
+    found = [np.zeros(0, np.float32)]
+    hidden = cell = np.zeros((1, 1, 128), np.float32)
+    for samples in _pieces(blocks):
+        frames = sliding_window_view(samples, _CONTEXT + FRAME)[::FRAME]
+        given = {"input": np.ascontiguousarray(frames), "h": hidden, "c": cell}
+        chances, hidden, cell = session.run(["speech_probs", "hn", "cn"], given)
+        found.append(chances.reshape(len(frames)))
+    return np.concatenate(found)
+
+
+def _pieces(blocks: Iterable[Floats]) -> Iterator[Floats]:
+    """Whole frames, after the context of the first. The last frame is filled with zeros."""
+    held = np.zeros(_CONTEXT, np.float32)
+    for block in blocks:
+        held = np.concatenate([held, block], dtype=np.float32)
+        while len(held) >= _CONTEXT + _CALL:
+            yield held[: _CONTEXT + _CALL]
+            held = held[_CALL:]
+    if len(held) > _CONTEXT:
+        yield np.pad(held, (0, (_CONTEXT - len(held)) % FRAME))
+
+
+@functools.lru_cache(maxsize=4)
+def _load(weights: Path | None) -> _Network:
+    # Official builds report to Microsoft as they start, before any call could turn that off.
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    try:
+        import onnxruntime
+    except ImportError as error:
+        raise UsageError(
+            f"vad.method=silero needs onnxruntime ({error}). Install tapemill with its `silero` "
+            "extra, and the weights with `pip install --no-deps silero-vad`."
+        ) from error
+    onnxruntime.disable_telemetry_events()
+    path = weights or _installed()
+    if not path.is_file():
+        raise UsageError(f"vad.method=silero: there is no file {path}. {_WAY_OUT}")
+    data = read_bytes(path, _FILE_LIMIT)
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # it would print what it raises anyway
+    try:
+        session = onnxruntime.InferenceSession(
+            data, options, providers=["CPUExecutionProvider"], enable_fallback=False
+        )
+        _run(session, [np.zeros(2 * FRAME, np.float32)])
+    except Exception as error:  # onnxruntime's errors have no base of their own
+        raise UsageError(
+            f"vad.method=silero: {path} is not Silero's model for sequences "
+            f"({str(error).strip():.200}). {_WAY_OUT}"
+        ) from error
+    return _Network(session, xxhash.xxh3_128_hexdigest(data))
+
+
+def _installed() -> Path:
+    """The package is only looked for: importing it would import PyTorch."""
+    spec = importlib.util.find_spec("silero_vad")
+    if spec is None or not spec.submodule_search_locations:
+        raise UsageError(f"vad.method=silero needs Silero's weights. {_WAY_OUT}")
+    return Path(next(iter(spec.submodule_search_locations))) / "data" / _FILE

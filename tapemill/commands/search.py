@@ -1,0 +1,79 @@
+"""Finds a phrase in the transcripts, whatever its case and punctuation."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from tapemill.configs.errors import UsageError
+from tapemill.model.words import is_unspaced, join_texts, term
+from tapemill.tables import parts
+
+_CONTEXT = 8  # words on each side
+_LONGEST = 1000  # characters
+
+
+@dataclass(frozen=True)
+class Hit:
+    path: str
+    channel: int
+    start_time: float
+    context: str
+
+
+def search(out: Path, phrase: str) -> Iterator[Hit]:
+    pattern = _pattern(phrase)
+    parts.check_output(out)
+    for part in parts.numbers(out, "words"):
+        yield from _hits(_words(out, part), pattern)
+
+
+def _pattern(phrase: str) -> re.Pattern[str]:
+    """For terms joined by spaces. A space or a hyphen in the phrase matches one or none."""
+    terms = [found for word in re.split(r"[\s\-\u2010-\u2015]+", phrase) if (found := term(word))]
+    if not terms or len(phrase) > _LONGEST:
+        raise UsageError(
+            f"The phrase {phrase!r:.80} cannot be searched for. "
+            f"Give 1 to {_LONGEST} characters of words."
+        )
+    spelled = (
+        "".join(f" ?{char} ?" if is_unspaced(char) else re.escape(char) for char in each)
+        for each in terms
+    )
+    body = " ?".join(spelled).removeprefix(" ?").removesuffix(" ?")
+    opening = "" if is_unspaced(terms[0]) else r"(?<!\S)"
+    return re.compile(opening + body + ("" if is_unspaced(terms[-1][-1]) else r"(?!\S)"))
+
+
+def _words(out: Path, part: int) -> pa.Table:
+    """A recording without word times gives its segments' words, each at its segment's start."""
+    columns = ["path", "channel", "start_time"]
+    words = parts.read(parts.locate(out, "words", part), [*columns, "word", "term"])
+    segments = parts.read(parts.locate(out, "segments", part), [*columns, "text"])
+    untimed = segments.filter(pc.invert(pc.is_in(segments["path"], words["path"].unique())))
+    rows = [
+        row | {"word": word, "term": term(word)}
+        for row in untimed.to_pylist()
+        for word in row["text"].split()
+    ]
+    return pa.concat_tables([words, pa.Table.from_pylist(rows, words.schema)])
+
+
+def _hits(words: pa.Table, pattern: re.Pattern[str]) -> Iterator[Hit]:
+    ends = np.cumsum(pc.utf8_length(words["term"]).to_numpy() + 1)
+    for match in pattern.finditer(" ".join(words["term"].to_pylist())):
+        first, last = np.searchsorted(ends, [match.start(), match.end() - 1], side="right").tolist()
+        offset = max(first - _CONTEXT, 0)
+        around = words[offset : last + _CONTEXT + 1].to_pylist()
+        start, end = around[first - offset], around[last - offset]
+        if (start["path"], start["channel"]) == (end["path"], end["channel"]):
+            own = (
+                w["word"]
+                for w in around
+                if (w["path"], w["channel"]) == (start["path"], start["channel"])
+            )
+            yield Hit(start["path"], start["channel"], start["start_time"], join_texts(own))

@@ -1,0 +1,73 @@
+"""What an output folder holds. It takes no lock, so it answers during a run too."""
+
+from collections import Counter
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, get_args
+
+from tapemill.tables import parts
+from tapemill.tables import schemas as tables
+from tapemill.tables import state as notes
+
+_RUNS = 5
+
+
+@dataclass(frozen=True)
+class Failed:
+    path: str
+    error: str
+    retry: bool
+
+
+@dataclass(frozen=True)
+class Flagged:
+    path: str
+    flags: list[str]
+
+
+@dataclass(frozen=True)
+class PastRun:
+    run_id: str
+    started_at: str  # ISO 8601
+    stages: list[dict[str, Any]]  # its rows of `runs`
+
+
+@dataclass(frozen=True)
+class Status:
+    format_version: int
+    recordings: int
+    hours: float
+    statuses: dict[str, int]
+    failed: list[Failed]
+    flagged: list[Flagged]
+    forgotten: list[str]
+    runs: list[PastRun]  # the latest first
+
+
+def status(out: Path) -> Status:
+    parts.check_output(out)
+    counts = Counter(dict.fromkeys(get_args(tables.Status), 0))
+    seconds, failed, flagged = 0.0, [], []
+    columns = ["path", "status", "duration", "error", "retry", "flags"]
+    for path, state, duration, error, retry, flags in sorted(
+        parts.rows(out, "recordings", columns), key=lambda row: row[0]
+    ):
+        counts[state] += 1
+        seconds += duration or 0
+        failed += [Failed(path, error, retry)] if state == "failed" else []
+        flagged += [Flagged(path, flags)] if flags else []
+    runs: dict[str, PastRun] = {}
+    for part in parts.numbers(out, "runs")[-2:]:
+        for row in parts.read(parts.locate(out, "runs", part)).to_pylist():
+            run_id, started = row.pop("run_id"), row.pop("started_at").isoformat(timespec="seconds")
+            runs.setdefault(run_id, PastRun(run_id, started, [])).stages.append(row)
+    return Status(
+        tables.FORMAT_VERSION,
+        counts.total(),
+        seconds / 3600,
+        dict(counts),
+        failed,
+        flagged,
+        list(notes.read(out, "forgotten")),
+        list(runs.values())[::-1][:_RUNS],
+    )

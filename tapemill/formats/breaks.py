@@ -1,0 +1,81 @@
+"""Where a reader least minds the end of a line or a cue, and how wide text is."""
+
+import re
+import unicodedata
+
+from tapemill.model.words import is_unspaced, term
+from tapemill.stages.postprocess.words import ends_sentence
+
+_CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")  # noqa: RUF001
+
+# Words that open a clause, and words that lean on the next one.
+_OPENING = {
+    "de": "aber als dass denn oder sondern und weil wenn",
+    "en": "after although and because before but if or since so that until when where "
+    "which while who",
+    "es": "aunque cuando donde o pero porque que si y",
+    "fr": "car comme et mais ou où parce quand que qui si",
+    "it": "che e ma o perché quando se",
+    "nl": "als dat en maar of omdat want",
+    "pt": "e mas onde ou porque quando que se",
+}
+_LEANING = {
+    "de": "am an auf aus bei das dem den der des die ein eine einem einen einer für im in mit von "
+    "zu zum zur",
+    "en": "a an at between by dr during for from he her his i in into is its mr mrs ms my of on "
+    "our she the their they through to very was we with your",
+    "es": "a al con de del el en la las lo los mi para por se su un una",
+    "fr": "à au aux ce dans de des du elle en il je la le les ne par pour sur un une",
+    "it": "a con da del della di gli i il in la le lo per un una",
+    "nl": "aan de een het in met op te van voor",
+    "pt": "a ao as com da de do em na no o os para por um uma",
+}
+_PARTICLE = re.compile("[はがをにでとものへ的了]$")
+_SCRIPTS = re.compile("([\u3040-\u309f])|([\u30a0-\u30ff])|.", re.DOTALL)
+
+
+def _words(lists: dict[str, str]) -> dict[str | None, frozenset[str]]:
+    return {language: frozenset(words.split()) for language, words in lists.items()}
+
+
+_OPENERS, _LEANERS = _words(_OPENING), _words(_LEANING)
+
+
+def break_cost(before: str, after: str, pause: float, language: str | None) -> float:
+    """0 after a sentence, about 5 between any two words, and 10 between two that go together."""
+    if ends_sentence(before, after):
+        return 0
+    openers = _OPENERS.get(language, frozenset())
+    if _CLAUSE_END.search(before):
+        cost = 1.5
+    elif is_unspaced(after) and is_unspaced(term(before)[-1:]):
+        cost = 2 if after[:1].isspace() else _within_unspaced(before, after)
+    elif term(before) in openers | _LEANERS.get(language, frozenset()):
+        cost = 10
+    elif term(after) in openers:
+        cost = 3
+    elif before.strip()[:1].isupper() and after.strip()[:1].isupper() and language != "de":
+        cost = 8  # a name
+    else:
+        cost = 4 if term(after) in _LEANERS.get(language, frozenset()) else 6
+    return cost / (1 + 3 * pause)
+
+
+def _within_unspaced(before: str, after: str) -> float:
+    """Without a dictionary: a Japanese phrase ends in hiragana, and a loan word is all katakana."""
+    kinds = [match.lastindex for match in _SCRIPTS.finditer(before[-1] + after[0])]
+    if kinds[1] == 1 or kinds == [2, 2]:
+        return 10
+    return 3 if _PARTICLE.search(before) else 5 if kinds[0] == 1 else 7
+
+
+def width(text: str) -> int:
+    """In Latin letters. A Chinese character takes two, and a combining mark none."""
+    if text.isascii():
+        return len(text)
+    return sum(
+        0
+        if unicodedata.category(char) in ("Mn", "Me", "Cf")
+        else 1 + (unicodedata.east_asian_width(char) in "WF")
+        for char in text
+    )

@@ -1,0 +1,80 @@
+"""A recording's rows in the shape of openai-whisper's result."""
+
+import json
+from typing import NotRequired, TypedDict
+
+from tapemill.model.words import is_unspaced
+from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript
+
+
+class Word(TypedDict):
+    word: str
+    start: float
+    end: float
+    probability: float
+
+
+class Segment(TypedDict):
+    id: int
+    seek: int  # its start, in hundredths of a second
+    start: float
+    end: float
+    text: str
+    tokens: list[int]
+    temperature: float
+    avg_logprob: float
+    compression_ratio: float
+    no_speech_prob: float
+    words: NotRequired[list[Word]]
+    channel: NotRequired[int]  # where more than the first one has words
+    speaker: NotRequired[str]
+
+
+class Transcription(TypedDict):
+    text: str
+    segments: list[Segment]
+    language: str | None
+
+
+def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
+    """As in openai-whisper, each text starts with the space that parts it from the one before."""
+    rows = sorted(transcript.segments, key=lambda row: row.start_time)
+    several = any(row.channel for row in rows)
+    segments = [_segment(number, row, several) for number, row in enumerate(rows)]
+    numbers = {(row.channel, row.segment): number for number, row in enumerate(rows)}
+    unread = [segment["text"] for segment in segments]
+    for row in transcript.words if with_words else ():
+        number = numbers[row.channel, row.segment]
+        end = unread[number].index(row.word) + len(row.word)
+        written, unread[number] = unread[number][:end], unread[number][end:]
+        word = Word(
+            word=written, start=row.start_time, end=row.end_time, probability=row.probability
+        )
+        segments[number].setdefault("words", []).append(word)
+    text = "".join(segment["text"] for segment in segments)
+    return Transcription(text=text, segments=segments, language=transcript.recording.language)
+
+
+def written_language(row: RecordingRow) -> str | None:
+    """That of the text, which in a translation is not that of the speech."""
+    return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language
+
+
+def _segment(number: int, row: SegmentRow, with_channel: bool) -> Segment:
+    segment = Segment(
+        id=number,
+        seek=round(row.start_time * 100),
+        start=row.start_time,
+        end=row.end_time,
+        text=row.text if is_unspaced(row.text) else f" {row.text}",
+        tokens=list(row.tokens),
+        temperature=row.temperature,
+        avg_logprob=row.avg_logprob,
+        compression_ratio=row.compression_ratio,
+        no_speech_prob=row.no_speech_prob,
+    )
+    if with_channel:
+        segment["channel"] = row.channel
+    if row.speaker:
+        segment["speaker"] = row.speaker
+    return segment

@@ -1,0 +1,140 @@
+"""The text of each format. What was said stays text: never a tag, a timing or a formula."""
+
+import csv
+import html
+import io
+import itertools
+import json
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping
+
+from tapemill.configs.settings import Subtitles
+from tapemill.configs.values import Format
+from tapemill.formats.cues import make_cues
+from tapemill.formats.result import Transcription, as_result, written_language
+from tapemill.formats.types import DASH, Cue, Line, Piece
+from tapemill.tables.schemas import Transcript
+
+VERSION = 2  # raise it when the same rows give another file
+
+_Escape = Callable[[str], str]
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
+# SRT has no escapes. An invisible word joiner keeps a player from seeing a tag or a timing.
+_MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>)|\d:(?=\d+:\d+[.,]\d))")
+
+
+def render_rows(
+    kind: Format, transcript: Transcript, limits: Subtitles, json_words: bool = True
+) -> bytes:
+    row, result = transcript.recording, as_result(transcript, json_words or kind != "json")
+    if kind in _SUBTITLES:
+        result["language"] = written_language(row)
+    return render(kind, result, row.duration or 0, limits).encode()
+
+
+def render(kind: Format, result: Transcription, seconds: float, limits: Subtitles) -> str:
+    if kind in _SUBTITLES:
+        cues = make_cues(result, seconds, limits, named=kind == "srt")
+        return "".join(_SUBTITLES[kind](cues, limits.highlight_words))
+    return _TEXTS[kind](result)
+
+
+def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return _MARKUP.sub("\\1\u2060", _plain(text))
+
+    for number, (cue, start, end, lit) in enumerate(_frames(cues, highlight), 1):
+        turns = (f"{name}: {text}" if name else text for name, text in _turns(cue, lit, escape))
+        times = f"{_clock(start)} --> {_clock(end)}".replace(".", ",")
+        yield "\n".join([str(number), times, *turns, "\n"])
+
+
+def _vtt(cues: list[Cue], highlight: bool) -> Iterator[str]:
+    def escape(text: str) -> str:
+        return html.escape(_plain(text), quote=False)
+
+    yield "WEBVTT\n\n"
+    for cue, start, end, lit in _frames(cues, highlight):
+        close = "</v>" if len(cue.voices) > 1 else ""
+        turns = (
+            f"<v {name}>{text}{close}" if name else text for name, text in _turns(cue, lit, escape)
+        )
+        yield "\n".join([f"{_clock(start)} --> {_clock(end)}", *turns, "\n"])
+
+
+def _frames(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, Piece | None]]:
+    """With highlighting, a cue is shown anew as each word begins, with that word underlined."""
+    for cue in cues:
+        if not highlight:
+            yield cue, cue.start, cue.end, None
+            continue
+        words = cue.words
+        later = (min(max(word.start, cue.start), cue.end) for word in words[1:])
+        spans = itertools.pairwise([cue.start, *later, cue.end])
+        for word, (start, end) in zip(words, spans, strict=True):
+            if start < end:
+                yield cue, start, end, word
+
+
+def _turns(cue: Cue, lit: Piece | None, escape: _Escape) -> Iterator[tuple[str, str]]:
+    """Each speaker's name, if any, and text."""
+    for voice, own in itertools.groupby(cue.lines, lambda line: line[0].voice):
+        dash = DASH if len(cue.voices) > 1 and not voice.name else ""
+        yield escape(voice.name or ""), dash + _lines(own, lit, escape)
+
+
+def _lines(own: Iterable[Line], lit: Piece | None, escape: _Escape) -> str:
+    lines = []
+    for line in own:
+        texts = [word.text for word in line]
+        at = next((index for index, word in enumerate(line) if word is lit), None)
+        if at is None:
+            lines.append(escape("".join(texts)))
+        else:
+            word = texts[at].lstrip()
+            before = "".join(texts[:at]) + texts[at].removesuffix(word)
+            after = "".join(texts[at + 1 :])
+            lines.append(f"{escape(before)}<u>{escape(word)}</u>{escape(after)}")
+    return "\n".join(line.strip() for line in lines if line.strip())
+
+
+def _txt(result: Transcription) -> str:
+    lines = []
+    for segment in result["segments"]:
+        name = f"{segment['speaker']}: " if "speaker" in segment else ""
+        lines.append(f"{_plain(name)}{_plain(segment['text']).strip()}\n")
+    return "".join(lines)
+
+
+def _tsv(result: Transcription) -> str:
+    named, text = any("speaker" in each for each in result["segments"]), io.StringIO()
+    writer = csv.writer(text, delimiter="\t", lineterminator="\n")
+    writer.writerow(["start", "end", "text", "speaker"][: 3 + named])
+    for each in result["segments"]:
+        cells = [_cell(each["text"]), _cell(each.get("speaker", ""))][: 1 + named]
+        writer.writerow([round(1000 * each["start"]), round(1000 * each["end"]), *cells])
+    return text.getvalue()
+
+
+def _json(result: Transcription) -> str:
+    return json.dumps(result, ensure_ascii=False) + "\n"
+
+
+def _cell(text: str) -> str:
+    """A spreadsheet would take these for the start of a formula."""
+    text = _plain(text).strip()
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
+
+
+def _plain(text: str) -> str:
+    return _CONTROL.sub(" ", text)
+
+
+def _clock(milliseconds: int) -> str:
+    minutes, rest = divmod(milliseconds, 60_000)
+    return f"{minutes // 60:02}:{minutes % 60:02}:{rest // 1000:02}.{rest % 1000:03}"
+
+
+_SUBTITLES: Mapping[Format, Callable[[list[Cue], bool], Iterator[str]]] = {"srt": _srt, "vtt": _vtt}
+_TEXTS: Mapping[Format, Callable[[Transcription], str]] = {"txt": _txt, "tsv": _tsv, "json": _json}

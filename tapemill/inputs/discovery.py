@@ -1,0 +1,194 @@
+"""Finds the recordings under the inputs, and gives each its path below the root."""
+
+import fnmatch
+import os
+import posixpath
+from collections import Counter
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field
+
+from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.settings import Run
+from tapemill.inputs.filesystem import Found, Storage
+from tapemill.inputs.paths import S3, below, is_inside, place_of, printable, shared_folder
+from tapemill.types import Recording
+
+_EXTENSIONS = """
+3g2 3ga 3gp aac ac3 aif aifc aiff alac amr ape asf au avi awb bwf caf dss dts eac3 flac flv m2ts
+m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpc mpeg mpg mpga mts mxf oga ogg ogv opus qta ra rf64 rm sph
+spx ts tta vob w64 wav wave weba webm wma wmv wv
+"""
+EXTENSIONS = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
+
+# The thumbnails, snapshots and waste baskets of file servers and desktops.
+_CLUTTER = frozenset([
+    "@eadir", "@recycle", "@recently-snapshot", "@sharesnap", "@__thumb", "@transcode", "#recycle",
+    "#snapshot", "~snapshot", "$recycle.bin", "recycler", "system volume information",
+    "lost+found", "__macosx", "network trash folder", "temporary items",
+])  # fmt: skip
+
+
+@dataclass
+class Listing:
+    inputs: Sequence[str]
+    roots: Sequence[str]  # one for each input
+    recordings: list[Recording] = field(default_factory=list)  # in order of path
+    present: set[str] = field(default_factory=set)  # every file met, as `source` would name it
+    dangling: list[str] = field(default_factory=list)  # links, perhaps to a share that is away
+    errors: dict[str, str] = field(default_factory=dict)  # folders that could not be listed
+    ignored: Counter[str] = field(default_factory=Counter)
+
+
+def out_of_reach(place: str, cause: str) -> RunError:
+    return RunError(
+        f"Input {printable(place)} is out of reach: {cause}. If it is a share, mount it; "
+        "if it is in S3, check the endpoint and the credentials. No rows were removed."
+    )
+
+
+def look_at_inputs(storage: Storage, inputs: Sequence[str], known: Collection[str]) -> list[Found]:
+    """`known` are the sources that have rows. An input above one is not a typing error."""
+    if not inputs:
+        raise UsageError("There is no input. Give the recordings, or folders that hold them.")
+    found = []
+    for place in inputs:
+        try:
+            found.append(storage.look(place))
+        except OSError as error:
+            missing = isinstance(error, FileNotFoundError | NotADirectoryError)
+            if missing and not any(is_inside(each, printable(place)) for each in known):
+                raise UsageError(
+                    f"Input {printable(place)} does not exist. Check its name."
+                ) from error
+            raise out_of_reach(place, error.strerror or str(error)) from error
+        if found[-1].kind == "special":
+            raise UsageError(
+                f"{printable(place)} is not a plain file. Save its audio to one first."
+            )
+    return found
+
+
+def choose_roots(inputs: Sequence[Found], root: str | None, remembered: Sequence[str]) -> list[str]:
+    """For each input: `root`, else a remembered one that holds it, else the folder they share."""
+    folders = [
+        each.place if each.kind == "folder" else posixpath.dirname(each.place) for each in inputs
+    ]
+    if root is not None:
+        for each, folder in zip(inputs, folders, strict=True):
+            if not is_inside(folder, place_of(root)):
+                raise UsageError(
+                    f"{printable(each.place)} is not inside --root {root}. "
+                    "Give a folder that holds it."
+                )
+        return [place_of(root)] * len(inputs)
+    # The latest first: after --root has renamed everything, the earlier names are history.
+    known = {
+        folder: next((old for old in remembered[::-1] if is_inside(folder, old)), None)
+        for folder in folders
+    }
+    new = [folder for folder in known if known[folder] is None]
+    shared = {
+        remote: shared_folder(alike)
+        for remote in (False, True)
+        if (alike := [f for f in new if f.startswith(S3) == remote])
+    }
+    return [known[folder] or shared[folder.startswith(S3)] for folder in folders]
+
+
+def discover(
+    storage: Storage,
+    inputs: Sequence[Found],
+    roots: Sequence[str],
+    ours: Collection[str],
+    filters: Run,
+    known: Collection[str],
+) -> Listing:
+    """A file given by name counts whatever it is called. `known` are the sources that have rows."""
+    listing = Listing([each.place for each in inputs], roots)
+    own, chosen = {os.path.realpath(folder) for folder in ours}, dict[str, Recording]()
+
+    def enter(folder: str) -> bool:
+        reason = _why_hidden(folder)
+        if not reason and os.path.realpath(folder) in own:
+            reason = "tapemill's own"
+        if reason:
+            listing.ignored[reason] += 1
+        return not reason
+
+    for given, root in zip(inputs, roots, strict=True):
+        files = (
+            [given] if given.kind == "file" else _recordings(storage, given.place, enter, listing)
+        )
+        place = printable(given.place)
+        if not any(file.kind == "file" for file in files) and any(
+            is_inside(each, place) for each in known
+        ):
+            raise out_of_reach(given.place, "it has rows, but now holds no recordings")
+        for file in files:
+            recording = Recording(
+                printable(below(file.place, root)), file.place, file.size, file.mtime_ns
+            )
+            listing.present.add(printable(file.place))
+            if not wanted(recording.path, filters):
+                listing.ignored["filtered out"] += 1
+            elif (first := chosen.setdefault(recording.path, recording)).source != file.place:
+                raise same_path(recording, printable(first.source))
+    listing.recordings = [chosen[path] for path in sorted(chosen)]
+    return listing
+
+
+def wanted(path: str, filters: Run) -> bool:
+    included = not filters.include or _matches(path, filters.include)
+    return included and not _matches(path, filters.exclude)
+
+
+def same_path(recording: Recording, other: str) -> UsageError:
+    return UsageError(
+        f"{printable(recording.source)} and {other} would both have the path {recording.path}. "
+        "Give --root a folder that holds both, or use another output folder."
+    )
+
+
+def _recordings(
+    storage: Storage, folder: str, enter: Callable[[str], bool], listing: Listing
+) -> list[Found]:
+    try:
+        everything = list(storage.walk(folder, enter))
+    except OSError as error:
+        raise out_of_reach(folder, str(error)) from error
+    files = []
+    for found in everything:
+        listing.present.add(printable(found.place))
+        is_media = (
+            posixpath.splitext(found.place)[1].lower() in EXTENSIONS and found.kind != "special"
+        )
+        if found.kind == "unlistable":
+            if found.place == folder:
+                raise out_of_reach(folder, found.cause)
+            listing.errors[printable(found.place)] = (
+                f"The folder cannot be listed ({found.cause}). Check its permissions."
+            )
+        elif reason := _why_hidden(found.place) or (None if is_media else "not audio or video"):
+            listing.ignored[reason] += 1
+            listing.dangling += [printable(found.place)] if found.kind == "dangling" else []
+        else:
+            files.append(found)
+    return files
+
+
+def _why_hidden(place: str) -> str | None:
+    name = posixpath.basename(place)
+    if name.startswith((".", "~$")):
+        return "hidden"
+    return "clutter" if name.lower() in _CLUTTER else None
+
+
+def _matches(path: str, patterns: Sequence[str]) -> bool:
+    """In any case. A pattern matches the path, a folder above it, or with no slash any name."""
+    path = path.casefold()
+    for pattern in patterns:
+        tidy = pattern.casefold().replace("\\", "/").removeprefix("./").strip("/")
+        forms = {tidy, tidy.replace("**/", "")} if "/" in tidy else {tidy, f"*/{tidy}"}
+        if any(fnmatch.fnmatchcase(path, form + ending) for form in forms for ending in ("", "/*")):
+            return True
+    return False

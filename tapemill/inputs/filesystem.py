@@ -1,0 +1,129 @@
+"""Lists and opens files, wherever they are. Whatever goes wrong is an OSError."""
+
+import contextlib
+import errno
+import functools
+import os
+import stat
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any, Literal
+
+from tapemill.configs import settings
+from tapemill.inputs.paths import S3, below
+
+Kind = Literal["file", "folder", "special", "dangling", "unlistable"]
+
+
+@dataclass(frozen=True, slots=True)
+class Found:
+    place: str
+    kind: Kind
+    size: int | None = None
+    mtime_ns: int | None = None
+    cause: str = ""  # why it is unlistable
+
+
+class Storage:
+    def __init__(self, s3: settings.S3) -> None:
+        self._s3 = s3
+
+    def look(self, place: str) -> Found:
+        if not place.startswith(S3):
+            status = os.stat(place)  # noqa: PTH116
+            if stat.S_ISREG(status.st_mode):
+                return Found(place, "file", status.st_size, status.st_mtime_ns)
+            return Found(place, "folder" if stat.S_ISDIR(status.st_mode) else "special")
+        with _as_os_error():
+            info = self._bucket(place).get_file_info(place.removeprefix(S3))
+        if info.type.name == "NotFound":
+            raise FileNotFoundError(2, "No such key or prefix")
+        return _object(info) if info.is_file else Found(place, "folder")
+
+    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[Found]:
+        """All that is below `folder` and no folder, but for what `enter` says no to."""
+        if not folder.startswith(S3):
+            yield from self._walk_local(folder, enter)
+            return
+        from pyarrow.fs import FileSelector
+
+        enter = functools.cache(enter)
+        with _as_os_error():
+            listed = self._bucket(folder).get_file_info(
+                FileSelector(folder.removeprefix(S3), recursive=True)
+            )
+        for info in listed:
+            parents = below(S3 + info.path, folder).split("/")[:-1]
+            if info.is_file and all(
+                enter("/".join([folder, *parents[: n + 1]])) for n in range(len(parents))
+            ):
+                yield _object(info)
+
+    def open(self, place: str) -> IO[bytes]:
+        if not place.startswith(S3):
+            return Path(place).open("rb")
+        with _as_os_error():
+            file: IO[bytes] = self._bucket(place).open_input_file(place.removeprefix(S3))
+        return file
+
+    def _walk_local(self, top: str, enter: Callable[[str], bool]) -> Iterator[Found]:
+        """Follows links, but into no folder twice, and only once the real ones have been walked."""
+        real, linked, visited = [top], list[str](), set()
+        while real or linked:
+            folder = real.pop() if real else linked.pop(0)
+            if (target := os.path.realpath(folder)) in visited:
+                continue
+            visited.add(target)
+            try:
+                with os.scandir(folder) as listing:
+                    entries = sorted(listing, key=lambda entry: entry.name)
+            except OSError as error:
+                yield Found(folder, "unlistable", cause=error.strerror or str(error))
+                continue
+            for entry in entries:
+                try:
+                    found = self.look(entry.path)
+                except OSError as error:
+                    nothing = error.errno in (errno.ENOENT, errno.ELOOP)
+                    # Reading a plain file will say what is wrong with it.
+                    plain = entry.is_file(follow_symlinks=False)
+                    kind: Kind = "dangling" if nothing or plain else "unlistable"
+                    found = Found(entry.path, kind, cause=error.strerror or "")
+                if found.kind != "folder":
+                    yield found
+                elif enter(entry.path):
+                    (linked if entry.is_symlink() else real).append(entry.path)
+
+    def _bucket(self, place: str) -> Any:
+        return _connect(self._s3, place.removeprefix(S3).partition("/")[0])
+
+
+@contextlib.contextmanager
+def _as_os_error() -> Iterator[None]:
+    """Arrow refuses an odd key or endpoint with a ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise OSError(str(error)) from error
+
+
+@functools.cache
+def _connect(s3: settings.S3, bucket: str) -> Any:
+    """Credentials come from the usual AWS variables, files and roles."""
+    from pyarrow import fs
+
+    variables = os.environ
+    endpoint = (
+        s3.endpoint or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
+    )
+    region = s3.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION")
+    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
+    return fs.S3FileSystem(
+        endpoint_override=endpoint, region=region, connect_timeout=10, request_timeout=60
+    )
+
+
+def _object(info: Any) -> Found:
+    """In whole seconds, as a listing may be more exact than a look at one object."""
+    return Found(S3 + info.path, "file", info.size, info.mtime_ns // 10**9 * 10**9)

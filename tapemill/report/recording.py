@@ -1,0 +1,43 @@
+"""What a recording's page shows."""
+
+import os
+import urllib.parse
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+from tapemill.configs.hashing import digest
+from tapemill.configs.languages import language_name
+from tapemill.formats.result import as_result, written_language
+from tapemill.inputs.paths import S3, on_disk
+from tapemill.tables.schemas import Transcript
+
+
+def page_name(path: str) -> str:
+    """By a hash, as a recording's own name may be too long, or no name for a file at all."""
+    name = digest(path)[:16]
+    return f"recordings/{name[:2]}/{name[2:]}.html"
+
+
+def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
+    row, lanes = transcript.recording, defaultdict(list)
+    speakers = {each.channel: each.speaker for each in transcript.segments}
+    for region in transcript.regions:
+        lanes[region.channel].append(region)
+    return {
+        "row": row,
+        "language": row.language and language_name(row.language),
+        "written_language": written_language(row),
+        "sources": _addresses(row.source, page),
+        "lanes": [(speakers.get(n) or f"Channel {n}", lanes[n]) for n in sorted(lanes)],
+        "segments": as_result(transcript)["segments"],
+    }
+
+
+def _addresses(source: str, page: Path) -> list[str]:
+    """One that holds if the archive and the output move together, and one if the output moves."""
+    if source.startswith(S3):
+        return []
+    source = on_disk(source)
+    relative = os.path.relpath(source, page.parent.resolve())
+    return [urllib.parse.quote(os.fsencode(relative)), Path(source).as_uri()]

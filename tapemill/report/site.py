@@ -1,0 +1,109 @@
+"""Writes the report's files, and of the recordings' pages only those that have changed."""
+
+import contextlib
+import functools
+import json
+from collections.abc import Collection, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.files import replacing
+from tapemill.configs.hashing import digest
+from tapemill.formatting import clock
+from tapemill.report import overview, recording
+from tapemill.tables import disk, parts
+from tapemill.tables.schemas import Transcript, gather
+
+_PAGES = Path(__file__).with_name("pages")
+_ASSETS = ("style.css", "overview.js", "recording.js")
+_STATE = "pages.json"  # what each page was made from, by its name
+_IDENTITY = ("path", "source", "result_key", "run_id")
+_AT_ONCE = 200  # recordings whose rows are objects at one time
+
+
+def write_report(out: Path) -> int:
+    """Gives the number of recordings' pages that were written. It needs no lock."""
+    parts.check_output(out)
+    root = out / "report"
+    if not (root / _STATE).exists():
+        if root.exists() and (not root.is_dir() or any(root.iterdir())):
+            raise UsageError(f"{root} was not written by tapemill. Move it away, and try again.")
+        _write(root / _STATE, "{}")
+    before, now, written = _made_from(root), {}, 0
+    look = digest((_PAGES / "recording.html").read_text())
+    for part in parts.numbers(out, "recordings"):
+        found = parts.read(parts.locate(out, "recordings", part), _IDENTITY).to_pylist()
+        due = set()
+        for row in found:
+            name = recording.page_name(row["path"])
+            now[name] = digest(look, row)[:16]
+            if before.get(name) != now[name] or not (root / name).exists():
+                due.add(row["path"])
+        for transcript in _transcripts(out, part, sorted(due)):
+            page = root / recording.page_name(transcript.recording.path)
+            _write(page, _render("recording.html", recording.describe(transcript, page)))
+            written += 1
+    with disk.writing(root):
+        for page in root.glob("recordings/*/*.html"):
+            if str(page.relative_to(root)) not in now:
+                page.unlink(missing_ok=True)
+    _write(root / _STATE, json.dumps(now))
+    _write_overview(out)
+    return written
+
+
+def drop_pages(out: Path, paths: Collection[str]) -> None:
+    """For recordings that have left the tables."""
+    if (out / "report" / _STATE).exists():
+        with disk.writing(out / "report"):
+            for path in paths:
+                (out / "report" / recording.page_name(path)).unlink(missing_ok=True)
+        _write_overview(out)
+
+
+def _write_overview(out: Path) -> None:
+    root, (figures, listed) = out / "report", overview.describe(out)
+    for asset in _ASSETS:
+        _write(root / asset, (_PAGES / asset).read_text())
+    # A page on disk may load a script, but may not fetch data.
+    _write(root / "recordings.js", f"const RECORDINGS = {json.dumps(listed)};\n")
+    _write(root / "index.html", _render("overview.html", figures))
+
+
+def _transcripts(out: Path, part: int, paths: list[str]) -> Iterator[Transcript]:
+    if not paths:
+        return
+    tables = {name: parts.read(parts.locate(out, name, part)) for name in parts.RECORDING_TABLES}
+    for first in range(0, len(paths), _AT_ONCE):
+        yield from gather(tables, paths[first : first + _AT_ONCE])
+
+
+def _made_from(root: Path) -> Mapping[str, str]:
+    with contextlib.suppress(OSError, ValueError, TypeError):
+        return dict(json.loads((root / _STATE).read_bytes()))
+    return {}
+
+
+def _render(template: str, values: Mapping[str, Any]) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@functools.cache
+def _environment() -> jinja2.Environment:
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_PAGES),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["clock"] = clock
+    return environment
+
+
+def _write(file: Path, text: str) -> None:
+    with disk.writing(file), replacing(file) as temporary:
+        temporary.write_text(text, encoding="utf-8")

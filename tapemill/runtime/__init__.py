@@ -1,0 +1,1 @@
+"""Runs a graph of stages: the contract, the runner, shards, statistics and the Arrow cache."""

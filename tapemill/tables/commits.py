@@ -1,0 +1,54 @@
+"""The commit protocol: replace several parts, so that a kill at any step leaves all or none.
+
+Parts are written to `staging`. Renaming that to `ready` is the commit. Each file is then moved
+into its table, by this run or else by the next.
+"""
+
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+import pyarrow as pa
+
+from tapemill.tables import disk, parts
+from tapemill.tables.schemas import SCHEMAS
+
+STATE = ".tapemill"
+
+
+def commit(root: Path, contents: Iterable[tuple[str, int, pa.Table]]) -> None:
+    """Replace each (table, part) with its rows. `recover` must follow a commit that raised."""
+    staging = root / STATE / "staging"
+    with disk.writing(staging):
+        try:
+            for table, part, rows in contents:
+                (staging / table).mkdir(parents=True, exist_ok=True)
+                parts.write(
+                    parts.locate(staging, table, part), rows, parts.locate(root, table, part)
+                )
+            for folder in (*staging.iterdir(), staging):
+                disk.sync_folder(folder)
+            disk.rename(staging, root / STATE / "ready")
+        finally:
+            shutil.rmtree(staging, ignore_errors=True)  # gives a full disk its space back
+        _publish(root)
+
+
+def recover(root: Path) -> None:
+    """Finish a commit that was ready, and drop one that was not."""
+    with disk.writing(root / STATE):
+        if (root / STATE / "ready").exists():
+            parts.check_ours(root / STATE / "ready")
+            _publish(root)
+        if (root / STATE / "staging").exists():
+            shutil.rmtree(root / STATE / "staging")
+
+
+def _publish(root: Path) -> None:
+    ready = root / STATE / "ready"
+    for table in SCHEMAS:
+        (root / table).mkdir(exist_ok=True)
+        for part in parts.numbers(ready, table):
+            disk.rename(parts.locate(ready, table, part), parts.locate(root, table, part))
+    disk.sync_folder(root)
+    shutil.rmtree(ready)

@@ -1,0 +1,52 @@
+import pytest
+
+from tapemill.configs.settings import Decode
+from tapemill.model.decoding.fallback import Attempts
+from tapemill.model.decoding.language import Ballot, vote
+from tapemill.model.decoding.searches import Hypothesis, Search
+from tapemill.model.decoding.speech_scores import Impression
+
+
+def hypothesis(tokenizer, text, logprob):
+    tokens = tokenizer.encode(text)
+    return Hypothesis(tokens, [logprob] * (len(tokens) + 1))
+
+
+def test_when_every_attempt_fails_the_best_one_that_is_no_loop_is_kept(tiny):
+    tokenizer = tiny.checkpoint.tokenizer
+    attempts = Attempts(Decode(temperatures=[0, 0.2, 0.4]), tokenizer, Impression(0), seconds=5)
+    assert attempts.conclude(hypothesis(tokenizer, " again" * 50, -0.1)) is None
+    assert attempts.conclude(hypothesis(tokenizer, " better", -1.2)) is None
+    kept = attempts.conclude(hypothesis(tokenizer, " worse", -3))
+    assert (tokenizer.decode(kept.tokens), kept.temperature) == (" better", 0.2)
+
+
+@pytest.mark.parametrize(("no_speech_prob", "logprob"), [(0.0, -0.5), (0.9, -2.0)])
+def test_neither_a_good_attempt_nor_silence_is_tried_again(tiny, no_speech_prob, logprob):
+    attempts = Attempts(Decode(), tiny.checkpoint.tokenizer, Impression(no_speech_prob), 5)
+    kept = attempts.conclude(hypothesis(tiny.checkpoint.tokenizer, " yes", logprob))
+    assert (kept.temperature, kept.silent(Decode())) == (0, no_speech_prob > 0.6)
+
+
+def test_a_repetition_that_there_was_time_for_is_no_loop(tiny):
+    tokenizer = tiny.checkpoint.tokenizer
+    attempts = Attempts(Decode(), tokenizer, Impression(0), seconds=25)
+    kept = attempts.conclude(hypothesis(tokenizer, " again" * 50, -0.1))
+    assert (kept.compression_ratio > 2.4, kept.repetitive) == (True, False)
+
+
+@pytest.mark.parametrize(("threshold", "length"), [(2.4, 160), ("none", 444)])
+def test_a_long_cycle_is_stopped_where_loops_are_watched_for(threshold, length):
+    search = Search(Decode(compression_ratio_threshold=threshold), 1, end=99, room=444)
+    (only,) = search.hypotheses
+    while search.live:
+        search.extend(only, len(only.tokens) % 3, -0.1)
+    assert len(only.tokens) == length
+
+
+def test_a_window_without_speech_hardly_votes():
+    noise = Ballot((0.9, 0.05, 0.05), Impression(0.95))
+    music = Ballot((0.8, 0.1, 0.1), Impression(0.1, 0.85, 0.8))
+    german = Ballot((0.1, 0.0, 0.9), Impression(0.01))
+    assert vote([noise, music, german], [30, 30, 10], allowed=()).code == "de"
+    assert vote([german], [10], allowed=("en", "zh")).code == "en"

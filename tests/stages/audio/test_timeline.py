@@ -1,0 +1,31 @@
+import numpy as np
+import pytest
+
+from tapemill.stages.audio.timeline import MOST_SILENCE, Silence, Sound, place
+
+
+def silences(times):
+    """For sounds of one second each, stamped with `times`."""
+    sounds = [Sound(np.zeros((10, 1), np.float32), 10, "test", time) for time in times]
+    pieces = list(place(sounds))
+    assert sum(isinstance(piece, Sound) for piece in pieces) == len(sounds)
+    return [piece.seconds for piece in pieces if isinstance(piece, Silence)]
+
+
+@pytest.mark.parametrize(
+    ("times", "expected"),
+    [
+        pytest.param([0, 1.05, 1.95, 3], [], id="jitter"),
+        pytest.param([0, 1, 500, 3, 4], [], id="one timestamp too late"),
+        pytest.param([0, 1, -500, 3, 4], [], id="one timestamp too early"),
+        pytest.param([0, 1, 2, 0, 1, 7], [5], id="a hole after the clock restarts"),
+        pytest.param([0, 1.06, 2.12, 3.18], [0.12], id="small holes add up"),
+        pytest.param([0, None, 5], [3], id="a missing timestamp"),
+    ],
+)
+def test_only_real_holes_are_filled(times, expected):
+    assert silences(times) == pytest.approx(expected)
+
+
+def test_many_jumps_do_not_add_up_to_days():
+    assert MOST_SILENCE - 3000 < sum(silences(range(0, 3_000_000, 3000))) <= MOST_SILENCE
