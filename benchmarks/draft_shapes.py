@@ -13,9 +13,9 @@ from collections.abc import Callable
 import numpy as np
 
 from benchmarks.random_models import random_checkpoint
-from tapemill.configs.settings import Decode
+from tapemill.configs.settings import DecodeSettings
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.decoding.rules import Rules
+from tapemill.model.decoding.rules import LogitFilter
 from tapemill.model.threads import available_cores
 
 PAIRS = {
@@ -43,16 +43,20 @@ class Timed:
         self.engine = engine = CpuEngine(
             random_checkpoint(name), choose_tile("int8", "auto"), available_cores()
         )
-        self.rules = Rules(np, engine.checkpoint.tokenizer, timestamps=False)
+        self.rules = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
         self.decoders = [engine.decoder(max(BATCHES)) for _ in range(engine.lanes)]
         features = np.random.default_rng(0).standard_normal((1500, engine.checkpoint.shapes.width))
-        self.admit = min(
-            fastest(engine, lambda lane, slot=slot: self.decoders[lane].admit(slot, features), 1)
+        self.project = min(
+            fastest(
+                engine,
+                lambda lane, slot=slot: self.decoders[lane].set_audio_features(slot, features),
+                1,
+            )
             for slot in range(max(BATCHES))
         )
 
     def encode(self) -> float:
-        mel = np.zeros((3000, self.engine.checkpoint.shapes.bands), np.float32)
+        mel = np.zeros((3000, self.engine.checkpoint.shapes.n_mels), np.float32)
         return fastest(self.engine, lambda _: self.engine.encode(mel), 4)
 
     def step(self, batch: int, columns: int) -> float:
@@ -73,7 +77,7 @@ class Timed:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens-per-pass", type=float, required=True)
-    parser.add_argument("--draft-tokens", type=int, default=Decode().draft_tokens)
+    parser.add_argument("--draft-tokens", type=int, default=DecodeSettings().draft_tokens)
     given = parser.parse_args()
     rounds, drafted = TOKENS / given.tokens_per_pass, given.draft_tokens
     tile = choose_tile("int8", "auto")
@@ -83,7 +87,7 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.environ["TAPEMILL_HOME"] = folder  # for the packed weights
             target, draft = Timed(name), Timed(partner)
-            extra = draft.admit + (0 if partner.startswith("distil") else draft.encode())
+            extra = draft.project + (0 if partner.startswith("distil") else draft.encode())
         cells = []
         for batch in BATCHES:
             plain = TOKENS * target.step(batch, 1) / batch

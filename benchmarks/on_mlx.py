@@ -33,7 +33,7 @@ def convert(model: str, folder: Path, precision: str) -> None:
         weights | {"alignment_heads": np.array(checkpoint.alignment_heads)},
         folder / "weights.safetensors",
     )
-    config = {"n_mels": shapes.bands, "n_vocab": shapes.vocabulary}
+    config = {"n_mels": shapes.n_mels, "n_vocab": shapes.vocabulary}
     for half, length, layers in (
         ("audio", FRAMES, shapes.encoder_layers),
         ("text", POSITIONS, shapes.decoder_layers),

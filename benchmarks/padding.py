@@ -33,11 +33,11 @@ def clips(data: Path) -> list[Clip]:
 
 
 def greedy(engine: Engine, features: Features, language: str) -> list[int]:
-    tokenizer, window = engine.checkpoint.tokenizer, engine.admitted(features)
-    tokens, seen = [*tokenizer.opening(language, "transcribe"), tokenizer.no_timestamps], 0
-    while tokens[-1] != tokenizer.end and len(tokens) < MOST_TOKENS:
+    tokenizer, window = engine.checkpoint.tokenizer, engine.load_slot(features)
+    tokens, seen = [*tokenizer.sot_sequence(language, "transcribe"), tokenizer.no_timestamps], 0
+    while tokens[-1] != tokenizer.eot and len(tokens) < MOST_TOKENS:
         logits, seen = window.read(np, tokens[seen:], seen), len(tokens)
-        tokens.append(int(logits[-1, : tokenizer.end + 1].argmax()))
+        tokens.append(int(logits[-1, : tokenizer.eot + 1].argmax()))
     return tokens
 
 
@@ -45,7 +45,7 @@ def logprobs(engine: Engine, features: list[Features], texts: list[list[int]]) -
     """After each token but the last, and so of the language and of no speech too."""
 
     def one(pair: tuple[Features, list[int]]) -> np.ndarray:
-        logits = engine.admitted(pair[0]).read(np, pair[1][:-1], 0, every=True)
+        logits = engine.load_slot(pair[0]).read(np, pair[1][:-1], 0, every=True)
         return logits - log_sum_exp(np, logits)
 
     return np.concatenate(engine.map(one, list(zip(features, texts, strict=True))))
@@ -56,8 +56,8 @@ def main() -> None:
     parser.add_argument("--every", type=int, default=1, help="take only every Nth clip")
     given = parser.parse_args()
     chosen = clips(given.data)[:: given.every]
-    exact = load_engine(given.model, settings.Engine(name="cpu", precision="float32"))
-    mels = [log_mel(samples, exact.checkpoint.shapes.bands) for samples, _ in chosen]
+    exact = load_engine(given.model, settings.EngineSettings(name="cpu", precision="float32"))
+    mels = [log_mel(samples, exact.checkpoint.shapes.n_mels) for samples, _ in chosen]
     wanted = exact.map(exact.encode, mels)
     texts = exact.map(lambda n: greedy(exact, wanted[n], chosen[n][1]), range(len(chosen)))
     truth = logprobs(exact, wanted, texts)
@@ -69,7 +69,9 @@ def main() -> None:
     print(f"whisper-{given.model}: {len(chosen)} clips, {len(truth)} tokens")
     print(f"{'padding':<9}{'s a window':>11}{'features':>10}{'KL, nats':>10}{'other tokens':>14}")
     for name, sampled in (("whole", False), ("sampled", True)):
-        engine = load_engine(given.model, settings.Engine(name="cpu", sample_padding=sampled))
+        engine = load_engine(
+            given.model, settings.EngineSettings(name="cpu", sample_padding=sampled)
+        )
         engine.map(engine.encode, mels[:1])
         started = time.perf_counter()
         features = engine.map(engine.encode, mels)

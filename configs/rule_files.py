@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.rules import Rules, make_rules
+from tapemill.configs.rules import ReplacementRules, make_rules
 from tapemill.configs.sheets import csv_rows, plain_name, refuse_workbook
 from tapemill.configs.text import decode_text, read_bytes
 
@@ -44,12 +44,12 @@ _RIGHT = re.compile(
 _Row = tuple[str, list[str]]  # a place such as "line 7", and the cells there
 
 
-def read_rules(path: Path) -> Rules:
+def read_rules(path: Path) -> ReplacementRules:
     return _parse(path, read_bytes(path, _BYTES))
 
 
 @functools.lru_cache(maxsize=2)  # a run builds its settings several times
-def _parse(path: Path, data: bytes) -> Rules:
+def _parse(path: Path, data: bytes) -> ReplacementRules:
     refuse_workbook(path, data)
     text = re.sub(_NO_RULE, "", decode_text(path, data))
     if re.match(r'\s*(\{|\[\s*[\[{])\s*"', text):

@@ -16,7 +16,7 @@ Phrase = tuple[str, ...]  # the forms of its atoms
 
 
 @dataclass(frozen=True)
-class Rules:
+class ReplacementRules:
     """Compared and hashed by the digest, as that is done for every recording."""
 
     digest: str = ""
@@ -28,7 +28,7 @@ class Rules:
         return f"{len(self.pairs)} rules, {self.digest}" if self.pairs else None
 
 
-def make_rules(entries: Iterable[tuple[str, str, str]]) -> Rules:
+def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
     """From each rule's place, wrong text and right text. A ValueError starts with the place.
 
     Their order, repeats and the case of the wrong text leave no trace.
@@ -54,12 +54,16 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> Rules:
             raise ValueError(f"{place}: there are over {_RULES:,} rules. Keep those that you need")
     pairs = tuple(sorted((phrase, right) for phrase, (_, right) in found.items()))
     text = "\n".join(f"{' '.join(phrase)}\t{right}" for phrase, right in pairs)
-    return Rules(xxhash.xxh3_128_hexdigest(text.encode()), pairs) if pairs else Rules()
+    return (
+        ReplacementRules(xxhash.xxh3_128_hexdigest(text.encode()), pairs)
+        if pairs
+        else ReplacementRules()
+    )
 
 
-def as_rules(value: Any) -> Rules:
+def as_rules(value: Any) -> ReplacementRules:
     """From a mapping, or a list of pairs."""
-    if isinstance(value, Rules):
+    if isinstance(value, ReplacementRules):
         return value
     pairs = list(value.items()) if isinstance(value, Mapping) else value or []
     if not isinstance(pairs, list | tuple):

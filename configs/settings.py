@@ -17,7 +17,7 @@ from pydantic import (
 
 from tapemill.configs import values
 from tapemill.configs.folders import home
-from tapemill.configs.rules import Rules, as_rules
+from tapemill.configs.rules import ReplacementRules, as_rules
 
 Stage = Literal["audio", "vad", "windows", "mel", "encode", "decode", "align", "export"]
 STAGES: tuple[Stage, ...] = get_args(Stage)
@@ -38,12 +38,12 @@ class _Section(BaseModel):
         return {key: value for key, value in dumped.items() if _NEUTRAL not in fields[key].metadata}
 
 
-class Model(_Section):
+class ModelSettings(_Section):
     name: Annotated[str, Field(min_length=1)] = "small"
     draft: Annotated[str, Field(min_length=1), _NEUTRAL] = "auto"
 
 
-class Engine(_Section):
+class EngineSettings(_Section):
     name: Literal["auto", "cpu", "mlx"] = "auto"
     precision: Literal["auto", "int8", "float32", "float16"] = "auto"
     sample_padding: bool = True
@@ -53,7 +53,7 @@ class Engine(_Section):
     )
 
 
-class Audio(_Section):
+class AudioSettings(_Section):
     track: Annotated[int | str | None, BeforeValidator(values.track)] = None
     channels: Annotated[int | Literal["mix", "split"], BeforeValidator(values.channels)] = "mix"
     channel_names: Annotated[tuple[_Text, ...], BeforeValidator(values.as_list)] = ()
@@ -65,7 +65,7 @@ class Audio(_Section):
         return self.channels == "split" or (self.channels == "mix" and bool(self.channel_names))
 
 
-class Vad(_Section):
+class VadSettings(_Section):
     method: Literal["energy", "silero", "none"] = "energy"
     weights: Path | None = None  # Silero's
     clips: Annotated[tuple[float, ...], BeforeValidator(values.clips)] = ()
@@ -74,7 +74,7 @@ class Vad(_Section):
     min_silence: Annotated[float, Field(ge=0, le=3600)] = 2
 
 
-class Decode(_Section):
+class DecodeSettings(_Section):
     language: Annotated[tuple[str, ...], BeforeValidator(values.languages)] = ()
     language_scope: Literal["recording", "window"] = "recording"
     task: Literal["transcribe", "translate"] = "transcribe"
@@ -110,25 +110,25 @@ class Decode(_Section):
         return f"{terms} {self.prompt.strip()}".strip()
 
 
-class Align(_Section):
+class AlignSettings(_Section):
     enabled: bool = True
     method: Literal["refined", "openai"] = "refined"
     median_width: Annotated[int, Field(ge=1, le=31), AfterValidator(values.odd)] = 7
 
 
-class Export(_Section):
+class ExportSettings(_Section):
     script: Literal["auto", "simplified", "traditional"] = "auto"
     # Only a summary is written out: every row of `recordings` holds the settings.
     replace: Annotated[
-        Rules,
+        ReplacementRules,
         PlainValidator(as_rules),
         PlainSerializer(lambda rules: rules.summary, when_used="json"),
-    ] = Rules()
+    ] = ReplacementRules()
     formats: Annotated[tuple[values.Format, ...], BeforeValidator(values.formats), _NEUTRAL] = ()
     name: Annotated[_Text, AfterValidator(values.template), _NEUTRAL] = "{path}.{format}"
 
 
-class Subtitles(_Section):
+class SubtitleSettings(_Section):
     line_length: Annotated[int, Field(ge=1, le=1000), _NEUTRAL] = 42
     line_words: Annotated[int, Field(ge=0, le=1000), _NEUTRAL] = 0
     lines: Annotated[int, Field(ge=1, le=4), _NEUTRAL] = 2
@@ -139,7 +139,7 @@ class Subtitles(_Section):
     highlight_words: Annotated[bool, _NEUTRAL] = False
 
 
-class Cache(_Section):
+class CacheSettings(_Section):
     dir: Annotated[Path | None, _NEUTRAL] = None
     limit: Annotated[ByteSize | None, BeforeValidator(values.off), Field(ge=0), _NEUTRAL] = (
         ByteSize(20 * 10**9)
@@ -150,12 +150,12 @@ class Cache(_Section):
         return self.dir or home() / "stages"
 
 
-class S3(_Section):
+class S3Settings(_Section):
     endpoint: Annotated[str | None, _NEUTRAL] = None
     region: Annotated[str | None, _NEUTRAL] = None
 
 
-class Run(_Section):
+class RunSettings(_Section):
     root: Annotated[str | None, _NEUTRAL] = None
     include: Annotated[tuple[str, ...], BeforeValidator(values.one_or_more), _NEUTRAL] = ()
     exclude: Annotated[tuple[str, ...], BeforeValidator(values.one_or_more), _NEUTRAL] = ()
@@ -175,17 +175,17 @@ class Run(_Section):
 class Settings(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
-    model: Model = Model()
-    engine: Engine = Engine()
-    audio: Audio = Audio()
-    vad: Vad = Vad()
-    decode: Decode = Decode()
-    align: Align = Align()
-    export: Export = Export()
-    subtitles: Subtitles = Subtitles()
-    cache: Cache = Cache()
-    s3: S3 = S3()
-    run: Run = Run()
+    model: ModelSettings = ModelSettings()
+    engine: EngineSettings = EngineSettings()
+    audio: AudioSettings = AudioSettings()
+    vad: VadSettings = VadSettings()
+    decode: DecodeSettings = DecodeSettings()
+    align: AlignSettings = AlignSettings()
+    export: ExportSettings = ExportSettings()
+    subtitles: SubtitleSettings = SubtitleSettings()
+    cache: CacheSettings = CacheSettings()
+    s3: S3Settings = S3Settings()
+    run: RunSettings = RunSettings()
 
     def overridden(self, changes: Iterable[tuple[str, Any]]) -> "Settings":
         """With other values, which are valid already, for some `section.key`."""

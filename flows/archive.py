@@ -17,9 +17,9 @@ from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Stage
 from tapemill.flows.reporting import Report
 from tapemill.flows.tasks import as_task
-from tapemill.inputs.paths import output_folder, place_of
-from tapemill.runtime.context import Job
-from tapemill.runtime.stats import Summary, Tally
+from tapemill.inputs.paths import output_folder, to_location
+from tapemill.runtime.context import RunContext
+from tapemill.runtime.stats import RunStats, Summary
 from tapemill.stages.pipeline import Spread, Work, in_this_process
 
 
@@ -27,7 +27,7 @@ from tapemill.stages.pipeline import Spread, Work, in_this_process
 class Caller:
     """What cannot be a flow's parameter: those are JSON in UTF-8, of at most 512 KiB."""
 
-    tally: Tally
+    stats: RunStats
     inputs: Sequence[str]
     output: str
 
@@ -85,24 +85,24 @@ def _run(
     until_stage: Stage | None,
 ) -> Summary:
     with contextlib.ExitStack() as stack:
-        tally = Tally()
+        stats = RunStats()
         if near := caller.get():
-            tally, inputs, output = near.tally, near.inputs, near.output
-        report = stack.enter_context(Report(tally))
-        job = stack.enter_context(
-            Job(load_settings(config, settings), from_stage, until_stage, tally)
+            stats, inputs, output = near.stats, near.inputs, near.output
+        report = stack.enter_context(Report(stats))
+        context = stack.enter_context(
+            RunContext(load_settings(config, settings), from_stage, until_stage, stats)
         )
-        places = [place_of(place) for place in inputs]
+        places = [to_location(place) for place in inputs]
 
-        def call(stage: Stage, work: Work, job: Job, items: Sequence[Any]) -> Any:
+        def call(stage: Stage, work: Work, context: RunContext, items: Sequence[Any]) -> Any:
             report.progress()
-            return as_task(stage, work, job, items)
+            return as_task(stage, work, context, items)
 
         spread: Spread = in_this_process
-        if job.settings.run.dask and "mel" in job.stages:
+        if context.settings.run.dask and "mel" in context.stages:
             from tapemill.flows.cluster import Cluster
 
-            spread = stack.enter_context(Cluster(job, places)).spread
-        summary = run_archive(job, places, output_folder(output), call, spread)
+            spread = stack.enter_context(Cluster(context, places)).spread
+        summary = run_archive(context, places, output_folder(output), call, spread)
         report.summary(summary)
         return summary

@@ -15,8 +15,8 @@ from prefect_dask.task_runners import DaskTaskRunner
 
 from tapemill.configs.errors import RunError
 from tapemill.flows import worker
-from tapemill.formatting import counted
-from tapemill.runtime.context import Job
+from tapemill.formatting import pluralise
+from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import Call, Shard
 
 log = logging.getLogger(__name__)
@@ -28,8 +28,8 @@ _DESERTED_SECONDS = 120  # how long to wait for a worker, when there is none
 class Cluster:
     """It connects only when there is work, so a night without new files starts no worker."""
 
-    def __init__(self, job: Job, inputs: Sequence[str]) -> None:
-        self._job, self._inputs, self._address = job, inputs, str(job.settings.run.dask)
+    def __init__(self, context: RunContext, inputs: Sequence[str]) -> None:
+        self._context, self._inputs, self._address = context, inputs, str(context.settings.run.dask)
         self._stack = contextlib.ExitStack()
 
     def __enter__(self) -> Self:
@@ -38,8 +38,8 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def spread(self, job: Job, shards: Iterable[Shard], _: Call) -> Iterator[Shard]:
-        if not job.tally.bytes_to_read:
+    def spread(self, context: RunContext, shards: Iterable[Shard], _: Call) -> Iterator[Shard]:
+        if not context.stats.bytes_to_read:
             yield from shards
             return
         runner = self._connect()
@@ -48,35 +48,35 @@ class Cluster:
 
         def submit(shard: Shard, attempt: int) -> None:
             named = worker.shard_task.with_options(
-                task_run_name=f"shard of {counted(len(shard), 'window')}"
+                task_run_name=f"shard of {pluralise(len(shard), 'window')}"
             )
-            future = runner.submit(named, {"parcel": worker.Parcel(order, shard)})
+            future = runner.submit(named, {"parcel": worker.ShardPayload(order, shard)})
             running[future] = shard, attempt
 
         def collect() -> Iterator[Shard]:
-            job.tally.stage = "shards"
+            context.stats.stage = "shards"
             for future in self._finished(runner.client, list(running)):
                 shard, attempt = running.pop(future)
                 try:
                     done: worker.Done = future.result()  # `wait` would hide a worker's death
                 except distributed.KilledWorker as error:
-                    if attempt >= job.settings.run.retries:
+                    if attempt >= context.settings.run.retries:
                         raise RunError(
                             "Dask workers keep dying on one shard, perhaps for lack of memory. "
                             "Start them with --memory-limit 0, or lower --batch-size."
                         ) from error
                     submit(shard, attempt + 1)
                     continue
-                job.tally.absorb(done.stages, done.decoding)
-                job.tally.meet(job.window_stages, done.second_windows)
-                job.failures.update(done.failures)
+                context.stats.absorb(done.stages, done.decoding)
+                context.stats.meet(context.window_stages, done.second_windows)
+                context.failures.update(done.failures)
                 yield shard
 
         for shard in shards:
             if not shard:
                 yield shard
                 continue
-            while len(running) >= job.workers:
+            while len(running) >= context.workers:
                 yield from collect()
             submit(shard, 0)
         while running:
@@ -114,19 +114,19 @@ class Cluster:
             ) from error
         return runner
 
-    def _check_workers(self, client: distributed.Client) -> worker.Order:
-        job = self._job
-        mark = job.cache.folder / f".{secrets.token_hex(8)}.tmp"
-        with job.cache.writing():
-            job.cache.folder.mkdir(parents=True, exist_ok=True)
+    def _check_workers(self, client: distributed.Client) -> worker.JobSpec:
+        context = self._context
+        mark = context.cache.folder / f".{secrets.token_hex(8)}.tmp"
+        with context.cache.writing():
+            context.cache.folder.mkdir(parents=True, exist_ok=True)
             mark.touch()
-        first = job.redo[0] if job.redo else None
-        order = worker.Order(job.settings, first, job.stages[-1], job.run_id)
+        first = context.redo[0] if context.redo else None
+        order = worker.JobSpec(context.settings, first, context.stages[-1], context.run_id)
         expected = worker.Expected(
             worker.release(),
             mark,
             tuple(self._inputs),
-            worker.identity(job),
+            worker.identity(context),
             get_current_settings(),
         )
         try:
@@ -147,11 +147,18 @@ class Cluster:
         share = min(
             cores // hosts[address.rpartition(":")[0]] for address, cores in answers.items()
         )
-        job.workers, job.threads = len(answers), job.settings.engine.threads or max(share, 1)
-        log.info(
-            "Dask has %s of %s.", counted(job.workers, "worker"), counted(job.threads, "thread")
+        context.workers, context.threads = (
+            len(answers),
+            context.settings.engine.threads or max(share, 1),
         )
-        return replace(order, settings=job.settings.overridden([("engine.threads", job.threads)]))
+        log.info(
+            "Dask has %s of %s.",
+            pluralise(context.workers, "worker"),
+            pluralise(context.threads, "thread"),
+        )
+        return replace(
+            order, settings=context.settings.overridden([("engine.threads", context.threads)])
+        )
 
     def _finished(self, client: distributed.Client, futures: Sequence[Any]) -> list[Any]:
         """Waits for at least one. Dask itself moves the shard of a dead worker to another."""

@@ -16,8 +16,8 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from tapemill.formatting import clock, plain, sentences
-from tapemill.runtime.stats import Summary, Tally
+from tapemill.formatting import escape_controls, format_duration, sentences
+from tapemill.runtime.stats import RunStats, Summary
 
 _FAILURES_SHOWN = 100
 _PROGRESS_SECONDS = 5
@@ -26,9 +26,9 @@ _PROGRESS_SECONDS = 5
 class Report(logging.Handler):
     """A server that stops answering costs the run these, and nothing else."""
 
-    def __init__(self, tally: Tally) -> None:
+    def __init__(self, stats: RunStats) -> None:
         super().__init__()
-        self._tally, self._logger = tally, get_run_logger()
+        self._tally, self._logger = stats, get_run_logger()
         self._progress: UUID | None = None
         self._due, self._context = 0.0, contextvars.copy_context()
 
@@ -45,7 +45,7 @@ class Report(logging.Handler):
 
     def emit(self, record: logging.LogRecord) -> None:
         """An engine's thread lacks the flow's settings, so Prefect would start a server for it."""
-        message = plain(record.getMessage())
+        message = escape_controls(record.getMessage())
         self._context.copy().run(self._logger.log, record.levelno, "%s", message)
 
     def progress(self, finished: bool = False) -> None:
@@ -53,7 +53,7 @@ class Report(logging.Handler):
             return
         done, total = self._tally.progress()
         percent = 100 * done / total if total else 100.0 * finished
-        words = f"{clock(done)} of {clock(total)} of audio"
+        words = f"{format_duration(done)} of {format_duration(total)} of audio"
         started = time.monotonic()
         with contextlib.suppress(Exception):
             if self._progress is None:
@@ -83,4 +83,4 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 def _literal(text: str) -> str:
     """A file's name is neither Markdown nor HTML."""
-    return re.sub(r"[^\w ]|_", lambda mark: f"&#{ord(mark[0])};", plain(text))
+    return re.sub(r"[^\w ]|_", lambda mark: f"&#{ord(mark[0])};", escape_controls(text))

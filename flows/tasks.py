@@ -10,8 +10,8 @@ from prefect.utilities.annotations import quote
 
 from tapemill.configs.errors import TapemillError
 from tapemill.configs.settings import Stage
-from tapemill.formatting import counted
-from tapemill.runtime.context import Job
+from tapemill.formatting import pluralise
+from tapemill.runtime.context import RunContext
 from tapemill.runtime.stats import WINDOW_STAGES
 from tapemill.stages.pipeline import Work
 
@@ -22,17 +22,17 @@ def _may_pass(_task: object, _run: object, state: State[Any]) -> bool:
 
 
 @task(cache_policy=NO_CACHE, persist_result=False, retry_condition_fn=_may_pass)
-def _stage(work: Any, job: Any, items: Any) -> Any:
-    return quote(work(job, items))
+def _stage(work: Any, context: Any, items: Any) -> Any:
+    return quote(work(context, items))
 
 
-def as_task(stage: Stage, work: Work, job: Job, items: Sequence[Any]) -> Any:
+def as_task(stage: Stage, work: Work, context: RunContext, items: Sequence[Any]) -> Any:
     """A retry repeats nothing that the failed attempt had put in the cache."""
     noun = "window" if stage in WINDOW_STAGES else "recording"
     named = _stage.with_options(
         name=stage,
-        task_run_name=f"{stage} {counted(len(items), noun)}",
-        retries=job.settings.run.retries,
+        task_run_name=f"{stage} {pluralise(len(items), noun)}",
+        retries=context.settings.run.retries,
         retry_delay_seconds=1,
     )
-    return named(work, quote(job), quote(items)).unquote()
+    return named(work, quote(context), quote(items)).unquote()

@@ -17,15 +17,15 @@ from tapemill.configs.errors import RecordingError, TapemillError
 from tapemill.configs.settings import Settings
 from tapemill.flows.server import reach_configured
 from tapemill.flows.tasks import as_task
-from tapemill.model.decoding.counts import Counts
+from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.threads import available_cores
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.runtime.stats import StageSummary
 from tapemill.stages.pipeline import Shard, run_shard
 
 
 @dataclass(frozen=True)
-class Order:
+class JobSpec:
     """A job in a form that can travel."""
 
     settings: Settings
@@ -33,14 +33,14 @@ class Order:
     until_stage: str
     run_id: str
 
-    def job(self) -> Job:
-        return Job(self.settings, self.from_stage, self.until_stage, run_id=self.run_id)
+    def context(self) -> RunContext:
+        return RunContext(self.settings, self.from_stage, self.until_stage, run_id=self.run_id)
 
 
-class Parcel:
+class ShardPayload:
     """No dataclass, so that neither Prefect nor Dask takes it apart in search of futures."""
 
-    def __init__(self, order: Order, shard: Shard) -> None:
+    def __init__(self, order: JobSpec, shard: Shard) -> None:
         self.order, self.shard = order, shard
 
 
@@ -58,7 +58,7 @@ class Expected:
 @dataclass(frozen=True)
 class Done:
     stages: tuple[StageSummary, ...]
-    decoding: Counts
+    decoding: DecodingCounts
     failures: Mapping[str, RecordingError]
     second_windows: int
 
@@ -67,11 +67,11 @@ def release() -> str:
     return importlib.metadata.version("tapemill")
 
 
-def identity(job: Job) -> tuple[str, ...]:
-    return job.engine.identity, *job.engine.checkpoint.digests
+def identity(context: RunContext) -> tuple[str, ...]:
+    return context.engine.identity, *context.engine.checkpoint.digests
 
 
-def check(order: Order, expected: Expected) -> int | str:
+def check(order: JobSpec, expected: Expected) -> int | str:
     """This machine's cores, or why it cannot take part."""
     if release() != expected.release:
         return f"it has tapemill {release()}, not {expected.release}. Install the same release."
@@ -79,30 +79,35 @@ def check(order: Order, expected: Expected) -> int | str:
         return f"it does not see the cache in {expected.mark.parent}. Give --cache a shared folder."
     try:
         with (
-            order.job() as job,
+            order.context() as context,
             SettingsContext(profile=Profile(name="dask"), settings=expected.prefect),
         ):
             for place in expected.inputs:
                 try:
-                    job.storage.look(place)
+                    context.filesystem.stat(place)
                 except OSError:
                     return f"it does not see {place}. Mount the inputs at the same path there."
             try:
                 reach_configured()
             except TapemillError:
                 return "it cannot reach the Prefect server. Set PREFECT_API_URL to one that it can."
-            job.check_model()
-            if identity(job) != expected.model:
+            context.check_model()
+            if identity(context) != expected.model:
                 return "its weights or engine differ. Give it the same checkpoint and --engine."
     except TapemillError as error:
         return str(error)
     return available_cores()
 
 
-def run(parcel: Parcel) -> Done:
-    with parcel.order.job() as job:
-        run_shard(job, parcel.shard, as_task)
-    return Done(job.tally.by_stage(), job.tally.decoding, job.failures, job.tally.second_windows)
+def run(parcel: ShardPayload) -> Done:
+    with parcel.order.context() as context:
+        run_shard(context, parcel.shard, as_task)
+    return Done(
+        context.stats.by_stage(),
+        context.stats.decoding,
+        context.failures,
+        context.stats.second_windows,
+    )
 
 
 shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(run)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.model.engine import Admitted, Array, Engine
+from tapemill.model.engine import Array, DecoderSlot, Engine
 from tapemill.model.jit import kernel
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.softmax import log_sum_exp
@@ -30,7 +30,7 @@ class Alignment:
 
 def align(
     engine: Engine,
-    window: Admitted,
+    window: DecoderSlot,
     opening: Sequence[int],
     text: Sequence[int],
     frames: int,
@@ -38,7 +38,7 @@ def align(
 ) -> Alignment:
     """`frames` is the part of the features that holds audio."""
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    tokens = [*opening, tokenizer.no_timestamps, *text, tokenizer.end][:POSITIONS]
+    tokens = [*opening, tokenizer.no_timestamps, *text, tokenizer.eot][:POSITIONS]
     scores, logits = window.attend(tokens, engine.checkpoint.alignment_heads)
 
     heard = log_sum_exp(xp, scores[:, :, :frames])
@@ -52,7 +52,7 @@ def align(
     # For the focus, attention to the padding after the audio counts too.
     attention = shares[:, rows] * xp.exp(heard - log_sum_exp(xp, scores))[:, rows]
 
-    logits = logits[first : first + len(text), : tokenizer.end]
+    logits = logits[first : first + len(text), : tokenizer.eot]
     own = logits[xp.arange(len(text)), xp.array(np.array(text))] - log_sum_exp(xp, logits)[:, 0]
     matrix, probabilities, attention = engine.fetch(weights.mean(axis=0), xp.exp(own), attention)
     starts = dtw(-matrix).tolist()

@@ -19,7 +19,7 @@ Result = TypeVar("Result")
 class Decoder(Protocol):
     """Each slot holds a window and `width` rows of tokens: row = slot * width + hypothesis."""
 
-    def admit(self, slot: int, features: Features) -> None:
+    def set_audio_features(self, slot: int, features: Features) -> None:
         """Project a window's cross-attention keys and values, replacing what the slot held."""
 
     def reorder(self, slot: int, parents: Sequence[int]) -> None:
@@ -50,7 +50,7 @@ class Decoder(Protocol):
 
 
 @dataclass(frozen=True)
-class Admitted:
+class DecoderSlot:
     """A window whose keys and values are projected. Whatever is asked of it here reuses them."""
 
     decoder: Decoder
@@ -94,7 +94,7 @@ class Engine(Protocol):
 
     def decoder(self, slots: int, width: int = 1) -> Decoder: ...
 
-    def admitted(self, features: Features) -> Admitted:
+    def load_slot(self, features: Features) -> DecoderSlot:
         """In a decoder of its own, which holds it until this thread next asks for one."""
 
     def fetch(self, *arrays: Array) -> list[NDArray[Any]]:

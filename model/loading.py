@@ -12,12 +12,13 @@ from tapemill.model.cpu.engine import CpuEngine, choose_tile
 from tapemill.model.decoding.slots import PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
 from tapemill.model.threads import available_cores
+from tapemill.model.tokenizer import Tokenizer
 
 _LOADING = threading.Lock()
 _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
 
 
-def engine_name(chosen: settings.Engine) -> str:
+def engine_name(chosen: settings.EngineSettings) -> str:
     """`auto` is MLX on Apple silicon, unless the precision belongs to the other engine."""
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     names = ("mlx", "cpu") if apple else ("cpu",)
@@ -31,14 +32,14 @@ def engine_name(chosen: settings.Engine) -> str:
     )
 
 
-def load_engine(model: str, chosen: settings.Engine) -> Engine:
+def load_engine(model: str, chosen: settings.EngineSettings) -> Engine:
     name = engine_name(chosen)
     with _LOADING:  # threads that ask at once get one engine
         return _engine(load_checkpoint(model), name, chosen)
 
 
 @functools.lru_cache(maxsize=4)
-def _engine(checkpoint: Checkpoint, name: str, chosen: settings.Engine) -> Engine:
+def _engine(checkpoint: Checkpoint, name: str, chosen: settings.EngineSettings) -> Engine:
     if name == "cpu":
         tile = choose_tile(chosen.precision, chosen.tile)
         return CpuEngine(
@@ -54,9 +55,8 @@ def _engine(checkpoint: Checkpoint, name: str, chosen: settings.Engine) -> Engin
     return MlxEngine(checkpoint, chosen.precision)
 
 
-def check_settings(checkpoint: Checkpoint, chosen: settings.Decode) -> None:
+def check_settings(name: str, tokenizer: Tokenizer, chosen: settings.DecodeSettings) -> None:
     """Refuse what this model cannot do."""
-    name, tokenizer = checkpoint.name, checkpoint.tokenizer
     for language in chosen.language:
         if language not in tokenizer.languages:
             raise UsageError(

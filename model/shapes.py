@@ -14,7 +14,7 @@ HEAD_WIDTH = 64
 
 @dataclass(frozen=True)
 class Shapes:
-    bands: int
+    n_mels: int
     width: int
     encoder_layers: int
     decoder_layers: int

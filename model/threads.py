@@ -64,14 +64,14 @@ class _Job:
         return self.taken < len(self.items) and not self.abandoned
 
 
-def check_in() -> None:
+def raise_if_cancelled() -> None:
     """Long items call this now and then, so that an error or Ctrl-C stops them soon."""
     job = getattr(_member, "job", None)
     if job is not None and job.abandoned:
         raise _Abandoned
 
 
-class Team:
+class ThreadPool:
     """An item may call `map` itself. Idle threads join in, so the last window uses every core."""
 
     def __init__(self, size: int) -> None:
@@ -106,7 +106,7 @@ class Team:
                 self._changed.wait_for(lambda: not job.running)
         if job.error is not None:
             raise job.error
-        check_in()
+        raise_if_cancelled()
         return [job.results[index] for index in range(len(items))]
 
     def _start(self) -> None:
@@ -149,4 +149,4 @@ class Team:
         return True
 
 
-shared_team = functools.cache(Team)  # the stages and models of a run share their threads
+shared_pool = functools.cache(ThreadPool)  # the stages and models of a run share their threads

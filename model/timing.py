@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from tapemill.model.alignment import Alignment
 from tapemill.model.loudness import Levels, moving_mean, pauses
 from tapemill.model.shapes import FRAME_SAMPLES, HOP, Shapes
-from tapemill.model.words import Word
+from tapemill.model.words import WordTokens
 
 Times = NDArray[np.float64]
 
@@ -37,7 +37,11 @@ def count_letters(text: bytes) -> int:
 
 
 def word_times(
-    words: Sequence[Word], letters: Sequence[int], found: Alignment, levels: Levels, shapes: Shapes
+    words: Sequence[WordTokens],
+    letters: Sequence[int],
+    found: Alignment,
+    levels: Levels,
+    shapes: Shapes,
 ) -> list[tuple[int, int]]:
     """Each word's start and end, in samples. `letters` has a count for each token."""
     edges = _token_edges(found, letters) + (_TINY_LAG if shapes.width < 512 else _LAG)

@@ -46,36 +46,36 @@ class Tokenizer:
         )
         self.size = size
         self.multilingual = size != ENGLISH_ONLY
-        self.end = 50257 if self.multilingual else 50256
-        self.start = self.end + 1
+        self.eot = 50257 if self.multilingual else 50256
+        self.sot = self.eot + 1
         self.first_timestamp = size - (FRAMES + 1)
         self.translate = self.first_timestamp - 6
         self.transcribe = self.first_timestamp - 5
         self.previous = self.first_timestamp - 3
         self.no_speech = self.first_timestamp - 2
         self.no_timestamps = self.first_timestamp - 1
-        self.languages = CODES[: self.translate - self.start - 1] if self.multilingual else ("en",)
+        self.languages = CODES[: self.translate - self.sot - 1] if self.multilingual else ("en",)
 
     def encode(self, text: str) -> list[int]:
         """Text that looks like a special token stays text."""
         return self._encoding.encode_ordinary(text)
 
     def bytes_of(self, tokens: Iterable[int]) -> bytes:
-        return self._encoding.decode_bytes([token for token in tokens if token < self.end])
+        return self._encoding.decode_bytes([token for token in tokens if token < self.eot])
 
     def decode(self, tokens: Iterable[int]) -> str:
         """The text, without special tokens and timestamps."""
         return self.bytes_of(tokens).decode(errors="replace")
 
     def language_token(self, code: str) -> int:
-        return self.start + 1 + self.languages.index(code)
+        return self.sot + 1 + self.languages.index(code)
 
-    def opening(self, language: str, task: str) -> list[int]:
+    def sot_sequence(self, language: str, task: str) -> list[int]:
         """The tokens that tell the model what to do."""
         if not self.multilingual:
-            return [self.start]
+            return [self.sot]
         action = self.translate if task == "translate" else self.transcribe
-        return [self.start, self.language_token(language), action]
+        return [self.sot, self.language_token(language), action]
 
     @functools.cached_property
     def suppressed(self) -> frozenset[int]:
@@ -85,4 +85,4 @@ class Tokenizer:
             for spelling in (self.encode(symbol), self.encode(" " + symbol)):
                 if len(spelling) == 1 or symbol in _MUSIC:
                     tokens.add(spelling[0])
-        return frozenset(tokens | {self.start, *range(self.translate, self.no_timestamps)})
+        return frozenset(tokens | {self.sot, *range(self.translate, self.no_timestamps)})

@@ -23,16 +23,18 @@ _FINAL = re.compile(
     "(?<=[\u0e01-\u0e4e\u0e81-\u0ece])[\u0e01-\u0e2e\u0e81-\u0eae]"
     "(?![\u0e01-\u0e3a\u0e47-\u0e4e\u0e81-\u0ebd\u0ec8-\u0ece])"
 )
+_SENTENCE_END = re.compile(r"[.?!…。？！؟।]['\"”’»」』)]*\s*$")  # noqa: RUF001
+_ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Jr|Mme|Nr|vs|[A-HJ-Z]|(\w\.)+\w)\.")
 
 
 @dataclass(frozen=True)
-class Word:
+class WordTokens:
     text: str  # with the space before it and its punctuation, so that words join into the text
     tokens: range  # indices of all its tokens
     spoken: range  # those without the punctuation around it, which tends to take the pauses
 
 
-def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[Word]:
+def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]:
     """Only whole tokens have times, so two words that share one stay together."""
     units = list(_units(tokenizer, tokens))
     text = "".join(unit.text for unit in units)
@@ -67,13 +69,19 @@ def is_unspaced(text: str) -> bool:
     return bool(_UNSPACED.match(term(text)))
 
 
+def ends_sentence(word: str, following: str) -> bool:
+    if _ABBREVIATION.fullmatch(word) or following.lstrip()[:1].islower():
+        return False
+    return bool(_SENTENCE_END.search(word))
+
+
 def term(word: str) -> str:
     """The form to search by: case-folded, without punctuation."""
     folded = unicodedata.normalize("NFKC", word).casefold()
     return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
 
 
-def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[Word]:
+def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[WordTokens]:
     """The shortest runs of tokens that are whole characters. Stray bytes are dropped."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     text, first = "", 0
@@ -81,7 +89,7 @@ def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[Word]:
         text += decoder.decode(tokenizer.bytes_of([token]), final=index == len(tokens) - 1)
         if not decoder.getstate()[0]:
             span = range(first, index + 1)
-            yield Word(text, span, span if is_spoken(text) else range(0))
+            yield WordTokens(text, span, span if is_spoken(text) else range(0))
             text, first = "", index + 1
 
 
@@ -109,9 +117,9 @@ def _opens(text: str, place: int, word: int) -> bool:
     return touches and (kind == "Pi" or (kind == "Sc" and text[word].isdigit()))
 
 
-def _join(units: Sequence[Word]) -> Word:
+def _join(units: Sequence[WordTokens]) -> WordTokens:
     spoken = [unit.spoken for unit in units if unit.spoken]
     tokens = range(units[0].tokens.start, units[-1].tokens.stop)
-    return Word(
+    return WordTokens(
         "".join(unit.text for unit in units), tokens, range(spoken[0].start, spoken[-1].stop)
     )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from tapemill.model.engine import Engine, Features
 from tapemill.model.shapes import FRAMES
 from tapemill.runtime.cache import owned
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages import mel
 from tapemill.types import Window
 
@@ -17,18 +17,18 @@ def key(engine: Engine, window: Window) -> str:
     return owned(window.owner, "encode", VERSION, mel.key(engine, window), encoder)
 
 
-def run(job: Job, windows: Sequence[Window]) -> None:
+def run(context: RunContext, windows: Sequence[Window]) -> None:
     def ensure(window: Window) -> None:
-        load(job, job.engine_of(window.draft), window)
+        load(context, context.engine_of(window.draft), window)
 
-    job.engine.map(ensure, windows)
+    context.engine.map(ensure, windows)
 
 
-def load(job: Job, engine: Engine, window: Window) -> Features:
+def load(context: RunContext, engine: Engine, window: Window) -> Features:
     """Call it on one of the engine's threads."""
-    features = job.cache.read_matrix("encode", key(engine, window), FRAMES)
+    features = context.cache.read_matrix("encode", key(engine, window), FRAMES)
     if features is None:
-        features = engine.encode(mel.load(job, engine, window))
-        job.cache.write_matrix("encode", key(engine, window), features)
-        job.tally.computed("encode", window.key, window.seconds)
+        features = engine.encode(mel.load(context, engine, window))
+        context.cache.write_matrix("encode", key(engine, window), features)
+        context.stats.computed("encode", window.key, window.seconds)
     return features

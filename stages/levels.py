@@ -4,7 +4,7 @@ import numpy as np
 
 from tapemill.model.loudness import Levels, speech_levels
 from tapemill.runtime.cache import owned
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages.audio import stage as audio
 from tapemill.types import Window
 
@@ -15,13 +15,13 @@ def key(window: Window) -> str:
     return owned(window.owner, "levels", VERSION, window.key)
 
 
-def load(job: Job, window: Window) -> Levels:
-    if found := job.cache.read_blocks("levels", key(window), [0]):
+def load(context: RunContext, window: Window) -> Levels:
+    if found := context.cache.read_blocks("levels", key(window), [0]):
         return found[0].astype(np.float32)
-    return store(job, window, audio.samples(job, window.recording, window.spans))
+    return store(context, window, audio.samples(context, window.recording, window.spans))
 
 
-def store(job: Job, window: Window, samples: audio.Samples) -> Levels:
+def store(context: RunContext, window: Window, samples: audio.Samples) -> Levels:
     rounded = speech_levels(samples).astype(np.float16)
-    job.cache.write_matrix("levels", key(window), rounded)
+    context.cache.write_matrix("levels", key(window), rounded)
     return rounded.astype(np.float32)

@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
 from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
 from tapemill.runtime.cache import owned
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages import language
 from tapemill.stages.audio import stage as audio
 from tapemill.stages.vad import stage as vad
@@ -33,28 +33,28 @@ class Cut:
     spans: tuple[tuple[Span, ...], ...]
 
 
-def key(job: Job, recording: Recording) -> str:
-    scope = job.settings_of(recording).decode.language_scope
-    return owned(recording.content_hash, "windows", VERSION, vad.key(job, recording), scope)
+def key(context: RunContext, recording: Recording) -> str:
+    scope = context.settings_of(recording).decode.language_scope
+    return owned(recording.content_hash, "windows", VERSION, vad.key(context, recording), scope)
 
 
-def run(job: Job, recordings: Sequence[Recording]) -> list[Window]:
+def run(context: RunContext, recordings: Sequence[Recording]) -> list[Window]:
     """Each recording's voters come first, as its other windows wait for their language."""
     windows = []
-    for own in audio.for_each_channel(job, recordings, load):
+    for own in audio.for_each_channel(context, recordings, load):
         voting = {voter.spans for voter in own[0].voters[: language.QUORUM]} if own else set()
         windows += sorted(own, key=lambda window: window.spans not in voting)
     return windows
 
 
-def load(job: Job, recording: Recording) -> list[Window]:
+def load(context: RunContext, recording: Recording) -> list[Window]:
     """In order of time."""
-    found = stored(job, recording)
-    return _expand(recording, _compute(job, recording)) if found is None else found
+    found = stored(context, recording)
+    return _expand(recording, _compute(context, recording)) if found is None else found
 
 
-def stored(job: Job, recording: Recording) -> list[Window] | None:
-    cut = job.cache.read("windows", key(job, recording), Cut)
+def stored(context: RunContext, recording: Recording) -> list[Window] | None:
+    cut = context.cache.read("windows", key(context, recording), Cut)
     return None if cut is None else _expand(recording, cut)
 
 
@@ -79,20 +79,24 @@ def part(window: Window, stretch: Span) -> Window:
     return Window(window.recording, f"{window.key}:{start}:{end}", spans, window.voters)
 
 
-def _compute(job: Job, recording: Recording) -> Cut:
-    regions = vad.load(job, recording).regions
+def _compute(context: RunContext, recording: Recording) -> Cut:
+    regions = vad.load(context, recording).regions
     length = sum(end - start for start, end in regions)
-    switching = job.settings_of(recording).decode.may_switch_language
-    if job.settings.vad.method == "none" or length <= (_SHORTEST if switching else WINDOW_SAMPLES):
+    switching = context.settings_of(recording).decode.may_switch_language
+    if context.settings.vad.method == "none" or length <= (
+        _SHORTEST if switching else WINDOW_SAMPLES
+    ):
         cuts = [*range(0, length, WINDOW_SAMPLES), length]
     else:
-        energies = frame_energies(audio.blocks(job, recording))
+        energies = frame_energies(audio.blocks(context, recording))
         cuts = choose_cuts(regions, energies, _EAGER if switching else _PRICE)
     spans = split(regions, cuts)
-    keys = [xxhash.xxh3_128_hexdigest(audio.samples(job, recording, each).data) for each in spans]
+    keys = [
+        xxhash.xxh3_128_hexdigest(audio.samples(context, recording, each).data) for each in spans
+    ]
     cut = Cut(tuple(keys), spans)
-    job.cache.write("windows", key(job, recording), cut)
-    job.tally.computed("windows", recording.path)
+    context.cache.write("windows", key(context, recording), cut)
+    context.stats.computed("windows", recording.path)
     return cut
 
 

@@ -5,21 +5,21 @@ from collections.abc import Iterable, Iterator, Mapping
 from tapemill.runtime.stats import WINDOW_STAGES, StageSummary, Summary
 
 
-def counted(count: int, noun: str) -> str:
+def pluralise(count: int, noun: str) -> str:
     return f"{count} {noun}{'s' * (count != 1)}"
 
 
-def clock(seconds: float) -> str:
+def format_duration(seconds: float) -> str:
     minutes, rest = divmod(round(seconds), 60)
     return f"{minutes // 60}:{minutes % 60:02}:{rest:02}"
 
 
-def plain(text: str) -> str:
+def escape_controls(text: str) -> str:
     """A file's name may hold control characters, which a terminal would obey."""
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 
-def listed(counts: Mapping[str, int]) -> str:
+def format_counts(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{count} {what}" for what, count in counts.items() if count)
 
 
@@ -41,9 +41,10 @@ def sentences(summary: Summary) -> Iterator[str]:
         "pruned": summary.pruned,
         "left for a later run": summary.left,
     }
-    yield f"Recordings: {listed(counts) or 'none written'}."
+    yield f"Recordings: {format_counts(counts) or 'none written'}."
     if summary.ignored:
-        yield f"Skipped: {listed(summary.ignored)}."
+        yield f"Skipped: {format_counts(summary.ignored)}."
     if (audio := summary.audio_seconds) >= 1:
         speed = audio / summary.seconds
-        yield f"{clock(audio)} of audio in {clock(summary.seconds)}, {speed:.1f} times real time."
+        took = format_duration(summary.seconds)
+        yield f"{format_duration(audio)} of audio in {took}, {speed:.1f} times real time."

@@ -8,7 +8,7 @@ import soundfile
 from hypothesis import settings
 
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
-from tapemill.configs.settings import Engine
+from tapemill.configs.settings import EngineSettings
 from tapemill.model.loading import load_engine
 from tapemill.stages.audio import Reader
 from tests.servers import prefect_server
@@ -35,13 +35,13 @@ def data():
 @pytest.fixture(scope="session")
 def tiny():
     """whisper-tiny on the CPU engine, in int8."""
-    return load_engine("tiny", Engine(name="cpu"))
+    return load_engine("tiny", EngineSettings(name="cpu"))
 
 
 @pytest.fixture(scope="session", params=["cpu", "mlx"])
 def exact(request):
     """whisper-tiny in float32, on each engine."""
-    return load_engine("tiny", Engine(name=request.param, precision="float32"))
+    return load_engine("tiny", EngineSettings(name=request.param, precision="float32"))
 
 
 @pytest.fixture(scope="session")

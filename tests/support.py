@@ -9,18 +9,18 @@ import duckdb
 from tapemill.archive.run import run_archive
 from tapemill.configs.loading import load_settings
 from tapemill.configs.result_keys import ResultKeys
-from tapemill.configs.settings import Decode
-from tapemill.inputs.paths import place_of
+from tapemill.configs.settings import DecodeSettings
+from tapemill.inputs.paths import to_location
 from tapemill.model.decoding.batch import decode
-from tapemill.model.decoding.slots import Request
+from tapemill.model.decoding.slots import DecodingRequest
 from tapemill.model.mel import log_mel
 from tapemill.model.words import term
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import call_directly
 
 
 def encode(engine, samples):
-    mel = log_mel(samples, engine.checkpoint.shapes.bands)
+    mel = log_mel(samples, engine.checkpoint.shapes.n_mels)
     return engine.map(engine.encode, [mel])[0]
 
 
@@ -33,7 +33,7 @@ def decode_all(engine, features, language="en", draft=None, **settings):
     drafter, theirs = draft or (None, None)
     results = {}
     requests = [
-        Request(
+        DecodingRequest(
             key,
             30,
             lambda _: language,
@@ -43,7 +43,7 @@ def decode_all(engine, features, language="en", draft=None, **settings):
         )
         for key in features
     ]
-    decode(engine, requests, Decode(**settings), drafter)
+    decode(engine, requests, DecodeSettings(**settings), drafter)
     return results
 
 
@@ -51,8 +51,8 @@ def run_directly(inputs, folder, from_stage=None, until_stage=None, call=call_di
     """A run into folder/out without Prefect, with whisper-tiny and folder/cache unless `given`."""
     settings = load_settings(**{"model": "tiny", "cache": folder / "cache"} | given)
     places = inputs if isinstance(inputs, list) else [inputs]
-    with Job(settings, from_stage, until_stage) as job:
-        return run_archive(job, list(map(place_of, places)), folder / "out", call)
+    with RunContext(settings, from_stage, until_stage) as context:
+        return run_archive(context, list(map(to_location, places)), folder / "out", call)
 
 
 def result_key(**given):

@@ -18,7 +18,9 @@ PROMPT = ["<|startoftranscript|>", "<|en|>", "<|transcribe|>", "<|notimestamps|>
 noise = np.random.default_rng(0)
 
 
-def save_model(folder: Path, bands: int, width: int, encoder: int, decoder: int, size: int) -> None:
+def save_model(
+    folder: Path, n_mels: int, width: int, encoder: int, decoder: int, size: int
+) -> None:
     """The weights are views of one buffer. Nothing is aliased, so each is loaded as its own."""
     codes = noise.integers(-127, 128, size * width, np.int8)
 
@@ -37,7 +39,7 @@ def save_model(folder: Path, bands: int, width: int, encoder: int, decoder: int,
             weights(linear, times * width, width)
 
     spec = WhisperSpec(encoder, width // 64, decoder, width // 64)
-    weights(spec.encoder.conv1, width, bands, 3)
+    weights(spec.encoder.conv1, width, n_mels, 3)
     weights(spec.encoder.conv2, width, width, 3)
     weights(spec.decoder.embeddings, size, width, bias=False)
     weights(spec.decoder.projection, size, width, bias=False)
@@ -69,8 +71,8 @@ def random_input(*shape: int) -> ctranslate2.StorageView:
     return ctranslate2.StorageView.from_array(noise.standard_normal(shape, "f4"))
 
 
-def encoder_seconds(model, windows: int, bands: int) -> float:
-    mels, times = random_input(windows, bands, 3000), []
+def encoder_seconds(model, windows: int, n_mels: int) -> float:
+    mels, times = random_input(windows, n_mels, 3000), []
     for _ in range(2):
         started = time.perf_counter()
         model.encode(mels)
@@ -102,12 +104,12 @@ def main() -> None:
     parser.add_argument("--encoder", action="store_true")
     parser.add_argument("--folder", type=Path, required=True, help="for weights and seconds.json")
     given = parser.parse_args()
-    bands, width, encoder, decoder, size = given.shapes
-    save_model(given.folder, bands, width, encoder if given.encoder else 1, decoder, size)
+    n_mels, width, encoder, decoder, size = given.shapes
+    save_model(given.folder, n_mels, width, encoder if given.encoder else 1, decoder, size)
     model = ctranslate2.models.Whisper(
         str(given.folder), compute_type="int8", intra_threads=given.threads
     )
-    seconds = {"encoder": encoder_seconds(model, given.threads, bands)} if given.encoder else {}
+    seconds = {"encoder": encoder_seconds(model, given.threads, n_mels)} if given.encoder else {}
     seconds |= {f"step, batch {batch}": step_seconds(model, batch, width) for batch in BATCHES}
     (given.folder / "seconds.json").write_text(json.dumps(seconds))
 

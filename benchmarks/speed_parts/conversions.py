@@ -46,7 +46,7 @@ def dimensions(checkpoint: Checkpoint) -> ModelDimensions:
     shapes = checkpoint.shapes
     audio = FRAMES, shapes.width, shapes.heads, shapes.encoder_layers
     text = POSITIONS, shapes.width, shapes.heads, shapes.decoder_layers
-    return ModelDimensions(shapes.bands, *audio, shapes.vocabulary, *text)
+    return ModelDimensions(shapes.n_mels, *audio, shapes.vocabulary, *text)
 
 
 def tensors(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
@@ -64,9 +64,9 @@ def ggml(checkpoint: Checkpoint) -> Iterator[bytes]:
         return struct.pack(f"<{len(values)}i", *values)
 
     sizes = astuple(dimensions(checkpoint))
-    bands, audio, vocabulary, text = sizes[0], sizes[1:5], sizes[5], sizes[6:]
-    yield b"lmgg" + integers(vocabulary, *audio, *text, bands, 1)
-    filters = mel_filters("cpu", bands).numpy()
+    n_mels, audio, vocabulary, text = sizes[0], sizes[1:5], sizes[5], sizes[6:]
+    yield b"lmgg" + integers(vocabulary, *audio, *text, n_mels, 1)
+    filters = mel_filters("cpu", n_mels).numpy()
     yield integers(*filters.shape) + filters.tobytes()
     encoding = get_encoding("multilingual")
     yield integers(encoding.eot_token)

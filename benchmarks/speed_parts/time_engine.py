@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.random_models import random_checkpoint
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.decoding.rules import Rules
+from tapemill.model.decoding.rules import LogitFilter
 from tapemill.model.shapes import FRAMES, MEL_FRAMES
 
 BATCHES = (1, 8)
@@ -28,19 +28,19 @@ def clock(engine: CpuEngine, work: Callable, items: Sequence) -> float:
 
 def encoder_seconds(engine: CpuEngine) -> float:
     """A window's, with one for each thread. The first round also packs the weights."""
-    mels = noise.standard_normal((engine.lanes, MEL_FRAMES, engine.checkpoint.shapes.bands), "f4")
+    mels = noise.standard_normal((engine.lanes, MEL_FRAMES, engine.checkpoint.shapes.n_mels), "f4")
     return min(clock(engine, engine.encode, mels) for _ in range(2)) / len(mels)
 
 
 def step_seconds(engine: CpuEngine, batch: int) -> float:
     """One token for each of `batch` windows, which are dealt out to the threads."""
-    rules = Rules(np, engine.checkpoint.tokenizer, timestamps=False)
+    rules = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
     features = noise.standard_normal((FRAMES, engine.checkpoint.shapes.width), "f4")
 
     def admitted(slots: int) -> tuple:
         decoder = engine.decoder(slots)
         for slot in range(slots):
-            decoder.admit(slot, features)
+            decoder.set_audio_features(slot, features)
         return decoder, np.ones(slots, int)
 
     def decode(lane: tuple, positions: range = POSITIONS) -> None:

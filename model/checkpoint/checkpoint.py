@@ -66,6 +66,15 @@ def load_checkpoint(name: str) -> Checkpoint:
         ) from error
 
 
+def download_tokenizer(name: str) -> Tokenizer:
+    """Returns the tokenizer of a model on the Hub, without downloading its weights."""
+    folder = locate(name, weights=False)
+    config = _json(folder / "config.json")
+    if (size := config.get("vocab_size") or config.get("n_vocab")) not in VOCABULARIES:
+        raise RunError(f"The config.json of model {name} gives no size of Whisper's vocabulary.")
+    return _tokenizer(name, folder, size)
+
+
 @functools.lru_cache(maxsize=8)
 def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) -> Checkpoint:
     tensors = Tensors(weight_files(folder))
@@ -85,7 +94,7 @@ def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) ->
         name,
         shapes,
         tensors,
-        _tokenizer(name, folder, shapes),
+        _tokenizer(name, folder, shapes.vocabulary),
         _alignment_heads(heads, shapes),
         _digests(tensors, shapes, xxhash.xxh3_128_hexdigest(repr(stamps).encode())),
     )
@@ -100,13 +109,13 @@ def _shapes(name: str, tensors: Tensors) -> Shapes:
         raise UsageError(
             f"Model {name} is not a Whisper model. Choose one, such as small or turbo."
         )
-    width, _, bands = tensors.shapes["encoder.conv1.weight"]
+    width, _, n_mels = tensors.shapes["encoder.conv1.weight"]
     encoder, decoder = (
         len({key.split(".")[2] for key in tensors if key.startswith(f"{half}.blocks.")})
         for half in ("encoder", "decoder")
     )
     vocabulary = tensors.shapes["decoder.token_embedding.weight"][0]
-    shapes = Shapes(bands, width, encoder, decoder, vocabulary)
+    shapes = Shapes(n_mels, width, encoder, decoder, vocabulary)
     if vocabulary not in VOCABULARIES or width % HEAD_WIDTH:
         raise UsageError(
             f"Model {name} has {vocabulary} tokens and a width of {width}, which is no shape of "
@@ -118,7 +127,7 @@ def _shapes(name: str, tensors: Tensors) -> Shapes:
 def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
     width = shapes.width
     weights: dict[str, tuple[int, ...]] = {
-        "encoder.conv1": (width, 3, shapes.bands),
+        "encoder.conv1": (width, 3, shapes.n_mels),
         "encoder.conv2": (width, 3, width),
         "encoder.ln_post": (width,),
         "decoder.ln": (width,),
@@ -144,10 +153,10 @@ def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
             yield f"{layer}.bias", shape[:1]
 
 
-def _tokenizer(name: str, folder: Path, shapes: Shapes) -> Tokenizer:
+def _tokenizer(name: str, folder: Path, size: int) -> Tokenizer:
     own = next((folder / file for file in VOCABULARY_FILES if (folder / file).is_file()), None)
-    file = own or borrow_vocabulary(name, english_only=shapes.vocabulary == ENGLISH_ONLY)
-    return Tokenizer(read_ranks(file), shapes.vocabulary)
+    file = own or borrow_vocabulary(name, english_only=size == ENGLISH_ONLY)
+    return Tokenizer(read_ranks(file), size)
 
 
 def _alignment_heads(listed: Any, shapes: Shapes) -> tuple[tuple[int, int], ...]:

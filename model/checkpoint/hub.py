@@ -68,12 +68,21 @@ def check_config(name: str, config: Path) -> None:
         )
 
 
-def locate(name: str) -> Path:
+def locate(name: str, weights: bool = True) -> Path:
+    """Returns the model's folder. Without `weights`, only its small files are downloaded."""
     check_name(name)
+    return _local_folder(name) or _download(REPOSITORIES.get(name, name), weights)
+
+
+def _local_folder(name: str) -> Path | None:
     if name not in REPOSITORIES and Path(name).expanduser().is_dir():
         return Path(name).expanduser()
-    repository = REPOSITORIES.get(name, name)
-    return _on_disk(repository) or _download(repository)
+    return _on_disk(REPOSITORIES.get(name, name))
+
+
+def is_local(name: str) -> bool:
+    """Says whether the model can be loaded without downloading its weights."""
+    return _local_folder(name) is not None
 
 
 def within_reach(name: str) -> bool:
@@ -122,7 +131,7 @@ def _on_disk(repository: str) -> Path | None:
     return folder if files and all(file.is_file() for file in files) else None
 
 
-def _download(repository: str) -> Path:
+def _download(repository: str, weights: bool) -> Path:
     """The small files first, so that a folder that has its weights has everything."""
     from huggingface_hub import errors, hf_hub_download
 
@@ -132,18 +141,18 @@ def _download(repository: str) -> Path:
         except errors.RemoteEntryNotFoundError:
             return None
 
-    log.info(
-        "Downloading %s from the Hugging Face Hub. It is kept, so this happens once.", repository
-    )
+    what = repository if weights else f"the vocabulary of {repository}"
+    log.info("Downloading %s from the Hugging Face Hub. It is kept, so this happens once.", what)
     try:
         if (config := fetch("config.json")) is None:
             raise UsageError(f"Model {repository} has no config.json. Choose a Whisper model.")
         check_config(repository, config)
         fetch("generation_config.json")
         any(fetch(file) for file in VOCABULARY_FILES)
-        any(fetch(file) for file in _WEIGHTS)
-        for shard in weight_files(config.parent):
-            fetch(shard.name)
+        if weights:
+            any(fetch(file) for file in _WEIGHTS)
+            for shard in weight_files(config.parent):
+                fetch(shard.name)
     except errors.GatedRepoError as error:
         raise RunError(
             f"Model {repository} is gated. Accept its terms on its page on huggingface.co, "

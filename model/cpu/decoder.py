@@ -18,7 +18,7 @@ from tapemill.model.cpu.padding import without_repeats
 from tapemill.model.cpu.weights import DecoderWeights
 from tapemill.model.engine import Features, Integers
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
-from tapemill.model.threads import Team
+from tapemill.model.threads import ThreadPool
 
 _CREW = 8  # threads at most: a step waits for memory, and each one costs a turn at the GIL
 
@@ -40,7 +40,7 @@ class CpuDecoder:
         weights: DecoderWeights,
         checkpoint: Checkpoint,
         tile: Tile,
-        team: Team,
+        team: ThreadPool,
         slots: int,
         width: int,
     ) -> None:
@@ -61,7 +61,7 @@ class CpuDecoder:
         self._tokens, self._lengths = np.zeros((rows, POSITIONS), np.intp), np.zeros(rows, np.intp)
         self._outputs = aligned((POSITIONS, rows, shapes.width))
 
-    def admit(self, slot: int, features: Features) -> None:
+    def set_audio_features(self, slot: int, features: Features) -> None:
         distinct, places = without_repeats(features)  # sampled padding has many
         take(np.array(distinct, np.float32), self._frames)
         memory = self._state.memory._replace(order=places[self._state.memory.order])

@@ -23,7 +23,7 @@ from tapemill.model.cpu.kernels.work_sharing import Hand, together
 from tapemill.model.cpu.padding import Sample, sample
 from tapemill.model.cpu.weights import EncoderWeights
 from tapemill.model.shapes import FRAMES, MEL_FRAMES, Shapes
-from tapemill.model.threads import Team
+from tapemill.model.threads import ThreadPool
 
 
 def _bands(frames: int) -> list[slice]:
@@ -35,7 +35,7 @@ class _Scratch(threading.local):
 
     def __init__(self, tile: Tile, shapes: Shapes) -> None:
         self.buffers: Buffers = new_buffers(tile, BAND, shapes.width)
-        self.mel_rows: Rows = new_rows(FLOAT, BAND, 3 * shapes.bands)
+        self.mel_rows: Rows = new_rows(FLOAT, BAND, 3 * shapes.n_mels)
         self.attention = new_scratch(tile, shapes.heads)
         self.memory = functools.cache(lambda size: new_memory(tile, 1, sample(size).counts))
 
@@ -49,7 +49,9 @@ class _Window(threading.local):
 
 
 class Encoder:
-    def __init__(self, weights: EncoderWeights, shapes: Shapes, tile: Tile, team: Team) -> None:
+    def __init__(
+        self, weights: EncoderWeights, shapes: Shapes, tile: Tile, team: ThreadPool
+    ) -> None:
         self._weights, self._shapes, self._tile, self._team = weights, shapes, tile, team
         self._scratch, self._window = _Scratch(tile, shapes), _Window(shapes.width)
 

@@ -16,9 +16,9 @@ from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
 from tapemill.model.cpu.padding import NARROWEST, sample, sample_size, sounding_frames
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
-from tapemill.model.engine import Admitted, Features, Item, Result
+from tapemill.model.engine import DecoderSlot, Features, Item, Result
 from tapemill.model.shapes import FRAMES
-from tapemill.model.threads import shared_team
+from tapemill.model.threads import shared_pool
 
 
 def choose_tile(precision: str, name: str) -> Tile:
@@ -43,7 +43,7 @@ class CpuEngine:
             f"cpu {'float32' if exact else 'int8'} {VERSION}{' sampled' * self._sampling}"
         )
         self.feature_type: type[np.floating] = np.float32 if exact else np.float16
-        self._tile, self._team = tile, shared_team(threads)
+        self._tile, self._team = tile, shared_pool(threads)
         self._loading, self._own = (threading.Lock(), threading.Lock()), threading.local()
         self._encoder: Encoder | None = None
         self._decoder: DecoderWeights | None = None
@@ -81,12 +81,12 @@ class CpuEngine:
                 self._decoder = decoder_weights(self.checkpoint, self._tile)
         return self._decoder
 
-    def admitted(self, features: Features) -> Admitted:
+    def load_slot(self, features: Features) -> DecoderSlot:
         if not hasattr(self._own, "decoder"):
             self._own.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
         decoder: CpuDecoder = self._own.decoder
-        decoder.admit(0, features)
-        return Admitted(decoder)
+        decoder.set_audio_features(0, features)
+        return DecoderSlot(decoder)
 
     def fetch(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
         return list(arrays)

@@ -48,7 +48,7 @@ def encoder_weights(checkpoint: Checkpoint, tile: Tile) -> EncoderWeights:
     shapes, plan = checkpoint.shapes, _Plan(checkpoint, tile)
     width = shapes.width
     weights = EncoderWeights(
-        plan.linear(["encoder"], [".conv1"], width, 3 * shapes.bands, FLOAT),
+        plan.linear(["encoder"], [".conv1"], width, 3 * shapes.n_mels, FLOAT),
         plan.linear(["encoder"], [".conv2"], width, 3 * width),
         plan.table("encoder.positional_embedding", FRAMES, np.float32),
         plan.blocks([f"encoder.blocks.{layer}" for layer in range(shapes.encoder_layers)]),

@@ -14,27 +14,30 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tapemill.configs.settings import Decode
-from tapemill.model.decoding.fallback import Attempts
-from tapemill.model.decoding.rules import History, Rules
+from tapemill.configs.settings import DecodeSettings
+from tapemill.model.decoding.fallback import TemperatureFallback
+from tapemill.model.decoding.rules import History, LogitFilter
 from tapemill.model.decoding.searches import Beams
-from tapemill.model.decoding.slots import Request, Row, Slot, prompt_tokens
+from tapemill.model.decoding.slots import DecodingRequest, Row, Slot, prompt_tokens
 from tapemill.model.decoding.speech_scores import form
-from tapemill.model.engine import Admitted, Array, Engine, Integers
+from tapemill.model.engine import Array, DecoderSlot, Engine, Integers
 from tapemill.model.shapes import POSITIONS
-from tapemill.model.threads import check_in
+from tapemill.model.threads import raise_if_cancelled
 
 
-def batch_size(engine: Engine, settings: Decode, windows: int) -> int:
+def batch_size(engine: Engine, settings: DecodeSettings, windows: int) -> int:
     """The slots in each lane, when so many windows wait."""
     return min(settings.batch_size, math.ceil(windows / engine.lanes))
 
 
 def decode(
-    engine: Engine, requests: Sequence[Request], settings: Decode, draft: Engine | None = None
+    engine: Engine,
+    requests: Sequence[DecodingRequest],
+    settings: DecodeSettings,
+    draft: Engine | None = None,
 ) -> None:
     """Each lane of the engine runs a batch, and refills it from one queue. Beams use no draft."""
-    waiting: queue.SimpleQueue[Request] = queue.SimpleQueue()
+    waiting: queue.SimpleQueue[DecodingRequest] = queue.SimpleQueue()
     for request in requests:
         waiting.put(request)
     slots = batch_size(engine, settings, len(requests))
@@ -44,16 +47,18 @@ def decode(
 
 
 class _Batch:
-    def __init__(self, engine: Engine, draft: Engine | None, settings: Decode, slots: int) -> None:
+    def __init__(
+        self, engine: Engine, draft: Engine | None, settings: DecodeSettings, slots: int
+    ) -> None:
         self._engine, self._xp, self._settings, self._size = engine, engine.xp, settings, slots
         self._tokenizer = engine.checkpoint.tokenizer
-        self._rules = Rules(engine.xp, self._tokenizer, settings.timestamps)
+        self._rules = LogitFilter(engine.xp, self._tokenizer, settings.timestamps)
         self._width = max(settings.beam_size, settings.best_of if any(settings.temperatures) else 1)
         self._target = engine.decoder(slots, self._width)
         self._draft = (draft, draft.decoder(slots, self._width)) if draft else None
         self._slots: dict[int, Slot] = {}
 
-    def run(self, waiting: queue.SimpleQueue[Request]) -> None:
+    def run(self, waiting: queue.SimpleQueue[DecodingRequest]) -> None:
         while True:
             with contextlib.suppress(queue.Empty):
                 while free := set(range(self._size)) - set(self._slots):
@@ -63,30 +68,30 @@ class _Batch:
             self._round()
             self._settle()
 
-    def _admit(self, number: int, request: Request) -> None:
+    def _admit(self, number: int, request: DecodingRequest) -> None:
         """Read the plain opening, for the model's impression, and then the prompt if it differs."""
-        check_in()
+        raise_if_cancelled()
         tokenizer, window = self._tokenizer, self._admitted(number)
-        self._target.admit(number, request.features(self._engine))
+        self._target.set_audio_features(number, request.features(self._engine))
         if (language := request.language(window)) is None:
             return
         if self._draft:
-            self._draft[1].admit(number, request.features(self._draft[0]))
-        plain = [*tokenizer.opening(language, self._settings.task), tokenizer.no_timestamps]
+            self._draft[1].set_audio_features(number, request.features(self._draft[0]))
+        plain = [*tokenizer.sot_sequence(language, self._settings.task), tokenizer.no_timestamps]
         prompt = prompt_tokens(tokenizer, self._settings, language, request.context)
         logits = window.read(self._xp, plain, 0, every=True)
-        impression = form(self._engine, logits[0], logits[-1])
+        speech_scores = form(self._engine, logits[0], logits[-1])
         if prompt != plain[: len(prompt)]:
             window.read(self._xp, prompt, 0)
-        attempts = Attempts(self._settings, tokenizer, impression, request.seconds)
-        self._slots[number] = Slot(request, prompt, attempts, self._settings, tokenizer.end)
+        attempts = TemperatureFallback(self._settings, tokenizer, speech_scores, request.seconds)
+        self._slots[number] = Slot(request, prompt, attempts, self._settings, tokenizer.eot)
         self._reorder(number, [])
 
-    def _admitted(self, number: int) -> Admitted:
-        return Admitted(self._target, number, self._size, self._width)
+    def _admitted(self, number: int) -> DecoderSlot:
+        return DecoderSlot(self._target, number, self._size, self._width)
 
     def _round(self) -> None:
-        check_in()
+        raise_if_cancelled()
         rows = [
             Row(
                 number * self._width + index,
@@ -181,7 +186,7 @@ class _Batch:
         self, row: Row, proposed: list[int], chosen: list[int], logprobs: list[float]
     ) -> int:
         """Gives the number of tokens that the row gains."""
-        hypothesis, end, accepted, gained = row.hypothesis, self._tokenizer.end, 0, 0
+        hypothesis, end, accepted, gained = row.hypothesis, self._tokenizer.eot, 0, 0
         while hypothesis.live and gained == accepted:
             row.slot.search.extend(hypothesis, chosen[gained], logprobs[gained])
             accepted += chosen[gained : gained + 1] == proposed[gained : gained + 1]
@@ -202,7 +207,7 @@ class _Batch:
                 slot.counts.fallbacks += 1
                 slot.begin()
             else:
-                slot.request.deliver(decoded, slot.counts, self._admitted(number))
+                slot.request.on_decoded(decoded, slot.counts, self._admitted(number))
                 del self._slots[number]
 
     def _reorder(self, slot: int, parents: list[int]) -> None:

@@ -4,7 +4,7 @@ from dataclasses import astuple, dataclass
 
 
 @dataclass
-class Counts:
+class DecodingCounts:
     """Over all attempts. A pass counts once for each window in it."""
 
     tokens: int = 0
@@ -13,8 +13,8 @@ class Counts:
     accepted_tokens: int = 0
     fallbacks: int = 0
 
-    def __add__(self, other: "Counts") -> "Counts":
-        return Counts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+    def __add__(self, other: "DecodingCounts") -> "DecodingCounts":
+        return DecodingCounts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
 
     @property
     def tokens_per_pass(self) -> float:

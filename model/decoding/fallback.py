@@ -6,9 +6,9 @@ from dataclasses import dataclass
 
 import xxhash
 
-from tapemill.configs.settings import Decode
+from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.searches import Hypothesis
-from tapemill.model.decoding.speech_scores import Impression
+from tapemill.model.decoding.speech_scores import SpeechScores
 from tapemill.model.timing import count_letters
 from tapemill.model.tokenizer import Tokenizer
 
@@ -18,27 +18,27 @@ _PROSE = 2.0  # text without repeats seldom compresses more
 
 
 @dataclass(frozen=True)
-class Decoded:
+class DecodingResult:
     tokens: tuple[int, ...]  # text and timestamps, without the prompt and the end
     logprobs: tuple[float, ...]  # of each token
     avg_logprob: float  # of the tokens and the end
-    impression: Impression
+    speech_scores: SpeechScores
     compression_ratio: float
     temperature: float
     finished: bool  # the model ended it, not the limit on positions
     repetitive: bool  # a loop, as far as the text and the window's length can tell
 
-    def doubtful(self, settings: Decode) -> bool:
+    def doubtful(self, settings: DecodeSettings) -> bool:
         return (
             settings.logprob_threshold is not None and self.avg_logprob < settings.logprob_threshold
         )
 
-    def silent(self, settings: Decode) -> bool:
+    def silent(self, settings: DecodeSettings) -> bool:
         """Whether the model expects so little speech that another attempt would not find any."""
         limit = settings.no_speech_threshold
         if limit is None:
             return False
-        return self.impression.no_speech_prob > limit or self.impression.holds_none
+        return self.speech_scores.no_speech_prob > limit or self.speech_scores.holds_none
 
 
 def compression_ratio(text: str) -> float:
@@ -52,13 +52,17 @@ def draw(key: str, attempt: int, hypothesis: int, position: int) -> float:
     return (bits >> 41) / 2**23
 
 
-class Attempts:
+class TemperatureFallback:
     def __init__(
-        self, settings: Decode, tokenizer: Tokenizer, impression: Impression, seconds: float
+        self,
+        settings: DecodeSettings,
+        tokenizer: Tokenizer,
+        speech_scores: SpeechScores,
+        seconds: float,
     ) -> None:
         self._settings, self._tokenizer = settings, tokenizer
-        self._impression, self._seconds = impression, seconds
-        self._made: list[Decoded] = []
+        self._speech_scores, self._seconds = speech_scores, seconds
+        self._made: list[DecodingResult] = []
 
     @property
     def number(self) -> int:
@@ -69,7 +73,7 @@ class Attempts:
     def temperature(self) -> float:
         return self._settings.temperatures[self.number]
 
-    def conclude(self, hypothesis: Hypothesis) -> Decoded | None:
+    def conclude(self, hypothesis: Hypothesis) -> DecodingResult | None:
         """End this attempt. Gives the window's result, or None if it should be tried again."""
         settings, tokens = self._settings, tuple(hypothesis.tokens)
         text, finished = self._tokenizer.decode(tokens), len(hypothesis.logprobs) > len(tokens)
@@ -78,11 +82,11 @@ class Attempts:
         # A chorus or a countdown compresses well too, but it ends, and there was time to say it.
         in_time = count_letters(text.encode()) <= _MOST_LETTERS * self._seconds
         honest = finished and in_time and avg_logprob > _SURE and ratio > _PROSE
-        made = Decoded(
+        made = DecodingResult(
             tokens=tokens,
             logprobs=tuple(hypothesis.logprobs[: len(tokens)]),
             avg_logprob=avg_logprob,
-            impression=self._impression,
+            speech_scores=self._speech_scores,
             compression_ratio=ratio,
             temperature=self.temperature,
             finished=finished,

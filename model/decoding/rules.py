@@ -23,15 +23,15 @@ class History(NamedTuple):
     latest: Array  # the latest timestamp, in frames; -1 before the first
 
 
-class Rules:
+class LogitFilter:
     def __init__(self, xp: Any, tokenizer: Tokenizer, timestamps: bool) -> None:
         self._xp, self._timestamps, self._first = xp, timestamps, tokenizer.first_timestamp
         masks = np.full((3, self._first), NEVER, np.float32)
         usual, opening, closing = masks
-        usual[: tokenizer.end + 1] = closing[tokenizer.end] = 0
+        usual[: tokenizer.eot + 1] = closing[tokenizer.eot] = 0
         usual[sorted(tokenizer.suppressed)] = NEVER
         if not timestamps:
-            opening[: tokenizer.end] = usual[: tokenizer.end]
+            opening[: tokenizer.eot] = usual[: tokenizer.eot]
             opening[tokenizer.encode(" ")] = NEVER
         self._masks, self._frames = xp.array(masks), xp.arange(FRAMES + 1)
 

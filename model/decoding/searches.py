@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tapemill.configs.settings import Decode
+from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.rules import NEVER
 
 _CYCLE, _CYCLING = 8, 160  # tokens; no one says so few again and again for so long
@@ -28,7 +28,7 @@ def _is_cycling(tokens: Sequence[int]) -> bool:
 class Search:
     """Hypotheses that go their own ways. So many tokens as `room` fit after the prompt."""
 
-    def __init__(self, settings: Decode, count: int, end: int, room: int) -> None:
+    def __init__(self, settings: DecodeSettings, count: int, end: int, room: int) -> None:
         self._settings, self._end, self._room = settings, end, room
         self.hypotheses = [Hypothesis() for _ in range(count)]
 
@@ -59,7 +59,7 @@ class Search:
 class Beams(Search):
     """Starts from one hypothesis, and stops when `patience` times the beams have ended."""
 
-    def __init__(self, settings: Decode, end: int, room: int) -> None:
+    def __init__(self, settings: DecodeSettings, end: int, room: int) -> None:
         super().__init__(settings, 1, end, room)
         self._ended: list[Hypothesis] = []
         self._wanted = max(round(settings.beam_size * settings.patience), 1)
@@ -101,7 +101,7 @@ class Beams(Search):
         return max([*self._ended, *unfinished], key=self._rank)
 
 
-def start_search(settings: Decode, temperature: float, end: int, room: int) -> Search:
+def start_search(settings: DecodeSettings, temperature: float, end: int, room: int) -> Search:
     if temperature == 0 and settings.beam_size > 1:
         return Beams(settings, end, room)
     return Search(settings, settings.best_of if temperature else 1, end, room)

@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from tapemill.configs.settings import Decode
-from tapemill.model.decoding.counts import Counts
-from tapemill.model.decoding.fallback import Attempts, Decoded, draw
+from tapemill.configs.settings import DecodeSettings
+from tapemill.model.decoding.counts import DecodingCounts
+from tapemill.model.decoding.fallback import DecodingResult, TemperatureFallback, draw
 from tapemill.model.decoding.searches import Hypothesis, start_search
-from tapemill.model.engine import Admitted, Engine, Features
+from tapemill.model.engine import DecoderSlot, Engine, Features
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.tokenizer import Tokenizer
 
@@ -15,37 +15,44 @@ PROMPT_TOKENS = POSITIONS // 2 - 1  # the most that Whisper was trained with
 
 
 @dataclass(frozen=True)
-class Request:
+class DecodingRequest:
     """One window to decode. Its callables run on the engine's threads."""
 
     key: str  # seeds its draws
     seconds: float
-    language: Callable[[Admitted], str | None]  # it may listen first; None withdraws the request
+    language: Callable[[DecoderSlot], str | None]  # it may listen first; None withdraws the request
     context: str  # text for the model to read first
     features: Callable[[Engine], Features]  # for the target or for the draft
-    deliver: Callable[[Decoded, Counts, Admitted], None]
+    on_decoded: Callable[[DecodingResult, DecodingCounts, DecoderSlot], None]
 
 
 def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:
     return tokenizer.encode(" " + prompt.strip()) if prompt.strip() else []
 
 
-def prompt_tokens(tokenizer: Tokenizer, settings: Decode, language: str, text: str) -> list[int]:
+def prompt_tokens(
+    tokenizer: Tokenizer, settings: DecodeSettings, language: str, text: str
+) -> list[int]:
     context = context_tokens(tokenizer, text)
     return [
         *([tokenizer.previous, *context] if context else []),
-        *tokenizer.opening(language, settings.task),
+        *tokenizer.sot_sequence(language, settings.task),
         *([] if settings.timestamps else [tokenizer.no_timestamps]),
     ]
 
 
 class Slot:
     def __init__(
-        self, request: Request, prompt: list[int], attempts: Attempts, settings: Decode, end: int
+        self,
+        request: DecodingRequest,
+        prompt: list[int],
+        attempts: TemperatureFallback,
+        settings: DecodeSettings,
+        end: int,
     ) -> None:
         self.request, self.prompt, self.attempts = request, prompt, attempts
         self._settings, self._end = settings, end
-        self.counts = Counts()
+        self.counts = DecodingCounts()
         self.begin()
 
     def begin(self) -> None:

@@ -12,7 +12,7 @@ _WITHOUT_LANGUAGES = 0.7  # an English-only model's `language_prob`; neither for
 
 
 @dataclass(frozen=True)
-class Impression:
+class SpeechScores:
     no_speech_prob: float
     # That it would begin with a caption such as [Music] or (applause), were those not suppressed.
     caption_prob: float = 0.0
@@ -24,7 +24,7 @@ class Impression:
         return self.no_speech_prob < _UNTRAINED
 
     @property
-    def doubt(self) -> float:
+    def effective_no_speech_prob(self) -> float:
         """The no-speech probability, or for those models a stand-in from the language's."""
         if not self.ignores_silence or self.language_prob == _WITHOUT_LANGUAGES:
             return self.no_speech_prob
@@ -34,12 +34,12 @@ class Impression:
     def holds_speech(self) -> bool:
         """Beyond much doubt. Speech after music is captioned too, but its language is certain."""
         if self.ignores_silence:
-            return self.doubt < 0.08
+            return self.effective_no_speech_prob < 0.08
         plain = self.caption_prob < 0.3 and self.language_prob > 0.45
         return self.no_speech_prob < 0.5 and (plain or self.language_prob > 0.93)
 
     @property
-    def is_like_a_cry(self) -> bool:
+    def is_nonverbal(self) -> bool:
         """An animal or a baby holds the attention as a word does, but is in no language."""
         return self.language_prob < 0.65 and self.caption_prob > 0.15
 
@@ -49,20 +49,20 @@ class Impression:
         return self.no_speech_prob + self.caption_prob > 0.8 and self.language_prob < 0.8
 
 
-def form(engine: Engine, after_start: Array, after_opening: Array) -> Impression:
+def form(engine: Engine, after_start: Array, after_opening: Array) -> SpeechScores:
     """From the logits after the start token, and from those where the text would begin."""
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    marks = xp.array(np.array(sorted(t for t in tokenizer.suppressed if t < tokenizer.end)))
+    marks = xp.array(np.array(sorted(t for t in tokenizer.suppressed if t < tokenizer.eot)))
     no_speech, caption, languages = engine.fetch(
         xp.exp(after_start[tokenizer.no_speech] - log_sum_exp(xp, after_start)),
         xp.exp(after_opening[marks] - log_sum_exp(xp, after_opening)).sum(),
         language_shares(engine, after_start),
     )
     certainty = languages.max().item() if tokenizer.multilingual else _WITHOUT_LANGUAGES
-    return Impression(no_speech.item(), caption.item(), certainty)
+    return SpeechScores(no_speech.item(), caption.item(), certainty)
 
 
 def language_shares(engine: Engine, after_start: Array) -> Array:
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    logits = after_start[tokenizer.start + 1 : tokenizer.translate]
+    logits = after_start[tokenizer.sot + 1 : tokenizer.translate]
     return xp.exp(logits - log_sum_exp(xp, logits))

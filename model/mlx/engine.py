@@ -9,15 +9,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.checkpoint import Checkpoint
-from tapemill.model.engine import Admitted, Features, Item, Result
+from tapemill.model.engine import DecoderSlot, Features, Item, Result
 from tapemill.model.mlx.network import MlxDecoder, encode
 from tapemill.model.mlx.weights import Weights
-from tapemill.model.threads import Team
+from tapemill.model.threads import ThreadPool
 
 VERSION = 1  # raise it when any result changes
 SPARE_BYTES = 512 << 20  # MLX keeps freed buffers of every shape that it has met, unless limited
 
-_OWNER = Team(1)
+_OWNER = ThreadPool(1)
 
 
 class MlxEngine:
@@ -49,10 +49,10 @@ class MlxEngine:
     def decoder(self, slots: int, width: int = 1) -> MlxDecoder:
         return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, width)
 
-    def admitted(self, features: Features) -> Admitted:
+    def load_slot(self, features: Features) -> DecoderSlot:
         decoder = self.decoder(1)
-        decoder.admit(0, features)
-        return Admitted(decoder)
+        decoder.set_audio_features(0, features)
+        return DecoderSlot(decoder)
 
     def fetch(self, *arrays: mx.array) -> list[NDArray[Any]]:
         mx.eval(*arrays)

@@ -39,7 +39,7 @@ class MlxDecoder:
         self._memory, self._history = cache(slots, FRAMES), cache(slots * width, POSITIONS + 1)
         self._written = np.zeros(slots * width, np.intp)  # positions, by row
 
-    def admit(self, slot: int, features: Features) -> None:
+    def set_audio_features(self, slot: int, features: Features) -> None:
         frames = mx.array(features).astype(self._weights.dtype)[None]
         for layer in self._layers:
             for part, cache in zip(("key", "value"), self._memory[layer], strict=True):

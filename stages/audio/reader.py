@@ -15,7 +15,7 @@ from typing import Self
 import numpy as np
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
-from tapemill.model.threads import check_in
+from tapemill.model.threads import raise_if_cancelled
 from tapemill.stages.audio.protocol import HEADER, Choice, Kind, MediaInfo, Sink, send
 
 START_TIMEOUT = 120.0  # seconds
@@ -131,7 +131,7 @@ class _Child:
         """In short waits, as Ctrl-C does not reach this thread."""
         deadline = time.monotonic() + timeout
         while (left := deadline - time.monotonic()) > 0:
-            check_in()
+            raise_if_cancelled()
             if self._selector.select(min(left, 0.2)):
                 return True
         return bool(self._selector.select(0))  # this process may have been the one that stood still

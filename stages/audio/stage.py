@@ -11,9 +11,9 @@ from numpy.typing import NDArray
 from tapemill.configs.errors import RecordingError, RunError
 from tapemill.inputs.reading import check_unchanged, local_file, refreshed
 from tapemill.model.engine import Result
-from tapemill.model.threads import check_in
+from tapemill.model.threads import raise_if_cancelled
 from tapemill.runtime.cache import owned
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages.audio import Choice, MediaInfo
 from tapemill.types import LostSourceError, Recording, Span
 
@@ -24,12 +24,12 @@ _BYTES_A_READER = 4 << 20  # less is read sooner than another process starts
 Samples = NDArray[np.float32]
 
 
-def key(job: Job, recording: Recording) -> str:
+def key(context: RunContext, recording: Recording) -> str:
     """From here on, a recording is one of those that `channels` gives."""
-    return owned(recording.content_hash, "audio", VERSION, astuple(_choice(job, recording)))
+    return owned(recording.content_hash, "audio", VERSION, astuple(_choice(context, recording)))
 
 
-def run(job: Job, recordings: Sequence[Recording]) -> list[Recording]:
+def run(context: RunContext, recordings: Sequence[Recording]) -> list[Recording]:
     """Gives the recordings with their hashes, less those whose rows the output has already.
 
     One that cannot be read joins the job's failures.
@@ -38,135 +38,146 @@ def run(job: Job, recordings: Sequence[Recording]) -> list[Recording]:
 
     def work(_: int) -> None:
         for number in numbers:  # shared, so each thread takes the next that is free
-            found[number] = _read(job, recordings[number])
+            found[number] = _read(context, recordings[number])
 
     size = sum(recording.size or 0 for recording in recordings)
-    job.team.map(work, range(min(job.threads, len(recordings), 1 + size // _BYTES_A_READER)))
-    job.reader.close(keep=1)
+    context.team.map(
+        work, range(min(context.threads, len(recordings), 1 + size // _BYTES_A_READER))
+    )
+    context.reader.close(keep=1)
     ordered = [found[number] for number in range(len(recordings))]
-    job.output.reuse([recording for recording, known in ordered if known])
+    context.output.reuse([recording for recording, known in ordered if known])
     return [recording for recording, known in ordered if not known]
 
 
-def _read(job: Job, recording: Recording) -> tuple[Recording, bool]:
+def _read(context: RunContext, recording: Recording) -> tuple[Recording, bool]:
     """With its hash, and whether the output knows it."""
     try:
         with contextlib.ExitStack() as stack:
-            recording = refreshed(job.storage, recording)
+            recording = refreshed(context.filesystem, recording)
             file = None
-            if recording.content_hash is None or "audio" in job.redo:
-                file = stack.enter_context(local_file(job.storage, job.cache, recording))
-                recording = replace(recording, content_hash=job.reader.hash(file))
-                check_unchanged(job.storage, recording)
-            if job.output.knows(recording):
+            if recording.content_hash is None or "audio" in context.redo:
+                file = stack.enter_context(local_file(context.filesystem, context.cache, recording))
+                recording = replace(recording, content_hash=context.reader.hash(file))
+                check_unchanged(context.filesystem, recording)
+            if context.output.knows(recording):
                 return recording, True
-            stack.enter_context(job.guard(recording))
-            for channel in channels(job, recording):
-                if stored(job, channel) is None:
+            stack.enter_context(context.guard(recording))
+            for channel in channels(context, recording):
+                if stored(context, channel) is None:
                     file = file or stack.enter_context(
-                        local_file(job.storage, job.cache, recording)
+                        local_file(context.filesystem, context.cache, recording)
                     )
-                    _compute(job, channel, file)
+                    _compute(context, channel, file)
     except RecordingError as error:
-        job.failures[recording.path] = error
+        context.failures[recording.path] = error
     return recording, False
 
 
 def for_each_channel(
-    job: Job, recordings: Sequence[Recording], work: Callable[[Job, Recording], Result]
+    context: RunContext,
+    recordings: Sequence[Recording],
+    work: Callable[[RunContext, Recording], Result],
 ) -> list[Result]:
     """On all threads, with the results in order."""
 
     def one(recording: Recording) -> list[Result]:
-        with job.guard(recording):
-            return [work(job, channel) for channel in channels(job, recording)]
+        with context.guard(recording):
+            return [work(context, channel) for channel in channels(context, recording)]
 
-    return [result for results in job.team.map(one, recordings) for result in results]
+    return [result for results in context.team.map(one, recordings) for result in results]
 
 
-def channels(job: Job, recording: Recording) -> Iterator[Recording]:
+def channels(context: RunContext, recording: Recording) -> Iterator[Recording]:
     """A copy for each channel that is transcribed. The first tells how many there are."""
-    yield (first := first_channel(job, recording))
-    if job.settings_of(recording).audio.split:
+    yield (first := first_channel(context, recording))
+    if context.settings_of(recording).audio.split:
         yield from (
-            replace(recording, channel=number) for number in range(1, info(job, first).channels)
+            replace(recording, channel=number) for number in range(1, info(context, first).channels)
         )
 
 
-def first_channel(job: Job, recording: Recording) -> Recording:
-    chosen = job.settings_of(recording).audio
+def first_channel(context: RunContext, recording: Recording) -> Recording:
+    chosen = context.settings_of(recording).audio
     number = chosen.channels if isinstance(chosen.channels, int) else 0 if chosen.split else None
     return replace(recording, channel=number)
 
 
-def stored(job: Job, recording: Recording) -> MediaInfo | None:
-    return job.cache.read("audio", key(job, recording), MediaInfo)
+def stored(context: RunContext, recording: Recording) -> MediaInfo | None:
+    return context.cache.read("audio", key(context, recording), MediaInfo)
 
 
-def info(job: Job, recording: Recording) -> MediaInfo:
-    return stored(job, recording) or _recompute(job, recording)
+def info(context: RunContext, recording: Recording) -> MediaInfo:
+    return stored(context, recording) or _recompute(context, recording)
 
 
-def samples(job: Job, recording: Recording, spans: Sequence[Span]) -> Samples:
+def samples(context: RunContext, recording: Recording, spans: Sequence[Span]) -> Samples:
     """These parts of the recording, joined, and brought to a usual level if it is far from one."""
     parts = []
     for start, end in spans:
         numbers = range(start // BLOCK, (end - 1) // BLOCK + 1)
-        if (found := job.cache.read_blocks("samples", key(job, recording), numbers)) is None:
-            _recompute(job, recording, numbers)
-            found = job.cache.read_blocks("samples", key(job, recording), numbers)
+        if (
+            found := context.cache.read_blocks("samples", key(context, recording), numbers)
+        ) is None:
+            _recompute(context, recording, numbers)
+            found = context.cache.read_blocks("samples", key(context, recording), numbers)
         if found is None:
             raise RunError(
-                f"The cache in {job.cache.folder} does not give back what was just written to it. "
+                f"The cache in {context.cache.folder} lost what was just written to it. "
                 "Check that nothing else empties it, or give --cache another folder."
             )
         for number, block in zip(numbers, found, strict=True):
             parts.append(block[max(start - number * BLOCK, 0) : end - number * BLOCK])
     joined: Samples = np.concatenate(parts)
-    measured = info(job, recording)
-    if job.settings.vad.method == "none" or (measured.offset, measured.gain) == (0, 1):
+    measured = info(context, recording)
+    if context.settings.vad.method == "none" or (measured.offset, measured.gain) == (0, 1):
         return joined
     # The level is known only at the file's end; correcting it here saves decoding the file twice.
     corrected = (joined - np.float32(measured.offset)) * np.float32(measured.gain)
     return corrected.clip(-1, 1)  # a click that the gain ignored would swamp the log-mel
 
 
-def blocks(job: Job, recording: Recording) -> Iterator[Samples]:
-    length = info(job, recording).samples
+def blocks(context: RunContext, recording: Recording) -> Iterator[Samples]:
+    length = info(context, recording).samples
     for start in range(0, length, BLOCK):
-        check_in()
-        yield samples(job, recording, [(start, min(start + BLOCK, length))])
+        raise_if_cancelled()
+        yield samples(context, recording, [(start, min(start + BLOCK, length))])
 
 
-def _choice(job: Job, recording: Recording) -> Choice:
-    chosen = job.settings_of(recording).audio
+def _choice(context: RunContext, recording: Recording) -> Choice:
+    chosen = context.settings_of(recording).audio
     return Choice(chosen.track, recording.channel, isolated=chosen.split)
 
 
-def _recompute(job: Job, recording: Recording, needed: Sequence[int] = ()) -> MediaInfo:
-    with job.guard(recording):
-        known = stored(job, recording)
-        if known and job.cache.read_blocks("samples", key(job, recording), needed) is not None:
+def _recompute(context: RunContext, recording: Recording, needed: Sequence[int] = ()) -> MediaInfo:
+    with context.guard(recording):
+        known = stored(context, recording)
+        if (
+            known
+            and context.cache.read_blocks("samples", key(context, recording), needed) is not None
+        ):
             return known  # another thread got here first
         try:
-            with local_file(job.storage, job.cache, recording) as file:
-                return _compute(job, recording, file)
+            with local_file(context.filesystem, context.cache, recording) as file:
+                return _compute(context, recording, file)
         except RecordingError as error:
             raise LostSourceError(recording.path, error) from error
 
 
-def _compute(job: Job, recording: Recording, file: Path) -> MediaInfo:
-    with job.cache.block_writer("samples", key(job, recording), np.float32) as append:
+def _compute(context: RunContext, recording: Recording, file: Path) -> MediaInfo:
+    with context.cache.block_writer("samples", key(context, recording), np.float32) as append:
         regular = _RegularBlocks(append)
         try:
-            found = job.reader.read(file, regular.add, _choice(job, recording))
+            found = context.reader.read(file, regular.add, _choice(context, recording))
         except RecordingError:
-            check_unchanged(job.storage, recording)  # half a file says nothing of the whole one
+            check_unchanged(
+                context.filesystem, recording
+            )  # half a file says nothing of the whole one
             raise
         regular.finish()
-        check_unchanged(job.storage, recording)
-    job.cache.write("audio", key(job, recording), found)
-    job.tally.computed("audio", recording.path)
+        check_unchanged(context.filesystem, recording)
+    context.cache.write("audio", key(context, recording), found)
+    context.stats.computed("audio", recording.path)
     return found
 
 

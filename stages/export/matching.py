@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import regex
 
-from tapemill.configs.rules import Rules
+from tapemill.configs.rules import ReplacementRules
 from tapemill.configs.writing import APOSTROPHES, UNSPACED, atoms, is_spoken
 
 _NEW_SENTENCE = regex.compile(r"(?r)(?:\A|[.?!…:\u3002\uff1f\uff01“\"¿¡])[^\p{L}\p{N}]*\Z")
@@ -29,7 +29,7 @@ class _Node:
     right: str | None = None  # if a rule ends here
 
 
-def find_edits(text: str, rules: Rules, openings: Collection[int] = ()) -> list[Edit]:
+def find_edits(text: str, rules: ReplacementRules, openings: Collection[int] = ()) -> list[Edit]:
     """In order, and apart. Of two matches that overlap the longer wins, or else the earlier.
 
     A capital at one of the places `openings` is taken to begin a sentence.
@@ -62,7 +62,7 @@ def capitalised(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _tree(rules: Rules) -> _Node:
+def _tree(rules: ReplacementRules) -> _Node:
     root = _Node()
     for phrase, right in rules.pairs:
         node = root

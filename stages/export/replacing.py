@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 
 import regex
 
-from tapemill.configs.rules import Rules
+from tapemill.configs.rules import ReplacementRules
 from tapemill.configs.writing import is_spoken
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import is_unspaced, split_text
@@ -28,7 +28,7 @@ class _Placed:
     word: TimedWord
 
 
-def apply_rules(segments: Sequence[Segment], rules: Rules) -> list[Segment]:
+def apply_rules(segments: Sequence[Segment], rules: ReplacementRules) -> list[Segment]:
     if not rules.pairs:
         return list(segments)
     placed = (each for passage in _passages(segments) for each in _rewrite(passage, rules))
@@ -49,7 +49,7 @@ def _passages(segments: Sequence[Segment]) -> Iterator[list[_Placed]]:
         yield passage
 
 
-def _rewrite(old: Sequence[_Placed], rules: Rules) -> list[_Placed]:
+def _rewrite(old: Sequence[_Placed], rules: ReplacementRules) -> list[_Placed]:
     texts = [each.word.text for each in old]
     firsts = [i for i in range(1, len(old)) if old[i].segment != old[i - 1].segment]
     for index in firsts:  # a window's first word may lack its space

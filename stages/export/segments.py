@@ -7,9 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tapemill.model.decoding.fallback import Decoded
+from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.stages.postprocess.words import Said, ends_sentence
+from tapemill.model.words import ends_sentence
+from tapemill.stages.postprocess.words import AlignedWord
 from tapemill.types import Span
 
 _SHORTEST_WORD = SAMPLE_RATE // 100
@@ -30,14 +31,14 @@ class Segment:
     tokens: tuple[int, ...]
     avg_logprob: float
     language: str
-    decoded: Decoded  # of its window
+    decoded: DecodingResult  # of its window
 
     @property
     def text(self) -> str:
         return "".join(word.text for word in self.words).strip()
 
 
-def make_segments(words: Sequence[Said], spans: Sequence[Span]) -> list[Segment]:
+def make_segments(words: Sequence[AlignedWord], spans: Sequence[Span]) -> list[Segment]:
     """A segment ends at a timestamp, a splice or a long pause, and with a sentence or a pass."""
     if not words:
         return []
@@ -63,7 +64,7 @@ def make_segments(words: Sequence[Said], spans: Sequence[Span]) -> list[Segment]
     ]
 
 
-def _are_apart(word: Said, after: Said) -> bool:
+def _are_apart(word: AlignedWord, after: AlignedWord) -> bool:
     if word.decoded is not after.decoded or word.phrase != after.phrase:
         return True
     aligned = word.focus is not None  # or there is no telling when a sentence ends

@@ -12,13 +12,12 @@ from typing import Any
 
 from tapemill.configs.errors import SourceError
 from tapemill.inputs.paths import printable
-from tapemill.model.decoding.fallback import Decoded
+from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.decoding.language import Language
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import join_texts, term
-from tapemill.runtime.context import Job
-from tapemill.stages import language, windows
-from tapemill.stages import postprocess as hearing
+from tapemill.runtime.context import RunContext
+from tapemill.stages import language, postprocess, windows
 from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio import stage as audio
 from tapemill.stages.export.regions import Region, classify, tidy
@@ -48,44 +47,44 @@ class _Channel:
     languages: Counter[Language]  # tokens
 
 
-def run(job: Job, recordings: Sequence[Recording]) -> None:
-    job.output.store([_transcript(job, recording) for recording in recordings])
+def run(context: RunContext, recordings: Sequence[Recording]) -> None:
+    context.output.store([_transcript(context, recording) for recording in recordings])
     for recording in recordings:
-        job.tally.computed("export", recording.path)
+        context.stats.computed("export", recording.path)
 
 
-def identity(job: Job, recording: Recording) -> dict[str, Any]:
+def identity(context: RunContext, recording: Recording) -> dict[str, Any]:
     """The columns of `recordings` that owe nothing to the sound."""
     return {
         "path": recording.path,
-        "result_key": job.result_key(recording),
+        "result_key": context.result_key(recording),
         "source": printable(recording.source),
         "size": recording.size,
         "mtime_ns": recording.mtime_ns,
         "content_hash": recording.content_hash,
-        "model": printable(job.settings.model.name),
-        "settings": json.dumps(job.settings_of(recording).affecting_rows()),
+        "model": printable(context.settings.model.name),
+        "settings": json.dumps(context.settings_of(recording).affecting_rows()),
         "metadata": dict(recording.metadata),
-        "run_id": job.run_id,
+        "run_id": context.run_id,
         "processed_at": datetime.now(UTC),
     }
 
 
-def _transcript(job: Job, recording: Recording) -> Transcript:
+def _transcript(context: RunContext, recording: Recording) -> Transcript:
     row = RecordingRow(
-        **identity(job, recording), status="failed", tapemill_version=_version("tapemill")
+        **identity(context, recording), status="failed", tapemill_version=_version("tapemill")
     )
-    if error := job.failures.get(recording.path):
+    if error := context.failures.get(recording.path):
         return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
 
-    channels = [_hear(job, channel) for channel in audio.channels(job, recording)]
+    channels = [_hear(context, channel) for channel in audio.channels(context, recording)]
     everything = [segment for channel in channels for segment in channel.segments]
     segments: list[SegmentRow] = []
     words: list[WordRow] = []
     regions: list[RegionRow] = []
     for channel in channels:
-        spelled = respell(channel.segments, job.settings_of(recording), everything)
-        its_segments, its_words = _text_rows(job, row, channel.recording, spelled)
+        spelled = respell(channel.segments, context.settings_of(recording), everything)
+        its_segments, its_words = _text_rows(context, row, channel.recording, spelled)
         segments += its_segments
         words += its_words
         regions += (
@@ -120,18 +119,18 @@ def _transcript(job: Job, recording: Recording) -> Transcript:
     return Transcript(row, tuple(segments), tuple(words), tuple(regions))
 
 
-def _hear(job: Job, channel: Recording) -> _Channel:
-    info, segments, regions = audio.info(job, channel), list[Segment](), list[Region]()
+def _hear(context: RunContext, channel: Recording) -> _Channel:
+    info, segments, regions = audio.info(context, channel), list[Segment](), list[Region]()
     languages: Counter[Language] = Counter()
-    for window in windows.load(job, channel):
-        heard = hearing.hear(job, window)
+    for window in windows.load(context, channel):
+        heard = postprocess.hear(context, window)
         own = make_segments(heard.words, window.spans)
         missed = [span for gap in heard.missed for span in windows.part(window, gap).spans]
         spoken = [(word.start, word.end) for segment in own for word in segment.words]
         segments += own
         regions += classify(window.spans, spoken, missed)
         if own:
-            languages[language.load(job, window)] += sum(len(each.tokens) for each in own)
+            languages[language.load(context, window)] += sum(len(each.tokens) for each in own)
     return _Channel(channel, info, segments, tidy(regions, info.damaged), languages)
 
 
@@ -163,14 +162,14 @@ def _whole_text(segments: Sequence[SegmentRow]) -> str:
 
 
 def _text_rows(
-    job: Job, row: RecordingRow, channel: Recording, heard: Sequence[Segment]
+    context: RunContext, row: RecordingRow, channel: Recording, heard: Sequence[Segment]
 ) -> tuple[list[SegmentRow], list[WordRow]]:
     segments: list[SegmentRow] = []
     words: list[WordRow] = []
-    number, names = channel.channel or 0, job.settings_of(channel).audio.channel_names
+    number, names = channel.channel or 0, context.settings_of(channel).audio.channel_names
     speaker = names[number] if number < len(names) else None
     for segment in heard:
-        for word in segment.words if job.settings.align.enabled else ():
+        for word in segment.words if context.settings.align.enabled else ():
             words.append(
                 WordRow(
                     path=row.path,
@@ -199,20 +198,20 @@ def _text_rows(
                 language=segment.language,
                 tokens=segment.tokens,
                 avg_logprob=segment.avg_logprob,
-                no_speech_prob=segment.decoded.impression.no_speech_prob,
+                no_speech_prob=segment.decoded.speech_scores.no_speech_prob,
                 compression_ratio=segment.decoded.compression_ratio,
                 temperature=segment.decoded.temperature,
-                flags=tuple(_flags(job, segment.decoded)),
+                flags=tuple(_flags(context, segment.decoded)),
             )
         )
     return segments, words
 
 
-def _flags(job: Job, decoded: Decoded) -> Iterator[str]:
-    settings = job.settings.decode
+def _flags(context: RunContext, decoded: DecodingResult) -> Iterator[str]:
+    settings = context.settings.decode
     if decoded.doubtful(settings):
         yield "doubtful"
-    if not job.settings.align.enabled and not settings.timestamps:
+    if not context.settings.align.enabled and not settings.timestamps:
         yield "estimated_times"
     if decoded.temperature != settings.temperatures[0]:
         yield "fallback"

@@ -4,6 +4,6 @@ Between `align` and `export`, this decides which stretches go through the stages
 """
 
 from tapemill.stages.postprocess.stage import Heard, hear, second_windows
-from tapemill.stages.postprocess.words import Said
+from tapemill.stages.postprocess.words import AlignedWord
 
-__all__ = ["Heard", "Said", "hear", "second_windows"]
+__all__ = ["AlignedWord", "Heard", "hear", "second_windows"]

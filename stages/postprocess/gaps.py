@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.loudness import Levels, floor_and_top, moving_mean, runs
 from tapemill.model.shapes import HOP
-from tapemill.stages.postprocess.hallucinations import Verdict
+from tapemill.stages.postprocess.hallucinations import FilterResult
 from tapemill.types import Span
 
 # In hops of 10 ms.
@@ -22,7 +22,7 @@ _AROUND_DOUBT = 100
 _NEAR_TOP, _OVER_FLOOR = 14, 9
 
 
-def find_gaps(verdict: Verdict, levels: Levels) -> list[Span]:
+def find_gaps(verdict: FilterResult, levels: Levels) -> list[Span]:
     """In order. A doubted sentence gets a close cut, as a lone word drowns in half a minute."""
     smooth = moving_mean(levels, 5)
     free = np.ones(len(levels), bool)

@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from tapemill.model.loudness import Levels
 from tapemill.model.shapes import HOP, SAMPLE_RATE
 from tapemill.model.words import term
-from tapemill.stages.postprocess.words import Said, mean_focus, usual_focus
+from tapemill.stages.postprocess.words import AlignedWord, mean_focus, usual_focus
 
 _LONGEST_CYCLE = 40  # words
 _QUICKEST_LETTER = SAMPLE_RATE // 45
@@ -17,10 +17,10 @@ _SEARCH = 30  # hops on each side of a repeat, where the same sound is looked fo
 _ALIKE = 0.9  # a correlation of loudness
 
 
-def without_loops(words: Sequence[Said], levels: Levels) -> Iterator[Said]:
+def without_loops(words: Sequence[AlignedWord], levels: Levels) -> Iterator[AlignedWord]:
     """Leaves out each repeat that has no sound of its own to go with it."""
     terms, usual, index = [term(word.text) for word in words], usual_focus(words), 0
-    original: Sequence[Said] = ()
+    original: Sequence[AlignedWord] = ()
     while index < len(words):
         size = _cycle(terms, index)
         copy = words[index : index + max(size, 1)]
@@ -55,7 +55,9 @@ def _is_third(terms: Sequence[str], index: int, size: int) -> bool:
     )
 
 
-def _sounds_alike(original: Sequence[Said], copy: Sequence[Said], levels: Levels) -> bool:
+def _sounds_alike(
+    original: Sequence[AlignedWord], copy: Sequence[AlignedWord], levels: Levels
+) -> bool:
     """As a recorded announcement does each time that it plays."""
     first = levels[original[0].start // HOP : original[-1].end // HOP]
     start = max(copy[0].start // HOP - _SEARCH, original[-1].end // HOP)

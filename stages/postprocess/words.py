@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import re
 import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,24 +9,22 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapemill.model.alignment import Alignment
-from tapemill.model.decoding.fallback import Decoded
+from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.loudness import Levels
 from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE, Shapes
 from tapemill.model.timing import count_letters, word_times
 from tapemill.model.tokenizer import Tokenizer
-from tapemill.model.words import Word, split_words
+from tapemill.model.words import WordTokens, split_words
 from tapemill.types import Span
 
 USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
 
-_SENTENCE_END = re.compile(r"[.?!…。？！؟।]['\"”’»」』)]*\s*$")  # noqa: RUF001
-_ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Jr|Mme|Nr|vs|[A-HJ-Z]|(\w\.)+\w)\.")
 _SLACK = SAMPLE_RATE // 3
 _LETTER = SAMPLE_RATE // 16  # about as long as one takes to say
 
 
 @dataclass(frozen=True)
-class Said:
+class AlignedWord:
     """A word that the model wrote."""
 
     text: str  # with the space before it, if any
@@ -40,21 +37,21 @@ class Said:
     tokens: tuple[int, ...]
     logprobs: tuple[float, ...]
     phrase: int  # counts the timestamps before it
-    decoded: Decoded
+    decoded: DecodingResult
     language: str
 
 
 def time_words(
     tokenizer: Tokenizer,
     shapes: Shapes,
-    decoded: Decoded,
+    decoded: DecodingResult,
     language: str,
     alignment: Alignment | None,
     levels: Levels | None,
     length: int,
-) -> list[Said]:
+) -> list[AlignedWord]:
     """Without `levels`, times are those of plain DTW; without an alignment, they are spread."""
-    kept = [index for index, token in enumerate(decoded.tokens) if token < tokenizer.end]
+    kept = [index for index, token in enumerate(decoded.tokens) if token < tokenizer.eot]
     tokens = [decoded.tokens[index] for index in kept]
     logprobs = [decoded.logprobs[index] for index in kept]
     if not (words := split_words(tokenizer, tokens)):
@@ -70,7 +67,7 @@ def time_words(
         times = word_times(words, letters, alignment, levels, shapes)
     chances = alignment.probabilities if alignment else [math.exp(each) for each in logprobs]
     return [
-        Said(
+        AlignedWord(
             text=word.text,
             start=min(start, length),
             end=min(end, length),
@@ -88,27 +85,23 @@ def time_words(
     ]
 
 
-def ends_sentence(word: str, following: str) -> bool:
-    if _ABBREVIATION.fullmatch(word) or following.lstrip()[:1].islower():
-        return False
-    return bool(_SENTENCE_END.search(word))
-
-
-def mean_focus(words: Sequence[Said]) -> float:
+def mean_focus(words: Sequence[AlignedWord]) -> float:
     return statistics.fmean(1.0 if word.focus is None else word.focus for word in words)
 
 
-def usual_focus(words: Sequence[Said]) -> float:
+def usual_focus(words: Sequence[AlignedWord]) -> float:
     """That of the better ones."""
     ordered = sorted(word.focus or 0.0 for word in words) or [0.0]
     return max(ordered[3 * len(ordered) // 4], USUAL_FOCUS)
 
 
-def _mean(values: Sequence[float], word: Word) -> float:
+def _mean(values: Sequence[float], word: WordTokens) -> float:
     return statistics.fmean(values[word.spoken.start : word.spoken.stop])
 
 
-def _reach(word: Word, letters: Sequence[int], alignment: Alignment | None, times: Span) -> Span:
+def _reach(
+    word: WordTokens, letters: Sequence[int], alignment: Alignment | None, times: Span
+) -> Span:
     if alignment is None:
         return times
     first, last = word.spoken[0], word.spoken[-1]
@@ -122,14 +115,14 @@ def _reach(word: Word, letters: Sequence[int], alignment: Alignment | None, time
 
 def _spread(tokenizer: Tokenizer, tokens: Sequence[int], length: int) -> list[Span]:
     """Each text token's even share of the time between its timestamps."""
-    runs = [list(run) for _, run in itertools.groupby(tokens, lambda token: token < tokenizer.end)]
+    runs = [list(run) for _, run in itertools.groupby(tokens, lambda token: token < tokenizer.eot)]
 
     def time_of(token: int) -> int:
         return min((token - tokenizer.first_timestamp) * FRAME_SAMPLES, length)
 
     times: list[Span] = []
     for number, run in enumerate(runs):
-        if run[0] < tokenizer.end:
+        if run[0] < tokenizer.eot:
             start = time_of(runs[number - 1][-1]) if number else 0
             end = time_of(runs[number + 1][0]) if number + 1 < len(runs) else length
             edges = np.linspace(min(start, end), end, len(run) + 1, dtype=int)

@@ -14,7 +14,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.settings import Vad
+from tapemill.configs.settings import VadSettings
 from tapemill.configs.text import read_bytes
 from tapemill.model.loudness import runs
 from tapemill.model.shapes import SAMPLE_RATE
@@ -41,22 +41,22 @@ class _Network:
     digest: str
 
 
-def identity(settings: Vad) -> str:
+def identity(settings: VadSettings) -> str:
     """The hash of the weights. Raises a UsageError if they cannot be run."""
     return _load(settings.weights).digest
 
 
-def find_regions(blocks: Iterable[Floats], length: int, settings: Vad) -> tuple[Span, ...]:
+def find_regions(blocks: Iterable[Floats], length: int, settings: VadSettings) -> tuple[Span, ...]:
     """Where there is speech, padded, and joined over short gaps."""
     return regions_of(probabilities(blocks, settings), length, settings)
 
 
-def probabilities(blocks: Iterable[Floats], settings: Vad) -> Floats:
+def probabilities(blocks: Iterable[Floats], settings: VadSettings) -> Floats:
     """That each FRAME of the samples holds speech."""
     return _run(_load(settings.weights).session, blocks)
 
 
-def regions_of(chances: Floats, length: int, settings: Vad) -> tuple[Span, ...]:
+def regions_of(chances: Floats, length: int, settings: VadSettings) -> tuple[Span, ...]:
     # Between the two thresholds a frame goes the way of the last one that was outside them.
     decided = np.where((chances >= _ON) | (chances < _OFF), np.arange(len(chances)), 0)
     speech = chances[np.maximum.accumulate(decided)] >= _ON

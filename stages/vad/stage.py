@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tapemill.configs.settings import Vad
+from tapemill.configs.settings import VadSettings
 from tapemill.model.loudness import (
     FRAME,
     Energies,
@@ -19,7 +19,7 @@ from tapemill.model.loudness import (
 )
 from tapemill.model.shapes import HOP, SAMPLE_RATE
 from tapemill.runtime.cache import owned
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages.audio import stage as audio
 from tapemill.stages.vad import silero
 from tapemill.stages.vad.padding import pad_and_join
@@ -41,30 +41,32 @@ class Sound:
     regions: tuple[Span, ...]
 
 
-def key(job: Job, recording: Recording) -> str:
-    chosen = job.settings.vad
+def key(context: RunContext, recording: Recording) -> str:
+    chosen = context.settings.vad
     method = chosen.affecting_rows(), chosen.method == "silero" and silero.identity(chosen)
-    return owned(recording.content_hash, "vad", VERSION, audio.key(job, recording), method)
+    return owned(recording.content_hash, "vad", VERSION, audio.key(context, recording), method)
 
 
-def run(job: Job, recordings: Sequence[Recording]) -> None:
-    audio.for_each_channel(job, recordings, load)
+def run(context: RunContext, recordings: Sequence[Recording]) -> None:
+    audio.for_each_channel(context, recordings, load)
 
 
-def load(job: Job, recording: Recording) -> Sound:
-    if found := job.cache.read("vad", key(job, recording), Sound):
+def load(context: RunContext, recording: Recording) -> Sound:
+    if found := context.cache.read("vad", key(context, recording), Sound):
         return found
-    length = audio.info(job, recording).samples
-    if job.settings.vad.method == "none":
+    length = audio.info(context, recording).samples
+    if context.settings.vad.method == "none":
         sound = Sound(((0, length),))
-    elif job.settings.vad.method == "silero":
-        sound = Sound(silero.find_regions(audio.blocks(job, recording), length, job.settings.vad))
+    elif context.settings.vad.method == "silero":
+        sound = Sound(
+            silero.find_regions(audio.blocks(context, recording), length, context.settings.vad)
+        )
     else:
-        energies = frame_energies(audio.blocks(job, recording))
-        sound = Sound(find_regions(energies, length, job.settings.vad))
-    sound = Sound(_clipped(sound.regions, job.settings.vad.clips, length))
-    job.cache.write("vad", key(job, recording), sound)
-    job.tally.computed("vad", recording.path)
+        energies = frame_energies(audio.blocks(context, recording))
+        sound = Sound(find_regions(energies, length, context.settings.vad))
+    sound = Sound(_clipped(sound.regions, context.settings.vad.clips, length))
+    context.cache.write("vad", key(context, recording), sound)
+    context.stats.computed("vad", recording.path)
     return sound
 
 
@@ -96,7 +98,7 @@ def _around(values: Levels, reach: int) -> Levels:
     return sliding_window_view(np.pad(values, reach, mode="edge"), 2 * reach + 1)
 
 
-def find_regions(energies: Energies, length: int, settings: Vad) -> tuple[Span, ...]:
+def find_regions(energies: Energies, length: int, settings: VadSettings) -> tuple[Span, ...]:
     """Where the level is above the noise floor around it, padded, and joined over short gaps."""
     if not len(energies):
         return ()

@@ -10,11 +10,11 @@ from typing import TYPE_CHECKING, Any
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import Name, find_config, load_settings, overrides
 from tapemill.flows.server import Server
-from tapemill.inputs.paths import output_folder, place_of, printable
-from tapemill.runtime.stats import Summary, Tally
+from tapemill.inputs.paths import output_folder, printable, to_location
+from tapemill.runtime.stats import RunStats, Summary
 
 if TYPE_CHECKING:
-    from tapemill.runtime.context import Job
+    from tapemill.runtime.context import RunContext
 
 
 @dataclass(frozen=True)
@@ -28,10 +28,12 @@ class Parameters:
     from_stage: str | None
     until_stage: str | None
 
-    def job(self) -> "Job":
-        from tapemill.runtime.context import Job
+    def context(self) -> "RunContext":
+        from tapemill.runtime.context import RunContext
 
-        return Job(load_settings(self.config, self.settings), self.from_stage, self.until_stage)
+        return RunContext(
+            load_settings(self.config, self.settings), self.from_stage, self.until_stage
+        )
 
 
 def run(
@@ -52,7 +54,7 @@ def run(
     """
     places = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
     return run_watched(
-        prepare(places, output, config, settings, from_stage, until_stage, **flags), Tally()
+        prepare(places, output, config, settings, from_stage, until_stage, **flags), RunStats()
     )
 
 
@@ -70,7 +72,7 @@ def prepare(
     ):
         raise UsageError("--dask needs prefect-dask. Install tapemill with its `dask` extra.")
     return Parameters(
-        [place_of(place) for place in inputs],
+        [to_location(place) for place in inputs],
         str(output_folder(output)),
         None if config is None else str(find_config(config)),
         overrides(settings, **flags),
@@ -84,12 +86,12 @@ def check(parameters: Parameters) -> None:
     from tapemill.archive.run import check_model_early
     from tapemill.archive.scan import check_inputs
 
-    with parameters.job() as job:
-        check_inputs(job, parameters.inputs, Path(parameters.output))
-        check_model_early(job, Path(parameters.output))
+    with parameters.context() as context:
+        check_inputs(context, parameters.inputs, Path(parameters.output))
+        check_model_early(context, Path(parameters.output))
 
 
-def run_watched(parameters: Parameters, tally: Tally) -> Summary:
+def run_watched(parameters: Parameters, stats: RunStats) -> Summary:
     with Server() as server:
         from tapemill.model import jit
 
@@ -98,7 +100,7 @@ def run_watched(parameters: Parameters, tally: Tally) -> Summary:
         with server.connect(quiet=True):
             from tapemill.flows.archive import Caller, caller, transcribe_archive
 
-            token = caller.set(Caller(tally, parameters.inputs, parameters.output))
+            token = caller.set(Caller(stats, parameters.inputs, parameters.output))
             shown: dict[str, Any] = {
                 "inputs": list(map(printable, parameters.inputs[:100])),
                 "output": printable(parameters.output),

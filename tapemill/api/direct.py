@@ -16,11 +16,11 @@ from pydantic import ByteSize
 
 from tapemill.configs.errors import SourceError, UsageError
 from tapemill.configs.settings import Settings
-from tapemill.inputs.paths import place_of
+from tapemill.inputs.paths import to_location
 from tapemill.inputs.reading import refreshed
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.runtime.context import Job
-from tapemill.runtime.stats import Tally
+from tapemill.runtime.context import RunContext
+from tapemill.runtime.stats import RunStats
 from tapemill.stages import pipeline
 from tapemill.tables.schemas import Transcript
 from tapemill.types import Recording
@@ -54,7 +54,7 @@ def transcribe_each(
     recordings: Sequence[Audio],
     settings: Settings,
     take: Callable[[int, Transcript], None],
-    tally: Tally,
+    stats: RunStats,
 ) -> None:
     """`take` is given each one's place among them and its rows, as soon as it is done."""
     with tempfile.TemporaryDirectory(prefix="tapemill-") as scratch:
@@ -62,21 +62,23 @@ def transcribe_each(
         settings = settings.overridden([("run.max_time", None)])  # no later run takes the rest
         if cold := settings.cache.dir is None:
             settings = settings.overridden([("cache.dir", folder), ("cache.limit", _SCRATCH)])
-        with Job(settings, tally=tally) as job:
-            job.reader.start()
-            job.check_model()
+        with RunContext(settings, stats=stats) as context:
+            context.reader.start()
+            context.check_model()
             if cold:
-                job.engine.prepare()
-            job.output = _Passed(take, settings.decode.language)
+                context.engine.prepare()
+            context.output = _Passed(take, settings.decode.language)
             sources = (_as_file(each, folder / str(n)) for n, each in enumerate(recordings))
-            pipeline.transcribe(job, [_recording(job, *each) for each in enumerate(sources)])
+            pipeline.transcribe(
+                context, [_recording(context, *each) for each in enumerate(sources)]
+            )
 
 
-def _recording(job: Job, number: int, source: str) -> Recording:
+def _recording(context: RunContext, number: int, source: str) -> Recording:
     """Its size bounds how much is read at a time, and tells the progress."""
     recording = Recording(str(number), source, None, None)
     with contextlib.suppress(SourceError):  # it comes again when the file is read
-        return refreshed(job.storage, recording)
+        return refreshed(context.filesystem, recording)
     return recording
 
 
@@ -98,7 +100,7 @@ def _copy(source: IO[bytes], spare: Path) -> None:
 def _as_file(audio: Audio, spare: Path) -> str:
     if isinstance(audio, str | os.PathLike):
         if not _is_pipe(audio):
-            return place_of(audio)
+            return to_location(audio)
         with Path(audio).open("rb") as pipe:  # as a shell's <(...) gives; it can be read only once
             return _as_file(pipe, spare)
     if isinstance(audio, bytes):

@@ -11,8 +11,8 @@ from tapemill.configs.errors import RecordingError
 from tapemill.configs.languages import language_name
 from tapemill.configs.loading import load_settings
 from tapemill.formats.result import Transcription, as_result
-from tapemill.formatting import plain
-from tapemill.runtime.stats import Tally
+from tapemill.formatting import escape_controls
+from tapemill.runtime.stats import RunStats
 from tapemill.tables.schemas import Transcript
 
 
@@ -47,8 +47,10 @@ def transcribe(
     flags |= {"language": language, "task": task, "batch_size": batch_size, "beam_size": beam_size}
     chosen = load_settings(config, given, model=model or path_or_hf_repo, draft=draft, **flags)
     found: list[Transcript] = []
-    transcribe_each([path_or_samples], chosen, lambda _, each: found.append(each), tally := Tally())
-    (transcript,), counts = found, tally.decoding
+    transcribe_each(
+        [path_or_samples], chosen, lambda _, each: found.append(each), stats := RunStats()
+    )
+    (transcript,), counts = found, stats.decoding
     if error := transcript.recording.error:
         named = isinstance(path_or_samples, str | os.PathLike)
         name = transcript.recording.source if named else getattr(path_or_samples, "name", "audio")
@@ -70,9 +72,13 @@ def verbose_lines(transcript: Transcript, with_words: bool) -> Iterator[str]:
         yield f"Detected language: {language_name(row.language)}"
     for segment in as_result(transcript, with_words)["segments"]:
         speaker = f" {segment['speaker']}:" if "speaker" in segment else ""
-        yield plain(f"{_times(segment['start'], segment['end'])} {speaker}{segment['text']}")
+        yield escape_controls(
+            f"{_times(segment['start'], segment['end'])} {speaker}{segment['text']}"
+        )
         for word in segment.get("words", ()):
-            yield plain(f"    {_times(word['start'], word['end'])} {word['word'].strip()}")
+            yield escape_controls(
+                f"    {_times(word['start'], word['end'])} {word['word'].strip()}"
+            )
 
 
 def _times(start: float, end: float) -> str:

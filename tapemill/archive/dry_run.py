@@ -6,11 +6,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from tapemill.archive.scan import Reason, Survey, survey
+from tapemill.archive.scan import Reason, Scan, scan
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.settings import STAGES, Settings, Stage
 from tapemill.inputs.paths import S3
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.packets import claimed_seconds
 from tapemill.tables import parts
 from tapemill.tables.folder import Entry, peek_entries
@@ -28,9 +28,11 @@ class Planned:
     why: str
 
 
-def preview(job: Job, inputs: Sequence[str], out: Path) -> tuple[Survey, Iterator[Planned]]:
+def dry_run(
+    context: RunContext, inputs: Sequence[str], out: Path
+) -> tuple[Scan, Iterator[Planned]]:
     entries = peek_entries(out)
-    found = survey(job, inputs, out, entries)
+    found = scan(context, inputs, out, entries)
     before = dict(parts.rows(out, "recordings", ["path", "settings"])) if found.pending else {}
     sizes = {entry.size for entry in entries.values()}
     donors = {entry.result_key: entry for entry in entries.values() if entry.status != "failed"}
@@ -39,14 +41,16 @@ def preview(job: Job, inputs: Sequence[str], out: Path) -> tuple[Survey, Iterato
         entry, first, why = entries.get(recording.path), "audio", str(reason)
         seconds = entry.duration if entry and recording.content_hash else None
         if reason == "--from":
-            first = job.redo[0]
+            first = context.redo[0]
         elif reason == "settings changed" and entry and entry.status != "failed":
-            first, why = _difference(json.loads(before[recording.path]), job.settings_of(recording))
-            first = min([first, *job.redo], key=STAGES.index)
+            first, why = _difference(
+                json.loads(before[recording.path]), context.settings_of(recording)
+            )
+            first = min([first, *context.redo], key=STAGES.index)
         elif (
-            not job.redo
+            not context.redo
             and recording.size in sizes
-            and (donor := _same_content(job, recording, donors))
+            and (donor := _same_content(context, recording, donors))
         ):
             same = (
                 "only its time or place changed"
@@ -54,8 +58,8 @@ def preview(job: Job, inputs: Sequence[str], out: Path) -> tuple[Survey, Iterato
                 else f"the same as {donor.path}"
             )
             first, why, seconds = "export", same, donor.duration
-        stages = job.stages[STAGES.index(first) :]
-        return Planned(recording.path, seconds or _claimed(job, recording), stages, why)
+        stages = context.stages[STAGES.index(first) :]
+        return Planned(recording.path, seconds or _claimed(context, recording), stages, why)
 
     return found, (plan(*each) for each in found.pending)
 
@@ -74,15 +78,17 @@ def _difference(stored: Mapping[str, object], settings: Settings) -> tuple[Stage
     return first, f"{', '.join(keys) or 'its metadata'} changed"
 
 
-def _same_content(job: Job, recording: Recording, donors: Mapping[str, Entry]) -> Entry | None:
+def _same_content(
+    context: RunContext, recording: Recording, donors: Mapping[str, Entry]
+) -> Entry | None:
     if not recording.source.startswith(S3):  # not worth a download
         with contextlib.suppress(RecordingError):
-            hashed = replace(recording, content_hash=job.reader.hash(Path(recording.source)))
-            return donors.get(job.result_key(hashed))
+            hashed = replace(recording, content_hash=context.reader.hash(Path(recording.source)))
+            return donors.get(context.result_key(hashed))
     return None
 
 
-def _claimed(job: Job, recording: Recording) -> float | None:
-    with contextlib.suppress(OSError), job.storage.open(recording.source) as file:
+def _claimed(context: RunContext, recording: Recording) -> float | None:
+    with contextlib.suppress(OSError), context.filesystem.open(recording.source) as file:
         return claimed_seconds(file)
     return None

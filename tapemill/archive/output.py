@@ -7,10 +7,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tapemill.formats.transcript_files import Shelf
-from tapemill.inputs.discovery import out_of_reach
+from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.inputs.discovery import unreachable
 from tapemill.inputs.paths import S3, printable
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages import export
 from tapemill.tables.folder import Entry, OutputFolder
 from tapemill.tables.schemas import RecordingRow, Transcript
@@ -25,22 +25,28 @@ def _sound(result_key: str) -> str:
 class FolderRows:
     """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache."""
 
-    def __init__(self, job: Job, folder: OutputFolder, shelf: Shelf, inputs: Sequence[str]) -> None:
-        self._job, self._folder, self._shelf, self._inputs = job, folder, shelf, inputs
+    def __init__(
+        self,
+        context: RunContext,
+        folder: OutputFolder,
+        shelf: TranscriptFiles,
+        inputs: Sequence[str],
+    ) -> None:
+        self._context, self._folder, self._shelf, self._inputs = context, folder, shelf, inputs
         self._paths: dict[str, list[str]] = defaultdict(list)
         for entry in folder.entries().values():
             self._index(entry)
 
     def knows(self, recording: Recording) -> bool:
-        return not self._job.redo and self._donor(recording) is not None
+        return not self._context.redo and self._donor(recording) is not None
 
     def reuse(self, recordings: Sequence[Recording]) -> None:
-        job, touched, copied = self._job, [], []
-        if "export" not in job.stages:
-            job.tally.skipped += len(recordings)
+        context, touched, copied = self._context, [], []
+        if "export" not in context.stages:
+            context.stats.skipped += len(recordings)
             return
         for recording in recordings:
-            donor, key = self._donor(recording), job.result_key(recording)
+            donor, key = self._donor(recording), context.result_key(recording)
             if donor and (donor.path, donor.result_key) == (recording.path, key):
                 seen = printable(recording.source)
                 touched.append(
@@ -52,8 +58,8 @@ class FolderRows:
         self._commit(
             [self._renamed(stored[path], recording) for recording, path in copied], touched
         )
-        job.tally.skipped += len(recordings) - len(copied)
-        job.tally.meet(["export"], len(recordings))
+        context.stats.skipped += len(recordings) - len(copied)
+        context.stats.meet(["export"], len(recordings))
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         """An error in reading a file never replaces its earlier result."""
@@ -61,7 +67,7 @@ class FolderRows:
         self._commit([each for each in transcripts if not each.recording.retry])
         if unread:
             self._check_inputs()
-            entries, failures = self._folder.entries(), self._job.failures
+            entries, failures = self._folder.entries(), self._context.failures
             self._commit(
                 [
                     each
@@ -77,21 +83,21 @@ class FolderRows:
 
     def _donor(self, recording: Recording) -> Entry | None:
         """The recording's own entry if that will do. A failure is never copied to another path."""
-        key, entries = _sound(self._job.result_key(recording)), self._folder.entries()
+        key, entries = _sound(self._context.result_key(recording)), self._folder.entries()
         for path in itertools.chain([recording.path], self._paths.get(key, ())):
             entry = entries.get(path)
             if entry and _sound(entry.result_key) == key:
                 settled = (
                     path == recording.path
                     and not entry.retry
-                    and "failed" not in self._job.settings.run.only
+                    and "failed" not in self._context.settings.run.only
                 )
                 if entry.status != "failed" or settled:
                     return entry
         return None
 
     def _renamed(self, stored: Transcript, recording: Recording) -> Transcript:
-        row = replace(stored.recording, **export.identity(self._job, recording))
+        row = replace(stored.recording, **export.identity(self._context, recording))
         names: dict[str, Any] = {"path": row.path, "result_key": row.result_key}
         return Transcript(
             row,
@@ -104,18 +110,18 @@ class FolderRows:
         self._folder.commit(transcripts, touched=touched)
         for row in (each.recording for each in transcripts):
             self._index(row)
-            self._job.tally.statuses[row.status] += 1
+            self._context.stats.statuses[row.status] += 1
         self._shelf.write(transcripts)
 
     def _check_inputs(self) -> None:
         """When a share goes away mid-run, that is not the fault of every file on it."""
         for place in self._inputs:
             try:
-                self._job.storage.look(place)
+                self._context.filesystem.stat(place)
                 emptied = not place.startswith(S3) and not any(Path(place).iterdir())
             except FileNotFoundError:
                 emptied = True
             except OSError as error:
-                raise out_of_reach(place, str(error)) from error
+                raise unreachable(place, str(error)) from error
             if emptied:
-                raise out_of_reach(place, "it went away during the run")
+                raise unreachable(place, "it went away during the run")

@@ -8,15 +8,14 @@ from dataclasses import asdict
 from pathlib import Path
 
 from tapemill.archive.output import FolderRows
-from tapemill.archive.scan import Survey, check_model, survey
+from tapemill.archive.scan import Scan, check_model, scan
 from tapemill.configs.errors import TapemillError
-from tapemill.formats.transcript_files import Shelf
-from tapemill.runtime.context import Job
+from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.runtime.context import RunContext
 from tapemill.runtime.stats import WINDOW_STAGES, Summary
 from tapemill.stages import encode, pipeline, windows
 from tapemill.stages.audio import stage as audio
-from tapemill.tables import parts
-from tapemill.tables import state as notes
+from tapemill.tables import parts, state
 from tapemill.tables.folder import Entry, OutputFolder
 from tapemill.tables.schemas import RunRow
 from tapemill.types import Recording, StillChangingError
@@ -25,72 +24,74 @@ log = logging.getLogger(__name__)
 
 
 def run_archive(
-    job: Job,
+    context: RunContext,
     inputs: Sequence[str],
     out: Path,
     call: pipeline.Call = pipeline.call_directly,
     spread: pipeline.Spread = pipeline.in_this_process,
 ) -> Summary:
-    started, tally = time.perf_counter(), job.tally
-    check_model_early(job, out)
+    started, stats = time.perf_counter(), context.stats
+    check_model_early(context, out)
     with OutputFolder(out) as folder:
-        found = survey(job, inputs, out, folder.entries())
+        found = scan(context, inputs, out, folder.entries())
         if found.pending:
-            check_model(job, found)
-        if "encode" in job.stages and any(why == "new" for _, why in found.pending):
-            job.engine.prepare()  # while the first files are read
-        exporting = "export" in job.stages
+            check_model(context, found)
+        if "encode" in context.stages and any(why == "new" for _, why in found.pending):
+            context.engine.prepare()  # while the first files are read
+        exporting = "export" in context.stages
         folder.note("roots", add=found.listing.roots if exporting else ())
-        folder.note("caches", add=[str(job.cache.folder)])
-        tally.skipped = found.done
-        tally.meet(set(job.stages) - set(WINDOW_STAGES), found.done)
-        shelf = Shelf(folder, job.settings.export, job.settings.subtitles)
-        job.output = FolderRows(job, folder, shelf, found.folders)
-        pending = _in_order(job, [recording for recording, _ in found.pending], folder.entries())
+        folder.note("caches", add=[str(context.cache.folder)])
+        stats.skipped = found.done
+        stats.meet(set(context.stages) - set(WINDOW_STAGES), found.done)
+        shelf = TranscriptFiles(folder, context.settings.export, context.settings.subtitles)
+        context.output = FolderRows(context, folder, shelf, found.folders)
+        pending = _in_order(
+            context, [recording for recording, _ in found.pending], folder.entries()
+        )
         try:
-            left = pipeline.transcribe(job, pending, call, spread)
+            left = pipeline.transcribe(context, pending, call, spread)
         except BaseException:
             with contextlib.suppress(TapemillError):  # the first error is the one to report
-                folder.commit(runs=_run_rows(job))
+                folder.commit(runs=_run_rows(context))
             raise
         # Last, so that a renamed file has had its old rows to copy.
         pruned = _unclaimed(found, folder.entries()) if exporting else []
-        interrupted = [path for path in notes.read(out, "forgotten") if path in folder.entries()]
-        folder.commit(runs=_run_rows(job), removed=list({*pruned, *interrupted}))
+        interrupted = [path for path in state.read(out, "forgotten") if path in folder.entries()]
+        folder.commit(runs=_run_rows(context), removed=list({*pruned, *interrupted}))
         if exporting:
             shelf.catch_up()
-        if tally.statuses or pruned or interrupted:
-            folder.tidy(now=bool(interrupted))
+        if stats.statuses or pruned or interrupted:
+            folder.compact(now=bool(interrupted))
     changing = {
-        path for path, error in job.failures.items() if isinstance(error, StillChangingError)
+        path for path, error in context.failures.items() if isinstance(error, StillChangingError)
     }
     for path in sorted(changing):
         log.info("%s is still being written, and is left for a later run.", path)
     if left:
         log.info("The time is up. The next run takes the rest.")
     return Summary(
-        run_id=job.run_id,
+        run_id=context.run_id,
         seconds=time.perf_counter() - started,
-        audio_seconds=tally.audio_done,
-        statuses=dict(tally.statuses),
-        skipped=tally.skipped,
+        audio_seconds=stats.audio_done,
+        statuses=dict(stats.statuses),
+        skipped=stats.skipped,
         ignored=dict(found.listing.ignored),
         left=left + len(changing),
         pruned=len(pruned),
         failures=found.listing.errors
-        | {p: str(error) for p, error in job.failures.items() if p not in changing},
-        stages=tally.by_stage(),
-        decoding=tally.decoding,
+        | {p: str(error) for p, error in context.failures.items() if p not in changing},
+        stages=stats.by_stage(),
+        decoding=stats.decoding,
     )
 
 
-def check_model_early(job: Job, out: Path) -> None:
+def check_model_early(context: RunContext, out: Path) -> None:
     """Unless the run may be one that only makes text files from the tables, and needs none."""
-    if not job.settings.export.formats or not parts.numbers(out, "recordings"):
-        job.check_model()
+    if not context.settings.export.formats or not parts.numbers(out, "recordings"):
+        context.check_model()
 
 
-def _unclaimed(found: Survey, entries: Mapping[str, Entry]) -> list[str]:
+def _unclaimed(found: Scan, entries: Mapping[str, Entry]) -> list[str]:
     """Rows stay while a file of their size waits for a result: it may be theirs, renamed."""
     waiting = {
         recording.size
@@ -101,7 +102,7 @@ def _unclaimed(found: Survey, entries: Mapping[str, Entry]) -> list[str]:
 
 
 def _in_order(
-    job: Job, recordings: Sequence[Recording], entries: Mapping[str, Entry]
+    context: RunContext, recordings: Sequence[Recording], entries: Mapping[str, Entry]
 ) -> list[Recording]:
     """Those with features in the cache go first, or in a large archive the others would evict them.
 
@@ -110,22 +111,22 @@ def _in_order(
 
     def rank(recording: Recording) -> tuple[str, bool]:
         entry = entries.get(recording.path)
-        return entry.run_id if entry and job.redo else "", not _is_encoded(job, recording)
+        return entry.run_id if entry and context.redo else "", not _is_encoded(context, recording)
 
     return sorted(recordings, key=rank)
 
 
-def _is_encoded(job: Job, recording: Recording) -> bool:
-    if recording.content_hash is None or "encode" not in job.stages:
+def _is_encoded(context: RunContext, recording: Recording) -> bool:
+    if recording.content_hash is None or "encode" not in context.stages:
         return False
-    own = windows.stored(job, audio.first_channel(job, recording))
-    return bool(own and job.cache.has("encode", encode.key(job.engine, own[-1])))
+    own = windows.stored(context, audio.first_channel(context, recording))
+    return bool(own and context.cache.has("encode", encode.key(context.engine, own[-1])))
 
 
-def _run_rows(job: Job) -> list[RunRow]:
+def _run_rows(context: RunContext) -> list[RunRow]:
     rows = []
-    for stage in job.tally.by_stage():
+    for stage in context.stats.by_stage():
         columns = asdict(stage)
-        columns |= asdict(job.tally.decoding) if stage.stage == "decode" else {}
-        rows.append(RunRow(run_id=job.run_id, started_at=job.started_at, **columns))
+        columns |= asdict(context.stats.decoding) if stage.stage == "decode" else {}
+        rows.append(RunRow(run_id=context.run_id, started_at=context.started_at, **columns))
     return rows

@@ -15,15 +15,15 @@ from tapemill.inputs.discovery import (
     Listing,
     choose_roots,
     discover,
-    look_at_inputs,
     same_path,
+    stat_inputs,
     wanted,
 )
 from tapemill.inputs.paths import S3, is_inside, printable
 from tapemill.inputs.reading import local_file
 from tapemill.model.loading import check_settings
-from tapemill.runtime.context import Job
-from tapemill.tables import state as notes
+from tapemill.runtime.context import RunContext
+from tapemill.tables import state
 from tapemill.tables.folder import Entry, peek_entries
 from tapemill.types import Recording
 
@@ -33,7 +33,7 @@ Reason = Literal["new", "changed", "moved", "settings changed", "failed before",
 
 
 @dataclass
-class Survey:
+class Scan:
     listing: Listing
     pending: list[tuple[Recording, Reason]] = field(default_factory=list)
     done: int = 0
@@ -43,31 +43,33 @@ class Survey:
     variants: dict[tuple[tuple[str, Any], ...], str] = field(default_factory=dict)
 
 
-def check_inputs(job: Job, inputs: Sequence[str], out: Path) -> None:
+def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
     """The quick part of a survey, for before the output folder is made or locked."""
     try:
-        given = look_at_inputs(job.storage, inputs, known=())
+        given = stat_inputs(context.filesystem, inputs, known=())
     except UsageError:
-        given = look_at_inputs(
-            job.storage, inputs, [entry.source for entry in peek_entries(out).values()]
+        given = stat_inputs(
+            context.filesystem, inputs, [entry.source for entry in peek_entries(out).values()]
         )
-    choose_roots(given, job.settings.run.root, remembered=())
-    if job.settings.run.manifest:
-        Manifest(job.settings.run.manifest)
+    choose_roots(given, context.settings.run.root, remembered=())
+    if context.settings.run.manifest:
+        Manifest(context.settings.run.manifest)
 
 
-def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Entry]) -> Survey:
+def scan(
+    context: RunContext, inputs: Sequence[str], out: Path, entries: Mapping[str, Entry]
+) -> Scan:
     """It opens no recording whose size and time are as they were."""
-    chosen, sources = job.settings.run, [entry.source for entry in entries.values()]
-    given = look_at_inputs(job.storage, inputs, sources)
-    remembered = notes.read(out, "roots")
+    chosen, sources = context.settings.run, [entry.source for entry in entries.values()]
+    given = stat_inputs(context.filesystem, inputs, sources)
+    remembered = state.read(out, "roots")
     roots = choose_roots(given, chosen.root, remembered)
-    ours = [str(folder) for folder in (out, job.cache.folder, home())]
-    found = Survey(discover(job.storage, given, roots, ours, chosen, sources))
-    forgotten, recordings = set(notes.read(out, "forgotten")), found.listing.recordings
+    ours = [str(folder) for folder in (out, context.cache.folder, home())]
+    found = Scan(discover(context.filesystem, given, roots, ours, chosen, sources))
+    forgotten, recordings = set(state.read(out, "forgotten")), found.listing.recordings
     # By source too, in case the root has changed since.
     forgotten |= {f"{printable(root)}/{path}" for root in remembered for path in forgotten}
-    found.folders = [each.place for each in given if each.kind == "folder"]
+    found.folders = [each.location for each in given if each.kind == "folder"]
     if chosen.manifest:
         recordings = _with_manifest(found, recordings, Manifest(chosen.manifest))
     for recording in recordings:
@@ -75,33 +77,37 @@ def survey(job: Job, inputs: Sequence[str], out: Path, entries: Mapping[str, Ent
         if recording.path in forgotten or printable(recording.source) in forgotten:
             found.listing.ignored["forgotten"] += 1
             continue
-        recording, reason = _compare(job, recording, entry)
+        recording, reason = _compare(context, recording, entry)
         if reason is None:
             found.done += 1
         elif not chosen.only or set(chosen.only) & _kinds(reason, entry):
             found.pending.append((recording, reason))
         else:
             found.listing.ignored[f"not {' or '.join(chosen.only)}"] += 1
-    found.gone = _to_prune(job, entries, found.listing)
+    found.gone = _to_prune(context, entries, found.listing)
     return found
 
 
-def check_model(job: Job, found: Survey) -> None:
+def check_model(context: RunContext, found: Scan) -> None:
     """Refuse settings that the model cannot follow, the manifest's too."""
-    job.check_model()
-    for overrides, place in found.variants.items() if "mel" in job.stages else ():
+    context.check_model()
+    for overrides, place in found.variants.items() if "mel" in context.stages else ():
         try:
-            check_settings(job.engine.checkpoint, job.settings.overridden(overrides).decode)
+            check_settings(
+                context.settings.model.name,
+                context.engine.checkpoint.tokenizer,
+                context.settings.overridden(overrides).decode,
+            )
         except UsageError as error:
             raise UsageError(f"{place}: {error}") from error
 
 
-def _to_prune(job: Job, entries: Mapping[str, Entry], listing: Listing) -> list[str]:
+def _to_prune(context: RunContext, entries: Mapping[str, Entry], listing: Listing) -> list[str]:
     paths = {recording.path for recording in listing.recordings}
     sources = {printable(recording.source) for recording in listing.recordings}
     unlisted = [entry for entry in entries.values() if entry.path not in paths]
     renamed = [entry.path for entry in unlisted if entry.source in sources]
-    if not job.settings.run.prune:
+    if not context.settings.run.prune:
         if renamed:
             log.warning(
                 "The root has changed, so %d recordings, such as %s, get rows under a second path. "
@@ -113,25 +119,25 @@ def _to_prune(job: Job, entries: Mapping[str, Entry], listing: Listing) -> list[
     if listing.errors:
         log.warning("Nothing is pruned, as some folders could not be listed.")
         return []
-    return renamed + [entry.path for entry in unlisted if _is_gone(job, entry, listing)]
+    return renamed + [entry.path for entry in unlisted if _is_gone(context, entry, listing)]
 
 
 def _compare(
-    job: Job, recording: Recording, entry: Entry | None
+    context: RunContext, recording: Recording, entry: Entry | None
 ) -> tuple[Recording, Reason | None]:
     if entry is None:
         return recording, "new"
     if entry.source != printable(recording.source):
-        _check_same(job, recording, entry)
+        _check_same(context, recording, entry)
         return recording, "moved"
     if (recording.size, recording.mtime_ns) != (entry.size, entry.mtime_ns):
         return recording, "changed"
     recording = replace(recording, content_hash=entry.content_hash)
-    if entry.retry or (entry.status == "failed" and "failed" in job.settings.run.only):
+    if entry.retry or (entry.status == "failed" and "failed" in context.settings.run.only):
         return recording, "failed before"
-    if entry.result_key != job.result_key(recording):
+    if entry.result_key != context.result_key(recording):
         return recording, "settings changed"
-    forced = job.redo and (entry.status != "failed" or "audio" in job.redo)
+    forced = context.redo and (entry.status != "failed" or "audio" in context.redo)
     return recording, "--from" if forced else None
 
 
@@ -147,25 +153,25 @@ def _kinds(reason: Reason, entry: Entry | None) -> set[str]:
     return {kind for kind, applies in kinds.items() if applies}
 
 
-def _check_same(job: Job, recording: Recording, entry: Entry) -> None:
+def _check_same(context: RunContext, recording: Recording, entry: Entry) -> None:
     """A path may move to another root, but not be taken from another file that is still there."""
     with contextlib.suppress(OSError, RecordingError):  # what cannot be seen cannot be in the way
-        job.storage.look(entry.source)
+        context.filesystem.stat(entry.source)
         local = not recording.source.startswith(S3) and not entry.source.startswith(S3)
         if local and Path(recording.source).samefile(entry.source):
             return
         if recording.size == entry.size:
-            with local_file(job.storage, job.cache, recording) as file:
-                if job.reader.hash(file) == entry.content_hash:
+            with local_file(context.filesystem, context.cache, recording) as file:
+                if context.reader.hash(file) == entry.content_hash:
                     return
         raise same_path(recording, entry.source)
 
 
-def _is_gone(job: Job, entry: Entry, listing: Listing) -> bool:
+def _is_gone(context: RunContext, entry: Entry, listing: Listing) -> bool:
     return (
         entry.source not in listing.present
         and any(is_inside(entry.source, printable(place)) for place in listing.inputs)
-        and wanted(entry.path, job.settings.run)
+        and wanted(entry.path, context.settings.run)
         and not any(is_inside(entry.source, link) for link in listing.dangling)
         # It may have been given by name once, from a folder that a listing passes over.
         and not os.path.lexists(entry.source)
@@ -173,7 +179,7 @@ def _is_gone(job: Job, entry: Entry, listing: Listing) -> bool:
 
 
 def _with_manifest(
-    found: Survey, recordings: Sequence[Recording], manifest: Manifest
+    found: Scan, recordings: Sequence[Recording], manifest: Manifest
 ) -> list[Recording]:
     unused, result = dict(manifest.rows), []
     for recording in recordings:

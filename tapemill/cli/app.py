@@ -18,7 +18,7 @@ from tapemill.configs.errors import TapemillError, UsageError
 
 if TYPE_CHECKING:
     from tapemill.api.archive import Parameters
-    from tapemill.configs.settings import Cache
+    from tapemill.configs.settings import CacheSettings
 
 FAILED, USAGE, STOPPED, INTERRUPTED = 1, 2, 3, 130
 
@@ -84,11 +84,11 @@ def run(
         with Terminal(progress=not dry_run) as terminal:
             parameters = _prepare(inputs, output, **options)
             if dry_run:
-                from tapemill.cli.printing import print_preview
+                from tapemill.cli.printing import print_dry_run
 
-                print_preview(parameters)
+                print_dry_run(parameters)
                 return
-            summary = run_watched(parameters, terminal.tally)
+            summary = run_watched(parameters, terminal.stats)
         terminal.report(summary)
     except KeyboardInterrupt:
         print("Stopped. What is done is kept, and the next run takes the rest.", file=sys.stderr)
@@ -138,11 +138,13 @@ def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE
 @app.command()
 def report(out: Out) -> None:
     """Write pages for checking the results in a browser, with a player for each recording."""
-    from tapemill.formatting import counted, plain
+    from tapemill.formatting import escape_controls, pluralise
     from tapemill.report import write_report
 
-    written = counted(write_report(out), "recording")
-    print(plain(f"Open {out / 'report' / 'index.html'}. Pages were written for {written}."))
+    written = pluralise(write_report(out), "recording")
+    print(
+        escape_controls(f"Open {out / 'report' / 'index.html'}. Pages were written for {written}.")
+    )
 
 
 @app.command()
@@ -156,14 +158,14 @@ def forget(
 ) -> None:
     """Remove recordings from the tables, transcripts, report and cache. Later runs skip them."""
     from tapemill.commands import forget
-    from tapemill.formatting import plain
+    from tapemill.formatting import escape_controls
 
     if undo:
         for path in forget.undo(out, paths):
-            print(f"The next run takes {plain(path)} again.")
+            print(f"The next run takes {escape_controls(path)} again.")
         return
     for path in forget.forget(out, paths, [_cache(None, cache).folder]):
-        print(f"Forgot {plain(path)}.")
+        print(f"Forgot {escape_controls(path)}.")
 
 
 @cache_app.command()
@@ -184,7 +186,7 @@ def clear(cache: CacheFolder = None, config: Config = None) -> None:
     print(f"Freed {size(clear(folder))} in {folder}.")
 
 
-def _cache(config: str | None, folder: str | None) -> "Cache":
+def _cache(config: str | None, folder: str | None) -> "CacheSettings":
     from tapemill.configs.loading import load_settings
 
     return load_settings(config, cache=folder).cache
@@ -223,7 +225,7 @@ def _transcribe_files(words: list[str]) -> None:
         from tapemill.cli.terminal import Terminal
 
         with Terminal() as terminal:
-            sys.exit(0 if transcribe_files(given, terminal.tally) else FAILED)
+            sys.exit(0 if transcribe_files(given, terminal.stats) else FAILED)
     except KeyboardInterrupt:
         sys.exit(INTERRUPTED)
 

@@ -19,8 +19,8 @@ from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import FORMATS
 from tapemill.formats import writers
-from tapemill.formatting import plain
-from tapemill.runtime.stats import Tally
+from tapemill.formatting import escape_controls
+from tapemill.runtime.stats import RunStats
 from tapemill.tables import disk
 from tapemill.tables.schemas import Transcript
 
@@ -36,7 +36,7 @@ _FLAG_OF = {key: name for name, key in (_SUBTITLES | keywords.SETTINGS).items()}
 _OWN = ("files", "output_dir", "output_name", "verbose", "word_timestamps", "strict")
 
 
-def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
+def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
     """Gives whether every file was transcribed."""
     files, folder = list(dict.fromkeys(given["files"])), Path(given["output_dir"])
     settings, with_words = _settings(given), given.get("word_timestamps", False)
@@ -53,7 +53,7 @@ def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
             log.error("Skipping %s: %s", files[number], row.error)
             return
         if given.get("verbose", True):
-            heading = [plain(f"{files[number]}:")] if len(files) > 1 else []
+            heading = [escape_controls(f"{files[number]}:")] if len(files) > 1 else []
             _show([*heading, *verbose_lines(transcript, with_words)])
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
@@ -67,7 +67,7 @@ def transcribe_files(given: dict[str, Any], tally: Tally) -> bool:
     size = 1 if given.get("strict") else len(files)
     for first in range(0, len(files), size):
         transcribe_each(
-            recordings[first : first + size], settings, functools.partial(take, first), tally
+            recordings[first : first + size], settings, functools.partial(take, first), stats
         )
         if failed:
             break

@@ -11,8 +11,8 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tapemill.formatting import clock, plain, sentences, stage_lines
-from tapemill.runtime.stats import Summary, Tally
+from tapemill.formatting import escape_controls, format_duration, sentences, stage_lines
+from tapemill.runtime.stats import RunStats, Summary
 
 _LOG_SECONDS = 15  # between lines of progress, when they go to a file
 _FAILURES_SHOWN = 20
@@ -26,7 +26,7 @@ class Terminal(logging.Handler):
         super().__init__()
         self._progress = progress
         self._said: set[str] = set()
-        self.tally = Tally()
+        self.stats = RunStats()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
         self._began: tuple[float, float] | None = None  # the time and the audio done by then
         self._live = Live(
@@ -69,23 +69,23 @@ class Terminal(logging.Handler):
         print(*stage_lines(summary.stages), *sentences(summary), sep="\n")
 
     def _say(self, text: str) -> None:
-        self._console.print(plain(text), soft_wrap=True)
+        self._console.print(escape_controls(text), soft_wrap=True)
 
     def status(self) -> str:
-        done, total = self.tally.progress()
+        done, total = self.stats.progress()
         if not total:
-            return self.tally.stage or "starting"
+            return self.stats.stage or "starting"
         self._began = self._began or (time.monotonic(), done)
-        about = "about " if self.tally.bytes_read < self.tally.bytes_to_read else ""
-        status = f"{self.tally.stage:<7} {clock(done)} of {about}{clock(total)}"
+        about = "about " if self.stats.bytes_read < self.stats.bytes_to_read else ""
+        status = f"{self.stats.stage:<7} {format_duration(done)} of {about}{format_duration(total)}"
         elapsed = time.monotonic() - self._began[0]
         if done > self._began[1] and elapsed > _SETTLING_SECONDS:
             speed = (done - self._began[1]) / elapsed
-            status += f"  {speed:.1f}x  {clock((total - done) / speed)} left"
+            status += f"  {speed:.1f}x  {format_duration((total - done) / speed)} left"
         return status
 
     def _bar(self) -> RenderableType:
-        done, total = self.tally.progress()
+        done, total = self.stats.progress()
         line = Table.grid(padding=(0, 1))
         line.add_row(ProgressBar(total or None, done, width=20), self.status())
         return line

@@ -5,15 +5,14 @@ from pathlib import Path
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import nearest
-from tapemill.configs.settings import Export, Subtitles
-from tapemill.formats.transcript_files import Shelf
-from tapemill.inputs.paths import below, is_inside, place_of, printable
+from tapemill.configs.settings import ExportSettings, SubtitleSettings
+from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.inputs.paths import below, is_inside, printable, to_location
 from tapemill.report import drop_pages
 from tapemill.runtime.cache import Cache
 from tapemill.runtime.inventory import LARGE, SMALL
 from tapemill.stages.windows import Cut
-from tapemill.tables import parts
-from tapemill.tables import state as notes
+from tapemill.tables import parts, state
 from tapemill.tables.folder import OutputFolder
 
 
@@ -25,27 +24,29 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
         paths = _resolve(
             out,
             names,
-            {*entries, *notes.read(out, "forgotten")},
+            {*entries, *state.read(out, "forgotten")},
             {e.source: e.path for e in entries.values()},
             "no recording",
         )
         folder.note("forgotten", add=paths)
         stored = [path for path in paths if path in entries]
-        for cache in {*caches, *map(Path, notes.read(out, "caches"))}:
+        for cache in {*caches, *map(Path, state.read(out, "caches"))}:
             for content in {entries[path].content_hash for path in stored}:
                 if content:
                     _purge(Cache(cache), content)
-        Shelf(folder, Export(), Subtitles()).remove(paths, even_edited=True)
+        TranscriptFiles(folder, ExportSettings(), SubtitleSettings()).remove(
+            paths, even_edited=True
+        )
         folder.commit(removed=stored)
         drop_pages(out, paths)
-        folder.tidy(now=True)
+        folder.compact(now=True)
     return paths
 
 
 def undo(out: Path, names: Sequence[str]) -> list[str]:
     parts.check_output(out)
     with OutputFolder(out) as folder:
-        paths = _resolve(out, names, notes.read(out, "forgotten"), {}, "no forgotten recording")
+        paths = _resolve(out, names, state.read(out, "forgotten"), {}, "no forgotten recording")
         folder.note("forgotten", drop=paths)
     return paths
 
@@ -58,9 +59,9 @@ def _resolve(
     lacking: str,
 ) -> list[str]:
     """A name is a path as the tables have it, or the file itself."""
-    paths, roots = [], notes.read(out, "roots")
+    paths, roots = [], state.read(out, "roots")
     for name in names:
-        place = place_of(name)
+        place = to_location(name)
         meanings = [name, *(below(place, root) for root in roots if is_inside(place, root))]
         meanings = [sources[printable(name)]] if printable(name) in sources else meanings
         if not (found := [path for path in map(printable, meanings) if path in known]):

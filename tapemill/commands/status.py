@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from tapemill.tables import parts
-from tapemill.tables import schemas as tables
-from tapemill.tables import state as notes
+from tapemill.tables import parts, schemas, state
 
 _RUNS = 5
 
@@ -46,15 +44,15 @@ class Status:
 
 def status(out: Path) -> Status:
     parts.check_output(out)
-    counts = Counter(dict.fromkeys(get_args(tables.Status), 0))
+    counts = Counter(dict.fromkeys(get_args(schemas.Status), 0))
     seconds, failed, flagged = 0.0, [], []
     columns = ["path", "status", "duration", "error", "retry", "flags"]
-    for path, state, duration, error, retry, flags in sorted(
+    for path, outcome, duration, error, retry, flags in sorted(
         parts.rows(out, "recordings", columns), key=lambda row: row[0]
     ):
-        counts[state] += 1
+        counts[outcome] += 1
         seconds += duration or 0
-        failed += [Failed(path, error, retry)] if state == "failed" else []
+        failed += [Failed(path, error, retry)] if outcome == "failed" else []
         flagged += [Flagged(path, flags)] if flags else []
     runs: dict[str, PastRun] = {}
     for part in parts.numbers(out, "runs")[-2:]:
@@ -62,12 +60,12 @@ def status(out: Path) -> Status:
             run_id, started = row.pop("run_id"), row.pop("started_at").isoformat(timespec="seconds")
             runs.setdefault(run_id, PastRun(run_id, started, [])).stages.append(row)
     return Status(
-        tables.FORMAT_VERSION,
+        schemas.FORMAT_VERSION,
         counts.total(),
         seconds / 3600,
         dict(counts),
         failed,
         flagged,
-        list(notes.read(out, "forgotten")),
+        list(state.read(out, "forgotten")),
         list(runs.values())[::-1][:_RUNS],
     )

@@ -3,8 +3,7 @@
 import re
 import unicodedata
 
-from tapemill.model.words import is_unspaced, term
-from tapemill.stages.postprocess.words import ends_sentence
+from tapemill.model.words import ends_sentence, is_unspaced, term
 
 _CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")  # noqa: RUF001
 

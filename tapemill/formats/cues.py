@@ -5,7 +5,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tapemill.configs.settings import Subtitles
+from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.cutting import Run
 from tapemill.formats.overlaps import share_cues
 from tapemill.formats.result import Segment, Transcription
@@ -16,7 +16,9 @@ _LINGER = 1500  # the longest that a cue outlasts its words, for the sake of rea
 _FLASH = 100  # the least that a cue gets, when two speakers leave no time for both
 
 
-def make_cues(result: Transcription, seconds: float, limits: Subtitles, named: bool) -> list[Cue]:
+def make_cues(
+    result: Transcription, seconds: float, limits: SubtitleSettings, named: bool
+) -> list[Cue]:
     """In order and never overlapping. If `named`, a first line has room for `Speaker: `."""
     channels: dict[Voice, list[Piece]] = defaultdict(list)
     for segment in result["segments"]:
@@ -54,7 +56,7 @@ def _runs(words: Sequence[Piece], pause: int) -> Iterator[Sequence[Piece]]:
     return (words[first:last] for first, last in itertools.pairwise([0, *cuts, len(words)]))
 
 
-def _scheduled(cues: Sequence[Cue], length: int, limits: Subtitles) -> list[Cue]:
+def _scheduled(cues: Sequence[Cue], length: int, limits: SubtitleSettings) -> list[Cue]:
     """Each stays to be read, as far as the next allows. Over another's speech, it waits."""
     placed, free = list[Cue](), 0
     for cue, after in itertools.zip_longest(cues, cues[1:]):

@@ -5,7 +5,7 @@ import itertools
 import math
 from collections.abc import Sequence
 
-from tapemill.configs.settings import Subtitles
+from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import break_cost, width
 from tapemill.formats.types import LATEST, Line, Piece
 
@@ -22,7 +22,7 @@ class Run:
     """Words without a long pause among them. A stretch of them goes from one index to another."""
 
     def __init__(
-        self, words: Sequence[Piece], limits: Subtitles, language: str | None, indent: int
+        self, words: Sequence[Piece], limits: SubtitleSettings, language: str | None, indent: int
     ) -> None:
         self._words, self._limits, self._indent = words, limits, indent
         self._offsets = [0, *itertools.accumulate(width(word.text) for word in words)]

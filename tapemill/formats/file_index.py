@@ -18,7 +18,7 @@ class Written(NamedTuple):
     contents: list[str]  # hashes: two while one file replaces another
 
 
-class Ledger:
+class FileIndex:
     """A line for each change, so a run that is killed loses none. Under the folder's lock only."""
 
     def __init__(self, out: Path) -> None:

@@ -5,13 +5,13 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tapemill.configs.settings import Subtitles
+from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import break_cost, width
 from tapemill.formats.types import DASH, LATEST, Cue, Piece, Voice, name_width
 
 
 def share_cues(
-    cues: Sequence[Cue], limits: Subtitles, language: str | None, named: bool
+    cues: Sequence[Cue], limits: SubtitleSettings, language: str | None, named: bool
 ) -> Iterator[Cue]:
     """Takes and gives them in order of their starts."""
     for group, overlap in _overlapping(cues):
@@ -66,7 +66,7 @@ def _cut_costs(words: Sequence[Piece], language: str | None) -> list[float]:
     return costs
 
 
-def _fitting(words: Sequence[Piece], first: int, limits: Subtitles, named: bool) -> int:
+def _fitting(words: Sequence[Piece], first: int, limits: SubtitleSettings, named: bool) -> int:
     """Where a cue from `first` must end at the latest. It holds at least one word."""
     lines: dict[Voice, list[str]] = defaultdict(list)
     for last in range(first, len(words)):

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from tapemill.configs.settings import Export, Subtitles
+from tapemill.configs.settings import ExportSettings, SubtitleSettings
 from tapemill.configs.values import FORMATS, Format, template
 from tapemill.tables import disk
 from tapemill.tables.commits import STATE
@@ -15,7 +15,7 @@ from tapemill.tables.commits import STATE
 @dataclass(frozen=True)
 class Style:
     name: str  # a template
-    limits: Subtitles
+    limits: SubtitleSettings
 
     def __post_init__(self) -> None:
         template(self.name)
@@ -24,7 +24,9 @@ class Style:
 _STORED = TypeAdapter(dict[Format, Style])
 
 
-def settle_styles(out: Path, export: Export, limits: Subtitles) -> dict[Format, Style]:
+def settle_styles(
+    out: Path, export: ExportSettings, limits: SubtitleSettings
+) -> dict[Format, Style]:
     """This run's for the formats that it asks for, which are kept. Under the folder's lock only."""
     file, own = out / STATE / "styles.json", Style(export.name, limits)
     before: dict[Format, Style] = {}

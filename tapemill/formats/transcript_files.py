@@ -12,10 +12,10 @@ import xxhash
 
 from tapemill.configs.files import replacing
 from tapemill.configs.hashing import digest
-from tapemill.configs.settings import Export, Subtitles
+from tapemill.configs.settings import ExportSettings, SubtitleSettings
 from tapemill.configs.values import FORMATS, Format
 from tapemill.formats import writers
-from tapemill.formats.file_index import Ledger, Written
+from tapemill.formats.file_index import FileIndex, Written
 from tapemill.formats.result import written_language
 from tapemill.formats.styles import Style, settle_styles
 from tapemill.tables import disk
@@ -42,11 +42,13 @@ def _look(kind: Format, style: Style) -> str:
     return digest((writers.VERSION, style.name), *limits)
 
 
-class Shelf:
-    def __init__(self, folder: OutputFolder, export: Export, limits: Subtitles) -> None:
+class TranscriptFiles:
+    def __init__(
+        self, folder: OutputFolder, export: ExportSettings, limits: SubtitleSettings
+    ) -> None:
         self._folder, self._asked = folder, export.formats
         self._styles = settle_styles(folder.path, export, limits)
-        self._root, self._ledger = folder.path / "transcripts", Ledger(folder.path)
+        self._root, self._ledger = folder.path / "transcripts", FileIndex(folder.path)
         self._names: dict[str, set[str]] = defaultdict(set)  # by recording
         for name, written in self._ledger.files.items():
             self._names[written.path].add(name)

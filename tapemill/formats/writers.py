@@ -8,7 +8,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping
 
-from tapemill.configs.settings import Subtitles
+from tapemill.configs.settings import SubtitleSettings
 from tapemill.configs.values import Format
 from tapemill.formats.cues import make_cues
 from tapemill.formats.result import Transcription, as_result, written_language
@@ -25,7 +25,7 @@ _MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>)|\d:(?=\d+:\
 
 
 def render_rows(
-    kind: Format, transcript: Transcript, limits: Subtitles, json_words: bool = True
+    kind: Format, transcript: Transcript, limits: SubtitleSettings, json_words: bool = True
 ) -> bytes:
     row, result = transcript.recording, as_result(transcript, json_words or kind != "json")
     if kind in _SUBTITLES:
@@ -33,7 +33,7 @@ def render_rows(
     return render(kind, result, row.duration or 0, limits).encode()
 
 
-def render(kind: Format, result: Transcription, seconds: float, limits: Subtitles) -> str:
+def render(kind: Format, result: Transcription, seconds: float, limits: SubtitleSettings) -> str:
     if kind in _SUBTITLES:
         cues = make_cues(result, seconds, limits, named=kind == "srt")
         return "".join(_SUBTITLES[kind](cues, limits.highlight_words))

@@ -8,9 +8,9 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.configs.settings import Run
-from tapemill.inputs.filesystem import Found, Storage
-from tapemill.inputs.paths import S3, below, is_inside, place_of, printable, shared_folder
+from tapemill.configs.settings import RunSettings
+from tapemill.inputs.filesystem import FileInfo, FileSystem
+from tapemill.inputs.paths import S3, below, is_inside, printable, shared_folder, to_location
 from tapemill.types import Recording
 
 _EXTENSIONS = """
@@ -39,48 +39,53 @@ class Listing:
     ignored: Counter[str] = field(default_factory=Counter)
 
 
-def out_of_reach(place: str, cause: str) -> RunError:
+def unreachable(location: str, cause: str) -> RunError:
     return RunError(
-        f"Input {printable(place)} is out of reach: {cause}. If it is a share, mount it; "
+        f"Input {printable(location)} is out of reach: {cause}. If it is a share, mount it; "
         "if it is in S3, check the endpoint and the credentials. No rows were removed."
     )
 
 
-def look_at_inputs(storage: Storage, inputs: Sequence[str], known: Collection[str]) -> list[Found]:
+def stat_inputs(
+    filesystem: FileSystem, inputs: Sequence[str], known: Collection[str]
+) -> list[FileInfo]:
     """`known` are the sources that have rows. An input above one is not a typing error."""
     if not inputs:
         raise UsageError("There is no input. Give the recordings, or folders that hold them.")
     found = []
-    for place in inputs:
+    for location in inputs:
         try:
-            found.append(storage.look(place))
+            found.append(filesystem.stat(location))
         except OSError as error:
             missing = isinstance(error, FileNotFoundError | NotADirectoryError)
-            if missing and not any(is_inside(each, printable(place)) for each in known):
+            if missing and not any(is_inside(each, printable(location)) for each in known):
                 raise UsageError(
-                    f"Input {printable(place)} does not exist. Check its name."
+                    f"Input {printable(location)} does not exist. Check its name."
                 ) from error
-            raise out_of_reach(place, error.strerror or str(error)) from error
+            raise unreachable(location, error.strerror or str(error)) from error
         if found[-1].kind == "special":
             raise UsageError(
-                f"{printable(place)} is not a plain file. Save its audio to one first."
+                f"{printable(location)} is not a plain file. Save its audio to one first."
             )
     return found
 
 
-def choose_roots(inputs: Sequence[Found], root: str | None, remembered: Sequence[str]) -> list[str]:
+def choose_roots(
+    inputs: Sequence[FileInfo], root: str | None, remembered: Sequence[str]
+) -> list[str]:
     """For each input: `root`, else a remembered one that holds it, else the folder they share."""
     folders = [
-        each.place if each.kind == "folder" else posixpath.dirname(each.place) for each in inputs
+        each.location if each.kind == "folder" else posixpath.dirname(each.location)
+        for each in inputs
     ]
     if root is not None:
         for each, folder in zip(inputs, folders, strict=True):
-            if not is_inside(folder, place_of(root)):
+            if not is_inside(folder, to_location(root)):
                 raise UsageError(
-                    f"{printable(each.place)} is not inside --root {root}. "
+                    f"{printable(each.location)} is not inside --root {root}. "
                     "Give a folder that holds it."
                 )
-        return [place_of(root)] * len(inputs)
+        return [to_location(root)] * len(inputs)
     # The latest first: after --root has renamed everything, the earlier names are history.
     known = {
         folder: next((old for old in remembered[::-1] if is_inside(folder, old)), None)
@@ -96,15 +101,15 @@ def choose_roots(inputs: Sequence[Found], root: str | None, remembered: Sequence
 
 
 def discover(
-    storage: Storage,
-    inputs: Sequence[Found],
+    filesystem: FileSystem,
+    inputs: Sequence[FileInfo],
     roots: Sequence[str],
     ours: Collection[str],
-    filters: Run,
+    filters: RunSettings,
     known: Collection[str],
 ) -> Listing:
     """A file given by name counts whatever it is called. `known` are the sources that have rows."""
-    listing = Listing([each.place for each in inputs], roots)
+    listing = Listing([each.location for each in inputs], roots)
     own, chosen = {os.path.realpath(folder) for folder in ours}, dict[str, Recording]()
 
     def enter(folder: str) -> bool:
@@ -117,27 +122,29 @@ def discover(
 
     for given, root in zip(inputs, roots, strict=True):
         files = (
-            [given] if given.kind == "file" else _recordings(storage, given.place, enter, listing)
+            [given]
+            if given.kind == "file"
+            else _recordings(filesystem, given.location, enter, listing)
         )
-        place = printable(given.place)
+        location = printable(given.location)
         if not any(file.kind == "file" for file in files) and any(
-            is_inside(each, place) for each in known
+            is_inside(each, location) for each in known
         ):
-            raise out_of_reach(given.place, "it has rows, but now holds no recordings")
+            raise unreachable(given.location, "it has rows, but now holds no recordings")
         for file in files:
             recording = Recording(
-                printable(below(file.place, root)), file.place, file.size, file.mtime_ns
+                printable(below(file.location, root)), file.location, file.size, file.mtime_ns
             )
-            listing.present.add(printable(file.place))
+            listing.present.add(printable(file.location))
             if not wanted(recording.path, filters):
                 listing.ignored["filtered out"] += 1
-            elif (first := chosen.setdefault(recording.path, recording)).source != file.place:
+            elif (first := chosen.setdefault(recording.path, recording)).source != file.location:
                 raise same_path(recording, printable(first.source))
     listing.recordings = [chosen[path] for path in sorted(chosen)]
     return listing
 
 
-def wanted(path: str, filters: Run) -> bool:
+def wanted(path: str, filters: RunSettings) -> bool:
     included = not filters.include or _matches(path, filters.include)
     return included and not _matches(path, filters.exclude)
 
@@ -150,34 +157,34 @@ def same_path(recording: Recording, other: str) -> UsageError:
 
 
 def _recordings(
-    storage: Storage, folder: str, enter: Callable[[str], bool], listing: Listing
-) -> list[Found]:
+    filesystem: FileSystem, folder: str, enter: Callable[[str], bool], listing: Listing
+) -> list[FileInfo]:
     try:
-        everything = list(storage.walk(folder, enter))
+        everything = list(filesystem.walk(folder, enter))
     except OSError as error:
-        raise out_of_reach(folder, str(error)) from error
+        raise unreachable(folder, str(error)) from error
     files = []
     for found in everything:
-        listing.present.add(printable(found.place))
+        listing.present.add(printable(found.location))
         is_media = (
-            posixpath.splitext(found.place)[1].lower() in EXTENSIONS and found.kind != "special"
+            posixpath.splitext(found.location)[1].lower() in EXTENSIONS and found.kind != "special"
         )
         if found.kind == "unlistable":
-            if found.place == folder:
-                raise out_of_reach(folder, found.cause)
-            listing.errors[printable(found.place)] = (
+            if found.location == folder:
+                raise unreachable(folder, found.cause)
+            listing.errors[printable(found.location)] = (
                 f"The folder cannot be listed ({found.cause}). Check its permissions."
             )
-        elif reason := _why_hidden(found.place) or (None if is_media else "not audio or video"):
+        elif reason := _why_hidden(found.location) or (None if is_media else "not audio or video"):
             listing.ignored[reason] += 1
-            listing.dangling += [printable(found.place)] if found.kind == "dangling" else []
+            listing.dangling += [printable(found.location)] if found.kind == "dangling" else []
         else:
             files.append(found)
     return files
 
 
-def _why_hidden(place: str) -> str | None:
-    name = posixpath.basename(place)
+def _why_hidden(location: str) -> str | None:
+    name = posixpath.basename(location)
     if name.startswith((".", "~$")):
         return "hidden"
     return "clutter" if name.lower() in _CLUTTER else None

@@ -17,31 +17,31 @@ Kind = Literal["file", "folder", "special", "dangling", "unlistable"]
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
-    place: str
+class FileInfo:
+    location: str
     kind: Kind
     size: int | None = None
     mtime_ns: int | None = None
     cause: str = ""  # why it is unlistable
 
 
-class Storage:
-    def __init__(self, s3: settings.S3) -> None:
+class FileSystem:
+    def __init__(self, s3: settings.S3Settings) -> None:
         self._s3 = s3
 
-    def look(self, place: str) -> Found:
-        if not place.startswith(S3):
-            status = os.stat(place)  # noqa: PTH116
+    def stat(self, location: str) -> FileInfo:
+        if not location.startswith(S3):
+            status = os.stat(location)  # noqa: PTH116
             if stat.S_ISREG(status.st_mode):
-                return Found(place, "file", status.st_size, status.st_mtime_ns)
-            return Found(place, "folder" if stat.S_ISDIR(status.st_mode) else "special")
+                return FileInfo(location, "file", status.st_size, status.st_mtime_ns)
+            return FileInfo(location, "folder" if stat.S_ISDIR(status.st_mode) else "special")
         with _as_os_error():
-            info = self._bucket(place).get_file_info(place.removeprefix(S3))
+            info = self._bucket(location).get_file_info(location.removeprefix(S3))
         if info.type.name == "NotFound":
             raise FileNotFoundError(2, "No such key or prefix")
-        return _object(info) if info.is_file else Found(place, "folder")
+        return _object(info) if info.is_file else FileInfo(location, "folder")
 
-    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[Found]:
+    def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
         """All that is below `folder` and no folder, but for what `enter` says no to."""
         if not folder.startswith(S3):
             yield from self._walk_local(folder, enter)
@@ -60,14 +60,14 @@ class Storage:
             ):
                 yield _object(info)
 
-    def open(self, place: str) -> IO[bytes]:
-        if not place.startswith(S3):
-            return Path(place).open("rb")
+    def open(self, location: str) -> IO[bytes]:
+        if not location.startswith(S3):
+            return Path(location).open("rb")
         with _as_os_error():
-            file: IO[bytes] = self._bucket(place).open_input_file(place.removeprefix(S3))
+            file: IO[bytes] = self._bucket(location).open_input_file(location.removeprefix(S3))
         return file
 
-    def _walk_local(self, top: str, enter: Callable[[str], bool]) -> Iterator[Found]:
+    def _walk_local(self, top: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
         """Follows links, but into no folder twice, and only once the real ones have been walked."""
         real, linked, visited = [top], list[str](), set()
         while real or linked:
@@ -79,24 +79,24 @@ class Storage:
                 with os.scandir(folder) as listing:
                     entries = sorted(listing, key=lambda entry: entry.name)
             except OSError as error:
-                yield Found(folder, "unlistable", cause=error.strerror or str(error))
+                yield FileInfo(folder, "unlistable", cause=error.strerror or str(error))
                 continue
             for entry in entries:
                 try:
-                    found = self.look(entry.path)
+                    found = self.stat(entry.path)
                 except OSError as error:
                     nothing = error.errno in (errno.ENOENT, errno.ELOOP)
                     # Reading a plain file will say what is wrong with it.
                     plain = entry.is_file(follow_symlinks=False)
                     kind: Kind = "dangling" if nothing or plain else "unlistable"
-                    found = Found(entry.path, kind, cause=error.strerror or "")
+                    found = FileInfo(entry.path, kind, cause=error.strerror or "")
                 if found.kind != "folder":
                     yield found
                 elif enter(entry.path):
                     (linked if entry.is_symlink() else real).append(entry.path)
 
-    def _bucket(self, place: str) -> Any:
-        return _connect(self._s3, place.removeprefix(S3).partition("/")[0])
+    def _bucket(self, location: str) -> Any:
+        return _connect(self._s3, location.removeprefix(S3).partition("/")[0])
 
 
 @contextlib.contextmanager
@@ -109,7 +109,7 @@ def _as_os_error() -> Iterator[None]:
 
 
 @functools.cache
-def _connect(s3: settings.S3, bucket: str) -> Any:
+def _connect(s3: settings.S3Settings, bucket: str) -> Any:
     """Credentials come from the usual AWS variables, files and roles."""
     from pyarrow import fs
 
@@ -124,6 +124,6 @@ def _connect(s3: settings.S3, bucket: str) -> Any:
     )
 
 
-def _object(info: Any) -> Found:
+def _object(info: Any) -> FileInfo:
     """In whole seconds, as a listing may be more exact than a look at one object."""
-    return Found(S3 + info.path, "file", info.size, info.mtime_ns // 10**9 * 10**9)
+    return FileInfo(S3 + info.path, "file", info.size, info.mtime_ns // 10**9 * 10**9)

@@ -13,7 +13,7 @@ S3 = "s3://"
 _SPELLED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
-def place_of(name: str | os.PathLike[str]) -> str:
+def to_location(name: str | os.PathLike[str]) -> str:
     """Links are kept: the user's name for a share outlasts where it is mounted."""
     text = os.fspath(name)
     if text.startswith(S3) and text[len(S3) :].strip("/"):
@@ -26,11 +26,11 @@ def place_of(name: str | os.PathLike[str]) -> str:
 
 
 def output_folder(name: str | os.PathLike[str]) -> Path:
-    if (place := place_of(name)).startswith(S3):
+    if (location := to_location(name)).startswith(S3):
         raise UsageError(
-            f"The output cannot be in S3, as commits need renames. Give a folder, not {place}."
+            f"The output cannot be in S3, as commits need renames. Give a folder, not {location}."
         )
-    return Path(place)
+    return Path(location)
 
 
 def printable(name: str | os.PathLike[str]) -> str:
@@ -45,12 +45,12 @@ def on_disk(name: str) -> str:
     return os.fsdecode(_SPELLED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), name.encode()))
 
 
-def is_inside(place: str, folder: str) -> bool:
-    return place == folder or place.startswith(folder.rstrip("/") + "/")
+def is_inside(location: str, folder: str) -> bool:
+    return location == folder or location.startswith(folder.rstrip("/") + "/")
 
 
-def below(place: str, folder: str) -> str:
-    return place[len(folder.rstrip("/")) + 1 :]
+def below(location: str, folder: str) -> str:
+    return location[len(folder.rstrip("/")) + 1 :]
 
 
 def shared_folder(folders: Sequence[str]) -> str:

@@ -12,7 +12,7 @@ import jinja2
 from tapemill.configs.errors import UsageError
 from tapemill.configs.files import replacing
 from tapemill.configs.hashing import digest
-from tapemill.formatting import clock
+from tapemill.formatting import format_duration
 from tapemill.report import overview, recording
 from tapemill.tables import disk, parts
 from tapemill.tables.schemas import Transcript, gather
@@ -100,7 +100,7 @@ def _environment() -> jinja2.Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["clock"] = clock
+    environment.filters["clock"] = format_duration
     return environment
 
 

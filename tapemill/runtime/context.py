@@ -13,15 +13,15 @@ from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.loading import nearest
 from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import STAGES, Settings, Stage
-from tapemill.inputs.filesystem import Storage
+from tapemill.inputs.filesystem import FileSystem
 from tapemill.model.checkpoint.hub import check_name
-from tapemill.model.decoding.language import Ballot
+from tapemill.model.decoding.language import LanguageProbs
 from tapemill.model.drafting import Drafts, check_pair
 from tapemill.model.engine import Engine
 from tapemill.model.loading import check_settings, load_engine
-from tapemill.model.threads import Team, available_cores, shared_team
+from tapemill.model.threads import ThreadPool, available_cores, shared_pool
 from tapemill.runtime.cache import Cache
-from tapemill.runtime.stats import WINDOW_STAGES, Tally
+from tapemill.runtime.stats import WINDOW_STAGES, RunStats
 from tapemill.stages.audio import Readers
 from tapemill.stages.vad import silero
 from tapemill.tables.schemas import Transcript
@@ -40,7 +40,7 @@ class Output(Protocol):
     def store(self, transcripts: Sequence[Transcript]) -> None: ...
 
 
-class Job:
+class RunContext:
     output: Output  # set by whoever runs the recording stages; a Dask worker has none
 
     def __init__(
@@ -48,12 +48,12 @@ class Job:
         settings: Settings,
         from_stage: str | None = None,
         until_stage: str | None = None,
-        tally: Tally | None = None,
+        stats: RunStats | None = None,
         run_id: str | None = None,
     ) -> None:
         check_name(settings.model.name)
         check_pair(settings.model.name, settings.model.draft)
-        self.settings, self.tally = settings, tally or Tally()
+        self.settings, self.stats = settings, stats or RunStats()
         self.started_at = datetime.now(UTC)
         self.run_id = run_id or f"{self.started_at:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
         self.stages = STAGES[: _position("--until", until_stage or "export") + 1]
@@ -61,14 +61,16 @@ class Job:
         if self.redo and self.redo[0] not in self.stages:
             raise UsageError(f"--from {from_stage} comes after --until {until_stage}. Swap them.")
         self.cache = Cache(settings.cache.folder, self.run_id, self.redo)
-        self.storage = Storage(settings.s3)
+        self.filesystem = FileSystem(settings.s3)
         self.workers = 1  # processes that take shards
         self.threads = settings.engine.threads or available_cores()  # in each of them
         limit = settings.run.max_time
         self.deadline = None if limit is None else time.monotonic() + limit
         self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, ResultKeys]] = {}
         self.failures: dict[str, RecordingError] = {}  # by path
-        self.ballots: dict[str, Ballot] = {}  # some of those in the cache, by the window's key
+        self.ballots: dict[
+            str, LanguageProbs
+        ] = {}  # some of those in the cache, by the window's key
         self.first_passes: dict[tuple[object, ...], Any] = {}  # what `hearing` keeps for `export`
         self._engines: dict[str, Engine] = {}
         self.reader = Readers(settings.audio.timeout)
@@ -81,9 +83,9 @@ class Job:
         self.reader.close()
 
     @property
-    def team(self) -> Team:
+    def team(self) -> ThreadPool:
         """The CPU engine's threads, which the stages before the model use too."""
-        return shared_team(self.settings.engine.threads or available_cores())
+        return shared_pool(self.settings.engine.threads or available_cores())
 
     def guard(self, recording: Recording) -> AbstractContextManager[bool]:
         """Keeps two threads from working on one content, as they would on a file and its copy."""
@@ -120,7 +122,9 @@ class Job:
             silero.identity(self.settings.vad)
         if "mel" not in self.stages:
             return
-        check_settings(self.engine.checkpoint, self.settings.decode)
+        check_settings(
+            self.settings.model.name, self.engine.checkpoint.tokenizer, self.settings.decode
+        )
         self.drafts.check()
 
     def settings_of(self, recording: Recording) -> Settings:

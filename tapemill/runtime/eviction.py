@@ -8,9 +8,9 @@ from pathlib import Path
 
 from tapemill.runtime import inventory
 from tapemill.runtime.cache import Kind
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.runtime.inventory import LARGE, SMALL
-from tapemill.runtime.shards import Backlog
+from tapemill.runtime.shards import ShardScheduler
 from tapemill.stages import windows
 from tapemill.stages.audio import stage as audio
 
@@ -21,25 +21,25 @@ _QUICK_SECONDS = 0.05  # a count this quick is made after every shard
 
 
 class Evictor:
-    def __init__(self, job: Job) -> None:
-        self._job, self._limit = job, job.settings.cache.limit
+    def __init__(self, context: RunContext) -> None:
+        self._context, self._limit = context, context.settings.cache.limit
         self._sizes: dict[Kind, int] = {}
         self._due: dict[Kind, float] = {}
         self._told = False
 
-    def trim(self, backlog: Backlog) -> None:
+    def trim(self, scheduler: ShardScheduler) -> None:
         if self._limit is None:
             return
-        size = sum(self._size(kind, last=not backlog.unfinished) for kind in (*LARGE, *SMALL))
+        size = sum(self._size(kind, last=not scheduler.unfinished) for kind in (*LARGE, *SMALL))
         excess = size - self._limit
-        contents = {recording.content_hash for recording in backlog.recordings}
+        contents = {recording.content_hash for recording in scheduler.recordings}
         for kind in (*LARGE, *SMALL):
             if excess <= 0:
                 return
             spared = contents | set(
-                _unfinished(backlog) if kind in LARGE else self._windows_of(backlog)
+                _unfinished(scheduler) if kind in LARGE else self._windows_of(scheduler)
             )
-            files = sorted(inventory.files(self._job.cache.folder, kind))
+            files = sorted(inventory.files(self._context.cache.folder, kind))
             spare = [file for file in files if file.owner not in spared and not file.being_written]
             excess += inventory.total(files) - self._sizes[kind]
             self._sizes[kind] = inventory.total(files)
@@ -53,7 +53,7 @@ class Evictor:
     def _size(self, kind: Kind, last: bool) -> int:
         """A kind with very many entries takes long to count, and so is counted less often."""
         if (started := time.monotonic()) >= self._due.get(kind, 0) or last:
-            self._sizes[kind] = inventory.total(inventory.files(self._job.cache.folder, kind))
+            self._sizes[kind] = inventory.total(inventory.files(self._context.cache.folder, kind))
             took = time.monotonic() - started
             self._due[kind] = started + _COUNTING_SHARE * took * (took > _QUICK_SECONDS)
         return self._sizes[kind]
@@ -67,16 +67,16 @@ class Evictor:
             limit = self._limit.human_readable(decimal=True)
             log.info("The cache is at cache.limit (%s), so older features make way.", limit)
 
-    def _windows_of(self, backlog: Backlog) -> Iterator[str]:
+    def _windows_of(self, scheduler: ShardScheduler) -> Iterator[str]:
         """`export` has yet to read the results of all of these."""
-        job = self._job
-        for recording in backlog.recordings:
-            if recording.path not in job.failures and audio.stored(
-                job, audio.first_channel(job, recording)
+        context = self._context
+        for recording in scheduler.recordings:
+            if recording.path not in context.failures and audio.stored(
+                context, audio.first_channel(context, recording)
             ):
-                for channel in audio.channels(job, recording):
-                    yield from (window.key for window in windows.stored(job, channel) or ())
+                for channel in audio.channels(context, recording):
+                    yield from (window.key for window in windows.stored(context, channel) or ())
 
 
-def _unfinished(backlog: Backlog) -> Iterator[str]:
-    return (each.key for window in backlog.windows.values() for each in (window, *window.voters))
+def _unfinished(scheduler: ShardScheduler) -> Iterator[str]:
+    return (each.key for window in scheduler.windows.values() for each in (window, *window.voters))

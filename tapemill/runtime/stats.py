@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 
 from tapemill.configs.settings import STAGES, Stage
-from tapemill.model.decoding.counts import Counts
+from tapemill.model.decoding.counts import DecodingCounts
 
 WINDOW_STAGES: tuple[Stage, ...] = ("mel", "encode", "decode", "align")
 
@@ -36,17 +36,17 @@ class Summary:
     pruned: int
     failures: Mapping[str, str]  # the cause, by path
     stages: tuple[StageSummary, ...]
-    decoding: Counts
+    decoding: DecodingCounts
 
 
 @dataclass
-class Tally:
+class RunStats:
     """Written by the engine's threads, and read by the terminal's."""
 
     stage: str | None = None  # what is under way
     seconds: dict[Stage, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
     statuses: Counter[str] = field(default_factory=Counter)
-    decoding: Counts = field(default_factory=Counts)
+    decoding: DecodingCounts = field(default_factory=DecodingCounts)
     skipped: int = 0
     second_windows: int = 0
     bytes_to_read: int = 0
@@ -78,11 +78,11 @@ class Tally:
             self.seconds[clocked] -= seconds
             self.seconds[meant] += seconds
 
-    def decoded(self, counts: Counts) -> None:
+    def decoded(self, counts: DecodingCounts) -> None:
         with self._lock:
             self.decoding += counts
 
-    def absorb(self, stages: Iterable[StageSummary], decoding: Counts) -> None:
+    def absorb(self, stages: Iterable[StageSummary], decoding: DecodingCounts) -> None:
         """Add what a worker did."""
         for stage in stages:
             self._computed[stage.stage] += stage.computed

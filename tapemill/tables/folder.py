@@ -14,9 +14,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapemill.configs.errors import BusyError, UsageError
-from tapemill.tables import commits as staging
-from tapemill.tables import disk, layout, parts
-from tapemill.tables import state as notes
+from tapemill.tables import commits, disk, layout, parts, state
 from tapemill.tables.schemas import SCHEMAS, RunRow, Status, Transcript, gather, to_arrow
 
 # A commit rewrites whole parts, so these bound its time and memory.
@@ -50,7 +48,7 @@ class OutputFolder:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._state = path / staging.STATE
+        self._state = path / commits.STATE
         self._entries: dict[str, Entry] = {}
         self._part_of: dict[str, int] = {}
         self._settled = False  # no commit is half done, and the two above agree with the disk
@@ -116,18 +114,18 @@ class OutputFolder:
                 yield from self._append(runs)
 
         self._settled = False
-        staging.commit(self.path, contents())
+        commits.commit(self.path, contents())
         for path in removed:
             del self._entries[path], self._part_of[path]
         self._load(changed)
         self._settled = True
 
-    def tidy(self, now: bool) -> None:
+    def compact(self, now: bool) -> None:
         """Drop what parts keep of their earlier rows: `now`, or where they are long idle."""
         if now:
             time.sleep(2 * layout.GRACE_SECONDS)
-        for table, part in list(parts.untidy(self.path, 0 if now else IDLE_SECONDS)):
-            staging.commit(self.path, [(table, part, self._stored(table, part))])
+        for table, part in list(parts.uncompacted(self.path, 0 if now else IDLE_SECONDS)):
+            commits.commit(self.path, [(table, part, self._stored(table, part))])
 
     def part(self, path: str) -> int:
         return self._part_of[path]
@@ -140,22 +138,22 @@ class OutputFolder:
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
-    def note(self, name: notes.Name, add: Collection[str] = (), drop: Collection[str] = ()) -> None:
-        before = notes.read(self.path, name)
+    def note(self, name: state.Name, add: Collection[str] = (), drop: Collection[str] = ()) -> None:
+        before = state.read(self.path, name)
         after = tuple(value for value in dict.fromkeys([*before, *add]) if value not in drop)
         if after != before:
-            notes.write(self.path, name, after)
+            state.write(self.path, name, after)
 
     def _settle(self) -> None:
         """Catch up after a commit that was cut short, in an earlier process or in this one."""
         if self._settled:
             return
-        staging.recover(self.path)
+        commits.recover(self.path)
         parts.check_complete(self.path)
         for table, part in parts.outdated(self.path):
-            staging.commit(self.path, [(table, part, self._stored(table, part))])
+            commits.commit(self.path, [(table, part, self._stored(table, part))])
         if empty := [table for table in SCHEMAS if not parts.numbers(self.path, table)]:
-            staging.commit(self.path, [(table, 0, to_arrow(table, ())) for table in empty])
+            commits.commit(self.path, [(table, 0, to_arrow(table, ())) for table in empty])
         self._entries.clear()
         self._part_of.clear()
         self._load(parts.numbers(self.path, "recordings"))

@@ -12,8 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.tables import disk, layout, migrations
-from tapemill.tables import schemas as tables
+from tapemill.tables import disk, layout, migrations, schemas
 from tapemill.tables.schemas import SCHEMAS, VERSION_KEY
 
 # The tables in which part N holds the same recordings.
@@ -34,7 +33,7 @@ def numbers(root: Path, table: str) -> list[int]:
 def read(file: Path, columns: Sequence[str] | None = None) -> pa.Table:
     """In the current format, whichever it is stored in."""
     with _opened(file) as parquet:
-        if (version := _version(file, parquet)) in (0, tables.FORMAT_VERSION):
+        if (version := _version(file, parquet)) in (0, schemas.FORMAT_VERSION):
             return parquet.read(columns)
         rows = migrations.upgrade(file.parent.name, parquet.read(), version)
     return rows.select(columns or rows.column_names)
@@ -58,7 +57,7 @@ def outdated(root: Path) -> list[tuple[str, int]]:
     for table in SCHEMAS:
         for part in numbers(root, table):
             with _opened(file := locate(root, table, part)) as parquet:
-                found += [(table, part)] if _version(file, parquet) < tables.FORMAT_VERSION else []
+                found += [(table, part)] if _version(file, parquet) < schemas.FORMAT_VERSION else []
     return found
 
 
@@ -66,7 +65,7 @@ def write(file: Path, rows: pa.Table, replacing: Path) -> None:
     disk.write_file(file, memoryview(layout.arrange(rows, replacing)))
 
 
-def untidy(root: Path, idle_seconds: float) -> Iterator[tuple[str, int]]:
+def uncompacted(root: Path, idle_seconds: float) -> Iterator[tuple[str, int]]:
     """The table and number of each part that holds earlier rows, and has been left for so long."""
     for table in SCHEMAS:
         for part in numbers(root, table):
@@ -117,10 +116,10 @@ def _is_ours(file: Path) -> bool:
 
 def _version(file: Path, parquet: pq.ParquetFile) -> int:
     version = int((parquet.metadata.metadata or {}).get(VERSION_KEY, 0))
-    if version > tables.FORMAT_VERSION:
+    if version > schemas.FORMAT_VERSION:
         raise RunError(
             f"{file} has format version {version}, and this tapemill knows up to "
-            f"{tables.FORMAT_VERSION}. Upgrade tapemill, or choose another output folder."
+            f"{schemas.FORMAT_VERSION}. Upgrade tapemill, or choose another output folder."
         )
     return version
 

@@ -192,9 +192,9 @@ def test_max_time_stops_in_good_order_and_a_long_recording_resumes(speech, tmp_p
     real, passed = time.monotonic, [0]
     monkeypatch.setattr(time, "monotonic", lambda: real() + passed[0])
 
-    def call(stage, work, job, items):
+    def call(stage, work, context, items):
         passed[0] += 2000 * (stage == "align")  # so there is time for two shards of one window
-        return call_directly(stage, work, job, items)
+        return call_directly(stage, work, context, items)
 
     summary = again(tmp_path, max_time="1h", threads=1, call=call, language="en")
     assert (summary.statuses, summary.left, computed(summary)["encode"]) == ({"ok": 1}, 1, 2)
@@ -206,10 +206,10 @@ def test_max_time_stops_in_good_order_and_a_long_recording_resumes(speech, tmp_p
 def test_an_archive_that_goes_away_mid_run_stops_it_and_fails_no_recording(clips, tmp_path):
     archive = shutil.copytree(clips / "archive", tmp_path / "archive")
 
-    def call(stage, work, job, items):
+    def call(stage, work, context, items):
         if stage == "export" and archive.exists():
             archive.rename(tmp_path / "away")
-        return call_directly(stage, work, job, items)
+        return call_directly(stage, work, context, items)
 
     with pytest.raises(RunError, match="went away during the run"):
         again(
@@ -289,9 +289,9 @@ def test_from_takes_the_oldest_results_first(done):
     again(done, from_stage="export", include=["0.wav", "1.wav"])
     order = []
 
-    def call(stage, work, job, items):
+    def call(stage, work, context, items):
         order.extend(item.path for item in items if stage == "audio")
-        return call_directly(stage, work, job, items)
+        return call_directly(stage, work, context, items)
 
     again(done, from_stage="export", call=call)
     assert order == ALL[2:] + ALL[:2]

@@ -15,7 +15,7 @@ import srt
 from tapemill.cli.files import output_names, transcribe_files
 from tapemill.cli.whisper_flags import parse
 from tapemill.configs.errors import UsageError
-from tapemill.runtime.stats import Tally
+from tapemill.runtime.stats import RunStats
 from tests.support import command
 
 
@@ -28,7 +28,7 @@ def here(examples, tmp_path, monkeypatch):
 
 
 def run(words):
-    return transcribe_files(parse([*words.split(), "--model", "tiny"]), Tally())
+    return transcribe_files(parse([*words.split(), "--model", "tiny"]), RunStats())
 
 
 def test_it_prints_and_writes_as_whisper_does_without_prefect(here):
@@ -84,7 +84,9 @@ def test_redirected_lines_stay_off_a_terminal_that_shows_progress(here):
 @pytest.mark.parametrize(("name", "code"), [("Haitian Creole", "ht"), ("Moldovan", "ro")])
 def test_a_silent_file_keeps_the_language_given_by_whispers_name(here, name, code):
     soundfile.write("silent.wav", [0.0] * 16000, 16000)
-    assert transcribe_files(parse(["silent.wav", "--model", "tiny", "--language", name]), Tally())
+    assert transcribe_files(
+        parse(["silent.wav", "--model", "tiny", "--language", name]), RunStats()
+    )
     assert json.loads((here / "silent.json").read_text())["language"] == code
 
 

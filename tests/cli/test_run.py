@@ -91,10 +91,10 @@ def test_progress_counts_audio_time_and_judges_unread_files_by_size(monkeypatch)
     now = [100.0]
     monkeypatch.setattr("tapemill.cli.terminal.time.monotonic", lambda: now[0])
     terminal = Terminal()
-    tally = terminal.tally
-    tally.stage, tally.bytes_to_read, tally.bytes_read, tally.audio_read = "encode", 400, 100, 1800
+    stats = terminal.stats
+    stats.stage, stats.bytes_to_read, stats.bytes_read, stats.audio_read = "encode", 400, 100, 1800
     assert terminal.status() == "encode  0:00:00 of about 2:00:00"
-    tally.end_shard(1200)
+    stats.end_shard(1200)
     now[0] += 60
     assert terminal.status() == "encode  0:20:00 of about 2:00:00  20.0x  0:05:00 left"
 

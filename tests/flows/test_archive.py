@@ -10,9 +10,9 @@ from tests.support import tapemill as command_line
 def test_a_retried_task_encodes_nothing_and_repeats_no_window(examples, tmp_path, monkeypatch):
     real, calls = decode.run, []
 
-    def fails_half_way(job, windows, then):
+    def fails_half_way(context, windows, then):
         calls.append(len(windows))
-        real(job, windows[:2] if len(calls) == 1 else windows, then)
+        real(context, windows[:2] if len(calls) == 1 else windows, then)
         if len(calls) == 1:
             raise MemoryError
 

@@ -12,7 +12,7 @@ import webvtt
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapemill.configs.settings import Subtitles
+from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import width
 from tapemill.formats.writers import render
 from tapemill.model.words import split_text
@@ -28,7 +28,9 @@ def segment(text, start=0.0, each=0.35, **more):
 
 def written(kind, *segments, language="en", seconds=3600, **limits):
     ordered = sorted(segments, key=lambda each: each["start"])
-    return render(kind, {"segments": ordered, "language": language}, seconds, Subtitles(**limits))
+    return render(
+        kind, {"segments": ordered, "language": language}, seconds, SubtitleSettings(**limits)
+    )
 
 
 def cues(*segments, **given):

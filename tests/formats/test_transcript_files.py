@@ -8,7 +8,7 @@ import srt
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.loading import load_settings
-from tapemill.formats.transcript_files import Shelf
+from tapemill.formats.transcript_files import TranscriptFiles
 from tests.support import computed, run_directly, table
 
 ALL = "srt,vtt,txt,tsv,json"
@@ -123,7 +123,7 @@ def test_an_interrupted_renaming_is_finished_by_the_next_run(done, monkeypatch):
     run(done, formats="srt")
     given = {"formats": "srt", "settings": {"export.name": "{stem}.{format}"}}
     with monkeypatch.context() as patch:
-        patch.setattr(Shelf, "_delete", interrupt)
+        patch.setattr(TranscriptFiles, "_delete", interrupt)
         with pytest.raises(KeyboardInterrupt):
             run(done, **given)
     run(done, **given)

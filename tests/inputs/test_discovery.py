@@ -3,9 +3,9 @@ import os
 import pytest
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.settings import S3, Run
+from tapemill.configs.settings import RunSettings, S3Settings
 from tapemill.inputs.discovery import choose_roots, discover, wanted
-from tapemill.inputs.filesystem import Found, Storage
+from tapemill.inputs.filesystem import FileInfo, FileSystem
 
 
 def test_only_recordings_are_found_and_the_rest_is_counted(tmp_path):
@@ -27,9 +27,14 @@ def test_only_recordings_are_found_and_the_rest_is_counted(tmp_path):
     (tmp_path / "alias").symlink_to("z")
     (tmp_path / "self").symlink_to("self")
     os.mkfifo(tmp_path / "pipe.wav")
-    given = Found(str(tmp_path), "folder")
+    given = FileInfo(str(tmp_path), "folder")
     listing = discover(
-        Storage(S3()), [given], [given.place], [str(tmp_path / "out")], Run(), known=()
+        FileSystem(S3Settings()),
+        [given],
+        [given.location],
+        [str(tmp_path / "out")],
+        RunSettings(),
+        known=(),
     )
     assert [recording.path for recording in listing.recordings] == ["A.WAV", "\\xff.ogg", "z/b.Mp3"]
     assert listing.ignored == {
@@ -57,12 +62,16 @@ def test_only_recordings_are_found_and_the_rest_is_counted(tmp_path):
     ],
 )
 def test_a_pattern_matches_the_path_a_folder_above_it_or_one_name(pattern, matches):
-    assert wanted("2024/may/a.wav", Run(include=pattern)) == matches
-    assert wanted("2024/may/a.wav", Run(exclude=pattern)) != matches
+    assert wanted("2024/may/a.wav", RunSettings(include=pattern)) == matches
+    assert wanted("2024/may/a.wav", RunSettings(exclude=pattern)) != matches
 
 
 def test_the_root_is_given_or_remembered_or_shared():
-    inputs = [Found("/n/a/x", "folder"), Found("/n/b/y.wav", "file"), Found("s3://k/p", "folder")]
+    inputs = [
+        FileInfo("/n/a/x", "folder"),
+        FileInfo("/n/b/y.wav", "file"),
+        FileInfo("s3://k/p", "folder"),
+    ]
     assert choose_roots(inputs, None, []) == ["/n", "/n", "s3://k/p"]
     assert choose_roots(inputs, None, ["/n/a", "/n/bb", "s3://k"]) == ["/n/a", "/n/b", "s3://k"]
     assert choose_roots(inputs[:2], "/", ["/n"]) == ["/", "/"]

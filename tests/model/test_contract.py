@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tapemill.configs.settings import Engine
+from tapemill.configs.settings import EngineSettings
 from tapemill.model.loading import load_engine
 from tests.support import encode, on_engine
 
@@ -14,7 +14,7 @@ TOKENS = np.array([50258, 50259, 50359, 50363, 440, 16814, 322, 264, 7377, 1252,
     scope="module", params=[("cpu", "int8"), ("cpu", "float32"), ("mlx", "float32")], ids="-".join
 )
 def engine(request):
-    return load_engine("tiny", Engine(name=request.param[0], precision=request.param[1]))
+    return load_engine("tiny", EngineSettings(name=request.param[0], precision=request.param[1]))
 
 
 @pytest.fixture(scope="module")
@@ -24,7 +24,7 @@ def windows(engine, speech):
 
 def full_pass(engine, features, tokens):
     return on_engine(
-        engine, lambda: engine.fetch(engine.admitted(features).attend(tokens.tolist(), ())[1])[0]
+        engine, lambda: engine.fetch(engine.load_slot(features).attend(tokens.tolist(), ())[1])[0]
     )
 
 
@@ -38,7 +38,7 @@ class Stepper:
         self.engine, self.rows = engine, slots * width
         self.decoder = on_engine(engine, lambda: engine.decoder(slots, width))
         for slot, features in windows.items():
-            on_engine(engine, lambda s=slot, f=features: self.decoder.admit(s, f))
+            on_engine(engine, lambda s=slot, f=features: self.decoder.set_audio_features(s, f))
 
     def __call__(self, writes, read=None):
         """`writes` gives a position and tokens for some rows."""
@@ -73,7 +73,7 @@ def test_writing_earlier_rolls_back_and_a_slot_can_be_refilled(engine, windows):
     step = Stepper(engine, {0: windows[0]}, slots=1)
     step({0: (0, [*TOKENS[:5], 11, 12, 13, 14])})
     assert same(engine, step({0: (5, TOKENS[5:7])})[0], full_pass(engine, windows[0], TOKENS)[5:7])
-    on_engine(engine, lambda: step.decoder.admit(0, windows[1]))
+    on_engine(engine, lambda: step.decoder.set_audio_features(0, windows[1]))
     assert same(engine, step({0: (0, TOKENS[:3])})[0], full_pass(engine, windows[1], TOKENS)[:3])
 
 
@@ -93,7 +93,7 @@ def test_a_slot_of_a_batch_is_aligned_as_a_window_by_itself_is(engine, windows):
     step({0: (0, TOKENS[:5]), 2: (0, [11, 12, 13]), 3: (0, [14])})
     found = on_engine(engine, lambda: engine.fetch(*step.decoder.attend(1, TOKENS.tolist(), heads)))
     wanted = on_engine(
-        engine, lambda: engine.fetch(*engine.admitted(windows[1]).attend(TOKENS.tolist(), heads))
+        engine, lambda: engine.fetch(*engine.load_slot(windows[1]).attend(TOKENS.tolist(), heads))
     )
     assert same(engine, found[0], wanted[0])
     assert same(engine, found[1], wanted[1])
@@ -111,12 +111,12 @@ def test_padding_past_the_last_position_spoils_nothing(engine, windows):
 
 
 def test_attention_scores_and_features_agree_with_the_exact_cpu_engine(engine, windows, speech):
-    exact = load_engine("tiny", Engine(name="cpu", precision="float32"))
+    exact = load_engine("tiny", EngineSettings(name="cpu", precision="float32"))
     heads, tolerance = [(2, 2), (3, 0)], 0.15 if "int8" in engine.identity else 1e-3
     features = encode(exact, speech["apples"])
     found, wanted = (
         on_engine(
-            each, lambda e=each: e.fetch(e.admitted(features).attend(TOKENS.tolist(), heads)[0])[0]
+            each, lambda e=each: e.fetch(e.load_slot(features).attend(TOKENS.tolist(), heads)[0])[0]
         )
         for each in (engine, exact)
     )

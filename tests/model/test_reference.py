@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from tapemill.configs.settings import Engine
+from tapemill.configs.settings import EngineSettings
 from tapemill.model.alignment import align
 from tapemill.model.decoding.language import detect, vote
 from tapemill.model.loading import load_engine
@@ -26,7 +26,7 @@ MODELS = [
 @pytest.fixture(scope="module", params=MODELS)
 def engine(request):
     model, name = request.param
-    return load_engine(model, Engine(name=name, precision="float32"))
+    return load_engine(model, EngineSettings(name=name, precision="float32"))
 
 
 @functools.cache
@@ -50,7 +50,7 @@ def test_mel_and_features(clip):
 def test_language(engine, clip):
     _, features, answer = clip
     found = vote(
-        [on_engine(engine, lambda: detect(engine, engine.admitted(features)))], [1], allowed=()
+        [on_engine(engine, lambda: detect(engine, engine.load_slot(features)))], [1], allowed=()
     )
     assert found.code == answer["language"]
     assert found.probability == pytest.approx(answer["language_probability"], abs=1e-3)
@@ -67,7 +67,7 @@ def test_tokens_and_scores(engine, clip, mode):
     decoded, _ = decode_all(engine, {"": features}, answer["language"], **settings)[""]
     assert list(decoded.tokens) == answer[mode]["tokens"]
     assert engine.checkpoint.tokenizer.decode(decoded.tokens).strip() == answer[mode]["text"]
-    no_speech = decoded.impression.no_speech_prob
+    no_speech = decoded.speech_scores.no_speech_prob
     assert no_speech == pytest.approx(answer[mode]["no_speech_prob"], abs=1e-3)
     for score in ("avg_logprob", "compression_ratio"):
         assert getattr(decoded, score) == pytest.approx(answer[mode][score], abs=1e-3)
@@ -76,10 +76,10 @@ def test_tokens_and_scores(engine, clip, mode):
 def test_word_times(engine, clip):
     _, features, answer = clip
     tokenizer, text = engine.checkpoint.tokenizer, answer["plain"]["tokens"]
-    opening = tokenizer.opening(answer["language"], "transcribe")
+    opening = tokenizer.sot_sequence(answer["language"], "transcribe")
     found = on_engine(
         engine,
-        lambda: align(engine, engine.admitted(features), opening, text, answer["frames"] // 2, 7),
+        lambda: align(engine, engine.load_slot(features), opening, text, answer["frames"] // 2, 7),
     )
     # The reference's words end where their bytes and the tokens' bytes end together.
     token_ends = np.cumsum([0] + [len(tokenizer.bytes_of([token])) for token in text]).tolist()

@@ -3,23 +3,23 @@ import threading
 
 import pytest
 
-from tapemill.model.threads import Team, check_in, quotas
+from tapemill.model.threads import ThreadPool, quotas, raise_if_cancelled
 
 
 def test_results_keep_their_order_through_nested_work():
-    team = Team(3)
+    team = ThreadPool(3)
     found = team.map(lambda a: team.map(lambda b: a * b, range(a)), range(20))
     assert found == [[a * b for b in range(a)] for a in range(20)]
 
 
 def test_idle_threads_help_with_a_lone_item():
-    team, together = Team(3), threading.Barrier(3, timeout=60)
+    team, together = ThreadPool(3), threading.Barrier(3, timeout=60)
     (arrivals,) = team.map(lambda _: team.map(lambda _: together.wait(), range(3)), [None])
     assert sorted(arrivals) == [0, 1, 2]
 
 
 def test_an_error_stops_the_other_items_and_the_team_goes_on():
-    team, both, begun = Team(2), threading.Barrier(2, timeout=60), []
+    team, both, begun = ThreadPool(2), threading.Barrier(2, timeout=60), []
 
     def work(item):
         begun.append(item)
@@ -27,7 +27,7 @@ def test_an_error_stops_the_other_items_and_the_team_goes_on():
         if item == 0:
             raise KeyError("broken")
         while True:
-            check_in()
+            raise_if_cancelled()
 
     with pytest.raises(KeyError, match="broken"):
         team.map(work, range(10))
@@ -55,7 +55,7 @@ def test_a_quota_is_found_in_a_container_and_under_systemd(tmp_path, membership,
 
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
 def test_a_forked_child_starts_threads_of_its_own():
-    team = Team(2)
+    team = ThreadPool(2)
     team.map(abs, [-1])
     child = multiprocessing.get_context("fork").Process(target=team.map, args=(abs, [-1]))
     child.start()

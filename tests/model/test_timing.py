@@ -6,14 +6,14 @@ from hypothesis import strategies as st
 from tapemill.model.alignment import Alignment
 from tapemill.model.shapes import Shapes
 from tapemill.model.timing import count_letters, word_times
-from tapemill.model.words import Word
+from tapemill.model.words import WordTokens
 
 SMALL = Shapes(80, 768, 12, 12, 51865)
 
 
 def times(starts, centres, levels, text=" word"):
     """In seconds, for words of one token. The arguments count frames of 20 ms."""
-    words = [Word(text, range(i, i + 1), range(i, i + 1)) for i in range(len(starts) - 1)]
+    words = [WordTokens(text, range(i, i + 1), range(i, i + 1)) for i in range(len(starts) - 1)]
     found = Alignment(tuple(starts), (), tuple(centres), ())
     heard = np.repeat(np.array(levels, np.float32), 2)
     return np.array(word_times(words, [4] * len(words), found, heard, SMALL)) / 16000

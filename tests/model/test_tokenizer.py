@@ -39,8 +39,8 @@ def test_both_vocabulary_files_give_the_same_ranks():
 def test_each_vocabulary_has_its_own_special_tokens(size, wanted):
     t = Tokenizer({bytes([byte]): byte for byte in range(256)}, size)
     found = (
-        t.end,
-        t.start,
+        t.eot,
+        t.sot,
         t.translate,
         t.transcribe,
         t.no_speech,

@@ -8,7 +8,7 @@ import pytest
 from tapemill.configs import result_keys
 from tapemill.configs.loading import load_settings
 from tapemill.configs.result_keys import DEFAULT_CHANGES, FIRST_DEFAULTS, ResultKeys
-from tapemill.configs.settings import Model, Settings
+from tapemill.configs.settings import ModelSettings, Settings
 
 CONTENT = "0123456789abcdef" * 2
 DEFAULT_KEY = "78ec051fdb6bdee6f60016ca760a3b87"
@@ -73,7 +73,7 @@ def test_every_default_is_on_record():
 
 def test_a_new_default_neither_stales_old_rows_nor_passes_them_off_as_the_new_models(monkeypatch):
     monkeypatch.setattr(result_keys, "DEFAULT_CHANGES", ({"model.name": "turbo"},))
-    by_default = Settings(model=Model.model_construct(_fields_set=set(), name="turbo"))
+    by_default = Settings(model=ModelSettings.model_construct(_fields_set=set(), name="turbo"))
     small, turbo = DEFAULT_KEY, ONE_SETTING[0][2]
     assert str(ResultKeys(by_default).current(CONTENT)) == turbo
     assert accepted(by_default) == [turbo, small]

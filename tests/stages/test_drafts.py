@@ -8,7 +8,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.model import drafting
 from tapemill.model.shapes import Shapes
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tests.checkpoints import random_tensors, write_mlx, write_transformers
 from tests.support import computed, rows, run_directly, table
 
@@ -60,7 +60,7 @@ def test_another_vocabulary_is_refused_before_any_work_with_a_pair_that_works(ex
     with pytest.raises(
         UsageError, match=r"tiny cannot draft for large-v3.*--draft distil-large-v3"
     ):
-        Job(load_settings(model="large-v3", draft="tiny"))
+        RunContext(load_settings(model="large-v3", draft="tiny"))
     other = write_mlx(tmp_path / "m", random_tensors(Shapes(128, 64, 1, 1, 51866)))
     with pytest.raises(UsageError, match=r"51866 tokens, not 51865\. Use --draft tiny"):
         run_directly(examples, tmp_path, draft=other)

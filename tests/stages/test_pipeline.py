@@ -204,11 +204,11 @@ def test_a_file_lost_mid_run_fails_alone_and_keeps_its_earlier_rows(first, examp
     run_directly(archive, tmp_path)
     before = rows(tmp_path / "out")
 
-    def call(stage, work, job, items):
+    def call(stage, work, context, items):
         if stage == "mel":
             shutil.rmtree(tmp_path / "cache/samples", ignore_errors=True)
             (archive / "orchard/apples.flac").unlink(missing_ok=True)
-        return call_directly(stage, work, job, items)
+        return call_directly(stage, work, context, items)
 
     summary = run_directly(archive, tmp_path, "mel", call=call)
     assert (list(summary.failures), summary.statuses) == (["orchard/apples.flac"], {"ok": 3})

@@ -13,8 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.tables import folder
-from tapemill.tables import state as notes
+from tapemill.tables import folder, state
 from tapemill.tables.folder import Entry, OutputFolder
 from tapemill.tables.schemas import (
     SCHEMAS,
@@ -163,11 +162,11 @@ def test_runs_are_appended_in_bounded_parts(out):
 
 def test_roots_are_remembered_once_each(out):
     with OutputFolder(out) as output:
-        assert notes.read(out, "roots") == ()
+        assert state.read(out, "roots") == ()
         for root in ("/b", "s3://a", "/b"):
             output.note("roots", add=[root])
     with OutputFolder(out) as output:
-        assert notes.read(out, "roots") == ("/b", "s3://a")
+        assert state.read(out, "roots") == ("/b", "s3://a")
 
 
 def test_the_lock_excludes_a_second_run_and_dies_with_its_process(out):

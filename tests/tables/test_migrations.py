@@ -2,8 +2,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import xxhash
 
-from tapemill.tables import migrations, parts
-from tapemill.tables import schemas as tables
+from tapemill.tables import migrations, parts, schemas
 from tapemill.tables.folder import OutputFolder
 from tests.support import table
 
@@ -12,9 +11,9 @@ def test_the_schemas_are_those_of_their_format_version():
     """If this fails, raise FORMAT_VERSION and add a step to the migrations."""
     columns = {
         name: [(field.name, str(field.type)) for field in schema]
-        for name, schema in tables.SCHEMAS.items()
+        for name, schema in schemas.SCHEMAS.items()
     }
-    assert (tables.FORMAT_VERSION, xxhash.xxh3_64_hexdigest(repr(columns).encode())) == (
+    assert (schemas.FORMAT_VERSION, xxhash.xxh3_64_hexdigest(repr(columns).encode())) == (
         1,
         "4ebd638278413469",
     )
@@ -22,10 +21,12 @@ def test_the_schemas_are_those_of_their_format_version():
 
 def test_a_later_release_reads_this_format_and_rewrites_it_on_opening(done, monkeypatch):
     before, file = table(done / "out", "words"), parts.locate(done / "out", "words", 0)
-    monkeypatch.setattr(tables, "FORMAT_VERSION", 2)
-    for name, schema in tables.SCHEMAS.items():
-        later = schema.append(pa.field("added", pa.int8())).with_metadata({tables.VERSION_KEY: "2"})
-        monkeypatch.setitem(tables.SCHEMAS, name, later)
+    monkeypatch.setattr(schemas, "FORMAT_VERSION", 2)
+    for name, schema in schemas.SCHEMAS.items():
+        later = schema.append(pa.field("added", pa.int8())).with_metadata(
+            {schemas.VERSION_KEY: "2"}
+        )
+        monkeypatch.setitem(schemas.SCHEMAS, name, later)
     monkeypatch.setitem(
         migrations.STEPS, 1, lambda _, rows: rows.append_column("added", pa.repeat(7, len(rows)))
     )
@@ -34,4 +35,4 @@ def test_a_later_release_reads_this_format_and_rewrites_it_on_opening(done, monk
     with OutputFolder(done / "out") as folder:
         assert (len(folder.entries()), parts.outdated(done / "out")) == (6, [])
     assert table(done / "out", "words") == [row | {"added": 7} for row in before]
-    assert pq.read_metadata(file).metadata[tables.VERSION_KEY] == b"2"
+    assert pq.read_metadata(file).metadata[schemas.VERSION_KEY] == b"2"

@@ -97,8 +97,8 @@ def _multiply_columns(
     height, width = shape(tile)
     depth = matrices.values.shape[2] // LANES
     pairs = depth * width * matrices.values.itemsize // _PAIR  # in a block's weights
-    bands = 1 + len(out) * depth * rows.values.itemsize // _INPUT_BYTES
-    blocks = max(1, -(-len(out) // (bands * height)))  # down a band
+    n_mels = 1 + len(out) * depth * rows.values.itemsize // _INPUT_BYTES
+    blocks = max(1, -(-len(out) // (n_mels * height)))  # down a band
     # Each block prefetches its share of the next weights: all of them would crowd the L1 cache.
     pace = -(-_PAIR // blocks)
     for first in range(0, len(out), blocks * height):

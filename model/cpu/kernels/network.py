@@ -107,8 +107,8 @@ def encoder_layer(
 ) -> None:
     """A crew shares `arrays`, in bands of frames and in heads. The last four are a thread's own."""
     frames, width = arrays.x.shape
-    bands = -(-frames // BAND)
-    while takes(hand, bands):
+    n_mels = -(-frames // BAND)
+    while takes(hand, n_mels):
         band = slice(held(hand) * BAND, (held(hand) + 1) * BAND)
         take_normalised(arrays.x[band], blocks.attention_norm, layer, b.rows)
         multiply(tile, b.rows, blocks.query_key_value, layer, arrays.projected[band], False)
@@ -116,7 +116,7 @@ def encoder_layer(
         query = held(hand) * HEAD_WIDTH
         remember(arrays.projected, query + width, query + 2 * width, memory, 0, own)
         attend(tile, arrays.projected, query, memory, 0, False, arrays.attended, own)
-    while takes(hand, bands):
+    while takes(hand, n_mels):
         band = slice(held(hand) * BAND, (held(hand) + 1) * BAND)
         x = arrays.x[band]
         take(arrays.attended[band], b.rows)

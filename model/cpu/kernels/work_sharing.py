@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.cpu.kernels.simd import I32, I64, Value, call, intrinsic
 from tapemill.model.jit import inner
-from tapemill.model.threads import Team, check_in
+from tapemill.model.threads import ThreadPool, raise_if_cancelled
 
 _TAKEN, _DONE = 0, 1  # pieces, counted over all the steps
 _PASSED, _HELD = 0, 1  # the pieces of the steps that a thread has left, and its piece or -1
@@ -29,12 +29,12 @@ class Hand(NamedTuple):
     size: int  # of the crew
 
 
-def together(team: Team, kernel: Callable[[Hand], None], most: int) -> None:
+def together(team: ThreadPool, kernel: Callable[[Hand], None], most: int) -> None:
     """Run a kernel in this thread, and in those of the team that have nothing else to do."""
     size, shared = min(1 + team.idle, most), np.zeros(2, np.int64)
     crew = [Hand(shared, np.array([0, -1], np.int64), size) for _ in range(size)]
     if size == 1:
-        check_in()
+        raise_if_cancelled()
         kernel(crew[0])
     else:
         team.map(kernel, crew)

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.configs.settings import Decode, Engine
+from tapemill.configs.settings import DecodeSettings, EngineSettings
 from tapemill.model.alignment import align
 from tapemill.model.checkpoint import load_checkpoint
 from tapemill.model.decoding.slots import prompt_tokens
@@ -28,7 +28,7 @@ def own_home(tiny, tmp_path, monkeypatch):
 
 
 def heard(name, speech, engine="cpu"):
-    loaded = load_engine(name, Engine(name=engine))
+    loaded = load_engine(name, EngineSettings(name=engine))
     decoded, _ = decode_all(loaded, {"": encode(loaded, speech["table"][:40_000])})[""]
     return loaded.checkpoint.tokenizer.decode(decoded.tokens).lower()
 
@@ -84,7 +84,7 @@ def test_a_quantised_checkpoint_transcribes_and_on_mlx_stays_quantised(
     name = write_mlx(tmp_path / "m", tiny.checkpoint.tensors, bits=8)
     assert "the kitchen table is almost" in heard(name, speech, engine)
     if engine == "mlx":
-        arrays = load_engine(name, Engine(name="mlx")).decoder_weights.arrays
+        arrays = load_engine(name, EngineSettings(name="mlx")).decoder_weights.arrays
         assert arrays["token_embedding.weight"].shape == (51865, 384 // 4)
         assert arrays["blocks.0.mlp1.weight"].dtype == mx.uint32
 
@@ -108,7 +108,9 @@ SHAPES = {
 
 @pytest.mark.parametrize("shapes", SHAPES.values(), ids=SHAPES)
 def test_other_shapes_run_with_random_weights(speech, tmp_path, shapes):
-    engine = load_engine(write_mlx(tmp_path / "m", random_tensors(shapes)), Engine(name="cpu"))
+    engine = load_engine(
+        write_mlx(tmp_path / "m", random_tensors(shapes)), EngineSettings(name="cpu")
+    )
     tokenizer, features = engine.checkpoint.tokenizer, encode(engine, speech["apples"])
     assert engine.checkpoint.shapes == shapes
     decoded, _ = decode_all(
@@ -118,7 +120,12 @@ def test_other_shapes_run_with_random_weights(speech, tmp_path, shapes):
     found = on_engine(
         engine,
         lambda: align(
-            engine, engine.admitted(features), tokenizer.opening("en", "transcribe"), [9, 9], 500, 7
+            engine,
+            engine.load_slot(features),
+            tokenizer.sot_sequence("en", "transcribe"),
+            [9, 9],
+            500,
+            7,
         ),
     )
     assert np.isfinite([decoded.avg_logprob, *found.probabilities]).all()
@@ -126,18 +133,23 @@ def test_other_shapes_run_with_random_weights(speech, tmp_path, shapes):
 
 def test_an_english_model_has_its_own_vocabulary_and_no_language_token(tmp_path):
     found = load_checkpoint(write_mlx(tmp_path / "m", random_tensors(SHAPES[".en"])))
-    assert prompt_tokens(found.tokenizer, Decode(), "en", "the") == [50360, 262, 50257, 50362]
+    assert prompt_tokens(found.tokenizer, DecodeSettings(), "en", "the") == [
+        50360,
+        262,
+        50257,
+        50362,
+    ]
     for settings, message in (
         ({"language": "de"}, "does not know"),
         ({"task": "translate"}, "not trained"),
     ):
         with pytest.raises(UsageError, match=message):
-            check_settings(found, Decode(**settings))
+            check_settings(found.name, found.tokenizer, DecodeSettings(**settings))
 
 
 def test_a_prompt_that_is_too_long_is_refused(tiny):
     with pytest.raises(UsageError, match="224 tokens long, and Whisper takes 223"):
-        check_settings(tiny.checkpoint, Decode(prompt=" a" * 224))
+        check_settings("tiny", tiny.checkpoint.tokenizer, DecodeSettings(prompt=" a" * 224))
 
 
 def without(key):

@@ -17,7 +17,7 @@ def test_every_tile_and_thread_count_gives_the_same_bits(tiny, speech, tile):
     features = encode(tiny, speech["apples"])
     assert np.array_equal(encode(other, speech["apples"]), features)
     for ours, theirs in zip(
-        *(e.admitted(features).attend(TOKENS, [(3, 0)]) for e in (tiny, other)), strict=True
+        *(e.load_slot(features).attend(TOKENS, [(3, 0)]) for e in (tiny, other)), strict=True
     ):
         assert np.array_equal(ours, theirs)
 

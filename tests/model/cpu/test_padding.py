@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tapemill.configs.settings import Engine
+from tapemill.configs.settings import EngineSettings
 from tapemill.model.cpu.padding import sample, sample_size, sounding_frames, without_repeats
 from tapemill.model.loading import load_engine
 from tapemill.model.mel import log_mel
@@ -38,7 +38,7 @@ def test_tiny_keeps_all_its_padding(tiny, speech):
 @pytest.mark.parametrize("model", ["base", "small"])
 def test_sampled_padding_gives_the_words_of_float32(model, speech):
     exact, whole, sampled = (
-        load_engine(model, Engine(name="cpu", **given))
+        load_engine(model, EngineSettings(name="cpu", **given))
         for given in ({"precision": "float32"}, {"sample_padding": False}, {})
     )
     samples = speech["apples"]

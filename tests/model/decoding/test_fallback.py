@@ -1,10 +1,10 @@
 import pytest
 
-from tapemill.configs.settings import Decode
-from tapemill.model.decoding.fallback import Attempts
-from tapemill.model.decoding.language import Ballot, vote
+from tapemill.configs.settings import DecodeSettings
+from tapemill.model.decoding.fallback import TemperatureFallback
+from tapemill.model.decoding.language import LanguageProbs, vote
 from tapemill.model.decoding.searches import Hypothesis, Search
-from tapemill.model.decoding.speech_scores import Impression
+from tapemill.model.decoding.speech_scores import SpeechScores
 
 
 def hypothesis(tokenizer, text, logprob):
@@ -14,7 +14,9 @@ def hypothesis(tokenizer, text, logprob):
 
 def test_when_every_attempt_fails_the_best_one_that_is_no_loop_is_kept(tiny):
     tokenizer = tiny.checkpoint.tokenizer
-    attempts = Attempts(Decode(temperatures=[0, 0.2, 0.4]), tokenizer, Impression(0), seconds=5)
+    attempts = TemperatureFallback(
+        DecodeSettings(temperatures=[0, 0.2, 0.4]), tokenizer, SpeechScores(0), seconds=5
+    )
     assert attempts.conclude(hypothesis(tokenizer, " again" * 50, -0.1)) is None
     assert attempts.conclude(hypothesis(tokenizer, " better", -1.2)) is None
     kept = attempts.conclude(hypothesis(tokenizer, " worse", -3))
@@ -23,21 +25,23 @@ def test_when_every_attempt_fails_the_best_one_that_is_no_loop_is_kept(tiny):
 
 @pytest.mark.parametrize(("no_speech_prob", "logprob"), [(0.0, -0.5), (0.9, -2.0)])
 def test_neither_a_good_attempt_nor_silence_is_tried_again(tiny, no_speech_prob, logprob):
-    attempts = Attempts(Decode(), tiny.checkpoint.tokenizer, Impression(no_speech_prob), 5)
+    attempts = TemperatureFallback(
+        DecodeSettings(), tiny.checkpoint.tokenizer, SpeechScores(no_speech_prob), 5
+    )
     kept = attempts.conclude(hypothesis(tiny.checkpoint.tokenizer, " yes", logprob))
-    assert (kept.temperature, kept.silent(Decode())) == (0, no_speech_prob > 0.6)
+    assert (kept.temperature, kept.silent(DecodeSettings())) == (0, no_speech_prob > 0.6)
 
 
 def test_a_repetition_that_there_was_time_for_is_no_loop(tiny):
     tokenizer = tiny.checkpoint.tokenizer
-    attempts = Attempts(Decode(), tokenizer, Impression(0), seconds=25)
+    attempts = TemperatureFallback(DecodeSettings(), tokenizer, SpeechScores(0), seconds=25)
     kept = attempts.conclude(hypothesis(tokenizer, " again" * 50, -0.1))
     assert (kept.compression_ratio > 2.4, kept.repetitive) == (True, False)
 
 
 @pytest.mark.parametrize(("threshold", "length"), [(2.4, 160), ("none", 444)])
 def test_a_long_cycle_is_stopped_where_loops_are_watched_for(threshold, length):
-    search = Search(Decode(compression_ratio_threshold=threshold), 1, end=99, room=444)
+    search = Search(DecodeSettings(compression_ratio_threshold=threshold), 1, end=99, room=444)
     (only,) = search.hypotheses
     while search.live:
         search.extend(only, len(only.tokens) % 3, -0.1)
@@ -45,8 +49,8 @@ def test_a_long_cycle_is_stopped_where_loops_are_watched_for(threshold, length):
 
 
 def test_a_window_without_speech_hardly_votes():
-    noise = Ballot((0.9, 0.05, 0.05), Impression(0.95))
-    music = Ballot((0.8, 0.1, 0.1), Impression(0.1, 0.85, 0.8))
-    german = Ballot((0.1, 0.0, 0.9), Impression(0.01))
+    noise = LanguageProbs((0.9, 0.05, 0.05), SpeechScores(0.95))
+    music = LanguageProbs((0.8, 0.1, 0.1), SpeechScores(0.1, 0.85, 0.8))
+    german = LanguageProbs((0.1, 0.0, 0.9), SpeechScores(0.01))
     assert vote([noise, music, german], [30, 30, 10], allowed=()).code == "de"
     assert vote([german], [10], allowed=("en", "zh")).code == "en"

@@ -4,14 +4,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.model.decoding.fallback import draw
-from tapemill.model.decoding.rules import NEVER, Rules
+from tapemill.model.decoding.rules import NEVER, LogitFilter
 
 END, T0, WORD = 50257, 50364, 264
 
 
 @pytest.fixture(scope="module")
 def rules(tiny):
-    return Rules(np, tiny.checkpoint.tokenizer, timestamps=True)
+    return LogitFilter(np, tiny.checkpoint.tokenizer, timestamps=True)
 
 
 def allowed(rules, rows, logits=None):
@@ -47,7 +47,9 @@ def test_timestamps_that_together_outweigh_the_best_word_exclude_it(rules):
 
 
 def test_without_timestamps_only_the_first_token_cannot_be_blank_or_the_end(tiny):
-    first, later = allowed(Rules(np, tiny.checkpoint.tokenizer, timestamps=False), [[], [WORD]])
+    first, later = allowed(
+        LogitFilter(np, tiny.checkpoint.tokenizer, timestamps=False), [[], [WORD]]
+    )
     assert np.flatnonzero(first != later).tolist() == [220, END]
     assert not later[END + 1 :].any()
     assert not later[tiny.checkpoint.tokenizer.encode(" [")].any()

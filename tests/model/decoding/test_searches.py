@@ -3,7 +3,7 @@ import math
 import pytest
 import soundfile
 
-from tapemill.configs.settings import Decode
+from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.searches import Beams, Search
 from tests.support import decode_all, encode
 
@@ -18,7 +18,7 @@ NEXT = {
 
 
 def search(room=9, **settings):
-    beams = Beams(Decode(beam_size=2, **settings), END, room)
+    beams = Beams(DecodeSettings(beam_size=2, **settings), END, room)
     while beams.live:
         options = [NEXT.get(tuple(each.tokens), {END: 0.99, 7: 0.01}) for each in beams.hypotheses]
         beams.advance(
@@ -39,7 +39,7 @@ def test_beams_that_run_out_of_room_are_kept():
 
 @pytest.mark.parametrize(("penalty", "length"), [(None, 4), (0, 1), (2, 4)])
 def test_the_length_penalty_weighs_short_against_long(penalty, length):
-    samples = Search(Decode(length_penalty=penalty), 2, END, room=9)
+    samples = Search(DecodeSettings(length_penalty=penalty), 2, END, room=9)
     for hypothesis, tokens, logprob in zip(
         samples.hypotheses, ([1], [1] * 4), (-0.5, -0.3), strict=True
     ):

@@ -4,8 +4,8 @@ import mlx.core as mx
 import numpy as np
 import pytest
 
-from tapemill.configs.settings import Engine
-from tapemill.model.decoding.counts import Counts
+from tapemill.configs.settings import EngineSettings
+from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.loading import load_engine
 from tapemill.model.shapes import Shapes
 from tests.checkpoints import random_tensors, write_mlx
@@ -19,7 +19,7 @@ class Case:
 
     def __init__(self, name, draft, speech):
         self.engine, self.draft = (
-            load_engine(each, Engine(name=name, threads=1)) for each in ("tiny", draft)
+            load_engine(each, EngineSettings(name=name, threads=1)) for each in ("tiny", draft)
         )
         clips = [speech["morning"][at * 16000 :][: (5 + at % 7) * 16000] for at in range(0, 45, 5)]
         chosen = clips if name == "cpu" else clips[:3]  # MLX is slow without a GPU
@@ -29,7 +29,7 @@ class Case:
         features = dict(list(self.features.items())[:windows])
         results = decode_all(self.engine, features, draft=draft and (draft, features), **settings)
         return {key: decoded for key, (decoded, _) in results.items()}, sum(
-            (c for _, c in results.values()), Counts()
+            (c for _, c in results.values()), DecodingCounts()
         )
 
     @functools.cache  # noqa: B019
@@ -114,8 +114,8 @@ def endless(tmp_path_factory):
     """Two models that never end a window: one of 128 bands, and one of 80 that often agrees."""
     tensors, names = random_tensors(Shapes(128, 64, 1, 1, 51865)), []
     tensors["decoder.positional_embedding"] *= 30
-    for bands, noise in ((128, 0), (80, 0.3)):
-        tensors["encoder.conv1.weight"] = tensors["encoder.conv1.weight"][..., :bands]
+    for n_mels, noise in ((128, 0), (80, 0.3)):
+        tensors["encoder.conv1.weight"] = tensors["encoder.conv1.weight"][..., :n_mels]
         tensors["decoder.ln.bias"] += noise * np.random.default_rng(1).standard_normal(
             64, np.float32
         )
@@ -128,7 +128,7 @@ def endless(tmp_path_factory):
 def test_an_80_band_draft_follows_a_128_band_target_to_the_last_position(
     endless, speech, name, draft_tokens
 ):
-    target, draft = (load_engine(each, Engine(name=name, threads=1)) for each in endless)
+    target, draft = (load_engine(each, EngineSettings(name=name, threads=1)) for each in endless)
     features, drafts = (
         {key: encode(each, speech[key]) for key in ("apples", "table")} for each in (target, draft)
     )

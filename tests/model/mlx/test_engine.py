@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.settings import Engine
+from tapemill.configs.settings import EngineSettings
 from tapemill.model.alignment import align, median_filter
 from tapemill.model.loading import engine_name, load_engine
 from tapemill.model.shapes import Shapes
@@ -16,7 +16,7 @@ from tests.support import decode_all, encode, on_engine
 
 @pytest.fixture(scope="module")
 def engine():
-    return load_engine("tiny", Engine(name="mlx"))
+    return load_engine("tiny", EngineSettings(name="mlx"))
 
 
 def test_a_round_with_a_draft_is_one_evaluation_and_so_is_an_alignment(
@@ -31,7 +31,7 @@ def test_a_round_with_a_draft_is_one_evaluation_and_so_is_an_alignment(
         engine,
         lambda: align(
             engine,
-            engine.admitted(features[""]),
+            engine.load_slot(features[""]),
             [50258, 50259, 50359],
             decoded.tokens[1:5],
             200,
@@ -51,12 +51,12 @@ def test_half_precision_stays_near_the_exact_result(tmp_path, speech):
     name = write_mlx(tmp_path, random_tensors(Shapes(80, 64, 1, 1, 51865)))
     results = []
     for precision in ("float16", "float32"):
-        engine = load_engine(name, Engine(name="mlx", precision=precision))
+        engine = load_engine(name, EngineSettings(name="mlx", precision=precision))
         features = encode(engine, speech["apples"])
         results.append(
             on_engine(
                 engine,
-                lambda e=engine, f=features: e.fetch(*e.admitted(f).attend([50258, 9], [(0, 0)])),
+                lambda e=engine, f=features: e.fetch(*e.load_slot(f).attend([50258, 9], [(0, 0)])),
             )
         )
         assert features.dtype == precision
@@ -70,7 +70,7 @@ def test_hundreds_of_windows_hold_no_more_arrays_than_a_few(tmp_path):
     tensors["decoder.token_embedding.weight"][50257] = tensors["decoder.ln.bias"] = np.ones(
         64, np.float32
     )
-    engine, peaks = load_engine(write_mlx(tmp_path, tensors), Engine(name="mlx")), []
+    engine, peaks = load_engine(write_mlx(tmp_path, tensors), EngineSettings(name="mlx")), []
     features = np.random.default_rng(0).standard_normal((1500, 64), np.float32)
     for count in (4, 12, 300):
         before = mx.get_active_memory()
@@ -91,13 +91,13 @@ def test_mlx_is_the_default_on_apple_silicon_only(monkeypatch):
     ):
         monkeypatch.setattr(platform, "system", lambda name=system: name)
         monkeypatch.setattr(platform, "machine", lambda name=machine: name)
-        assert engine_name(Engine()) == default
-    assert engine_name(Engine(precision="int8")) == "cpu"
+        assert engine_name(EngineSettings()) == default
+    assert engine_name(EngineSettings(precision="int8")) == "cpu"
     with pytest.raises(UsageError, match="--precision int8 needs --engine cpu"):
-        engine_name(Engine(name="mlx", precision="int8"))
+        engine_name(EngineSettings(name="mlx", precision="int8"))
 
 
 def test_without_mlx_the_message_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tapemill.model.mlx.engine", None)
     with pytest.raises(UsageError, match="`mlx` extra"):
-        load_engine("tiny", Engine(name="mlx", threads=99))
+        load_engine("tiny", EngineSettings(name="mlx", threads=99))

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 
 from tapemill.configs.loading import load_settings
-from tapemill.runtime.context import Job
+from tapemill.runtime.context import RunContext
 from tapemill.stages.audio import stage as audio
 from tapemill.types import Recording
 
@@ -19,10 +19,10 @@ def heard(tmp_path):
         soundfile.write(path, frames, 16000, "FLOAT")
         stat = path.stat()
         recording = Recording(path.name, str(path), stat.st_size, stat.st_mtime_ns, "0" * 32)
-        with Job(load_settings(cache=tmp_path / "cache").overridden(changes)) as job:
+        with RunContext(load_settings(cache=tmp_path / "cache").overridden(changes)) as context:
             return [
-                (np.concatenate(list(audio.blocks(job, each))), audio.info(job, each).flags)
-                for each in audio.channels(job, recording)
+                (np.concatenate(list(audio.blocks(context, each))), audio.info(context, each).flags)
+                for each in audio.channels(context, recording)
             ]
 
     return through_the_stage

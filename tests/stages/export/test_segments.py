@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.model.alignment import Alignment
-from tapemill.model.decoding.fallback import Decoded
+from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.stages.export.regions import classify, tidy
 from tapemill.stages.export.segments import make_segments, place
 from tapemill.stages.postprocess.words import time_words
@@ -18,7 +18,7 @@ def segments(tokenizer, parts, spans, aligned=True):
         t for p in parts for t in (tokenizer.encode(p) if isinstance(p, str) else [T0 + 50 * p])
     ]
     count = sum(token < T0 for token in tokens)
-    decoded = Decoded(tuple(tokens), (-0.5,) * len(tokens), -0.5, None, 1, 0, True, False)
+    decoded = DecodingResult(tuple(tokens), (-0.5,) * len(tokens), -0.5, None, 1, 0, True, False)
     starts = tuple(range(0, 50 * count + 1, 50))
     alignment = Alignment(starts, (0.9,) * count, starts, (0.9,) * count) if aligned else None
     length = sum(b - a for a, b in spans) * RATE

@@ -1,39 +1,46 @@
 import numpy as np
 import pytest
 
-from tapemill.configs.settings import Decode
-from tapemill.model.decoding.fallback import Decoded
-from tapemill.model.decoding.speech_scores import Impression
-from tapemill.stages.postprocess import Said
-from tapemill.stages.postprocess.hallucinations import judge
+from tapemill.configs.settings import DecodeSettings
+from tapemill.model.decoding.fallback import DecodingResult
+from tapemill.model.decoding.speech_scores import SpeechScores
+from tapemill.stages.postprocess import AlignedWord
+from tapemill.stages.postprocess.hallucinations import filter_hallucinations
 
 LEVELS = np.random.default_rng(0).uniform(-60, -20, 3000).astype(np.float32)
-SPEECH, APPLAUSE = Impression(0.03, 0.02, 0.98), Impression(0.06, 0.98, 0.88)
+SPEECH, APPLAUSE = SpeechScores(0.03, 0.02, 0.98), SpeechScores(0.06, 0.98, 0.88)
 
 
-def verdict(*phrases, impression=SPEECH, **settings):
+def verdict(*phrases, speech_scores=SPEECH, **settings):
     """A phrase is its text, its start, the seconds that each word takes, and their focus."""
-    decoded, words = Decoded((), (), -0.4, impression, 1, 0, True, False), []
+    decoded, words = DecodingResult((), (), -0.4, speech_scores, 1, 0, True, False), []
     for text, begins, each, focus in phrases:
         for number, word in enumerate(text.split()):
             span = tuple(round((begins + n * each) * 16000) for n in (number, number + 1))
-            words.append(Said(f" {word}", *span, span, 1, focus, len(word), (), (), 0, decoded, ""))
-    found = judge(words, decoded, LEVELS, Decode(**settings))
+            words.append(
+                AlignedWord(f" {word}", *span, span, 1, focus, len(word), (), (), 0, decoded, "")
+            )
+    found = filter_hallucinations(words, decoded, LEVELS, DecodeSettings(**settings))
     return "".join(word.text for word in found.kept).strip(), len(found.doubted)
 
 
 def test_a_real_thank_you_is_kept_and_one_for_applause_is_not():
     assert verdict(("Thank you.", 0, 0.3, 0.75)) == ("Thank you.", 0)
-    assert verdict(("Thank you.", 0, 0.3, 0.2), impression=APPLAUSE)[0] == ""
+    assert verdict(("Thank you.", 0, 0.3, 0.2), speech_scores=APPLAUSE)[0] == ""
 
 
 def test_text_that_rests_on_no_sound_is_rejected_however_sure_the_model_is():
-    assert verdict(("la di da", 0, 0.3, 0.01), impression=Impression(0.04, 0.13, 0.22)) == ("", 0)
+    assert verdict(("la di da", 0, 0.3, 0.01), speech_scores=SpeechScores(0.04, 0.13, 0.22)) == (
+        "",
+        0,
+    )
 
 
 def test_a_cry_is_not_a_word_but_a_word_in_a_doubtful_language_is():
-    assert verdict(("Meow!", 0, 0.5, 0.9), impression=Impression(0.44, 0.2, 0.48))[0] == ""
-    assert verdict(("Venti.", 0, 0.5, 0.8), impression=Impression(0.5, 0.01, 0.58))[0] == "Venti."
+    assert verdict(("Meow!", 0, 0.5, 0.9), speech_scores=SpeechScores(0.44, 0.2, 0.48))[0] == ""
+    assert (
+        verdict(("Venti.", 0, 0.5, 0.8), speech_scores=SpeechScores(0.5, 0.01, 0.58))[0] == "Venti."
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,12 +54,12 @@ def test_a_cry_is_not_a_word_but_a_word_in_a_doubtful_language_is():
     ],
 )
 def test_a_model_that_never_predicts_silence_is_judged_by_language_and_focus(language, focus, kept):
-    impression = Impression(4e-11, 0.02, language)
-    assert bool(verdict(("Thank you.", 0, 0.3, focus), impression=impression)[0]) == kept
+    speech_scores = SpeechScores(4e-11, 0.02, language)
+    assert bool(verdict(("Thank you.", 0, 0.3, focus), speech_scores=speech_scores)[0]) == kept
 
 
 def test_the_judgement_can_be_turned_off():
-    found = verdict(("Thank you.", 0, 0.3, 0.2), impression=APPLAUSE, no_speech_threshold="none")
+    found = verdict(("Thank you.", 0, 0.3, 0.2), speech_scores=APPLAUSE, no_speech_threshold="none")
     assert found == ("Thank you.", 0)
 
 

@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapemill.configs.settings import Vad
+from tapemill.configs.settings import VadSettings
 from tapemill.model.loudness import FRAME, frame_energies
 from tapemill.model.shapes import HOP
 from tapemill.stages.vad.stage import find_regions
@@ -22,7 +22,7 @@ def by_a_plain_loop(samples):
 
 
 def regions(samples):
-    return np.array(find_regions(frame_energies([samples]), len(samples), Vad())) / 16000
+    return np.array(find_regions(frame_energies([samples]), len(samples), VadSettings())) / 16000
 
 
 @given(st.lists(st.integers(0, 4000), max_size=6))

@@ -8,10 +8,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.settings import Vad
+from tapemill.configs.settings import VadSettings
 from tapemill.stages.vad import silero
 
-SILERO = Vad(method="silero")
+SILERO = VadSettings(method="silero")
 
 
 @pytest.fixture
@@ -43,14 +43,14 @@ def test_next_to_no_samples_hold_no_speech(length):
 
 def test_speech_starts_at_the_upper_threshold_and_ends_under_the_lower():
     chances = np.array([0.4, 0.4, 0.5, 0.4, 0.36, 0.3, 0.45, 0.9, 0, 0], np.float32)
-    regions = silero.regions_of(chances, 5120, Vad(padding=0, min_silence=0))
+    regions = silero.regions_of(chances, 5120, VadSettings(padding=0, min_silence=0))
     assert regions == ((2 * 512, 5 * 512), (7 * 512, 8 * 512))
 
 
 @given(st.lists(st.sampled_from([0, 0.4, 1]), min_size=1), st.floats(0, 0.1), st.floats(0, 0.3))
 def test_regions_are_apart_and_hold_all_speech(chances, padding, silence):
     length = len(chances) * 512 - 100
-    settings = Vad(padding=padding, min_silence=silence)
+    settings = VadSettings(padding=padding, min_silence=silence)
     regions = silero.regions_of(np.array(chances, np.float32), length, settings)
     edges = [edge for region in regions for edge in region]
     assert edges == sorted(set(edges))
@@ -61,7 +61,7 @@ def test_regions_are_apart_and_hold_all_speech(chances, padding, silence):
 
 def test_weights_count_by_their_content(tmp_path):
     (tmp_path / "copy.onnx").write_bytes(silero._installed().read_bytes())
-    assert silero.identity(Vad(weights=tmp_path / "copy.onnx")) == silero.identity(SILERO)
+    assert silero.identity(VadSettings(weights=tmp_path / "copy.onnx")) == silero.identity(SILERO)
 
 
 def test_wrong_weights_are_refused_with_the_way_out(tmp_path, capfd):
@@ -70,7 +70,7 @@ def test_wrong_weights_are_refused_with_the_way_out(tmp_path, capfd):
     streaming = silero._installed().with_name("silero_vad.onnx")
     for path in (*tmp_path.iterdir(), tmp_path / "lost.onnx", tmp_path, streaming):
         with pytest.raises(UsageError, match=rf"(?s){path.name}.*--no-deps.*vad\.weights"):
-            silero.identity(Vad(weights=path))
+            silero.identity(VadSettings(weights=path))
     assert capfd.readouterr() == ("", "")
 
 
