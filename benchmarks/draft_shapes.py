@@ -15,7 +15,7 @@ import numpy as np
 from benchmarks.random_models import random_checkpoint
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.decoding.rules import LogitFilter
+from tapemill.model.decoding.logit_filter import LogitFilter
 from tapemill.model.threads import available_cores
 
 PAIRS = {

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.random_models import random_checkpoint
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.decoding.rules import LogitFilter
+from tapemill.model.decoding.logit_filter import LogitFilter
 from tapemill.model.shapes import FRAMES, MEL_FRAMES
 
 BATCHES = (1, 8)

@@ -16,7 +16,7 @@ import numpy as np
 
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.fallback import TemperatureFallback
-from tapemill.model.decoding.rules import History, LogitFilter
+from tapemill.model.decoding.logit_filter import History, LogitFilter
 from tapemill.model.decoding.searches import Beams
 from tapemill.model.decoding.slots import DecodingRequest, Row, Slot, prompt_tokens
 from tapemill.model.decoding.speech_scores import form

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.decoding.rules import NEVER
+from tapemill.model.decoding.logit_filter import NEVER
 
 _CYCLE, _CYCLING = 8, 160  # tokens; no one says so few again and again for so long
 

@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.model.decoding.fallback import draw
-from tapemill.model.decoding.rules import NEVER, LogitFilter
+from tapemill.model.decoding.logit_filter import NEVER, LogitFilter
 
 END, T0, WORD = 50257, 50364, 264
 
