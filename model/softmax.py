@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from tapemill.model.cpu.kernels.reductions import log_sums
+from tapemill.model.cpu.kernels.reductions import log_sum_exp_rows
 from tapemill.model.engine import Array
 
 
@@ -13,7 +13,7 @@ def log_sum_exp(xp: Any, scores: Array) -> Array:
     if xp is np and scores.dtype == np.float32 and scores.strides[-1] == scores.itemsize:
         rows = scores.reshape(-1, scores.shape[-1])
         out = np.empty(len(rows), np.float32)
-        log_sums(rows, out)
+        log_sum_exp_rows(rows, out)
         return out.reshape(*scores.shape[:-1], 1)
     peak = scores.max(axis=-1, keepdims=True)
     return peak + xp.log(xp.exp(scores - peak).sum(axis=-1, keepdims=True))

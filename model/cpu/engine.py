@@ -11,10 +11,15 @@ from numpy.typing import NDArray
 from tapemill.configs.errors import UsageError
 from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.decoder import CpuDecoder
-from tapemill.model.cpu.encoder import Encoder
+from tapemill.model.cpu.encoder import CpuEncoder
 from tapemill.model.cpu.kernels.simd import Floats
-from tapemill.model.cpu.kernels.tiles import FLOAT, INTEGER, Tile
-from tapemill.model.cpu.padding import NARROWEST, sample, sample_size, sounding_frames
+from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, INTEGER_TILES, Tile
+from tapemill.model.cpu.padding import (
+    MIN_MODEL_WIDTH,
+    content_frames,
+    select_frames,
+    selection_size,
+)
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
 from tapemill.model.engine import DecoderSlot, Features, Item, Result
 from tapemill.model.shapes import FRAMES
@@ -22,10 +27,10 @@ from tapemill.model.threads import shared_pool
 
 
 def choose_tile(precision: str, name: str) -> Tile:
-    usable = {tile.name: tile for tile in INTEGER if tile.runs_here}
+    usable = {tile.name: tile for tile in INTEGER_TILES if tile.runs_here}
     if name != "auto" and name not in usable:
         raise UsageError(f"engine.tile: this CPU cannot run {name}. Use auto, {', '.join(usable)}.")
-    return FLOAT if precision == "float32" else usable.get(name) or next(iter(usable.values()))
+    return FLOAT_TILE if precision == "float32" else usable.get(name) or next(iter(usable.values()))
 
 
 class CpuEngine:
@@ -36,20 +41,22 @@ class CpuEngine:
     def __init__(
         self, checkpoint: Checkpoint, tile: Tile, threads: int, sample_padding: bool = True
     ) -> None:
-        exact = tile is FLOAT
-        self._sampling = sample_padding and not exact and checkpoint.shapes.width >= NARROWEST
+        is_float = tile is FLOAT_TILE
+        self._sample_padding = (
+            sample_padding and not is_float and checkpoint.shapes.width >= MIN_MODEL_WIDTH
+        )
         self.checkpoint, self.kind, self.lanes = checkpoint, tile.name, threads
         self.identity = (
-            f"cpu {'float32' if exact else 'int8'} {VERSION}{' sampled' * self._sampling}"
+            f"cpu {'float32' if is_float else 'int8'} {VERSION}{' sampled' * self._sample_padding}"
         )
-        self.feature_type: type[np.floating] = np.float32 if exact else np.float16
-        self._tile, self._team = tile, shared_pool(threads)
-        self._loading, self._own = (threading.Lock(), threading.Lock()), threading.local()
-        self._encoder: Encoder | None = None
-        self._decoder: DecoderWeights | None = None
+        self.feature_type: type[np.floating] = np.float32 if is_float else np.float16
+        self._tile, self._pool = tile, shared_pool(threads)
+        self._locks, self._local = (threading.Lock(), threading.Lock()), threading.local()
+        self._encoder: CpuEncoder | None = None
+        self._decoder_weights: DecoderWeights | None = None
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return self._team.map(work, items)
+        return self._pool.map(work, items)
 
     def prepare(self) -> None:
         def load() -> None:
@@ -60,31 +67,33 @@ class CpuEngine:
         threading.Thread(target=load, daemon=True).start()
 
     def encode(self, mel: Floats) -> Features:
-        frames = sample(sample_size(sounding_frames(mel)) if self._sampling else FRAMES)
-        features = self._loaded_encoder()(mel, frames).astype(self.feature_type)
-        return np.repeat(features, frames.counts, axis=0)
+        selection = select_frames(
+            selection_size(content_frames(mel)) if self._sample_padding else FRAMES
+        )
+        features = self._loaded_encoder()(mel, selection).astype(self.feature_type)
+        return np.repeat(features, selection.counts, axis=0)
 
-    def decoder(self, slots: int, width: int = 1) -> CpuDecoder:
+    def decoder(self, slots: int, n_group: int = 1) -> CpuDecoder:
         weights = self._loaded_decoder()
-        return CpuDecoder(weights, self.checkpoint, self._tile, self._team, slots, width)
+        return CpuDecoder(weights, self.checkpoint, self._tile, self._pool, slots, n_group)
 
-    def _loaded_encoder(self) -> Encoder:
-        with self._loading[0]:
+    def _loaded_encoder(self) -> CpuEncoder:
+        with self._locks[0]:
             if self._encoder is None:
                 weights = encoder_weights(self.checkpoint, self._tile)
-                self._encoder = Encoder(weights, self.checkpoint.shapes, self._tile, self._team)
+                self._encoder = CpuEncoder(weights, self.checkpoint.shapes, self._tile, self._pool)
         return self._encoder
 
     def _loaded_decoder(self) -> DecoderWeights:
-        with self._loading[1]:
-            if self._decoder is None:
-                self._decoder = decoder_weights(self.checkpoint, self._tile)
-        return self._decoder
+        with self._locks[1]:
+            if self._decoder_weights is None:
+                self._decoder_weights = decoder_weights(self.checkpoint, self._tile)
+        return self._decoder_weights
 
     def load_slot(self, features: Features) -> DecoderSlot:
-        if not hasattr(self._own, "decoder"):
-            self._own.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
-        decoder: CpuDecoder = self._own.decoder
+        if not hasattr(self._local, "decoder"):
+            self._local.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
+        decoder: CpuDecoder = self._local.decoder
         decoder.set_audio_features(0, features)
         return DecoderSlot(decoder)
 

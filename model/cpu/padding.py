@@ -16,39 +16,39 @@ from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.engine import Features
 from tapemill.model.shapes import FRAMES, MEL_FRAMES
 
-NARROWEST = 512  # of a model whose padding is sampled; it would double tiny's error
+MIN_MODEL_WIDTH = 512  # of a model whose padding is sampled; it would double tiny's error
 _STRIDE = 3
 _MARGIN = 50  # frames at each end of the padding, which draw the most attention and are all kept
-_MOST = 1216  # frames in a sample, which is 19 s of sound; a larger one would gain little
+_MAX_SELECTED = 1216  # frames in a sample, which is 19 s of sound; a larger one would gain little
 
 
 @dataclass(frozen=True)
-class Sample:
+class FrameSelection:
     kept: NDArray[np.intp]  # [sampled frame]; its number among all frames
     counts: NDArray[np.intp]  # [sampled frame]; the frames that it stands for, in a row
 
 
-def sounding_frames(mel: Floats) -> int:
+def content_frames(mel: Floats) -> int:
     """Those before the rows that all equal the last."""
     differing = np.flatnonzero((mel != mel[-1]).any(axis=1))
     return int(differing[-1]) * FRAMES // MEL_FRAMES + 1 if len(differing) else 0
 
 
-def sample_size(sounding: int) -> int:
+def selection_size(content: int) -> int:
     """A whole number of the tiles' blocks, or else every frame."""
-    whole = sounding + 2 * _MARGIN
+    whole = content + 2 * _MARGIN
     size = padded(whole + -(-(FRAMES - whole) // _STRIDE))
-    return size if size <= _MOST else FRAMES
+    return size if size <= _MAX_SELECTED else FRAMES
 
 
 @functools.cache
-def sample(size: int) -> Sample:
+def select_frames(size: int) -> FrameSelection:
     groups = (FRAMES - size) // (_STRIDE - 1)
     counts = np.repeat([1, _STRIDE, 1], [size - groups - _MARGIN, groups, _MARGIN])
-    return Sample(np.cumsum(counts) - 1 - counts // 2, counts)
+    return FrameSelection(np.cumsum(counts) - 1 - counts // 2, counts)
 
 
-def without_repeats(features: Features) -> tuple[Features, NDArray[np.intp]]:
+def distinct_rows(features: Features) -> tuple[Features, NDArray[np.intp]]:
     """The rows that differ from the one before, and the place of every row among them."""
     bits = np.ascontiguousarray(features).view(np.uint64)
     new = np.append(True, (bits[1:] != bits[:-1]).any(axis=1))

@@ -13,12 +13,12 @@ from numpy.typing import NDArray
 from tapemill.configs.files import replacing
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint import Checkpoint
-from tapemill.model.cpu.kernels.matrix import Matrices, aligned, new_matrices, padded
+from tapemill.model.cpu.kernels.matrix import PackedMatrices, aligned_zeros, new_matrices, padded
 from tapemill.model.cpu.kernels.network import Blocks, CrossAttention
 from tapemill.model.cpu.kernels.packing import pack
-from tapemill.model.cpu.kernels.rows import Norms
+from tapemill.model.cpu.kernels.rows import LayerNorms
 from tapemill.model.cpu.kernels.simd import LANES, Floats
-from tapemill.model.cpu.kernels.tiles import FLOAT, Tile
+from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile
 from tapemill.model.shapes import FRAMES, POSITIONS
 
 VERSION = 2  # raise it when any kernel's result changes
@@ -28,11 +28,11 @@ log = logging.getLogger(__name__)
 
 
 class EncoderWeights(NamedTuple):
-    first_convolution: Matrices  # float32: it is cheap, and every later layer feels its error
-    second_convolution: Matrices
+    first_convolution: PackedMatrices  # float32: it is cheap, and every later layer feels its error
+    second_convolution: PackedMatrices
     positions: Floats
     blocks: Blocks
-    norm: Norms
+    norm: LayerNorms
 
 
 class DecoderWeights(NamedTuple):
@@ -40,47 +40,47 @@ class DecoderWeights(NamedTuple):
     positions: Floats
     blocks: Blocks
     cross: CrossAttention
-    norm: Norms
-    logits: Matrices
+    norm: LayerNorms
+    logits: PackedMatrices
 
 
 def encoder_weights(checkpoint: Checkpoint, tile: Tile) -> EncoderWeights:
-    shapes, plan = checkpoint.shapes, _Plan(checkpoint, tile)
+    shapes, loader = checkpoint.shapes, _WeightLoader(checkpoint, tile)
     width = shapes.width
     weights = EncoderWeights(
-        plan.linear(["encoder"], [".conv1"], width, 3 * shapes.n_mels, FLOAT),
-        plan.linear(["encoder"], [".conv2"], width, 3 * width),
-        plan.table("encoder.positional_embedding", FRAMES, np.float32),
-        plan.blocks([f"encoder.blocks.{layer}" for layer in range(shapes.encoder_layers)]),
-        plan.norms(["encoder"], ".ln_post"),
+        loader.linear(["encoder"], [".conv1"], width, 3 * shapes.n_mels, FLOAT_TILE),
+        loader.linear(["encoder"], [".conv2"], width, 3 * width),
+        loader.table("encoder.positional_embedding", FRAMES, np.float32),
+        loader.blocks([f"encoder.blocks.{layer}" for layer in range(shapes.encoder_layers)]),
+        loader.norms(["encoder"], ".ln_post"),
     )
-    plan.fill(checkpoint.digests.encoder)
+    loader.load(checkpoint.digests.encoder)
     return weights
 
 
 def decoder_weights(checkpoint: Checkpoint, tile: Tile) -> DecoderWeights:
-    shapes, plan = checkpoint.shapes, _Plan(checkpoint, tile)
+    shapes, loader = checkpoint.shapes, _WeightLoader(checkpoint, tile)
     width = shapes.width
     layers = [f"decoder.blocks.{layer}" for layer in range(shapes.decoder_layers)]
-    stored = np.float32 if tile is FLOAT else np.float16
+    embedding_type = np.float32 if tile is FLOAT_TILE else np.float16
     weights = DecoderWeights(
-        plan.table("decoder.token_embedding.weight", shapes.vocabulary, stored),
-        plan.table("decoder.positional_embedding", POSITIONS, np.float32),
-        plan.blocks(layers),
+        loader.table("decoder.token_embedding.weight", shapes.vocabulary, embedding_type),
+        loader.table("decoder.positional_embedding", POSITIONS, np.float32),
+        loader.blocks(layers),
         CrossAttention(
-            plan.norms(layers, ".cross_attn_ln"),
-            plan.linear(layers, [".cross_attn.query"], width, width),
-            plan.linear(layers, [".cross_attn.key", ".cross_attn.value"], 2 * width, width),
-            plan.linear(layers, [".cross_attn.out"], width, width),
+            loader.norms(layers, ".cross_attn_ln"),
+            loader.linear(layers, [".cross_attn.query"], width, width),
+            loader.linear(layers, [".cross_attn.key", ".cross_attn.value"], 2 * width, width),
+            loader.linear(layers, [".cross_attn.out"], width, width),
         ),
-        plan.norms(["decoder"], ".ln"),
-        plan.linear(["decoder"], [".token_embedding"], shapes.vocabulary, width),
+        loader.norms(["decoder"], ".ln"),
+        loader.linear(["decoder"], [".token_embedding"], shapes.vocabulary, width),
     )
-    plan.fill(checkpoint.digests.decoder)
+    loader.load(checkpoint.digests.decoder)
     return weights
 
 
-class _Plan:
+class _WeightLoader:
     """Allocates arrays, and notes how to make each from the checkpoint if no file holds it."""
 
     def __init__(self, checkpoint: Checkpoint, tile: Tile) -> None:
@@ -101,16 +101,16 @@ class _Plan:
         )
 
     def table(self, name: str, rows: int, dtype: type[np.floating]) -> NDArray[Any]:
-        return self._copied([name], aligned((rows, self._width), dtype))
+        return self._copied([name], aligned_zeros((rows, self._width), dtype))
 
-    def norms(self, layers: Sequence[str], part: str) -> Norms:
+    def norms(self, layers: Sequence[str], part: str) -> LayerNorms:
         gain, bias = (
             self._copied(
-                [layer + part + kind for layer in layers], aligned((len(layers), self._width))
+                [layer + part + kind for layer in layers], aligned_zeros((len(layers), self._width))
             )
             for kind in (".weight", ".bias")
         )
-        return Norms(gain, bias)
+        return LayerNorms(gain, bias)
 
     def linear(
         self,
@@ -119,22 +119,24 @@ class _Plan:
         columns: int,
         depth: int,
         tile: Tile | None = None,
-    ) -> Matrices:
+    ) -> PackedMatrices:
         """A matrix for each layer, with its `parts` side by side."""
         matrices = new_matrices(tile or self._tile, len(layers), columns, depth)
-        tensors, share = self._checkpoint.tensors, columns // len(parts)
+        tensors, part_columns = self._checkpoint.tensors, columns // len(parts)
 
         def step() -> None:
             for index, layer in enumerate(layers):
                 weights = np.zeros((padded(columns), padded(depth)), np.float32)
                 for number, part in enumerate(parts):
-                    span = slice(number * share, (number + 1) * share)
-                    weights[span, :depth] = tensors[f"{layer}{part}.weight"].reshape(share, depth)
+                    span = slice(number * part_columns, (number + 1) * part_columns)
+                    weights[span, :depth] = tensors[f"{layer}{part}.weight"].reshape(
+                        part_columns, depth
+                    )
                     if f"{layer}{part}.bias" in tensors:
                         matrices.bias[index, span] = tensors[f"{layer}{part}.bias"]
                 if parts == [".token_embedding"]:  # what all tokens share moves all logits alike
                     weights[:columns] -= weights[:columns].mean(axis=0, dtype=np.float64)
-                pack(weights, matrices, index, aligned((padded(depth), LANES)))
+                pack(weights, matrices, index, aligned_zeros((padded(depth), LANES)))
 
         self._arrays += matrices
         self._steps.append(step)
@@ -149,8 +151,8 @@ class _Plan:
         self._steps.append(step)
         return array
 
-    def fill(self, digest: str) -> None:
-        precision = "float32" if self._tile is FLOAT else "int8"
+    def load(self, digest: str) -> None:
+        precision = "float32" if self._tile is FLOAT_TILE else "int8"
         path = home() / "weights" / f"{digest}-{precision}-{_PACKING}.bin"
         if self._read(path):
             return

@@ -9,8 +9,10 @@ from tapemill.model.engine import Features, Integers
 from tapemill.model.mlx.weights import Weights
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
 
-_SHARPNESS = HEAD_WIDTH**-0.5
-_NOWHERE = POSITIONS  # an extra place in the cache, which padding writes to and nothing reads
+_QK_SCALE = HEAD_WIDTH**-0.5
+_PADDING_POSITION = (
+    POSITIONS  # an extra place in the cache, which padding writes to and nothing reads
+)
 _LENGTH_STEP = 32  # the cache is read in multiples of this, as each new shape needs new buffers
 
 
@@ -26,8 +28,8 @@ def encode(weights: Weights, shapes: Shapes, mel: mx.array) -> mx.array:
 class MlxDecoder:
     """Steps every slot from the first busy one to the last, each row under a mask of its own."""
 
-    def __init__(self, weights: Weights, shapes: Shapes, slots: int, width: int) -> None:
-        self._weights, self._layers, self._width = weights, range(shapes.decoder_layers), width
+    def __init__(self, weights: Weights, shapes: Shapes, slots: int, n_group: int) -> None:
+        self._weights, self._layers, self._n_group = weights, range(shapes.decoder_layers), n_group
 
         def cache(rows: int, length: int) -> list[tuple[mx.array, mx.array]]:
             shape = rows, shapes.heads, length, HEAD_WIDTH
@@ -36,41 +38,49 @@ class MlxDecoder:
                 for _ in self._layers
             ]
 
-        self._memory, self._history = cache(slots, FRAMES), cache(slots * width, POSITIONS + 1)
-        self._written = np.zeros(slots * width, np.intp)  # positions, by row
+        self._cross_kv, self._kv_cache = cache(slots, FRAMES), cache(slots * n_group, POSITIONS + 1)
+        self._lengths = np.zeros(slots * n_group, np.intp)  # positions, by row
 
     def set_audio_features(self, slot: int, features: Features) -> None:
         frames = mx.array(features).astype(self._weights.dtype)[None]
         for layer in self._layers:
-            for part, cache in zip(("key", "value"), self._memory[layer], strict=True):
+            for part, cache in zip(("key", "value"), self._cross_kv[layer], strict=True):
                 projected = self._weights.linear(f"blocks.{layer}.cross_attn.{part}", frames)
                 cache[slot : slot + 1] = _split_heads(projected)
 
     def reorder(self, slot: int, parents: Sequence[int]) -> None:
-        first = slot * self._width
-        rows, sources = slice(first, first + self._width), np.add(parents, first)
-        self._written[rows] = self._written[sources]
-        length = _rounded(self._written[rows].max())
-        for pair in self._history:
+        first = slot * self._n_group
+        rows, sources = slice(first, first + self._n_group), np.add(parents, first)
+        self._lengths[rows] = self._lengths[sources]
+        length = _padded_length(self._lengths[rows].max())
+        for pair in self._kv_cache:
             for cache in pair:
                 cache[rows, :, :length] = cache[:, :, :length][mx.array(sources)]
 
     def step(
-        self, tokens: mx.array, positions: Integers, counts: Integers, read: Integers | None = None
+        self,
+        tokens: mx.array,
+        positions: Integers,
+        counts: Integers,
+        logit_columns: Integers | None = None,
     ) -> mx.array:
         live = np.flatnonzero(counts)
-        slots = slice(int(live[0]) // self._width, int(live[-1]) // self._width + 1)
+        slots = slice(int(live[0]) // self._n_group, int(live[-1]) // self._n_group + 1)
         x, _ = self._forward(tokens, positions, counts, slots, heads=())
-        chosen = mx.array(live - slots.start * self._width)
-        return self._logits(x[chosen] if read is None else x[chosen, mx.array(read[live])][:, None])
+        chosen = mx.array(live - slots.start * self._n_group)
+        return self._logits(
+            x[chosen]
+            if logit_columns is None
+            else x[chosen, mx.array(logit_columns[live])][:, None]
+        )
 
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[mx.array, mx.array]:
-        positions, counts = np.zeros((2, len(self._written)), np.intp)
-        counts[slot * self._width] = len(tokens)
-        given = mx.array(np.tile(tokens, (len(counts), 1)))
-        x, scores = self._forward(given, positions, counts, slice(slot, slot + 1), heads)
+        positions, counts = np.zeros((2, len(self._lengths)), np.intp)
+        counts[slot * self._n_group] = len(tokens)
+        batch = mx.array(np.tile(tokens, (len(counts), 1)))
+        x, scores = self._forward(batch, positions, counts, slice(slot, slot + 1), heads)
         stacked = (
             mx.stack([scores[head][: len(tokens)] for head in heads])
             if heads
@@ -86,16 +96,19 @@ class MlxDecoder:
         slots: slice,
         heads: Sequence[tuple[int, int]],
     ) -> tuple[mx.array, dict[tuple[int, int], mx.array]]:
-        weights, rows = self._weights, slice(slots.start * self._width, slots.stop * self._width)
-        self._written = np.where(counts > 0, positions + counts, self._written)
-        length = _rounded((positions + counts)[counts > 0].max())
+        weights, rows = (
+            self._weights,
+            slice(slots.start * self._n_group, slots.stop * self._n_group),
+        )
+        self._lengths = np.where(counts > 0, positions + counts, self._lengths)
+        length = _padded_length((positions + counts)[counts > 0].max())
         columns = np.arange(tokens.shape[1])
         real = columns < counts[rows, None]
         places = np.where(real, positions[rows, None] + columns, 0)  # [row, column]
-        written = (
+        cache_index = (
             mx.arange(rows.start, rows.stop)[:, None],
             slice(None),
-            mx.array(np.where(real, places, _NOWHERE)),
+            mx.array(np.where(real, places, _PADDING_POSITION)),
         )
         mask = mx.arange(length) <= mx.array(places)[:, None, :, None]  # [row, 1, column, key]
 
@@ -105,14 +118,14 @@ class MlxDecoder:
         )
         scores = {}
         for layer in self._layers:
-            block, (keys, values) = f"blocks.{layer}", self._history[layer]
+            block, (keys, values) = f"blocks.{layer}", self._kv_cache[layer]
             query, key, value = _project(weights, block, x)
-            keys[written], values[written] = key.swapaxes(1, 2), value.swapaxes(1, 2)
+            keys[cache_index], values[cache_index] = key.swapaxes(1, 2), value.swapaxes(1, 2)
             attended = _attend(query, keys[rows, :, :length], values[rows, :, :length], mask)
             x = x + weights.linear(f"{block}.attn.out", attended)
 
             # A slot's hypotheses ask as one row, and so share its keys and values.
-            keys, values = (cache[slots] for cache in self._memory[layer])
+            keys, values = (cache[slots] for cache in self._cross_kv[layer])
             query = weights.linear(
                 f"{block}.cross_attn.query", weights.norm(f"{block}.cross_attn_ln", x)
             )
@@ -121,8 +134,11 @@ class MlxDecoder:
                 f"{block}.cross_attn.out", _attend(query, keys, values).reshape(x.shape)
             )
             for head in (head for place, head in heads if place == layer):
-                asking, asked = query[0, head].astype(mx.float32), keys[0, head].astype(mx.float32)
-                scores[layer, head] = asking @ asked.T * _SHARPNESS
+                head_query, head_keys = (
+                    query[0, head].astype(mx.float32),
+                    keys[0, head].astype(mx.float32),
+                )
+                scores[layer, head] = head_query @ head_keys.T * _QK_SCALE
 
             x = x + _mlp(weights, block, x)
         return x, scores
@@ -132,7 +148,7 @@ class MlxDecoder:
         return logits.astype(mx.float32)
 
 
-def _rounded(length: int) -> int:
+def _padded_length(length: int) -> int:
     return int(-(-length // _LENGTH_STEP) * _LENGTH_STEP)
 
 
@@ -153,9 +169,7 @@ def _split_heads(x: mx.array) -> mx.array:
 def _attend(
     query: mx.array, keys: mx.array, values: mx.array, mask: mx.array | None = None
 ) -> mx.array:
-    attended = mx.fast.scaled_dot_product_attention(
-        query, keys, values, scale=_SHARPNESS, mask=mask
-    )
+    attended = mx.fast.scaled_dot_product_attention(query, keys, values, scale=_QK_SCALE, mask=mask)
     return attended.swapaxes(1, 2).flatten(2)
 
 

@@ -12,14 +12,14 @@ class Weights:
     def __init__(self, checkpoint: Checkpoint, half: str, dtype: mx.Dtype) -> None:
         self.dtype = dtype
         self.arrays: dict[str, mx.array] = {}
-        self._packing: dict[str, tuple[int, int]] = {}  # group size and bits, by layer
+        self._quantisation: dict[str, tuple[int, int]] = {}  # group size and bits, by layer
         for key, _ in expected_tensors(checkpoint.shapes):
             owner, _, name = key.partition(".")
             if owner != half:
                 continue
             if quantised := checkpoint.tensors.quantised(key):
                 layer = name.removesuffix(".weight")
-                self._packing[layer] = quantised.group_size, quantised.bits
+                self._quantisation[layer] = quantised.group_size, quantised.bits
                 self.arrays[name] = mx.array(quantised.codes)
                 self.arrays[f"{layer}.scales"] = mx.array(quantised.scales, dtype)
                 self.arrays[f"{layer}.biases"] = mx.array(quantised.biases, dtype)
@@ -29,8 +29,8 @@ class Weights:
     def linear(self, layer: str, x: mx.array) -> mx.array:
         weight, bias = self.arrays[f"{layer}.weight"], self.arrays.get(f"{layer}.bias")
         flat = x.reshape(-1, x.shape[-1])  # one product, not one for each row of a batch
-        if layer in self._packing:
-            size, bits = self._packing[layer]
+        if layer in self._quantisation:
+            size, bits = self._quantisation[layer]
             scales, biases = self.arrays[f"{layer}.scales"], self.arrays[f"{layer}.biases"]
             y = mx.quantized_matmul(flat, weight, scales, biases, group_size=size, bits=bits)
             y = y if bias is None else y + bias
@@ -40,9 +40,9 @@ class Weights:
 
     def embed(self, layer: str, tokens: mx.array) -> mx.array:
         rows = self.arrays[f"{layer}.weight"][tokens]
-        if layer not in self._packing:
+        if layer not in self._quantisation:
             return rows
-        size, bits = self._packing[layer]
+        size, bits = self._quantisation[layer]
         scales, biases = (self.arrays[f"{layer}.{part}"][tokens] for part in ("scales", "biases"))
         return mx.dequantize(rows, scales, biases, group_size=size, bits=bits)
 

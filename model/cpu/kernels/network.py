@@ -6,59 +6,64 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.cpu.kernels.attention import (
-    Memory,
-    Scratch,
+    AttentionScratch,
+    PackedKV,
     attend,
     attend_to_tokens,
-    remember,
+    pack_kv,
 )
 from tapemill.model.cpu.kernels.matrix import (
-    Matrices,
-    Rows,
-    aligned,
+    InputRows,
+    PackedMatrices,
+    aligned_zeros,
     multiply,
-    multiply_together,
+    multiply_shared,
     new_rows,
 )
-from tapemill.model.cpu.kernels.rows import Norms, take, take_gelu, take_normalised
+from tapemill.model.cpu.kernels.rows import (
+    LayerNorms,
+    quantise_gelu,
+    quantise_layer_norm,
+    quantise_rows,
+)
 from tapemill.model.cpu.kernels.simd import LANES, Floats, load, store
 from tapemill.model.cpu.kernels.tiles import Tile
-from tapemill.model.cpu.kernels.work_sharing import Hand, held, takes
+from tapemill.model.cpu.kernels.work_sharing import WorkerState, claim_chunk, claimed_chunk
 from tapemill.model.jit import inner, kernel
 from tapemill.model.shapes import HEAD_WIDTH
 
-BAND = 126  # frames that the encoder takes at a time; a multiple of the x86 tiles' rows
+CHUNK_FRAMES = 126  # frames that the encoder takes at a time; a multiple of the x86 tiles' rows
 
 
 class Blocks(NamedTuple):
     """The self-attention and the MLP of every layer."""
 
-    attention_norm: Norms
-    query_key_value: Matrices
-    out: Matrices
-    mlp_norm: Norms
-    expand: Matrices
-    contract: Matrices
+    attention_norm: LayerNorms
+    query_key_value: PackedMatrices
+    out: PackedMatrices
+    mlp_norm: LayerNorms
+    mlp1: PackedMatrices
+    mlp2: PackedMatrices
 
 
 class CrossAttention(NamedTuple):
-    norm: Norms
-    query: Matrices
-    key_value: Matrices
-    out: Matrices
+    norm: LayerNorms
+    query: PackedMatrices
+    key_value: PackedMatrices
+    out: PackedMatrices
 
 
-class Buffers(NamedTuple):
+class LayerBuffers(NamedTuple):
     """Scratch space for a number of tokens or frames at a time."""
 
-    rows: Rows
+    rows: InputRows
     projected: Floats  # [token, 3 * width]
     queries: Floats  # [token, width]
     attended: Floats  # [token, width]
     hidden: Floats  # [token, 4 * width]
 
 
-class Activations(NamedTuple):
+class EncoderActivations(NamedTuple):
     """Of one window in the encoder."""
 
     x: Floats  # [frame, width]; the residual stream
@@ -66,7 +71,7 @@ class Activations(NamedTuple):
     attended: Floats  # [frame, width]
 
 
-class Pass(NamedTuple):
+class TokenLayout(NamedTuple):
     """Where the tokens of one pass through the decoder belong."""
 
     rows: NDArray[np.intp]  # [token]
@@ -74,57 +79,65 @@ class Pass(NamedTuple):
     bounds: NDArray[np.intp]  # [slot + 1]; a slot's tokens lie between two of these
 
 
-class State(NamedTuple):
+class DecoderState(NamedTuple):
     """What the decoder keeps between passes."""
 
-    memory: Memory  # by slot, then layer, then head
-    history: Floats  # [layer, position, row, 2 * width]; late positions are seldom paged in
-    owners: NDArray[np.intp]  # [row, position]; the row of `history` that holds this row's token
-    asked: Floats  # [layer, position, row, width]; the cross-attention's queries, for alignment
-    keeping: NDArray[np.bool_]  # [layer]; the rest of `asked` is never paged in
+    cross_kv: PackedKV  # by slot, then layer, then head
+    kv_cache: Floats  # [layer, position, row, 2 * width]; late positions are seldom paged in
+    cache_rows: NDArray[
+        np.intp
+    ]  # [row, position]; the row of `history` that holds this row's token
+    cross_queries: (
+        Floats  # [layer, position, row, width]; the cross-attention's queries, for alignment
+    )
+    keeps_queries: NDArray[np.bool_]  # [layer]; the rest of `asked` is never paged in
 
 
-def new_buffers(tile: Tile, tokens: int, width: int) -> Buffers:
-    return Buffers(
+def new_buffers(tile: Tile, tokens: int, width: int) -> LayerBuffers:
+    return LayerBuffers(
         rows=new_rows(tile, tokens, 4 * width),
-        projected=aligned((tokens, 3 * width)),
-        queries=aligned((tokens, width)),
-        attended=aligned((tokens, width)),
-        hidden=aligned((tokens, 4 * width)),
+        projected=aligned_zeros((tokens, 3 * width)),
+        queries=aligned_zeros((tokens, width)),
+        attended=aligned_zeros((tokens, width)),
+        hidden=aligned_zeros((tokens, 4 * width)),
     )
 
 
 @kernel
 def encoder_layer(
     tile: Tile,
-    arrays: Activations,
+    arrays: EncoderActivations,
     blocks: Blocks,
     layer: int,
-    memory: Memory,
-    b: Buffers,
-    own: Scratch,
-    hand: Hand,
+    kv: PackedKV,
+    b: LayerBuffers,
+    scratch: AttentionScratch,
+    worker: WorkerState,
 ) -> None:
     """A crew shares `arrays`, in bands of frames and in heads. The last four are a thread's own."""
     frames, width = arrays.x.shape
-    n_mels = -(-frames // BAND)
-    while takes(hand, n_mels):
-        band = slice(held(hand) * BAND, (held(hand) + 1) * BAND)
-        take_normalised(arrays.x[band], blocks.attention_norm, layer, b.rows)
-        multiply(tile, b.rows, blocks.query_key_value, layer, arrays.projected[band], False)
-    while takes(hand, width // HEAD_WIDTH):
-        query = held(hand) * HEAD_WIDTH
-        remember(arrays.projected, query + width, query + 2 * width, memory, 0, own)
-        attend(tile, arrays.projected, query, memory, 0, False, arrays.attended, own)
-    while takes(hand, n_mels):
-        band = slice(held(hand) * BAND, (held(hand) + 1) * BAND)
-        x = arrays.x[band]
-        take(arrays.attended[band], b.rows)
+    chunks = -(-frames // CHUNK_FRAMES)
+    while claim_chunk(worker, chunks):
+        chunk = slice(
+            claimed_chunk(worker) * CHUNK_FRAMES, (claimed_chunk(worker) + 1) * CHUNK_FRAMES
+        )
+        quantise_layer_norm(arrays.x[chunk], blocks.attention_norm, layer, b.rows)
+        multiply(tile, b.rows, blocks.query_key_value, layer, arrays.projected[chunk], False)
+    while claim_chunk(worker, width // HEAD_WIDTH):
+        query = claimed_chunk(worker) * HEAD_WIDTH
+        pack_kv(arrays.projected, query + width, query + 2 * width, kv, 0, scratch)
+        attend(tile, arrays.projected, query, kv, 0, False, arrays.attended, scratch)
+    while claim_chunk(worker, chunks):
+        chunk = slice(
+            claimed_chunk(worker) * CHUNK_FRAMES, (claimed_chunk(worker) + 1) * CHUNK_FRAMES
+        )
+        x = arrays.x[chunk]
+        quantise_rows(arrays.attended[chunk], b.rows)
         multiply(tile, b.rows, blocks.out, layer, x, True)
-        take_normalised(x, blocks.mlp_norm, layer, b.rows)
-        multiply(tile, b.rows, blocks.expand, layer, b.hidden[: len(x)], False)
-        take_gelu(b.hidden[: len(x)], b.rows)
-        multiply(tile, b.rows, blocks.contract, layer, x, True)
+        quantise_layer_norm(x, blocks.mlp_norm, layer, b.rows)
+        multiply(tile, b.rows, blocks.mlp1, layer, b.hidden[: len(x)], False)
+        quantise_gelu(b.hidden[: len(x)], b.rows)
+        multiply(tile, b.rows, blocks.mlp2, layer, x, True)
 
 
 @kernel
@@ -133,61 +146,63 @@ def decoder_layers(
     x: Floats,
     blocks: Blocks,
     cross: CrossAttention,
-    at: Pass,
-    state: State,
-    b: Buffers,
-    own: Scratch,
-    hand: Hand,
+    layout: TokenLayout,
+    state: DecoderState,
+    b: LayerBuffers,
+    scratch: AttentionScratch,
+    worker: WorkerState,
 ) -> None:
     """Run the residual stream x[token, width] through every layer, in place.
 
     A crew shares all but `own` and `hand`.
     """
     count, width = x.shape
-    layers, heads = len(state.history), width // HEAD_WIDTH
+    layers, heads = len(state.kv_cache), width // HEAD_WIDTH
     projected, queries, attended = b.projected[:count], b.queries[:count], b.attended[:count]
     for layer in range(layers):
-        while takes(hand, 1):
-            take_normalised(x, blocks.attention_norm, layer, b.rows)
-        multiply_together(tile, b.rows, blocks.query_key_value, layer, projected, False, hand)
-        history = state.history[layer]
-        while takes(hand, 1):
-            _keep(projected, width, at, history)
-        while takes(hand, count):
-            token = held(hand)
-            owners = state.owners[at.rows[token], : at.positions[token] + 1]
-            attend_to_tokens(projected[token], history, owners, attended[token], own.tokens)
-        while takes(hand, 1):
-            take(attended, b.rows)
-        multiply_together(tile, b.rows, blocks.out, layer, x, True, hand)
+        while claim_chunk(worker, 1):
+            quantise_layer_norm(x, blocks.attention_norm, layer, b.rows)
+        multiply_shared(tile, b.rows, blocks.query_key_value, layer, projected, False, worker)
+        kv_cache = state.kv_cache[layer]
+        while claim_chunk(worker, 1):
+            _write_at_positions(projected, width, layout, kv_cache)
+        while claim_chunk(worker, count):
+            token = claimed_chunk(worker)
+            cache_rows = state.cache_rows[layout.rows[token], : layout.positions[token] + 1]
+            attend_to_tokens(
+                projected[token], kv_cache, cache_rows, attended[token], scratch.token_scores
+            )
+        while claim_chunk(worker, 1):
+            quantise_rows(attended, b.rows)
+        multiply_shared(tile, b.rows, blocks.out, layer, x, True, worker)
 
-        while takes(hand, 1):
-            take_normalised(x, cross.norm, layer, b.rows)
-        multiply_together(tile, b.rows, cross.query, layer, queries, False, hand)
-        while state.keeping[layer] and takes(hand, 1):
-            _keep(queries, 0, at, state.asked[layer])
-        while takes(hand, (len(at.bounds) - 1) * heads):
-            slot, head = divmod(held(hand), heads)
-            first, last = at.bounds[slot], at.bounds[slot + 1]
-            asking, out = queries[first:last], attended[first:last]
+        while claim_chunk(worker, 1):
+            quantise_layer_norm(x, cross.norm, layer, b.rows)
+        multiply_shared(tile, b.rows, cross.query, layer, queries, False, worker)
+        while state.keeps_queries[layer] and claim_chunk(worker, 1):
+            _write_at_positions(queries, 0, layout, state.cross_queries[layer])
+        while claim_chunk(worker, (len(layout.bounds) - 1) * heads):
+            slot, head = divmod(claimed_chunk(worker), heads)
+            first, last = layout.bounds[slot], layout.bounds[slot + 1]
+            slot_queries, out = queries[first:last], attended[first:last]
             column, index = head * HEAD_WIDTH, (slot * layers + layer) * heads + head
-            attend(tile, asking, column, state.memory, index, True, out, own)
-        while takes(hand, 1):
-            take(attended, b.rows)
-        multiply_together(tile, b.rows, cross.out, layer, x, True, hand)
+            attend(tile, slot_queries, column, state.cross_kv, index, True, out, scratch)
+        while claim_chunk(worker, 1):
+            quantise_rows(attended, b.rows)
+        multiply_shared(tile, b.rows, cross.out, layer, x, True, worker)
 
-        while takes(hand, 1):
-            take_normalised(x, blocks.mlp_norm, layer, b.rows)
-        multiply_together(tile, b.rows, blocks.expand, layer, b.hidden[:count], False, hand)
-        while takes(hand, 1):
-            take_gelu(b.hidden[:count], b.rows)
-        multiply_together(tile, b.rows, blocks.contract, layer, x, True, hand)
+        while claim_chunk(worker, 1):
+            quantise_layer_norm(x, blocks.mlp_norm, layer, b.rows)
+        multiply_shared(tile, b.rows, blocks.mlp1, layer, b.hidden[:count], False, worker)
+        while claim_chunk(worker, 1):
+            quantise_gelu(b.hidden[:count], b.rows)
+        multiply_shared(tile, b.rows, blocks.mlp2, layer, x, True, worker)
 
 
 @inner
-def _keep(values: Floats, column: int, at: Pass, into: Floats) -> None:
+def _write_at_positions(values: Floats, column: int, layout: TokenLayout, into: Floats) -> None:
     """into[position, row] = values[token, column:], for each token."""
     for token in range(len(values)):
-        kept = into[at.positions[token], at.rows[token]]
+        kept = into[layout.positions[token], layout.rows[token]]
         for k in range(0, len(kept), LANES):
             store(kept, k, load(values[token], column + k))

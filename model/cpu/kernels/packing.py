@@ -5,8 +5,8 @@ that meet there, the positive ones sum to at most 128 and the negative ones to a
 255 * 128 fits. Of each eight depths, 0, 1, 4, 5 meet, and so do 2, 3, 6, 7.
 """
 
-from tapemill.model.cpu.kernels.matrix import BLOCK, Matrices
-from tapemill.model.cpu.kernels.rows import TINY, rotate
+from tapemill.model.cpu.kernels.matrix import BLOCK, PackedMatrices
+from tapemill.model.cpu.kernels.rows import MIN_SCALE, rotate
 from tapemill.model.cpu.kernels.simd import (
     LANES,
     Floats,
@@ -14,40 +14,40 @@ from tapemill.model.cpu.kernels.simd import (
     absolute,
     load,
     maximum,
-    nearest,
+    round_nearest,
     splat,
     store,
     store_four,
 )
 from tapemill.model.jit import inner, kernel
 
-_BOUND = 126.0  # rounding adds at most a half to each of the four
+_MAX_SUM = 126.0  # rounding adds at most a half to each of the four
 
 
 @inner
 def _scales(source: Floats, column: int, depth: int) -> Vector:
-    twice = splat(TINY)  # twice the larger of the positive and the negative sum
+    twice = splat(MIN_SCALE)  # twice the larger of the positive and the negative sum
     for start in range(0, depth, 8):
         for k in range(start, start + 4, 2):
             a, b = load(source[k], column), load(source[k + 1], column)
             c, d = load(source[k + 4], column), load(source[k + 5], column)
             sizes = absolute(a) + absolute(b) + absolute(c) + absolute(d)
             twice = maximum(twice, sizes + absolute(a + b + c + d))
-    return twice / (2 * _BOUND)
+    return twice / (2 * _MAX_SUM)
 
 
 @inner
-def pack_panel(source: Floats, column: int, into: Matrices, index: int, panel: int) -> None:
+def pack_panel(source: Floats, column: int, into: PackedMatrices, index: int, panel: int) -> None:
     """Pack source[:, column : column + 16], whose rows are the depths."""
     out = into.values[index, panel]
-    depth, rounded = len(out) // LANES, out.itemsize == 1
-    scale = _scales(source, column, depth) if rounded else splat(1.0)
+    depth, is_int8 = len(out) // LANES, out.itemsize == 1
+    scale = _scales(source, column, depth) if is_int8 else splat(1.0)
     inverse, sums = 1.0 / scale, splat(0.0)
     for k in range(0, depth, 4):
         a, b = load(source[k], column) * inverse, load(source[k + 1], column) * inverse
         c, d = load(source[k + 2], column) * inverse, load(source[k + 3], column) * inverse
-        if rounded:
-            a, b, c, d = nearest(a), nearest(b), nearest(c), nearest(d)
+        if is_int8:
+            a, b, c, d = round_nearest(a), round_nearest(b), round_nearest(c), round_nearest(d)
             sums += a + b + c + d
         store_four(out, k * LANES, (a, b, c, d))
     store(into.scale[index], panel * LANES, scale)
@@ -55,7 +55,7 @@ def pack_panel(source: Floats, column: int, into: Matrices, index: int, panel: i
 
 
 @kernel
-def pack(weights: Floats, into: Matrices, index: int, staging: Floats) -> None:
+def pack(weights: Floats, into: PackedMatrices, index: int, staging: Floats) -> None:
     """Pack weights[column, depth], which are rotated in place. `staging` is [depth, 16]."""
     for panel in range(len(weights) // LANES):
         for lane in range(LANES):

@@ -5,12 +5,20 @@ import math
 import numpy as np
 
 from tapemill.model.cpu.kernels.rows import LOG2_E, exp2
-from tapemill.model.cpu.kernels.simd import LANES, Floats, largest, load, maximum, splat, total
+from tapemill.model.cpu.kernels.simd import (
+    LANES,
+    Floats,
+    load,
+    maximum,
+    reduce_max,
+    reduce_sum,
+    splat,
+)
 from tapemill.model.jit import kernel
 
 
 @kernel
-def log_sums(scores: Floats, out: Floats) -> None:
+def log_sum_exp_rows(scores: Floats, out: Floats) -> None:
     """out[row] = log(sum(exp(scores[row]))). Each row is contiguous, and of any length."""
     for index in range(len(scores)):
         row = scores[index]
@@ -18,7 +26,7 @@ def log_sums(scores: Floats, out: Floats) -> None:
         peaks = splat(row[0])
         for at in range(0, whole, LANES):
             peaks = maximum(peaks, load(row, at))
-        peak = largest(peaks)
+        peak = reduce_max(peaks)
         for at in range(whole, len(row)):
             peak = max(peak, row[at])
         sums, rest = splat(0.0), np.float32(0)
@@ -26,4 +34,4 @@ def log_sums(scores: Floats, out: Floats) -> None:
             sums += exp2((load(row, at) - peak) * LOG2_E)
         for at in range(whole, len(row)):
             rest += math.exp(row[at] - peak)
-        out[index] = peak + math.log(total(sums) + rest)
+        out[index] = peak + math.log(reduce_sum(sums) + rest)

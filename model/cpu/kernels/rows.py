@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tapemill.model.cpu.kernels.matrix import BLOCK, Rows
+from tapemill.model.cpu.kernels.matrix import BLOCK, InputRows
 from tapemill.model.cpu.kernels.simd import (
     LANES,
     Floats,
@@ -16,22 +16,22 @@ from tapemill.model.cpu.kernels.simd import (
     absolute,
     fma,
     hadamard,
-    largest,
     load,
     maximum,
-    nearest,
+    reduce_max,
+    reduce_sum,
+    round_nearest,
     splat,
     store,
     times_power_of_two,
-    total,
 )
 from tapemill.model.jit import inner, kernel
 
 LOG2_E = 1.4426950408889634
-TINY = 1e-20  # stands in for a scale of zero
+MIN_SCALE = 1e-20  # stands in for a scale of zero
 
 
-class Norms(NamedTuple):
+class LayerNorms(NamedTuple):
     gain: Floats  # [layer, width]
     bias: Floats
 
@@ -40,7 +40,7 @@ class Norms(NamedTuple):
 def exp2(x: Vector) -> Vector:
     """2**x for x up to 100, to float32's accuracy. Far below zero it gives 2**-100."""
     x = maximum(x, -100.0)
-    part = x - nearest(x)
+    part = x - round_nearest(x)
     series = fma(part, 1.32764720e-3, 9.67554133e-3)
     series = fma(fma(series, part, 5.55071327e-2), part, 2.40221197e-1)
     series = fma(fma(series, part, 6.93146967e-1), part, 1.00000007)
@@ -48,10 +48,10 @@ def exp2(x: Vector) -> Vector:
 
 
 @inner
-def rough_exp2(x: Vector) -> Vector:
+def approx_exp2(x: Vector) -> Vector:
     """The same to 0.2%, which is all that a byte can hold."""
     x = maximum(x, -100.0)
-    part = x - nearest(x)
+    part = x - round_nearest(x)
     return times_power_of_two(fma(fma(part, 0.23842894, 0.70344801), part, 1.00044314), x)
 
 
@@ -66,15 +66,15 @@ def _gelu(x: Vector) -> Vector:
 
 
 @inner
-def _normalise(row: Floats, norms: Norms, layer: int, out: Floats) -> None:
+def _layer_norm_row(row: Floats, norms: LayerNorms, layer: int, out: Floats) -> None:
     sums = squares = splat(0.0)
     for at in range(0, len(row), LANES):
         sums += load(row, at)
-    mean = total(sums) / len(row)
+    mean = reduce_sum(sums) / len(row)
     for at in range(0, len(row), LANES):
         centred = load(row, at) - mean
         squares = fma(centred, centred, squares)
-    inverse = 1 / np.sqrt(total(squares) / len(row) + 1e-5)
+    inverse = 1 / np.sqrt(reduce_sum(squares) / len(row) + 1e-5)
     gain, bias = norms.gain[layer], norms.bias[layer]
     for at in range(0, len(row), LANES):
         store(out, at, fma((load(row, at) - mean) * inverse, load(gain, at), load(bias, at)))
@@ -83,7 +83,7 @@ def _normalise(row: Floats, norms: Norms, layer: int, out: Floats) -> None:
 @inner
 def rotate(row: Floats, out: Floats) -> float:
     """Multiply each 64 values by the Hadamard matrix, unscaled. Gives the largest magnitude."""
-    peak = splat(TINY)
+    peak = splat(MIN_SCALE)
     for at in range(0, len(row), BLOCK):
         a, b = hadamard(load(row, at)), hadamard(load(row, at + 16))
         c, d = hadamard(load(row, at + 32)), hadamard(load(row, at + 48))
@@ -95,11 +95,11 @@ def rotate(row: Floats, out: Floats) -> float:
         store(out, at + 48, d)
         pair = maximum(absolute(a), absolute(b))
         peak = maximum(peak, maximum(pair, maximum(absolute(c), absolute(d))))
-    return largest(peak)  # type: ignore[no-any-return]
+    return reduce_max(peak)  # type: ignore[no-any-return]
 
 
 @inner
-def take_row(row: Floats, rows: Rows, index: int) -> None:
+def quantise_row(row: Floats, rows: InputRows, index: int) -> None:
     work, out = rows.work, rows.values[index]
     peak = rotate(row, work)
     if out.itemsize == 1:
@@ -113,37 +113,37 @@ def take_row(row: Floats, rows: Rows, index: int) -> None:
 
 
 @kernel
-def take(x: Floats, rows: Rows) -> None:
+def quantise_rows(x: Floats, rows: InputRows) -> None:
     """rows = x"""
     for index in range(len(x)):
-        take_row(x[index], rows, index)
+        quantise_row(x[index], rows, index)
 
 
 @kernel
-def take_normalised(x: Floats, norms: Norms, layer: int, rows: Rows) -> None:
+def quantise_layer_norm(x: Floats, norms: LayerNorms, layer: int, rows: InputRows) -> None:
     """rows = layer_norm(x)"""
     work = rows.work[: x.shape[1]]
     for index in range(len(x)):
-        _normalise(x[index], norms, layer, work)
-        take_row(work, rows, index)
+        _layer_norm_row(x[index], norms, layer, work)
+        quantise_row(work, rows, index)
 
 
 @kernel
-def take_gelu(x: Floats, rows: Rows) -> None:
+def quantise_gelu(x: Floats, rows: InputRows) -> None:
     """rows = gelu(x)"""
     work = rows.work[: x.shape[1]]
     for index in range(len(x)):
         row = x[index]
         for at in range(0, len(row), LANES):
             store(work, at, _gelu(load(row, at)))
-        take_row(work, rows, index)
+        quantise_row(work, rows, index)
 
 
 @kernel
-def normalise(x: Floats, norms: Norms, layer: int) -> None:
+def layer_norm(x: Floats, norms: LayerNorms, layer: int) -> None:
     """x = layer_norm(x)"""
     for index in range(len(x)):
-        _normalise(x[index], norms, layer, x[index])
+        _layer_norm_row(x[index], norms, layer, x[index])
 
 
 @kernel

@@ -148,7 +148,7 @@ def absolute(_: Value, a: Value) -> Value:
 
 
 @intrinsic
-def nearest(_: Value, a: Value) -> Value:
+def round_nearest(_: Value, a: Value) -> Value:
     """The nearest whole numbers, for magnitudes under 2**22: adding 1.5 * 2**23 drops the rest."""
 
     def emit(builder: Value, vector: Value) -> Value:
@@ -169,12 +169,12 @@ def times_power_of_two(_: Value, a: Value, exponent: Value) -> Value:
 
 
 @intrinsic
-def total(_: Value, a: Value) -> Value:
+def reduce_sum(_: Value, a: Value) -> Value:
     return _operation(types.float32, lambda builder, v: _fold(builder, v, builder.fadd), a)
 
 
 @intrinsic
-def largest(_: Value, a: Value) -> Value:
+def reduce_max(_: Value, a: Value) -> Value:
     def emit(builder: Value, vector: Value) -> Value:
         return _fold(builder, vector, lambda low, high: _larger(builder, low, high))
 

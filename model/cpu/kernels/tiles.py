@@ -33,7 +33,7 @@ from tapemill.model.cpu.kernels.simd import (
 from tapemill.model.jit import cpu_features
 
 # (builder, sums, pointer to a row's next inputs, the next two groups of weights) -> sums
-Step = Callable[[Value, Value, Value, list[Value]], Value]
+TileStep = Callable[[Value, Value, Value, list[Value]], Value]
 
 
 def _fours(builder: Value, inputs: Value, group: int, lanes: int) -> Value:
@@ -106,7 +106,7 @@ class Tile:
     rows: int
     columns: int
     lanes: int  # columns in one register
-    step: Step
+    step: TileStep
     needs: frozenset[str] = frozenset()
 
     @property
@@ -119,8 +119,8 @@ class Tile:
         return _TileType(self.name)
 
 
-FLOAT = Tile("float32", 6, 16, 16, _floats)
-INTEGER = (  # the fastest first
+FLOAT_TILE = Tile("float32", 6, 16, 16, _floats)
+INTEGER_TILES = (  # the fastest first
     Tile("vnni512", 6, 64, 16, _vnni, frozenset({"avx512vnni", "avx512bw"})),
     Tile("vnni256", 6, 16, 8, _vnni, frozenset({"avxvnni"})),
     Tile("avx2", 3, 16, 8, _avx2, frozenset({"avx2"})),
@@ -128,7 +128,7 @@ INTEGER = (  # the fastest first
     Tile("sdot", 4, 16, 4, _sdot, frozenset({"dotprod"})),
     Tile("portable", 4, 16, 16, _portable),
 )
-TILES = {tile.name: tile for tile in (FLOAT, *INTEGER)}
+TILES = {tile.name: tile for tile in (FLOAT_TILE, *INTEGER_TILES)}
 
 
 class _TileType(types.Opaque):  # type: ignore[misc]
@@ -149,8 +149,8 @@ class _Operands:
     signed: Value
     weights: Value
     depth: Value
-    ahead: Value  # bytes past `weights`, where prefetching starts
-    pace: Value  # bytes that it moves on, for each 128 that are read
+    prefetch_offset: Value  # bytes past `weights`, where prefetching starts
+    prefetch_step: Value  # bytes that it moves on, for each 128 that are read
     scale: Value
     bias: Value
     offset: Value
@@ -159,48 +159,53 @@ class _Operands:
     add: Value
 
 
-def _first_sums(builder: Value, tile: Tile, at: _Operands, column: int, kind: Value) -> Value:
+def _initial_sums(
+    builder: Value, tile: Tile, operands: _Operands, column: int, kind: Value
+) -> Value:
     """Cancels the 128 that signed inputs have gained, or that `sdot` takes from every input."""
     if tile.step is _floats:
         return kind(None)
-    offset = read(builder, at.offset, I64(column), kind)
+    offset = read(builder, operands.offset, I64(column), kind)
     if tile.step is _sdot:
-        return builder.select(at.signed, kind(None), builder.sub(kind(None), offset))
-    return builder.select(at.signed, offset, kind(None))
+        return builder.select(operands.signed, kind(None), builder.sub(kind(None), offset))
+    return builder.select(operands.signed, offset, kind(None))
 
 
 def _sum_block(
-    builder: Value, tile: Tile, rows: int, at: _Operands
+    builder: Value, tile: Tile, rows: int, operands: _Operands
 ) -> dict[tuple[int, int], Value]:
     """The loop over the depth. Gives the sums by row and first column."""
-    exact = tile.step is _floats
-    group = 1 if exact else 4  # depths that lie together in a panel
-    kind = ir.VectorType(F32 if exact else I32, tile.lanes)
-    stored = ir.VectorType(F32 if exact else I8, group * tile.lanes)
+    is_float = tile.step is _floats
+    group = 1 if is_float else 4  # depths that lie together in a panel
+    kind = ir.VectorType(F32 if is_float else I32, tile.lanes)
+    stored = ir.VectorType(F32 if is_float else I8, group * tile.lanes)
     columns = range(0, tile.columns, tile.lanes)
-    panel = builder.mul(at.depth, I64(LANES))
-    first = {column: _first_sums(builder, tile, at, column, kind) for column in columns}
+    panel = builder.mul(operands.depth, I64(LANES))
+    first = {column: _initial_sums(builder, tile, operands, column, kind) for column in columns}
     sums = {
         (row, column): cgutils.alloca_once_value(builder, first[column])
         for row in range(rows)
         for column in columns
     }
-    ahead = builder.gep(builder.bitcast(at.weights, I8.as_pointer()), [at.ahead])
-    eager = 1 if rows == tile.rows else 2  # few rows wait for memory, and many for instructions
-    prefetched = cgutils.alloca_once_value(builder, ahead)
-    with cgutils.for_range_slice(builder, I64(0), at.depth, I64(2 * group)) as (depth, _):
+    first_prefetch = builder.gep(
+        builder.bitcast(operands.weights, I8.as_pointer()), [operands.prefetch_offset]
+    )
+    # A partial block is bound by memory and prefetches twice as often. A full one is compute-bound.
+    prefetches = 1 if rows == tile.rows else 2
+    prefetched = cgutils.alloca_once_value(builder, first_prefetch)
+    with cgutils.for_range_slice(builder, I64(0), operands.depth, I64(2 * group)) as (depth, _):
         weights = {}
         for column in columns:
             start = builder.mul(panel, I64(column // LANES))
             start = builder.add(start, builder.mul(depth, I64(LANES)))
-            here = builder.gep(at.weights, [start])
+            here = builder.gep(operands.weights, [start])
             places = [I64(group * (column % LANES + half * LANES)) for half in (0, 1)]
             weights[column] = [read(builder, here, place, stored) for place in places]
-        for _ in range(eager * tile.columns // LANES):
-            _prefetch(builder, prefetched, builder.udiv(at.pace, I64(eager)))
+        for _ in range(prefetches * tile.columns // LANES):
+            _prefetch(builder, prefetched, builder.udiv(operands.prefetch_step, I64(prefetches)))
         for row in range(rows):
-            start = builder.add(builder.mul(at.input_stride, I64(row)), depth)
-            inputs = builder.gep(at.inputs, [start])
+            start = builder.add(builder.mul(operands.input_stride, I64(row)), depth)
+            inputs = builder.gep(operands.inputs, [start])
             for column in columns:
                 place = sums[row, column]
                 builder.store(
@@ -209,35 +214,35 @@ def _sum_block(
     return {corner: builder.load(place) for corner, place in sums.items()}
 
 
-def _prefetch(builder: Value, cursor: Value, pace: Value) -> None:
+def _prefetch(builder: Value, cursor: Value, prefetch_step: Value) -> None:
     """Ask for later weights, so that memory is busy while these are multiplied."""
     place = builder.load(cursor)
-    builder.store(builder.gep(place, [pace]), cursor)
+    builder.store(builder.gep(place, [prefetch_step]), cursor)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
 
 
-def _emit_block(builder: Value, tile: Tile, rows: int, at: _Operands) -> None:
+def _emit_block(builder: Value, tile: Tile, rows: int, operands: _Operands) -> None:
     floats = ir.VectorType(F32, tile.lanes)
-    sums = _sum_block(builder, tile, rows, at)
-    with builder.if_else(at.add) as branches:
+    sums = _sum_block(builder, tile, rows, operands)
+    with builder.if_else(operands.add) as branches:
         for branch, add in zip(branches, (True, False), strict=True):
             with branch:
                 for (row, column), value in sums.items():
                     scale = broadcast(
-                        builder, read(builder, at.input_scale, I64(row), F32), tile.lanes
+                        builder, read(builder, operands.input_scale, I64(row), F32), tile.lanes
                     )
-                    scale = builder.fmul(scale, read(builder, at.scale, I64(column), floats))
-                    bias = read(builder, at.bias, I64(column), floats)
+                    scale = builder.fmul(scale, read(builder, operands.scale, I64(column), floats))
+                    bias = read(builder, operands.bias, I64(column), floats)
                     value = value if value.type == floats else builder.sitofp(value, floats)
                     value = multiply_add(builder, value, scale, bias)
-                    place = builder.add(builder.mul(at.out_stride, I64(row)), I64(column))
+                    place = builder.add(builder.mul(operands.out_stride, I64(row)), I64(column))
                     if add:
-                        value = builder.fadd(value, read(builder, at.out, place, floats))
-                    write(builder, at.out, place, value)
+                        value = builder.fadd(value, read(builder, operands.out, place, floats))
+                    write(builder, operands.out, place, value)
 
 
 @intrinsic
-def shape(_: Value, tile: Value) -> Value:
+def block_shape(_: Value, tile: Value) -> Value:
     """The rows and columns of a block, as constants."""
     result = types.UniTuple(types.intp, 2)
     sizes = [I64(TILES[tile.name].rows), I64(TILES[tile.name].columns)]
@@ -245,7 +250,7 @@ def shape(_: Value, tile: Value) -> Value:
 
 
 @intrinsic
-def block(_: Value, tile: Value, rows: Value, operands: Value) -> Value:
+def multiply_block(_: Value, tile: Value, rows: Value, operands: Value) -> Value:
     """Compute up to a tile's rows. `operands` are those of `_Operands`, a row for each pointer."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:

@@ -16,28 +16,28 @@ from tapemill.model.cpu.kernels.simd import I32, I64, Value, call, intrinsic
 from tapemill.model.jit import inner
 from tapemill.model.threads import ThreadPool, raise_if_cancelled
 
-_TAKEN, _DONE = 0, 1  # pieces, counted over all the steps
-_PASSED, _HELD = 0, 1  # the pieces of the steps that a thread has left, and its piece or -1
-_SPINS = 2000  # before it gives up the core, which the thread that it waits for may need
+_CLAIMED, _DONE = 0, 1  # pieces, counted over all the steps
+_STEP_START, _CURRENT = 0, 1  # the pieces of the steps that a thread has left, and its piece or -1
+_MAX_SPINS = 2000  # before it gives up the core, which the thread that it waits for may need
 
 
-class Hand(NamedTuple):
+class WorkerState(NamedTuple):
     """One thread's place in a crew."""
 
     shared: NDArray[np.int64]
-    own: NDArray[np.int64]
-    size: int  # of the crew
+    local: NDArray[np.int64]
+    threads: int  # of the crew
 
 
-def together(team: ThreadPool, kernel: Callable[[Hand], None], most: int) -> None:
+def run_shared(pool: ThreadPool, kernel: Callable[[WorkerState], None], max_threads: int) -> None:
     """Run a kernel in this thread, and in those of the team that have nothing else to do."""
-    size, shared = min(1 + team.idle, most), np.zeros(2, np.int64)
-    crew = [Hand(shared, np.array([0, -1], np.int64), size) for _ in range(size)]
-    if size == 1:
+    threads, shared = min(1 + pool.idle, max_threads), np.zeros(2, np.int64)
+    workers = [WorkerState(shared, np.array([0, -1], np.int64), threads) for _ in range(threads)]
+    if threads == 1:
         raise_if_cancelled()
-        kernel(crew[0])
+        kernel(workers[0])
     else:
-        team.map(kernel, crew)
+        pool.map(kernel, workers)
 
 
 def _counter(context: Value, builder: Value, signature: Value, values: Value) -> Value:
@@ -46,7 +46,7 @@ def _counter(context: Value, builder: Value, signature: Value, values: Value) ->
 
 
 @intrinsic
-def _read(_: Value, counters: Value, index: Value) -> Value:
+def _atomic_load(_: Value, counters: Value, index: Value) -> Value:
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> Value:
         return builder.load_atomic(_counter(context, builder, signature, values), "acquire", 8)
 
@@ -54,7 +54,7 @@ def _read(_: Value, counters: Value, index: Value) -> Value:
 
 
 @intrinsic
-def _raise_from(_: Value, counters: Value, index: Value, old: Value) -> Value:
+def _compare_and_increment(_: Value, counters: Value, index: Value, old: Value) -> Value:
     """Add one to a counter if it still holds `old`. Gives whether it did."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> Value:
@@ -67,7 +67,7 @@ def _raise_from(_: Value, counters: Value, index: Value, old: Value) -> Value:
 
 
 @intrinsic
-def _give_way(_: Value) -> Value:
+def _yield_cpu(_: Value) -> Value:
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
         call(builder, "sched_yield", I32)
 
@@ -75,27 +75,27 @@ def _give_way(_: Value) -> Value:
 
 
 @inner
-def takes(hand: Hand, pieces: int) -> bool:
+def claim_chunk(worker: WorkerState, chunks: int) -> bool:
     """Hand in the last piece, and take one of this step's. A step is the body of a `while`."""
-    while hand.own[_HELD] >= 0:
-        if _raise_from(hand.shared, _DONE, _read(hand.shared, _DONE)):
-            hand.own[_HELD] = -1
-    first, spins = hand.own[_PASSED], 0
-    while _read(hand.shared, _DONE) < first:
+    while worker.local[_CURRENT] >= 0:
+        if _compare_and_increment(worker.shared, _DONE, _atomic_load(worker.shared, _DONE)):
+            worker.local[_CURRENT] = -1
+    first, spins = worker.local[_STEP_START], 0
+    while _atomic_load(worker.shared, _DONE) < first:
         spins += 1
-        if spins > _SPINS:
-            _give_way()
+        if spins > _MAX_SPINS:
+            _yield_cpu()
     while True:
-        taken = _read(hand.shared, _TAKEN)
-        if taken >= first + pieces:
-            hand.own[_PASSED] = first + pieces
+        claimed = _atomic_load(worker.shared, _CLAIMED)
+        if claimed >= first + chunks:
+            worker.local[_STEP_START] = first + chunks
             return False
-        if _raise_from(hand.shared, _TAKEN, taken):
-            hand.own[_HELD] = taken - first
+        if _compare_and_increment(worker.shared, _CLAIMED, claimed):
+            worker.local[_CURRENT] = claimed - first
             return True
 
 
 @inner
-def held(hand: Hand) -> int:
+def claimed_chunk(worker: WorkerState) -> int:
     """The number of the piece that was just taken."""
-    return hand.own[_HELD]  # type: ignore[no-any-return]
+    return worker.local[_CURRENT]  # type: ignore[no-any-return]

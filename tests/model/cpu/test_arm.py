@@ -62,7 +62,7 @@ def program(tile, rows):
         return builder.inttoptr(I64(ADDRESS[name]), element.as_pointer())
 
     depth, signed = (simd.read(builder, at("sizes", I64), I64(index), I64) for index in (0, 1))
-    element = F32 if tile is tiles.FLOAT else I8
+    element = F32 if tile is tiles.FLOAT_TILE else I8
     operands = tiles._Operands(
         inputs=at("inputs", element),
         input_stride=depth,
@@ -70,8 +70,8 @@ def program(tile, rows):
         signed=builder.trunc(signed, ir.IntType(1)),
         weights=at("weights", element),
         depth=depth,
-        ahead=I64(0),
-        pace=I64(64),
+        prefetch_offset=I64(0),
+        prefetch_step=I64(64),
         scale=at("ones", F32),
         bias=at("zeros", F32),
         offset=at("offset", I32),
@@ -158,8 +158,8 @@ def test_every_vector_operation_compiles_for_arm():
     def everything(floats, integers, small):
         a, b = simd.load(floats, 0), simd.splat(floats[16])
         c = simd.hadamard(simd.fma(a, b, simd.maximum(a - b, simd.absolute(a * b))))
-        d = simd.times_power_of_two(simd.nearest(c / a), a + b)
-        simd.store(floats, 0, d * simd.total(c) * simd.largest(d))
+        d = simd.times_power_of_two(simd.round_nearest(c / a), a + b)
+        simd.store(floats, 0, d * simd.reduce_sum(c) * simd.reduce_max(d))
         simd.store(integers, 0, c)
         simd.store(small, 0, d)
         simd.store_four(floats, 16, (a, b, c, d))

@@ -4,14 +4,16 @@ import numpy as np
 import pytest
 
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.cpu.kernels.tiles import INTEGER
+from tapemill.model.cpu.kernels.tiles import INTEGER_TILES
 from tapemill.model.cpu.weights import encoder_weights
 from tests.support import decode_all, encode
 
 TOKENS = [50258, 50259, 50359, 50363, 440, 16814, 322, 264]
 
 
-@pytest.mark.parametrize("tile", [t for t in INTEGER if t.runs_here], ids=lambda tile: tile.name)
+@pytest.mark.parametrize(
+    "tile", [t for t in INTEGER_TILES if t.runs_here], ids=lambda tile: tile.name
+)
 def test_every_tile_and_thread_count_gives_the_same_bits(tiny, speech, tile):
     other = CpuEngine(tiny.checkpoint, tile, threads=3)
     features = encode(tiny, speech["apples"])
@@ -39,7 +41,7 @@ def test_packed_weights_are_kept_and_made_again_if_damaged(tiny, tmp_path, monke
     def load():
         caplog.clear()
         weights = encoder_weights(tiny.checkpoint, choose_tile("int8", "auto"))
-        return "Packing the weights of tiny" in caplog.text, weights.blocks.expand.values.tobytes()
+        return "Packing the weights of tiny" in caplog.text, weights.blocks.mlp1.values.tobytes()
 
     packing, values = load()
     assert packing

@@ -5,10 +5,10 @@ import pytest
 
 from tapemill.model.cpu.engine import choose_tile
 from tapemill.model.cpu.kernels import attention, rows
-from tapemill.model.cpu.kernels.matrix import aligned, multiply, new_matrices, new_rows
+from tapemill.model.cpu.kernels.matrix import aligned_zeros, multiply, new_matrices, new_rows
 from tapemill.model.cpu.kernels.packing import pack
 
-EXACT, ROUNDED = choose_tile("float32", "auto"), choose_tile("int8", "auto")
+FLOAT32, INT8 = choose_tile("float32", "auto"), choose_tile("int8", "auto")
 
 
 def noise(*shape, seed=0):
@@ -20,13 +20,13 @@ def error(found, wanted):
 
 
 def softmax(scores):
-    shares = np.exp(scores - scores.max(axis=-1, keepdims=True))
-    return shares / shares.sum(axis=-1, keepdims=True)
+    probs = np.exp(scores - scores.max(axis=-1, keepdims=True))
+    return probs / probs.sum(axis=-1, keepdims=True)
 
 
 def packed(tile, weights):
     matrices = new_matrices(tile, 1, *weights.shape)
-    pack(weights.copy(), matrices, 0, aligned((weights.shape[1], 16)))
+    pack(weights.copy(), matrices, 0, aligned_zeros((weights.shape[1], 16)))
     return matrices
 
 
@@ -38,22 +38,22 @@ def test_gelu():
 
 
 def test_layer_norm():
-    x, norms = noise(3, 128) * 5 + 40, rows.Norms(noise(1, 128, seed=1), noise(1, 128, seed=2))
+    x, norms = noise(3, 128) * 5 + 40, rows.LayerNorms(noise(1, 128, seed=1), noise(1, 128, seed=2))
     wanted = (x - x.mean(1, keepdims=True)) / np.sqrt(x.var(1, keepdims=True) + 1e-5)
-    rows.normalise(x, norms, 0)
+    rows.layer_norm(x, norms, 0)
     assert error(x, wanted * norms.gain + norms.bias) < 1e-5
 
 
-@pytest.mark.parametrize(("tile", "tolerance"), [(EXACT, 1e-6), (ROUNDED, 0.025)])
+@pytest.mark.parametrize(("tile", "tolerance"), [(FLOAT32, 1e-6), (INT8, 0.025)])
 def test_a_product_survives_an_outlier_and_adds_its_bias(tile, tolerance):
     x, weights, out = noise(7, 256), noise(64, 256, seed=1), noise(7, 64, seed=2)
     x[:, 5] *= 100
     weights[:, 5] /= 10
-    matrices, taken = packed(tile, weights), new_rows(tile, 7, 256)
+    matrices, inputs = packed(tile, weights), new_rows(tile, 7, 256)
     matrices.bias[:] = 3
     wanted = out + x @ weights.T + 3
-    rows.take(x, taken)
-    multiply(tile, taken, matrices, 0, out, True)
+    rows.quantise_rows(x, inputs)
+    multiply(tile, inputs, matrices, 0, out, True)
     assert error(out, wanted) < tolerance * 3
 
 
@@ -61,24 +61,24 @@ def test_a_product_survives_an_outlier_and_adds_its_bias(tile, tolerance):
     "weights", [noise(64, 128), np.eye(64, 128), -np.ones((64, 128)), np.zeros((64, 128))]
 )
 def test_packed_fours_stay_within_sixteen_bits(weights):
-    values = packed(ROUNDED, weights.astype(np.float32)).values.astype(int)
+    values = packed(INT8, weights.astype(np.float32)).values.astype(int)
     fours = values.reshape(4, -1, 2, 16, 2, 2)  # panel, eight, half, column, pair, member
     assert np.maximum(fours, 0).sum(axis=(2, 5)).max() <= 128
     assert np.minimum(fours, 0).sum(axis=(2, 5)).min() >= -128
 
 
 @pytest.mark.parametrize(
-    ("tile", "fine", "tolerance"),
-    [(EXACT, True, 1e-5), (ROUNDED, True, 0.02), (ROUNDED, False, 0.03)],
+    ("tile", "two_bytes", "tolerance"),
+    [(FLOAT32, True, 1e-5), (INT8, True, 0.02), (INT8, False, 0.03)],
 )
-def test_attention_over_the_audio(tile, fine, tolerance):
+def test_attention_over_the_audio(tile, two_bytes, tolerance):
     projected, queries = noise(1500, 128) + noise(1, 128, seed=3) / 10, noise(17, 64, seed=1)
     scores = queries @ projected[:, :64].T / 8
-    memory, scratch = attention.new_memory(tile, 1), attention.new_scratch(tile, 1)
+    kv, scratch = attention.new_packed_kv(tile, 1), attention.new_scratch(tile, 1)
     out, found = np.zeros((17, 64), np.float32), np.zeros((17, 1500), np.float32)
-    attention.remember(projected, 0, 64, memory, 0, scratch)
-    attention.attend(tile, queries, 0, memory, 0, fine, out, scratch)
-    attention.score(tile, queries, 0, memory, 0, found, scratch)
+    attention.pack_kv(projected, 0, 64, kv, 0, scratch)
+    attention.attend(tile, queries, 0, kv, 0, two_bytes, out, scratch)
+    attention.attention_scores(tile, queries, 0, kv, 0, found, scratch)
     assert error(out, softmax(scores) @ projected[:, 64:]) < tolerance
     assert error(found, scores - scores.mean(axis=1, keepdims=True)) < tolerance
 
@@ -86,18 +86,20 @@ def test_attention_over_the_audio(tile, fine, tolerance):
 def test_a_frame_that_counts_thrice_draws_the_attention_of_three():
     projected, queries = noise(576, 128), noise(5, 64, seed=1)
     counts = np.random.default_rng(2).choice([1, 3], 576)
-    memory, scratch = attention.new_memory(EXACT, 1, counts), attention.new_scratch(EXACT, 1)
+    kv, scratch = attention.new_packed_kv(FLOAT32, 1, counts), attention.new_scratch(FLOAT32, 1)
     out, whole = np.zeros((5, 64), np.float32), np.repeat(projected, counts, axis=0)
-    attention.remember(projected, 0, 64, memory, 0, scratch)
-    attention.attend(EXACT, queries, 0, memory, 0, False, out, scratch)
+    attention.pack_kv(projected, 0, 64, kv, 0, scratch)
+    attention.attend(FLOAT32, queries, 0, kv, 0, False, out, scratch)
     assert error(out, softmax(queries @ whole[:, :64].T / 8) @ whole[:, 64:]) < 1e-5
 
 
 @pytest.mark.parametrize("count", [1, 33, 448])
-def test_attention_over_tokens_follows_the_owners(count):
-    query, history, out = noise(128), noise(448, 3, 256, seed=1), np.ones(128, np.float32)
-    owners = np.arange(count) % 3
-    keys, values = history[np.arange(count), owners].reshape(count, 2, 2, 64).transpose(1, 2, 0, 3)
-    shares = softmax(np.einsum("hd,hpd->hp", query.reshape(2, 64), keys) / 8)
-    attention.attend_to_tokens(query, history, owners, out, aligned((2, 448)))
-    assert error(out, np.einsum("hp,hpd->hd", shares, values).ravel()) < 1e-5
+def test_self_attention_reads_each_position_from_its_cache_row(count):
+    query, kv_cache, out = noise(128), noise(448, 3, 256, seed=1), np.ones(128, np.float32)
+    cache_rows = np.arange(count) % 3
+    keys, values = (
+        kv_cache[np.arange(count), cache_rows].reshape(count, 2, 2, 64).transpose(1, 2, 0, 3)
+    )
+    probs = softmax(np.einsum("hd,hpd->hp", query.reshape(2, 64), keys) / 8)
+    attention.attend_to_tokens(query, kv_cache, cache_rows, out, aligned_zeros((2, 448)))
+    assert error(out, np.einsum("hp,hpd->hd", probs, values).ravel()) < 1e-5

@@ -37,7 +37,7 @@ def declare(builder, name, operands):
     )
 
 
-@pytest.fixture(scope="module", params=tiles.INTEGER, ids=lambda tile: tile.name)
+@pytest.fixture(scope="module", params=tiles.INTEGER_TILES, ids=lambda tile: tile.name)
 def product(request):
     """Where the CPU lacks VNNI or `sdot`, those tiles run with that one instruction spelled out."""
     tile, run = request.param, multiply
