@@ -9,147 +9,156 @@ from pathlib import Path
 from statistics import fmean
 
 from benchmarks import harness, nonspeech, scoring, transcripts
-from benchmarks.transcripts import ENGLISH, SPLIT, Job, Span, Transcripts
+from benchmarks.transcripts import ENGLISH, SPLIT, TimedText, ToolTranscripts, Trial
 
 OURS, PEER = "tapemill", "faster-whisper"
 
 
 @dataclass(frozen=True)
-class Figure:
+class Metric:
     label: str
     value: float
-    form: str = "{:.2f}"
+    template: str = "{:.2f}"
     target: str = ""
     meets: Callable[[float], bool] | None = None
     beside_peer: tuple[str, Callable[[float, float], bool]] | None = None  # a target, and its test
 
 
 @dataclass(frozen=True)
-class Note:
+class FileNote:
     file: Path
     text: str
     verbose: bool = False
 
 
-Findings = Iterator[Figure | Note]
+Findings = Iterator[Metric | FileNote]
 
 
 @dataclass(frozen=True)
-class Part:
-    jobs: Sequence[Job]
-    score: Callable[[Transcripts], Findings]  # given the transcripts of its own jobs
+class Evaluation:
+    trials: Sequence[Trial]
+    score: Callable[[ToolTranscripts], Findings]  # given the transcripts of its own jobs
 
 
-def recordings(folder: Path, flags: tuple[str, ...] = (), pattern: str = "*") -> list[Job]:
+def recordings(folder: Path, flags: tuple[str, ...] = (), pattern: str = "*") -> list[Trial]:
     files = sorted(file for file in folder.glob(pattern) if file.suffix not in (".txt", ".tsv"))
     if not files:
         sys.exit(f"There are no recordings in {folder}.")
-    return [Job(file, flags) for file in files]
+    return [Trial(file, flags) for file in files]
 
 
-def reference(job: Job, suffix: str = ".txt") -> str:
-    return job.file.with_suffix(suffix).read_text().strip()
+def reference(trial: Trial, suffix: str = ".txt") -> str:
+    return trial.file.with_suffix(suffix).read_text().strip()
 
 
-def cases(given: argparse.Namespace) -> Part:
-    listed = json.loads((given.cases / "cases.json").read_bytes())
-    jobs = [Job(given.cases / name, tuple(case.get("flags", ()))) for name, case in listed.items()]
+def cases(args: argparse.Namespace) -> Evaluation:
+    listed = json.loads((args.cases / "cases.json").read_bytes())
+    trials = [
+        Trial(args.cases / name, tuple(case.get("flags", ()))) for name, case in listed.items()
+    ]
 
-    def score(found: Transcripts) -> Findings:
+    def score(found: ToolTranscripts) -> Findings:
         right = 0
-        for job, transcript in found.items():
-            if faults := list(scoring.faults(listed[job.file.name], transcript)):
-                yield Note(job.file, "; ".join(faults))
-                yield Note(job.file, transcript.text, verbose=True)
+        for trial, transcript in found.items():
+            if faults := list(scoring.faults(listed[trial.file.name], transcript)):
+                yield FileNote(trial.file, "; ".join(faults))
+                yield FileNote(trial.file, transcript.text, verbose=True)
             right += not faults
-        yield Figure(f"cases right, of {len(jobs)}", right, "{}", "all", lambda n: n == len(jobs))
+        yield Metric(
+            f"cases right, of {len(trials)}", right, "{}", "all", lambda n: n == len(trials)
+        )
 
-    return Part(jobs, score)
+    return Evaluation(trials, score)
 
 
-def without_speech(folder: Path) -> Part:
-    def score(found: Transcripts) -> Findings:
-        wrong = {job: t for job, t in found.items() if t.text or t.status in ("failed", "absent")}
-        for job, transcript in wrong.items():
-            yield Note(job.file, transcript.error or repr(transcript.text[:80]))
+def without_speech(folder: Path) -> Evaluation:
+    def score(found: ToolTranscripts) -> Findings:
+        wrong = {
+            trial: t for trial, t in found.items() if t.text or t.status in ("failed", "absent")
+        }
+        for trial, transcript in wrong.items():
+            yield FileNote(trial.file, transcript.error or repr(transcript.text[:80]))
         label = f"{folder.name}: files with words, of {len(found)}"
-        yield Figure(label, len(wrong), "{}", "none", lambda count: count == 0)
+        yield Metric(label, len(wrong), "{}", "none", lambda count: count == 0)
 
-    return Part(recordings(folder), score)
+    return Evaluation(recordings(folder), score)
 
 
-def word_errors(label: str, most: float, texts: Mapping[Path, str]) -> Findings:
+def word_errors(label: str, max_wer: float, texts: Mapping[Path, str]) -> Findings:
     """`texts` are by the file that holds their reference."""
-    truths = [file.read_text() for file in texts]
-    for (file, text), truth in zip(texts.items(), truths, strict=True):
+    references = [file.read_text() for file in texts]
+    for (file, text), truth in zip(texts.items(), references, strict=True):
         for said, written in scoring.differences(truth, text):
-            yield Note(file, f"{' '.join(said)!r} as {' '.join(written)!r}", verbose=True)
-    errors = scoring.error_rate(truths, list(texts.values()))
-    yield Figure(f"{label}: WER %", errors, target=f"at most {most}", meets=lambda e: e <= most)
+            yield FileNote(file, f"{' '.join(said)!r} as {' '.join(written)!r}", verbose=True)
+    errors = scoring.error_rate(references, list(texts.values()))
+    yield Metric(
+        f"{label}: WER %", errors, target=f"at most {max_wer}", meets=lambda e: e <= max_wer
+    )
 
 
-def longform(found: Transcripts) -> Findings:
-    texts = {job.file.with_suffix(".txt"): transcript.text for job, transcript in found.items()}
+def longform(found: ToolTranscripts) -> Findings:
+    texts = {trial.file.with_suffix(".txt"): transcript.text for trial, transcript in found.items()}
     return word_errors("longform", 4.0, texts)
 
 
-def calls(found: Transcripts) -> Findings:
+def calls(found: ToolTranscripts) -> Findings:
     texts = {
-        job.file.with_suffix(f".ch{channel}.txt"): transcript.channel(channel).text
-        for job, transcript in found.items()
+        trial.file.with_suffix(f".ch{channel}.txt"): transcript.channel(channel).text
+        for trial, transcript in found.items()
         for channel in (0, 1)
     }
     return word_errors("calls by channel", 10, texts)
 
 
-def wordtimes(found: Transcripts) -> Findings:
+def wordtimes(found: ToolTranscripts) -> Findings:
     errors, said = [], 0
-    for job, transcript in found.items():
-        rows = [line.split("\t") for line in reference(job, ".words.tsv").splitlines()[1:]]
-        truth = [Span(float(start), float(end), word) for start, end, word in rows]
+    for trial, transcript in found.items():
+        rows = [line.split("\t") for line in reference(trial, ".words.tsv").splitlines()[1:]]
+        truth = [TimedText(float(start), float(end), word) for start, end, word in rows]
         errors += scoring.boundary_errors(truth, transcript.words)
         said += len(truth)
     starts, ends = (1000 * fmean(side) for side in zip(*errors, strict=True))
     mean = (starts + ends) / 2
-    yield Figure(
+    yield Metric(
         "wordtimes: mean boundary error, ms", mean, "{:.1f}", "at most 50", lambda ms: ms <= 50
     )
-    yield Figure("  at starts", starts, "{:.1f}")
-    yield Figure("  at ends", ends, "{:.1f}")
-    yield Figure(f"  words matched, of {said}", len(errors), "{}")
+    yield Metric("  at starts", starts, "{:.1f}")
+    yield Metric("  at ends", ends, "{:.1f}")
+    yield Metric(f"  words matched, of {said}", len(errors), "{}")
 
 
-def languages(found: Transcripts) -> Findings:
-    spoken = {job: job.file.parent.name for job in found}
-    missed = [job for job in found if found[job].language != spoken[job]]
-    for job in missed:
-        yield Note(job.file, f"detected as {found[job].language}")
-    for job, transcript in found.items():
-        if scoring.error_rate([reference(job)], [transcript.text], spoken[job]):
-            yield Note(job.file, f"{reference(job)!r} as {transcript.text!r}", verbose=True)
+def languages(found: ToolTranscripts) -> Findings:
+    spoken = {trial: trial.file.parent.name for trial in found}
+    missed = [trial for trial in found if found[trial].language != spoken[trial]]
+    for trial in missed:
+        yield FileNote(trial.file, f"detected as {found[trial].language}")
+    for trial, transcript in found.items():
+        if scoring.error_rate([reference(trial)], [transcript.text], spoken[trial]):
+            yield FileNote(trial.file, f"{reference(trial)!r} as {transcript.text!r}", verbose=True)
     label = f"languages: detected, of {len(found)}"
-    yield Figure(label, len(found) - len(missed), "{}", "all", lambda count: count == len(found))
+    yield Metric(label, len(found) - len(missed), "{}", "all", lambda count: count == len(found))
 
     rates = {}
     for language in sorted(set(spoken.values())):
-        jobs = [job for job in found if spoken[job] == language]
-        truths, texts = [reference(job) for job in jobs], [found[job].text for job in jobs]
-        rates[language] = scoring.error_rate(truths, texts, language)
-    yield Figure(
+        trials = [trial for trial in found if spoken[trial] == language]
+        references = [reference(trial) for trial in trials]
+        texts = [found[trial].text for trial in trials]
+        rates[language] = scoring.error_rate(references, texts, language)
+    yield Metric(
         "languages: mean error %",
         fmean(rates.values()),
         beside_peer=("no worse than the peer's", lambda ours, peer: ours <= peer),
     )
     for language, rate in rates.items():
-        yield Figure(f"  {language} {'CER' if language in scoring.WITHOUT_SPACES else 'WER'}", rate)
+        yield Metric(f"  {language} {'CER' if language in scoring.WITHOUT_SPACES else 'WER'}", rate)
 
 
-def clips(found: Transcripts) -> Findings:
+def clips(found: ToolTranscripts) -> Findings:
     """These have no reference, so only the amount of speech that was kept can be compared."""
-    for job, transcript in found.items():
-        yield Note(job.file, transcript.text, verbose=True)
-        yield Figure(
-            f"{job.file.name}: words kept",
+    for trial, transcript in found.items():
+        yield FileNote(trial.file, transcript.text, verbose=True)
+        yield Metric(
+            f"{trial.file.name}: words kept",
             len(transcript.text.split()),
             "{}",
             "at least 30",  # the peer is no measure where it loses the speech itself
@@ -158,17 +167,17 @@ def clips(found: Transcripts) -> Findings:
         )
 
 
-PARTS: Mapping[str, Callable[[argparse.Namespace], Part]] = {
+PARTS: Mapping[str, Callable[[argparse.Namespace], Evaluation]] = {
     "cases": cases,
-    "nospeech": lambda given: without_speech(given.data / "nospeech"),
-    "held_out": lambda given: without_speech(nonspeech.build("held_out", given.nonspeech)),
-    "tuning": lambda given: without_speech(nonspeech.build("tuning", given.nonspeech)),
-    "longform": lambda given: Part(recordings(given.data / "longform", ENGLISH), longform),
-    "calls": lambda given: Part(recordings(given.data / "calls", SPLIT), calls),
-    "wordtimes": lambda given: Part(recordings(given.data / "wordtimes", ENGLISH), wordtimes),
-    "languages": lambda given: Part(recordings(given.data / "languages", (), "*/*"), languages),
-    "clips": lambda given: Part(
-        [Job(given.data / "clips" / name) for name in ("apollo11.mp3", "tst00.wav")], clips
+    "nospeech": lambda args: without_speech(args.data / "nospeech"),
+    "held_out": lambda args: without_speech(nonspeech.build("held_out", args.nonspeech)),
+    "tuning": lambda args: without_speech(nonspeech.build("tuning", args.nonspeech)),
+    "longform": lambda args: Evaluation(recordings(args.data / "longform", ENGLISH), longform),
+    "calls": lambda args: Evaluation(recordings(args.data / "calls", SPLIT), calls),
+    "wordtimes": lambda args: Evaluation(recordings(args.data / "wordtimes", ENGLISH), wordtimes),
+    "languages": lambda args: Evaluation(recordings(args.data / "languages", (), "*/*"), languages),
+    "clips": lambda args: Evaluation(
+        [Trial(args.data / "clips" / name) for name in ("apollo11.mp3", "tst00.wav")], clips
     ),
 }
 
@@ -191,60 +200,62 @@ def arguments() -> argparse.Namespace:
     tools = parser.add_mutually_exclusive_group()
     tools.add_argument("--no-peer", action="store_true")
     tools.add_argument("--peer-only", action="store_true")
-    given = parser.parse_args()
-    given.only = given.only.split(",") if given.only else [p for p in PARTS if p != "tuning"]
-    if unknown := set(given.only) - set(PARTS):
+    args = parser.parse_args()
+    args.only = args.only.split(",") if args.only else [p for p in PARTS if p != "tuning"]
+    if unknown := set(args.only) - set(PARTS):
         parser.error(f"--only takes {', '.join(PARTS)}, not {', '.join(sorted(unknown))}")
-    if "cases" in given.only and not given.cases:
+    if "cases" in args.only and not args.cases:
         parser.error("name the cases' folder with --cases, or choose other parts with --only")
-    return given
+    return args
 
 
-def transcribe(parts: Sequence[Part], given: argparse.Namespace) -> dict[str, Transcripts]:
+def transcribe(parts: Sequence[Evaluation], args: argparse.Namespace) -> dict[str, ToolTranscripts]:
     found = {}
-    if not given.peer_only:
-        jobs = [job for part in parts for job in part.jobs]
-        flags = ["--model", given.model, *(word for each in given.set for word in ("--set", each))]
-        found[OURS] = transcripts.by_tapemill(jobs, *flags, cache=given.cache)
-    if not given.no_peer:
+    if not args.peer_only:
+        trials = [trial for part in parts for trial in part.trials]
+        flags = ["--model", args.model, *(word for each in args.set for word in ("--set", each))]
+        found[OURS] = transcripts.by_tapemill(trials, *flags, cache=args.cache)
+    if not args.no_peer:
         found[PEER] = {}
         for part in parts:  # one at a time, so that an interrupted run keeps what it has
-            found[PEER] |= transcripts.by_peer(part.jobs, given.model)
+            found[PEER] |= transcripts.by_peer(part.trials, args.model)
     return found
 
 
-def judge(tool: str, parts: Sequence[Part], found: Transcripts, verbose: bool) -> list[Figure]:
+def score_parts(
+    tool: str, parts: Sequence[Evaluation], found: ToolTranscripts, verbose: bool
+) -> list[Metric]:
     """Prints the notes, and gives the figures."""
-    figures = []
+    metrics = []
     for part in parts:
-        for finding in part.score({job: found[job] for job in part.jobs}):
-            if isinstance(finding, Figure):
-                figures.append(finding)
+        for finding in part.score({trial: found[trial] for trial in part.trials}):
+            if isinstance(finding, Metric):
+                metrics.append(finding)
             elif verbose or not finding.verbose:
                 print(f"{tool}, {finding.file.parent.name}/{finding.file.name}: {finding.text}")
-    return figures
+    return metrics
 
 
-def checks(ours: Sequence[Figure], peer: Sequence[Figure] | None) -> Iterator[bool]:
-    for row, figure in enumerate(ours):
-        if figure.meets:
-            yield harness.check(f"{figure.label}: {figure.target}", figure.meets(figure.value))
-        if figure.beside_peer and peer:
-            target, meets = figure.beside_peer
-            yield harness.check(f"{figure.label}: {target}", meets(figure.value, peer[row].value))
+def checks(ours: Sequence[Metric], peer: Sequence[Metric] | None) -> Iterator[bool]:
+    for row, metric in enumerate(ours):
+        if metric.meets:
+            yield harness.check(f"{metric.label}: {metric.target}", metric.meets(metric.value))
+        if metric.beside_peer and peer:
+            target, meets = metric.beside_peer
+            yield harness.check(f"{metric.label}: {target}", meets(metric.value, peer[row].value))
 
 
 def main() -> None:
-    given = arguments()
-    parts = [PARTS[name](given) for name in given.only]
+    args = arguments()
+    parts = [PARTS[name](args) for name in args.only]
     columns = {
-        tool: judge(tool, parts, found, given.verbose)
-        for tool, found in transcribe(parts, given).items()
+        tool: score_parts(tool, parts, found, args.verbose)
+        for tool, found in transcribe(parts, args).items()
     }
-    print(f"\nwhisper-{given.model} on {harness.describe_machine()}", *given.set)
+    print(f"\nwhisper-{args.model} on {harness.describe_machine()}", *args.set)
     print(f"{'':<40}" + "".join(f"{tool:>16}" for tool in columns))
     for row in zip(*columns.values(), strict=True):
-        print(f"{row[0].label:<40}" + "".join(f"{f.form.format(f.value):>16}" for f in row))
+        print(f"{row[0].label:<40}" + "".join(f"{f.template.format(f.value):>16}" for f in row))
     met = list(checks(columns.get(OURS, ()), columns.get(PEER)))
     sys.exit(not all(met))
 

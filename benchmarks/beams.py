@@ -6,13 +6,13 @@ from benchmarks import harness
 
 
 def main() -> None:
-    given = harness.arguments(__doc__).parse_args()
-    folder, flags = given.data / "longform", ("--model", given.model, "--language", "en")
+    args = harness.arguments(__doc__).parse_args()
+    folder, flags = args.data / "longform", ("--model", args.model, "--language", "en")
     harness.warm_up(*flags)
     files = sorted(folder.glob("*.flac"))
-    peer = harness.run_faster_whisper(given.model, files, "--language", "en", "--beams", 5)
+    peer = harness.run_faster_whisper(args.model, files, "--language", "en", "--beams", 5)
     ours = harness.run_tapemill([folder], *flags, "--config", "accurate")
-    harness.compare(given.model, folder, {"faster-whisper": peer, "tapemill": ours})
+    harness.compare(args.model, folder, {"faster-whisper": peer, "tapemill": ours})
     met = [
         harness.check("less time", ours.cost.seconds < peer.cost.seconds),
         harness.check("WER at most 3.8%", harness.word_error_rate(folder, ours.texts) <= 3.8),

@@ -38,15 +38,15 @@ def fastest(engine: CpuEngine, work: Callable[[int], object], repeats: int) -> f
     return min(times)
 
 
-class Timed:
+class ModelTimer:
     def __init__(self, name: str) -> None:
         self.engine = engine = CpuEngine(
             random_checkpoint(name), choose_tile("int8", "auto"), available_cores()
         )
-        self.rules = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
+        self.logit_filter = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
         self.decoders = [engine.decoder(max(BATCHES)) for _ in range(engine.lanes)]
         features = np.random.default_rng(0).standard_normal((1500, engine.checkpoint.shapes.width))
-        self.project = min(
+        self.project_seconds = min(
             fastest(
                 engine,
                 lambda lane, slot=slot: self.decoders[lane].set_audio_features(slot, features),
@@ -69,7 +69,9 @@ class Timed:
 
         def work(lane: int) -> None:
             logits = self.decoders[lane].step(*arguments).reshape(batch * columns, -1)
-            self.rules.apply(logits, self.rules.history([[1]] * len(logits))).argmax(axis=-1)
+            self.logit_filter.apply(logits, self.logit_filter.state_of([[1]] * len(logits))).argmax(
+                axis=-1
+            )
 
         return fastest(self.engine, work, 5)
 
@@ -78,27 +80,31 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens-per-pass", type=float, required=True)
     parser.add_argument("--draft-tokens", type=int, default=DecodeSettings().draft_tokens)
-    given = parser.parse_args()
-    rounds, drafted = TOKENS / given.tokens_per_pass, given.draft_tokens
+    args = parser.parse_args()
+    rounds, drafted = TOKENS / args.tokens_per_pass, args.draft_tokens
     tile = choose_tile("int8", "auto")
     print(f"Seconds a window on one core, without and with a draft; {tile.name}")
     print(f"{'':<28}" + "".join(f"{f'batch {batch}':>16}" for batch in BATCHES))
-    for name, partner in PAIRS.items():
+    for name, draft_name in PAIRS.items():
         with tempfile.TemporaryDirectory() as folder:
             os.environ["TAPEMILL_HOME"] = folder  # for the packed weights
-            target, draft = Timed(name), Timed(partner)
-            extra = draft.project + (0 if partner.startswith("distil") else draft.encode())
+            target, draft = ModelTimer(name), ModelTimer(draft_name)
+            extra = draft.project_seconds + (
+                0 if draft_name.startswith("distil") else draft.encode()
+            )
         cells = []
         for batch in BATCHES:
-            plain = TOKENS * target.step(batch, 1) / batch
-            helped = (
+            without_draft = TOKENS * target.step(batch, 1) / batch
+            with_draft = (
                 extra
                 + rounds
                 * (target.step(batch, drafted + 1) + drafted * draft.step(batch, 1))
                 / batch
             )
-            cells.append(f"{plain:.2f} / {helped:.2f}")
-        print(f"{name + ', ' + partner:<28}" + "".join(f"{cell:>16}" for cell in cells), flush=True)
+            cells.append(f"{without_draft:.2f} / {with_draft:.2f}")
+        print(
+            f"{name + ', ' + draft_name:<28}" + "".join(f"{cell:>16}" for cell in cells), flush=True
+        )
 
 
 if __name__ == "__main__":

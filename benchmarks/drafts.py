@@ -15,9 +15,9 @@ def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--draft", default="tiny")
     parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 8])
-    given = parser.parse_args()
-    inputs, flags = [given.data / "longform"], ("--model", given.model, "--language", "en")
-    harness.warm_up(*flags, "--draft", given.draft)
+    args = parser.parse_args()
+    inputs, flags = [args.data / "longform"], ("--model", args.model, "--language", "en")
+    harness.warm_up(*flags, "--draft", args.draft)
     met = []
     with tempfile.TemporaryDirectory() as folder:
         encoded, cache = Path(folder, "encoded"), Path(folder, "cache")
@@ -25,13 +25,13 @@ def main() -> None:
             inputs, *flags, "--draft", "none", "--until", "encode", cache=encoded
         )
         shared = sum(row["seconds"] for row in first.tables["runs"])
-        print(f"whisper-{given.model} on {harness.describe_machine()}; {shared:.1f} s shared")
+        print(f"whisper-{args.model} on {harness.describe_machine()}; {shared:.1f} s shared")
         print(
             f"{'batch':<7}{'draft':<7}{'seconds':>9}{'encode':>8}{'decode':>8}{'tokens/pass':>13}{'accepted':>10}"
         )
-        for batch in given.batch_sizes:
+        for batch in args.batch_sizes:
             seconds, rows, rates = {}, {}, {}
-            for draft in ("none", given.draft, "auto"):
+            for draft in ("none", args.draft, "auto"):
                 shutil.rmtree(cache, ignore_errors=True)
                 shutil.copytree(encoded, cache)
                 result = harness.run_tapemill(
@@ -49,10 +49,10 @@ def main() -> None:
                     f"{work['seconds']:>8.1f}{rates[draft]:>13.2f}"
                     f"{work['accepted_tokens'] / max(work['drafted_tokens'], 1):>10.0%}"
                 )
-            best = min(seconds["none"], seconds[given.draft])
+            best = min(seconds["none"], seconds[args.draft])
             met += [
-                harness.check("identical rows", rows["none"] == rows[given.draft] == rows["auto"]),
-                harness.check("3 tokens a target pass", rates[given.draft] >= 3),
+                harness.check("identical rows", rows["none"] == rows[args.draft] == rows["auto"]),
+                harness.check("3 tokens a target pass", rates[args.draft] >= 3),
                 harness.check("auto within 3% of the better", seconds["auto"] <= 1.03 * best),
             ]
     sys.exit(not all(met))

@@ -44,7 +44,7 @@ class Cost:
 
 
 @dataclass(frozen=True)
-class Result:
+class ProcessResult:
     cost: Cost
     texts: Mapping[str, str]  # by file name
     tables: Mapping[str, list[dict]]  # tapemill's only
@@ -97,16 +97,16 @@ def run_tapemill(
     out: Path | None = None,
     statuses: Sequence[int] = (0,),
     environment: Mapping[str, str] | None = None,
-) -> Result:
+) -> ProcessResult:
     """Into a new output folder and with an empty stage cache, unless they are given."""
     with tempfile.TemporaryDirectory() as folder:
         out, cache = out or Path(folder, "out"), cache or Path(folder, "cache")
         return read_result(measure(command(inputs, out, cache, *flags), environment, statuses), out)
 
 
-def read_result(cost: Cost, out: Path) -> Result:
+def read_result(cost: Cost, out: Path) -> ProcessResult:
     tables = {t.name: pq.read_table(t).to_pylist() for t in out.glob("[a-z]*")}
-    return Result(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
+    return ProcessResult(cost, {row["path"]: row["text"] for row in tables["recordings"]}, tables)
 
 
 def warm_up(*flags: object) -> None:
@@ -132,15 +132,15 @@ def run_peer(
     files: Sequence[Path],
     *flags: object,
     environment: Mapping[str, str] | None = None,
-) -> Result:
+) -> ProcessResult:
     with tempfile.NamedTemporaryFile(suffix=".json") as result:
         script = [sys.executable, PEERS / f"run_{peer}.py", model, result.name]
         cost = measure([*script, *files, *flags], environment)
         found = json.loads(Path(result.name).read_bytes())
-    return Result(cost, {name: each["text"] for name, each in found.items()}, {}, found)
+    return ProcessResult(cost, {name: each["text"] for name, each in found.items()}, {}, found)
 
 
-def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Result:
+def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> ProcessResult:
     flags = (*flags, "--threads", available_cores())
     return run_peer("faster_whisper", converted(model), files, *flags, environment=PEER_MALLOC)
 
@@ -163,7 +163,7 @@ def check(target: str, met: bool) -> bool:
     return met
 
 
-def compare(model: str, folder: Path, results: Mapping[str, Result]) -> None:
+def compare(model: str, folder: Path, results: Mapping[str, ProcessResult]) -> None:
     """Speed is against the first."""
     print(f"whisper-{model} on {describe_machine()}")
     print(f"{'':<16}{'seconds':>9}{'speed':>7}{'WER %':>7}{'peak GB':>9}")

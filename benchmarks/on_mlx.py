@@ -44,8 +44,8 @@ def convert(model: str, folder: Path, precision: str) -> None:
 
 
 def main() -> None:
-    given = harness.arguments(__doc__).parse_args()
-    folder, on_gpu = given.data / "longform", mx.default_device().type == mx.gpu
+    args = harness.arguments(__doc__).parse_args()
+    folder, on_gpu = args.data / "longform", mx.default_device().type == mx.gpu
     files = sorted(folder.glob("*.flac")) if on_gpu else [folder / "1688-142285.flac"]
     precision = "float16" if on_gpu else "float32"
     if not on_gpu:
@@ -53,7 +53,7 @@ def main() -> None:
             "Install OpenBLAS."
         )
     with tempfile.TemporaryDirectory() as model:
-        convert(given.model, Path(model), precision)
+        convert(args.model, Path(model), precision)
         flags = "--model", model, "--engine", "mlx", "--precision", precision, "--language", "en"
         harness.warm_up(*flags)
         results = {
@@ -62,7 +62,7 @@ def main() -> None:
         }
         if on_gpu:
             results["with a draft"] = harness.run_tapemill(files, *flags, "--draft", "always")
-    harness.compare(given.model, folder, results)
+    harness.compare(args.model, folder, results)
     sys.exit(
         not harness.check(
             "no slower", results["tapemill"].cost.seconds <= results["mlx_whisper"].cost.seconds

@@ -15,7 +15,7 @@ from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE
 from tapemill.model.softmax import log_sum_exp
 
 CUTS = (2, 4, 7, 11, 15, 19)  # seconds, from the start of a long recording
-MOST_TOKENS = 100
+MAX_TOKENS = 100
 
 Clip = tuple[np.ndarray, str]  # and its language
 
@@ -33,10 +33,10 @@ def clips(data: Path) -> list[Clip]:
 
 
 def greedy(engine: Engine, features: Features, language: str) -> list[int]:
-    tokenizer, window = engine.checkpoint.tokenizer, engine.load_slot(features)
+    tokenizer, decoder_slot = engine.checkpoint.tokenizer, engine.load_slot(features)
     tokens, seen = [*tokenizer.sot_sequence(language, "transcribe"), tokenizer.no_timestamps], 0
-    while tokens[-1] != tokenizer.eot and len(tokens) < MOST_TOKENS:
-        logits, seen = window.read(np, tokens[seen:], seen), len(tokens)
+    while tokens[-1] != tokenizer.eot and len(tokens) < MAX_TOKENS:
+        logits, seen = decoder_slot.feed(np, tokens[seen:], seen), len(tokens)
         tokens.append(int(logits[-1, : tokenizer.eot + 1].argmax()))
     return tokens
 
@@ -45,7 +45,7 @@ def logprobs(engine: Engine, features: list[Features], texts: list[list[int]]) -
     """After each token but the last, and so of the language and of no speech too."""
 
     def one(pair: tuple[Features, list[int]]) -> np.ndarray:
-        logits = engine.load_slot(pair[0]).read(np, pair[1][:-1], 0, every=True)
+        logits = engine.load_slot(pair[0]).feed(np, pair[1][:-1], 0, all_positions=True)
         return logits - log_sum_exp(np, logits)
 
     return np.concatenate(engine.map(one, list(zip(features, texts, strict=True))))
@@ -54,30 +54,32 @@ def logprobs(engine: Engine, features: list[Features], texts: list[list[int]]) -
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--every", type=int, default=1, help="take only every Nth clip")
-    given = parser.parse_args()
-    chosen = clips(given.data)[:: given.every]
-    exact = load_engine(given.model, settings.EngineSettings(name="cpu", precision="float32"))
-    mels = [log_mel(samples, exact.checkpoint.shapes.n_mels) for samples, _ in chosen]
-    wanted = exact.map(exact.encode, mels)
-    texts = exact.map(lambda n: greedy(exact, wanted[n], chosen[n][1]), range(len(chosen)))
-    truth = logprobs(exact, wanted, texts)
+    args = parser.parse_args()
+    chosen = clips(args.data)[:: args.every]
+    float32 = load_engine(args.model, settings.EngineSettings(name="cpu", precision="float32"))
+    mels = [log_mel(samples, float32.checkpoint.shapes.n_mels) for samples, _ in chosen]
+    wanted = float32.map(float32.encode, mels)
+    texts = float32.map(lambda n: greedy(float32, wanted[n], chosen[n][1]), range(len(chosen)))
+    truth = logprobs(float32, wanted, texts)
 
-    def heard(features: list[Features]) -> np.ndarray:
+    def audio_frames(features: list[Features]) -> np.ndarray:
         lengths = (len(samples) // FRAME_SAMPLES for samples, _ in chosen)
         return np.concatenate([f[:n] for f, n in zip(features, lengths, strict=True)], dtype="f4")
 
-    print(f"whisper-{given.model}: {len(chosen)} clips, {len(truth)} tokens")
+    print(f"whisper-{args.model}: {len(chosen)} clips, {len(truth)} tokens")
     print(f"{'padding':<9}{'s a window':>11}{'features':>10}{'KL, nats':>10}{'other tokens':>14}")
     for name, sampled in (("whole", False), ("sampled", True)):
         engine = load_engine(
-            given.model, settings.EngineSettings(name="cpu", sample_padding=sampled)
+            args.model, settings.EngineSettings(name="cpu", sample_padding=sampled)
         )
         engine.map(engine.encode, mels[:1])
         started = time.perf_counter()
         features = engine.map(engine.encode, mels)
         seconds = (time.perf_counter() - started) / len(mels)
         found = logprobs(engine, features, texts)
-        error = np.linalg.norm(heard(features) - heard(wanted)) / np.linalg.norm(heard(wanted))
+        error = np.linalg.norm(audio_frames(features) - audio_frames(wanted)) / np.linalg.norm(
+            audio_frames(wanted)
+        )
         divergence = (np.exp(truth) * (truth - found)).sum(axis=1).mean()
         others = (truth.argmax(axis=1) != found.argmax(axis=1)).sum()
         print(f"{name:<9}{seconds:>11.2f}{error:>10.3f}{divergence:>10.5f}{others:>14}")

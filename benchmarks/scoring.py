@@ -8,33 +8,33 @@ from itertools import groupby, pairwise
 import jiwer
 from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
 
-from benchmarks.transcripts import Span, Transcript
+from benchmarks.transcripts import TimedText, ToolTranscript
 
-MOST_ERRORS = 10  # percent of a case's words
-RUN = 3  # this many words in a row, lost or invented, fail a case
-NEAR = 0.5  # seconds from a matched word's start and end to the true ones
-LEAST_NEAR = 0.95  # the share of matched words that must be so near
-FAR = 1.0  # seconds from a word's start or end to any true word
+MAX_WER = 10  # percent of a case's words
+MIN_ERROR_RUN = 3  # this many words in a row, lost or invented, fail a case
+TIME_TOLERANCE = 0.5  # seconds from a matched word's start and end to the true ones
+MIN_WELL_TIMED = 0.95  # the share of matched words that must be so near
+MAX_STRAY = 1.0  # seconds from a word's start or end to any true word
 LONG_PAUSE = 4.0  # seconds
-MOST_IN_PAUSE = 2.0  # seconds of a long pause that a word or segment may cover
+MAX_IN_PAUSE = 2.0  # seconds of a long pause that a word or segment may cover
 
 WITHOUT_SPACES = ("ja", "zh")
 
 english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
 
 
-def error_rate(truths: Sequence[str], texts: Sequence[str], language: str = "en") -> float:
+def error_rate(references: Sequence[str], texts: Sequence[str], language: str = "en") -> float:
     """In percent, after Whisper's normaliser: of characters for ja and zh, otherwise of words."""
     normalise = english if language == "en" else basic
-    sides = [[normalise(text) for text in side] for side in (truths, texts)]
+    sides = [[normalise(text) for text in side] for side in (references, texts)]
     if language in WITHOUT_SPACES:
         return 100 * jiwer.cer(*(["".join(text.split()) for text in side] for side in sides))
     return 100 * jiwer.wer(*sides)
 
 
-def differences(truth: str, text: str) -> Iterator[tuple[list[str], list[str]]]:
+def differences(reference: str, text: str) -> Iterator[tuple[list[str], list[str]]]:
     """Each stretch where two English texts differ: the words said, and the words written."""
-    aligned = jiwer.process_words(english(truth), english(text))
+    aligned = jiwer.process_words(english(reference), english(text))
     for equal, group in groupby(aligned.alignments[0], lambda chunk: chunk.type == "equal"):
         if not equal:
             chunks = list(group)
@@ -44,26 +44,30 @@ def differences(truth: str, text: str) -> Iterator[tuple[list[str], list[str]]]:
             )
 
 
-def matches(truth: Sequence[Span], words: Sequence[Span]) -> list[tuple[Span, Span]]:
+def matches(
+    reference: Sequence[TimedText], words: Sequence[TimedText]
+) -> list[tuple[TimedText, TimedText]]:
     """Each true word that was written the same, apart from case and punctuation, with its match."""
     terms = [
         " ".join(re.sub(r"\W", "", word.text.lower()) or "_" for word in side)
-        for side in (truth, words)
+        for side in (reference, words)
     ]
     return [
-        (truth[chunk.ref_start_idx + step], words[chunk.hyp_start_idx + step])
+        (reference[chunk.ref_start_idx + step], words[chunk.hyp_start_idx + step])
         for chunk in jiwer.process_words(*terms).alignments[0]
         if chunk.type == "equal"
         for step in range(chunk.ref_end_idx - chunk.ref_start_idx)
     ]
 
 
-def boundary_errors(truth: Sequence[Span], words: Sequence[Span]) -> list[tuple[float, float]]:
+def boundary_errors(
+    reference: Sequence[TimedText], words: Sequence[TimedText]
+) -> list[tuple[float, float]]:
     """Seconds, at the start and the end of each matched word."""
-    return [(abs(a.start - b.start), abs(a.end - b.end)) for a, b in matches(truth, words)]
+    return [(abs(a.start - b.start), abs(a.end - b.end)) for a, b in matches(reference, words)]
 
 
-def faults(case: dict, found: Transcript) -> Iterator[str]:
+def faults(case: dict, found: ToolTranscript) -> Iterator[str]:
     """Every way in which a transcript misses an entry of `cases.json`."""
     if "status" in case and found.status != case["status"]:
         yield f"status {found.status}, not {case['status']}"
@@ -78,53 +82,55 @@ def faults(case: dict, found: Transcript) -> Iterator[str]:
         if not found.words:
             yield "no words"
         return
-    truth = [Span(*word) for word in case["words"]]
+    reference = [TimedText(*word) for word in case["words"]]
     if "second_channel_from" not in case:
-        yield from word_faults(truth, found)
+        yield from word_faults(reference, found)
         return
     for channel in (0, 1):
-        own = [word for word in truth if (word.start >= case["second_channel_from"]) == channel]
+        own = [word for word in reference if (word.start >= case["second_channel_from"]) == channel]
         for fault in word_faults(own, found.channel(channel)):
             yield f"channel {channel}: {fault}"
 
 
-def word_faults(truth: Sequence[Span], found: Transcript) -> Iterator[str]:
-    if not truth:
+def word_faults(reference: Sequence[TimedText], found: ToolTranscript) -> Iterator[str]:
+    if not reference:
         if found.text or found.words:
             yield f"invented {found.text!r}"
     elif not found.words:
         yield "no words"
     else:
-        yield from text_faults(" ".join(word.text for word in truth), found.text)
-        yield from time_faults(truth, found)
+        yield from text_faults(" ".join(word.text for word in reference), found.text)
+        yield from time_faults(reference, found)
 
 
-def text_faults(truth: str, text: str) -> Iterator[str]:
-    if (errors := error_rate([truth], [text])) > MOST_ERRORS:
+def text_faults(reference: str, text: str) -> Iterator[str]:
+    if (errors := error_rate([reference], [text])) > MAX_WER:
         yield f"WER {errors:.0f}%"
-    for said, written in differences(truth, text):
-        if len(said) - len(written) >= RUN:
+    for said, written in differences(reference, text):
+        if len(said) - len(written) >= MIN_ERROR_RUN:
             yield f"lost {len(said) - len(written)} words at {' '.join(said[:4])!r}"
-        if len(written) - len(said) >= RUN:
+        if len(written) - len(said) >= MIN_ERROR_RUN:
             yield f"invented {len(written) - len(said)} words at {' '.join(written[:4])!r}"
 
 
-def time_faults(truth: Sequence[Span], found: Transcript) -> Iterator[str]:
-    errors = [max(pair) for pair in boundary_errors(truth, found.words)]
-    if (off := sum(error > NEAR for error in errors)) > (1 - LEAST_NEAR) * len(errors):
+def time_faults(reference: Sequence[TimedText], found: ToolTranscript) -> Iterator[str]:
+    errors = [max(pair) for pair in boundary_errors(reference, found.words)]
+    if (off := sum(error > TIME_TOLERANCE for error in errors)) > (1 - MIN_WELL_TIMED) * len(
+        errors
+    ):
         yield f"{off} of {len(errors)} words mistimed, by up to {max(errors):.1f} s"
 
     def far(time: float) -> bool:
-        return not any(word.start - FAR <= time <= word.end + FAR for word in truth)
+        return not any(word.start - MAX_STRAY <= time <= word.end + MAX_STRAY for word in reference)
 
     if strays := [word for word in found.words if far(word.start) or far(word.end)]:
         first = strays[0]
         yield f"{len(strays)} words outside the speech, from {first.text!r} at {first.start:.1f} s"
 
-    edges = [Span(0, 0), *truth, Span(math.inf, math.inf)]
+    edges = [TimedText(0, 0), *reference, TimedText(math.inf, math.inf)]
     pauses = [(a.end, b.start) for a, b in pairwise(edges) if b.start - a.end >= LONG_PAUSE]
     for kind, spans in (("word", found.words), ("segment", found.segments)):
         for span in spans:
-            if any(min(span.end, b) - max(span.start, a) > MOST_IN_PAUSE for a, b in pauses):
+            if any(min(span.end, b) - max(span.start, a) > MAX_IN_PAUSE for a, b in pauses):
                 yield f"a {kind} in or across a pause, {span.start:.1f} to {span.end:.1f} s"
                 break

@@ -94,8 +94,8 @@ def tape_hiss(rng: Generator) -> np.ndarray:
 
 def chattering_noise(rng: Generator) -> np.ndarray:
     """Uneven bursts as long as syllables, in phrases, moving between three bands."""
-    n_mels = (300, 800), (900, 1800), (2200, 3200)
-    return sum(noise(rng, 0, *band) * drift(rng, 8) ** 3 for band in n_mels) * (T % 3 < 2.3)
+    bands = (300, 800), (900, 1800), (2200, 3200)
+    return sum(noise(rng, 0, *band) * drift(rng, 8) ** 3 for band in bands) * (T % 3 < 2.3)
 
 
 def buzzing_fly(rng: Generator) -> np.ndarray:

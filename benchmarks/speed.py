@@ -71,29 +71,29 @@ def run_part(name: str, bench: Bench) -> Figures | None:
 
 
 def main() -> None:
-    given = arguments()
+    args = arguments()
     sys.stdout.reconfigure(line_buffering=True)
-    figures = json.loads(given.save.read_bytes()) if given.save and given.save.exists() else {}
+    figures = json.loads(args.save.read_bytes()) if args.save and args.save.exists() else {}
     print(harness.describe_machine())
     with tempfile.TemporaryDirectory() as folder:
         scratch = Path(folder)
         bench = Bench(
-            data=quick_data(given.data, scratch / "data") if given.quick else given.data,
-            model="tiny" if given.quick else given.model,
+            data=quick_data(args.data, scratch / "data") if args.quick else args.data,
+            model="tiny" if args.quick else args.model,
             scratch=scratch,
-            quick=given.quick,
-            verbose=given.verbose,
-            whisper_cpp=given.whisper_cpp,
+            quick=args.quick,
+            verbose=args.verbose,
+            whisper_cpp=args.whisper_cpp,
         )
-        for name in given.only:
+        for name in args.only:
             if (found := run_part(name, bench)) is not None:
                 figures[name] = found
-                if given.save:
-                    given.save.write_text(json.dumps(figures, indent=2) + "\n")
+                if args.save:
+                    args.save.write_text(json.dumps(figures, indent=2) + "\n")
     if bench.missed:
         print("\nMissed:", *bench.missed, sep="\n  ")
-    if given.chart:
-        given.chart.write_text(chart.draw(figures))
+    if args.chart:
+        args.chart.write_text(chart.draw(figures))
     sys.exit(bool(bench.missed))
 
 

@@ -21,13 +21,13 @@ SPLIT = ("--channels", "split")
 
 
 @dataclass(frozen=True)
-class Job:
+class Trial:
     file: Path
     flags: tuple[str, ...] = ()  # tapemill's; the peer knows only ENGLISH and SPLIT
 
 
 @dataclass(frozen=True)
-class Span:
+class TimedText:
     """A word or a segment."""
 
     start: float
@@ -37,50 +37,50 @@ class Span:
 
 
 @dataclass(frozen=True)
-class Transcript:
+class ToolTranscript:
     status: str
     error: str | None = None
     language: str | None = None
     text: str = ""
-    words: Sequence[Span] = ()
-    segments: Sequence[Span] = ()
+    words: Sequence[TimedText] = ()
+    segments: Sequence[TimedText] = ()
     channel_texts: Mapping[int, str] = field(default_factory=dict)
 
-    def channel(self, number: int) -> "Transcript":
+    def channel(self, number: int) -> "ToolTranscript":
         words = [word for word in self.words if word.channel == number]
         segments = [segment for segment in self.segments if segment.channel == number]
         text = self.channel_texts.get(number, "").strip()
-        return Transcript(self.status, self.error, self.language, text, words, segments)
+        return ToolTranscript(self.status, self.error, self.language, text, words, segments)
 
 
-Transcripts = Mapping[Job, Transcript]
+ToolTranscripts = Mapping[Trial, ToolTranscript]
 
 
-def by_flags(jobs: Sequence[Job]) -> dict[tuple[str, ...], list[Job]]:
+def by_flags(trials: Sequence[Trial]) -> dict[tuple[str, ...], list[Trial]]:
     groups = defaultdict(list)
-    for job in jobs:
-        groups[job.flags].append(job)
+    for trial in trials:
+        groups[trial.flags].append(trial)
     return groups
 
 
-def by_tapemill(jobs: Sequence[Job], *flags: object, cache: Path | None) -> Transcripts:
+def by_tapemill(trials: Sequence[Trial], *flags: object, cache: Path | None) -> ToolTranscripts:
     """In one run for each set of flags, from a folder of copies."""
     found = {}
-    for own, group in by_flags(jobs).items():
-        names = {job: f"{number}-{job.file.name}" for number, job in enumerate(group)}
+    for own, group in by_flags(trials).items():
+        names = {trial: f"{number}-{trial.file.name}" for number, trial in enumerate(group)}
         with tempfile.TemporaryDirectory() as folder:
-            for job, name in names.items():
-                shutil.copy(job.file, Path(folder, name))
+            for trial, name in names.items():
+                shutil.copy(trial.file, Path(folder, name))
             run = harness.run_tapemill([Path(folder)], *flags, *own, cache=cache, statuses=(0, 1))
-        found |= {job: from_tables(run.tables, name) for job, name in names.items()}
+        found |= {trial: from_tables(run.tables, name) for trial, name in names.items()}
     return found
 
 
-def from_tables(tables: Mapping[str, list[dict]], path: str) -> Transcript:
-    def spans(table: str, text: str) -> list[Span]:
+def from_tables(tables: Mapping[str, list[dict]], path: str) -> ToolTranscript:
+    def spans(table: str, text: str) -> list[TimedText]:
         rows = [row for row in tables.get(table, ()) if row["path"] == path]
         rows.sort(key=lambda row: (row["channel"], row["segment"], row.get("word_index", 0)))
-        return [Span(r["start_time"], r["end_time"], r[text], r["channel"]) for r in rows]
+        return [TimedText(r["start_time"], r["end_time"], r[text], r["channel"]) for r in rows]
 
     words, segments = spans("words", "word"), spans("segments", "text")
     texts = {
@@ -90,35 +90,35 @@ def from_tables(tables: Mapping[str, list[dict]], path: str) -> Transcript:
     for row in tables["recordings"]:
         if row["path"] == path:
             facts = row["status"], row["error"], row["language"], row["text"] or ""
-            return Transcript(*facts, words, segments, texts)
-    return Transcript("absent", "it has no row")
+            return ToolTranscript(*facts, words, segments, texts)
+    return ToolTranscript("absent", "it has no row")
 
 
-def by_peer(jobs: Sequence[Job], model: str) -> Transcripts:
+def by_peer(trials: Sequence[Trial], model: str) -> ToolTranscripts:
     """Its reports never change, so they are kept by model, flags and the file's content."""
     store = home() / "benchmarks" / f"faster-whisper-{version('faster-whisper')}-{model}.jsonl"
     store.parent.mkdir(parents=True, exist_ok=True)
     store.touch()
     kept = dict(map(json.loads, store.read_text().splitlines()))
     keys = {
-        job: " ".join([hashlib.sha256(job.file.read_bytes()).hexdigest(), *job.flags])
-        for job in jobs
+        trial: " ".join([hashlib.sha256(trial.file.read_bytes()).hexdigest(), *trial.flags])
+        for trial in trials
     }
-    for flags, group in by_flags([job for job in jobs if keys[job] not in kept]).items():
-        for job, reports in zip(group, run_peer(group, model, flags), strict=True):
-            kept[keys[job]] = reports
+    for flags, group in by_flags([trial for trial in trials if keys[trial] not in kept]).items():
+        for trial, reports in zip(group, run_peer(group, model, flags), strict=True):
+            kept[keys[trial]] = reports
             with store.open("a") as lines:
-                lines.write(json.dumps([keys[job], reports]) + "\n")
-    return {job: from_reports(kept[keys[job]]) for job in jobs}
+                lines.write(json.dumps([keys[trial], reports]) + "\n")
+    return {trial: from_reports(kept[keys[trial]]) for trial in trials}
 
 
-def run_peer(jobs: Sequence[Job], model: str, flags: tuple[str, ...]) -> list[list[dict]]:
+def run_peer(trials: Sequence[Trial], model: str, flags: tuple[str, ...]) -> list[list[dict]]:
     """For each job one report, or one for each channel, which the peer gets as a file."""
     with tempfile.TemporaryDirectory() as folder:
         inputs = []
-        for number, job in enumerate(jobs):
-            copy = Path(folder, f"{number}-{job.file.name}")
-            shutil.copy(job.file, copy)
+        for number, trial in enumerate(trials):
+            copy = Path(folder, f"{number}-{trial.file.name}")
+            shutil.copy(trial.file, copy)
             inputs.append(split(copy) if flags == SPLIT else [copy])
         every = [file for files in inputs for file in files]
         run = harness.run_faster_whisper(model, every, *(() if flags == SPLIT else flags))
@@ -133,15 +133,17 @@ def split(file: Path) -> list[Path]:
     return files
 
 
-def from_reports(reports: Sequence[dict]) -> Transcript:
+def from_reports(reports: Sequence[dict]) -> ToolTranscript:
     """The peer has no status. It is credited with each one that its behaviour implies."""
     words, segments = [], []
     for channel, report in enumerate(reports):
         if "error" in report:
-            return Transcript("failed", report["error"])
-        words += [Span(start, end, text.strip(), channel) for start, end, text in report["words"]]
-        segments += [Span(start, end, "", channel) for start, end in report["segments"]]
+            return ToolTranscript("failed", report["error"])
+        words += [
+            TimedText(start, end, text.strip(), channel) for start, end, text in report["words"]
+        ]
+        segments += [TimedText(start, end, "", channel) for start, end in report["segments"]]
     texts = {channel: report["text"] for channel, report in enumerate(reports)}
     text = "".join(texts.values()).strip()
     status = "ok" if text else "no_speech"
-    return Transcript(status, None, reports[0]["language"], text, words, segments, texts)
+    return ToolTranscript(status, None, reports[0]["language"], text, words, segments, texts)

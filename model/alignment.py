@@ -30,43 +30,46 @@ class Alignment:
 
 def align(
     engine: Engine,
-    window: DecoderSlot,
-    opening: Sequence[int],
+    decoder_slot: DecoderSlot,
+    sot_sequence: Sequence[int],
     text: Sequence[int],
     frames: int,
     median_width: int,
 ) -> Alignment:
     """`frames` is the part of the features that holds audio."""
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    tokens = [*opening, tokenizer.no_timestamps, *text, tokenizer.eot][:POSITIONS]
-    scores, logits = window.attend(tokens, engine.checkpoint.alignment_heads)
+    tokens = [*sot_sequence, tokenizer.no_timestamps, *text, tokenizer.eot][:POSITIONS]
+    scores, logits = decoder_slot.attend(tokens, engine.checkpoint.alignment_heads)
 
-    heard = log_sum_exp(xp, scores[:, :, :frames])
-    shares = xp.exp(scores[:, :, :frames] - heard)
-    weights = shares - shares.mean(axis=1, keepdims=True)
+    log_audio_total = log_sum_exp(xp, scores[:, :, :frames])
+    probs = xp.exp(scores[:, :, :frames] - log_audio_total)
+    weights = probs - probs.mean(axis=1, keepdims=True)
     weights /= xp.sqrt((weights * weights).mean(axis=1, keepdims=True) + 1e-36)
-    first = len(opening)  # a position attends to the token that it predicts, the next one
+    first = len(sot_sequence)  # a position attends to the token that it predicts, the next one
     rows = slice(first, first + len(text) + 1)
     # Head by head, which keeps the filter's copies in the CPU's cache.
     weights = xp.stack([median_filter(xp, head[rows], median_width) for head in weights])
     # For the focus, attention to the padding after the audio counts too.
-    attention = shares[:, rows] * xp.exp(heard - log_sum_exp(xp, scores))[:, rows]
+    attention = probs[:, rows] * xp.exp(log_audio_total - log_sum_exp(xp, scores))[:, rows]
 
     logits = logits[first : first + len(text), : tokenizer.eot]
-    own = logits[xp.arange(len(text)), xp.array(np.array(text))] - log_sum_exp(xp, logits)[:, 0]
-    matrix, probabilities, attention = engine.fetch(weights.mean(axis=0), xp.exp(own), attention)
+    text_logits = logits[xp.arange(len(text)), xp.array(np.array(text))]
+    logprobs = text_logits - log_sum_exp(xp, logits)[:, 0]
+    matrix, probabilities, attention = engine.fetch(
+        weights.mean(axis=0), xp.exp(logprobs), attention
+    )
     starts = dtw(-matrix).tolist()
-    stretches = list(itertools.pairwise([*starts, frames]))
-    spots = [_spot(attention[:, token], *stretch) for token, stretch in enumerate(stretches)]
+    spans = list(itertools.pairwise([*starts, frames]))
+    peaks = [_centre_and_focus(attention[:, token], *span) for token, span in enumerate(spans)]
     # After music or noise, the first token also looks to the window's start, where a caption
     # would go. It is said at the other end of its stretch.
-    (centre, focus), end = spots[0], stretches[0][1]
+    (centre, focus), end = peaks[0], spans[0][1]
     if centre < _OPENING < end - 2 * _OPENING and focus < _SURE:
-        spots[0] = _spot(attention[:, 0], end - _OPENING, end)
-    return Alignment(tuple(starts), tuple(probabilities.tolist()), *zip(*spots, strict=True))
+        peaks[0] = _centre_and_focus(attention[:, 0], end - _OPENING, end)
+    return Alignment(tuple(starts), tuple(probabilities.tolist()), *zip(*peaks, strict=True))
 
 
-def _spot(attention: NDArray[np.float32], start: int, end: int) -> tuple[float, float]:
+def _centre_and_focus(attention: NDArray[np.float32], start: int, end: int) -> tuple[float, float]:
     """A token's centre and focus, from its attention[head, frame] and its stretch."""
     first = max(start - _SLACK, 0)
     near = attention[:, first : end + _SLACK].mean(axis=0, dtype=np.float64)
@@ -75,8 +78,8 @@ def _spot(attention: NDArray[np.float32], start: int, end: int) -> tuple[float, 
     low = max(peak - 2 * _SLACK, 0)
     weights = near[low : peak + 2 * _SLACK + 1] ** 2 + 1e-30
     centre = first + low + (weights * np.arange(len(weights))).sum() / weights.sum()
-    spot = attention[:, max(first + peak - _SPOT, 0) : first + peak + _SPOT + 1].sum(axis=1)
-    return float(centre), float(np.sort(spot)[-_SHARPEST:].mean())
+    mass_at_peak = attention[:, max(first + peak - _SPOT, 0) : first + peak + _SPOT + 1].sum(axis=1)
+    return float(centre), float(np.sort(mass_at_peak)[-_SHARPEST:].mean())
 
 
 def median_filter(xp: Any, values: Array, width: int) -> Array:
@@ -98,12 +101,14 @@ def dtw(cost: NDArray[np.floating]) -> NDArray[np.intp]:
     totals = np.full((cost.shape[0] + 1, cost.shape[1] + 1), np.inf)
     totals[0, 0] = 0
     starts = np.zeros(len(cost), np.intp)
-    _warp(np.nan_to_num(np.ascontiguousarray(cost, np.float32)), totals, starts)
+    _dtw_kernel(np.nan_to_num(np.ascontiguousarray(cost, np.float32)), totals, starts)
     return starts
 
 
 @kernel
-def _warp(cost: NDArray[np.float32], totals: NDArray[np.float64], starts: NDArray[np.intp]) -> None:
+def _dtw_kernel(
+    cost: NDArray[np.float32], totals: NDArray[np.float64], starts: NDArray[np.intp]
+) -> None:
     rows, columns = cost.shape
     for row in range(rows):
         for column in range(columns):

@@ -16,23 +16,34 @@ log = logging.getLogger(__name__)
 
 
 _DISTILLED = "distil-large-v3"  # it has large-v3's own encoder, and knows only English
-_PARTNERS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vocabulary
+_DEFAULT_DRAFTS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vocabulary
 
 # The largest batch at which its partner speeds a target up, from benchmarks.draft_shapes. A target
 # counts by its width and decoder layers, so a fine-tuned or converted one counts as its parent.
-_PAYS = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
-_TIMED = ("avx2", "vnni256", "vnni512")  # timed with the first; faster sums only favour a draft
-_FEWEST = {(768, 12): 4}  # windows; with fewer, what this target gains does not pay for the loading
-_FULL_ENOUGH = 15  # seconds; a shorter window has too few tokens to repay a draft's own encoder
+_MAX_BATCH = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
+# The timings are from avx2. They hold for the others, as a faster tile only favours a draft.
+_BENCHMARKED_TILES = ("avx2", "vnni256", "vnni512")
+# With fewer windows, this target gains less time than it takes to load the draft.
+_MIN_WINDOWS = {(768, 12): 4}
+_MIN_MEAN_SECONDS = 15  # a shorter window has too few tokens to repay a draft's own encoder
 
 
-def check_pair(target: str, draft: str, size: int | None = None, drafts: int | None = None) -> None:
+def check_pair(
+    target: str,
+    draft: str,
+    target_vocabulary: int | None = None,
+    draft_vocabulary: int | None = None,
+) -> None:
     """Vocabulary sizes that are not given are told from the names, before any download."""
-    size, drafts = size or _vocabulary(target), drafts or _vocabulary(draft)
-    if size and drafts and size != drafts:
+    target_vocabulary, draft_vocabulary = (
+        target_vocabulary or _vocabulary(target),
+        draft_vocabulary or _vocabulary(draft),
+    )
+    if target_vocabulary and draft_vocabulary and target_vocabulary != draft_vocabulary:
         raise UsageError(
-            f"--draft {draft} cannot draft for {target}: its vocabulary has {drafts} tokens, not "
-            f"{size}. Use --draft {_PARTNERS[size]} with that model."
+            f"--draft {draft} cannot draft for {target}: its vocabulary has "
+            f"{draft_vocabulary} tokens, not {target_vocabulary}. "
+            f"Use --draft {_DEFAULT_DRAFTS[target_vocabulary]} with that model."
         )
 
 
@@ -53,19 +64,21 @@ class Drafts:
 
     def __init__(self, target: Engine, settings: Settings) -> None:
         self._target, self._settings = target, settings
-        self._shapes, self._wish = target.checkpoint.shapes, settings.model.draft
+        self._shapes, self._setting = target.checkpoint.shapes, settings.model.draft
         self._name = (
-            _PARTNERS[self._shapes.vocabulary] if self._wish in ("auto", "always") else self._wish
+            _DEFAULT_DRAFTS[self._shapes.vocabulary]
+            if self._setting in ("auto", "always")
+            else self._setting
         )
         self._usable: bool | None = None
 
     def check(self) -> None:
         """Refuse a draft that was asked for and cannot work."""
-        if self._wish in ("auto", "none"):
+        if self._setting in ("auto", "none"):
             return
         if (beams := self._settings.decode.beam_size) > 1:
             raise UsageError(
-                f"--draft {self._wish} cannot be used with --beam-size {beams}: "
+                f"--draft {self._setting} cannot be used with --beam-size {beams}: "
                 "a draft speeds up greedy decoding only. Leave out one of the two."
             )
         self._check_vocabulary()
@@ -73,21 +86,21 @@ class Drafts:
     def choose(self, seconds: Sequence[float]) -> str | None:
         """The draft for waiting windows of these lengths, if any."""
         decode = self._settings.decode
-        if self._wish == "none" or not seconds or decode.beam_size > 1:
+        if self._setting == "none" or not seconds or decode.beam_size > 1:
             return None
-        if self._wish != "auto":
+        if self._setting != "auto":
             return self._name
         size = self._shapes.width, self._shapes.decoder_layers
-        largest = _PAYS.get(size, 0) if len(seconds) >= _FEWEST.get(size, 1) else 0
+        max_batch = _MAX_BATCH.get(size, 0) if len(seconds) >= _MIN_WINDOWS.get(size, 1) else 0
         if (
-            self._target.kind not in _TIMED
-            or batch_size(self._target, decode, len(seconds)) > largest
+            self._target.kind not in _BENCHMARKED_TILES
+            or batch_size(self._target, decode, len(seconds)) > max_batch
         ):
             return None
         if self._name == _DISTILLED:
             worthwhile = not decode.language or "en" in decode.language
         else:
-            worthwhile = statistics.fmean(seconds) >= _FULL_ENOUGH
+            worthwhile = statistics.fmean(seconds) >= _MIN_MEAN_SECONDS
         return self._name if worthwhile and self._available() else None
 
     def _available(self) -> bool:

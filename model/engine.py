@@ -30,7 +30,11 @@ class Decoder(Protocol):
         """
 
     def step(
-        self, tokens: Array, positions: Integers, counts: Integers, read: Integers | None = None
+        self,
+        tokens: Array,
+        positions: Integers,
+        counts: Integers,
+        logit_columns: Integers | None = None,
     ) -> Array:
         """Write tokens[row, :counts[row]] from positions[row] on. To roll back, write earlier.
 
@@ -56,16 +60,18 @@ class DecoderSlot:
     decoder: Decoder
     slot: int = 0
     slots: int = 1
-    width: int = 1
+    n_group: int = 1
 
-    def read(self, xp: Any, tokens: Sequence[int], position: int, every: bool = False) -> Array:
+    def feed(
+        self, xp: Any, tokens: Sequence[int], position: int, all_positions: bool = False
+    ) -> Array:
         """Write the slot's first row. Gives the logits after every token, or after the last."""
-        row, rows = self.slot * self.width, self.slots * self.width
-        given = np.zeros((rows, len(tokens)), np.intp)
+        row, rows = self.slot * self.n_group, self.slots * self.n_group
+        batch = np.zeros((rows, len(tokens)), np.intp)
         positions, counts = np.zeros((2, rows), np.intp)
-        given[row], positions[row], counts[row] = tokens, position, len(tokens)
-        last = None if every else np.maximum(counts - 1, 0)
-        return self.decoder.step(xp.array(given), positions, counts, last)[0]
+        batch[row], positions[row], counts[row] = tokens, position, len(tokens)
+        last = None if all_positions else np.maximum(counts - 1, 0)
+        return self.decoder.step(xp.array(batch), positions, counts, last)[0]
 
     def attend(
         self, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
@@ -92,7 +98,7 @@ class Engine(Protocol):
     def encode(self, mel: NDArray[np.float32]) -> Features:
         """`mel` is [3000, bands]."""
 
-    def decoder(self, slots: int, width: int = 1) -> Decoder: ...
+    def decoder(self, slots: int, n_group: int = 1) -> Decoder: ...
 
     def load_slot(self, features: Features) -> DecoderSlot:
         """In a decoder of its own, which holds it until this thread next asks for one."""

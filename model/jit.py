@@ -30,7 +30,7 @@ def cpu_features() -> frozenset[str]:
 
 
 @functools.cache
-def _folder() -> Path:
+def _cache_folder() -> Path:
     # Numba notices an edit only in a function's own file, not in those that it calls.
     here = Path(__file__).parent
     digest = xxhash.xxh3_64(f"{numba.__version__} {sorted(cpu_features())}".encode())
@@ -42,14 +42,16 @@ def _folder() -> Path:
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
     """Tells the user, once, why nothing seems to happen."""
 
-    told = False
+    logged = False
 
-    def on_start(self, happening: Any) -> None:
-        if not self.told and happening.data["dispatcher"].py_func.__module__.startswith("tapemill"):
-            self.told = True
+    def on_start(self, compilation: Any) -> None:
+        if not self.logged and compilation.data["dispatcher"].py_func.__module__.startswith(
+            "tapemill"
+        ):
+            self.logged = True
             log.info("Compiling kernels for this CPU. They are kept, so this happens once.")
 
-    def on_end(self, happening: Any) -> None:
+    def on_end(self, compilation: Any) -> None:
         """Nothing to add: progress resumes."""
 
 
@@ -57,13 +59,13 @@ event.register("numba:compile", _FirstCompilation())
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    shared = numba.config.CACHE_DIR  # read when a function is decorated; the user's code needs it
-    numba.config.CACHE_DIR = str(_folder())
+    previous = numba.config.CACHE_DIR  # read when a function is decorated; the user's code needs it
+    numba.config.CACHE_DIR = str(_cache_folder())
     try:
         jit = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
         compiled = jit(function)
     finally:
-        numba.config.CACHE_DIR = shared
+        numba.config.CACHE_DIR = previous
     # Numba would compile the function again for each constant that a caller passes.
     typed = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: typed(

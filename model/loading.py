@@ -4,12 +4,12 @@ import functools
 import platform
 import threading
 
-from tapemill.configs import settings
 from tapemill.configs.errors import UsageError
+from tapemill.configs.settings import DecodeSettings, EngineSettings
 from tapemill.model.checkpoint import Checkpoint, load_checkpoint
 from tapemill.model.checkpoint.hub import REPOSITORIES
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.decoding.slots import PROMPT_TOKENS, context_tokens
+from tapemill.model.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
 from tapemill.model.threads import available_cores
 from tapemill.model.tokenizer import Tokenizer
@@ -18,32 +18,32 @@ _LOADING = threading.Lock()
 _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
 
 
-def engine_name(chosen: settings.EngineSettings) -> str:
+def engine_name(settings: EngineSettings) -> str:
     """`auto` is MLX on Apple silicon, unless the precision belongs to the other engine."""
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     names = ("mlx", "cpu") if apple else ("cpu",)
-    for name in names if chosen.name == "auto" else (chosen.name,):
-        if chosen.precision in _PRECISIONS[name]:
+    for name in names if settings.name == "auto" else (settings.name,):
+        if settings.precision in _PRECISIONS[name]:
             return name
     other = "cpu" if name == "mlx" else "mlx"
     raise UsageError(
-        f"--precision {chosen.precision} needs --engine {other}. "
+        f"--precision {settings.precision} needs --engine {other}. "
         f"The {name} engine runs in {' or '.join(_PRECISIONS[name][1:])}."
     )
 
 
-def load_engine(model: str, chosen: settings.EngineSettings) -> Engine:
-    name = engine_name(chosen)
+def load_engine(model: str, settings: EngineSettings) -> Engine:
+    name = engine_name(settings)
     with _LOADING:  # threads that ask at once get one engine
-        return _engine(load_checkpoint(model), name, chosen)
+        return _engine(load_checkpoint(model), name, settings)
 
 
 @functools.lru_cache(maxsize=4)
-def _engine(checkpoint: Checkpoint, name: str, chosen: settings.EngineSettings) -> Engine:
+def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engine:
     if name == "cpu":
-        tile = choose_tile(chosen.precision, chosen.tile)
+        tile = choose_tile(settings.precision, settings.tile)
         return CpuEngine(
-            checkpoint, tile, chosen.threads or available_cores(), chosen.sample_padding
+            checkpoint, tile, settings.threads or available_cores(), settings.sample_padding
         )
     try:
         from tapemill.model.mlx.engine import MlxEngine
@@ -52,12 +52,12 @@ def _engine(checkpoint: Checkpoint, name: str, chosen: settings.EngineSettings) 
             f"--engine mlx: MLX cannot be imported ({error}). "
             "Install tapemill with its `mlx` extra, or use --engine cpu."
         ) from error
-    return MlxEngine(checkpoint, chosen.precision)
+    return MlxEngine(checkpoint, settings.precision)
 
 
-def check_settings(name: str, tokenizer: Tokenizer, chosen: settings.DecodeSettings) -> None:
+def check_settings(name: str, tokenizer: Tokenizer, settings: DecodeSettings) -> None:
     """Refuse what this model cannot do."""
-    for language in chosen.language:
+    for language in settings.language:
         if language not in tokenizer.languages:
             raise UsageError(
                 f"--language {language}: model {name} does not know that language. "
@@ -65,13 +65,13 @@ def check_settings(name: str, tokenizer: Tokenizer, chosen: settings.DecodeSetti
             )
     repository = REPOSITORIES.get(name, name)
     untrained = repository == REPOSITORIES["turbo"] or repository.startswith("distil-whisper/")
-    if chosen.task == "translate" and (untrained or not tokenizer.multilingual):
+    if settings.task == "translate" and (untrained or not tokenizer.multilingual):
         raise UsageError(
             f"--task translate: model {name} was not trained to translate. "
             "Use small, medium or large-v3."
         )
-    if (count := len(context_tokens(tokenizer, chosen.context))) > PROMPT_TOKENS:
+    if (count := len(context_tokens(tokenizer, settings.context))) > MAX_PROMPT_TOKENS:
         raise UsageError(
             f"The glossary and the prompt together are {count} tokens long, "
-            f"and Whisper takes {PROMPT_TOKENS}. Keep only the terms that it misspells."
+            f"and Whisper takes {MAX_PROMPT_TOKENS}. Keep only the terms that it misspells."
         )

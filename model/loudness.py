@@ -13,19 +13,19 @@ Energies = NDArray[np.float32]
 Levels = NDArray[np.float32]  # in dB below full scale
 
 _SHORTEST_PAUSE = 10  # hops; a consonant's closure is shorter
-_DEPTH = 60  # dB; anything further below the loud parts is as good as digital silence
+_DYNAMIC_RANGE = 60  # dB; anything further below the loud parts is as good as digital silence
 
 
 def frame_energies(blocks: Iterable[NDArray[np.float32]]) -> Energies:
     """Each whole frame's variance, so that an offset from zero is not sound."""
-    energies, held = [np.zeros(0, np.float32)], np.zeros(0)
+    energies, pending = [np.zeros(0, np.float32)], np.zeros(0)
     for block in blocks:
-        held = np.concatenate([held, block])
-        hops = held[: len(held) // HOP * HOP].reshape(-1, HOP)
+        pending = np.concatenate([pending, block])
+        hops = pending[: len(pending) // HOP * HOP].reshape(-1, HOP)
         sums, squares = hops.sum(axis=1), (hops * hops).sum(axis=1)
         mean, power = (sums[1:] + sums[:-1]) / FRAME, (squares[1:] + squares[:-1]) / FRAME
         energies.append(np.maximum(power - mean * mean, 0).astype(np.float32))
-        held = held[len(mean) * HOP :]
+        pending = pending[len(mean) * HOP :]
     return np.concatenate(energies)
 
 
@@ -55,7 +55,7 @@ def floor_and_top(levels: Levels) -> tuple[float, float]:
     """The level of the pauses, and that of the loud parts."""
     ordered = np.sort(levels)
     top = float(ordered[-min(len(ordered) // 10, 30) - 1])
-    return max(float(ordered[len(ordered) // 30]), top - _DEPTH), top
+    return max(float(ordered[len(ordered) // 30]), top - _DYNAMIC_RANGE), top
 
 
 def pauses(levels: Levels) -> list[tuple[int, int]]:

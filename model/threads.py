@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_member = threading.local()  # `.job` is the one that this thread has an item of
+_current = threading.local()  # `.job` is the one that this thread has an item of
 
 
 def available_cores() -> int:
@@ -20,10 +20,10 @@ def available_cores() -> int:
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
-    return min([cores, *quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))])
+    return min([cores, *cgroup_quotas(Path("/sys/fs/cgroup"), Path("/proc/self/cgroup"))])
 
 
-def quotas(mount: Path, membership: Path) -> Iterator[int]:
+def cgroup_quotas(mount: Path, membership: Path) -> Iterator[int]:
     """In cores, for this process's control groups and those above them, of either version."""
     try:
         lines = membership.read_text().splitlines()
@@ -41,34 +41,34 @@ def quotas(mount: Path, membership: Path) -> Iterator[int]:
                     yield -(-int(quota) // int(period))
 
 
-class _Abandoned(BaseException):
+class _Cancelled(BaseException):
     """Unwinds an item whose job has failed elsewhere or was interrupted."""
 
 
 @dataclass(eq=False)
-class _Job:
+class _MapCall:
     work: Callable[[Any], Any]
     items: Sequence[Any]
-    parent: "_Job | None"
+    parent: "_MapCall | None"
     results: dict[int, Any] = field(default_factory=dict)
-    taken: int = 0
+    claimed: int = 0
     running: int = 0
     error: BaseException | None = None
 
     @property
-    def abandoned(self) -> bool:
-        return self.error is not None or (self.parent is not None and self.parent.abandoned)
+    def cancelled(self) -> bool:
+        return self.error is not None or (self.parent is not None and self.parent.cancelled)
 
     @property
-    def open(self) -> bool:
-        return self.taken < len(self.items) and not self.abandoned
+    def has_unclaimed(self) -> bool:
+        return self.claimed < len(self.items) and not self.cancelled
 
 
 def raise_if_cancelled() -> None:
     """Long items call this now and then, so that an error or Ctrl-C stops them soon."""
-    job = getattr(_member, "job", None)
-    if job is not None and job.abandoned:
-        raise _Abandoned
+    call = getattr(_current, "call", None)
+    if call is not None and call.cancelled:
+        raise _Cancelled
 
 
 class ThreadPool:
@@ -82,32 +82,34 @@ class ThreadPool:
     def _reset(self) -> None:
         self.idle = 0  # threads that wait for work
         self._changed = threading.Condition()
-        self._jobs: list[_Job] = []  # oldest first: whole windows go before parts of one
+        self._calls: list[_MapCall] = []  # oldest first: whole windows go before parts of one
         self._started = False
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        job = _Job(work, items, getattr(_member, "job", None))
+        call = _MapCall(work, items, getattr(_current, "call", None))
         with self._changed:
             self._start()
-            self._jobs.append(job)
+            self._calls.append(call)
             self._changed.notify_all()
         try:
             # A caller from outside only waits, and so is free to notice Ctrl-C.
-            while job.parent is not None and self._do_one(lambda: job if job.open else None):
+            while call.parent is not None and self._run_one_item(
+                lambda: call if call.has_unclaimed else None
+            ):
                 pass
             with self._changed:
-                self._changed.wait_for(lambda: not job.open and not job.running)
+                self._changed.wait_for(lambda: not call.has_unclaimed and not call.running)
         except BaseException as interruption:
-            job.error = interruption
+            call.error = interruption
             raise
         finally:
             with self._changed:
-                self._jobs.remove(job)
-                self._changed.wait_for(lambda: not job.running)
-        if job.error is not None:
-            raise job.error
+                self._calls.remove(call)
+                self._changed.wait_for(lambda: not call.running)
+        if call.error is not None:
+            raise call.error
         raise_if_cancelled()
-        return [job.results[index] for index in range(len(items))]
+        return [call.results[index] for index in range(len(items))]
 
     def _start(self) -> None:
         if not self._started:
@@ -117,34 +119,34 @@ class ThreadPool:
 
     def _serve(self) -> None:
         while True:
-            self._do_one(self._await_job)
+            self._run_one_item(self._await_call)
 
-    def _await_job(self) -> _Job | None:
+    def _await_call(self) -> _MapCall | None:
         self.idle += 1
-        job = self._changed.wait_for(self._first_open)
+        call = self._changed.wait_for(self._oldest_with_work)
         self.idle -= 1
-        return job
+        return call
 
-    def _first_open(self) -> _Job | None:
-        return next((job for job in self._jobs if job.open), None)
+    def _oldest_with_work(self) -> _MapCall | None:
+        return next((call for call in self._calls if call.has_unclaimed), None)
 
-    def _do_one(self, choose: Callable[[], _Job | None]) -> bool:
+    def _run_one_item(self, choose: Callable[[], _MapCall | None]) -> bool:
         with self._changed:
-            if (job := choose()) is None:
+            if (call := choose()) is None:
                 return False
-            index = job.taken
-            job.taken += 1
-            job.running += 1
-        outer, _member.job = getattr(_member, "job", None), job
+            index = call.claimed
+            call.claimed += 1
+            call.running += 1
+        outer, _current.call = getattr(_current, "call", None), call
         try:
-            job.results[index] = job.work(job.items[index])
+            call.results[index] = call.work(call.items[index])
         except BaseException as error:  # raised again by `map`, in its caller's thread
-            job.error = job.error or error
+            call.error = call.error or error
         finally:
-            _member.job = outer
+            _current.call = outer
             with self._changed:
-                job.running -= 1
-                if not job.running and not job.open:
+                call.running -= 1
+                if not call.running and not call.has_unclaimed:
                     self._changed.notify_all()
         return True
 

@@ -17,7 +17,7 @@ from tapemill.model.words import WordTokens
 
 Times = NDArray[np.float64]
 
-_HOPS = FRAME_SAMPLES // HOP  # in a frame of features
+_HOPS_PER_FRAME = FRAME_SAMPLES // HOP  # in a frame of features
 _LAG, _TINY_LAG = -4.5, -16.0  # how late a model's attention usually is; tiny's heads trail
 _LAG_SPREAD = 3
 _LAGS = np.arange(-15, 16)
@@ -39,45 +39,57 @@ def count_letters(text: bytes) -> int:
 def word_times(
     words: Sequence[WordTokens],
     letters: Sequence[int],
-    found: Alignment,
+    alignment: Alignment,
     levels: Levels,
     shapes: Shapes,
 ) -> list[tuple[int, int]]:
     """Each word's start and end, in samples. `letters` has a count for each token."""
-    edges = _token_edges(found, letters) + (_TINY_LAG if shapes.width < 512 else _LAG)
+    edges = _token_edges(alignment, letters) + (_TINY_LAG if shapes.width < 512 else _LAG)
     # Gap i lies before word i: it opens where the word before ends, and closes where i starts.
     closes = edges[[*(word.spoken[0] for word in words), words[-1].spoken[-1] + 1]]
     opens = np.minimum(closes, edges[[words[0].spoken[0], *(w.spoken[-1] + 1 for w in words)]])
-    lag = _lag(closes[:-1], levels)
+    lag = _residual_lag(closes[:-1], levels)
     numbers = [  # a number may be read out with pauses in it
-        (found.centres[word.spoken[0]] * _HOPS, found.centres[word.spoken[-1]] * _HOPS)
+        (
+            alignment.centres[word.spoken[0]] * _HOPS_PER_FRAME,
+            alignment.centres[word.spoken[-1]] * _HOPS_PER_FRAME,
+        )
         for word in words
         if any(char.isdigit() for char in word.text)
     ]
-    quiet = [p for p in pauses(levels) if not any(a < p[0] and p[1] < b for a, b in numbers)]
-    opens, closes = _around_pauses(opens + lag, closes + lag, quiet)
+    silences = [p for p in pauses(levels) if not any(a < p[0] and p[1] < b for a, b in numbers)]
+    opens, closes = _snap_to_pauses(opens + lag, closes + lag, silences)
     times = []
     for word, start, end in zip(words, closes[:-1], opens[1:], strict=True):
         usual = _LETTER * (2 + sum(letters[index] for index in word.spoken))
         if end - start > 2 * usual + _DRAWL:  # it has taken in music, or speech that got no words
-            first, last = (found.centres[word.spoken[index]] * _HOPS for index in (0, -1))
+            first, last = (
+                alignment.centres[word.spoken[index]] * _HOPS_PER_FRAME for index in (0, -1)
+            )
             start = min(max(start, first - 2 * _LETTER), end - usual)
             end = min(end, max(start + usual, last + _LETTER * letters[word.spoken[-1]]))
         times.append((round(max(start, 0) * HOP), round(max(start, end, 0) * HOP)))
     return times
 
 
-def _token_edges(found: Alignment, letters: Sequence[int]) -> Times:
+def _token_edges(alignment: Alignment, letters: Sequence[int]) -> Times:
     """DTW parts two tokens midway between their attention, which rests early in a long token."""
-    starts, own = np.array(found.starts, float) * _HOPS, np.minimum([*letters, 0], 12)
-    before = np.concatenate([[0], own[:-1]])
-    towards = np.maximum(np.array(found.centres) * _HOPS - starts, -20)
-    towards = np.where(towards > 60, towards - 24, 0.6 * towards)  # the rest is a wait for it
-    spoken = starts + towards + before - 0.5 * own
-    return np.asarray(np.where(own > 0, spoken, starts + 2 * before + _LAST_SYLLABLE), np.float64)
+    starts, length = (
+        np.array(alignment.starts, float) * _HOPS_PER_FRAME,
+        np.minimum([*letters, 0], 12),
+    )
+    previous_length = np.concatenate([[0], length[:-1]])
+    to_centre = np.maximum(np.array(alignment.centres) * _HOPS_PER_FRAME - starts, -20)
+    to_centre = np.where(
+        to_centre > 60, to_centre - 24, 0.6 * to_centre
+    )  # the rest is a wait for it
+    spoken = starts + to_centre + previous_length - 0.5 * length
+    return np.asarray(
+        np.where(length > 0, spoken, starts + 2 * previous_length + _LAST_SYLLABLE), np.float64
+    )
 
 
-def _lag(starts: Times, levels: Levels) -> int:
+def _residual_lag(starts: Times, levels: Levels) -> int:
     """The shift that puts the most starts in dips of loudness. It suits any model to the sound."""
     dips = moving_mean(levels, 21) - moving_mean(levels, 3)
     places = np.clip(starts.round().astype(int)[:, None] + _LAGS, 0, len(levels) - 1)
@@ -85,23 +97,23 @@ def _lag(starts: Times, levels: Levels) -> int:
     return int(_LAGS[np.argmax(evidence - 0.5 * (_LAGS / _LAG_SPREAD) ** 2)])
 
 
-def _around_pauses(
-    opens: Times, closes: Times, quiet: Sequence[tuple[int, int]]
+def _snap_to_pauses(
+    opens: Times, closes: Times, silences: Sequence[tuple[int, int]]
 ) -> tuple[Times, Times]:
     """Each pause goes to the gap nearest to it, so that no word holds one."""
     ends, starts = np.where(closes - opens < _SHORTEST_GAP, closes, opens), closes.copy()
-    taken = set()
-    for first, last in sorted(quiet, key=lambda pause: pause[0] - pause[1]):
+    snapped = set()
+    for first, last in sorted(silences, key=lambda pause: pause[0] - pause[1]):
         distances = np.maximum(np.maximum(opens - last, first - closes), 0)
         distances += np.abs(opens + closes - first - last) / 200
         gap = int(distances.argmin())
         if distances[gap] > (last - first if last - first < 50 else math.inf):
             continue  # a consonant's closure
         last -= 2  # speech begins softly
-        if gap not in taken:  # a pause far inside a wide gap does not draw the words to it
+        if gap not in snapped:  # a pause far inside a wide gap does not draw the words to it
             ends[gap] = first if first < opens[gap] + 25 else opens[gap]
             starts[gap] = last if last > closes[gap] - 15 else closes[gap]
-            taken.add(gap)
+            snapped.add(gap)
         elif distances[gap] < 25:  # a breath or a click parts the pause in two
             if abs(first - opens[gap]) < abs(ends[gap] - opens[gap]) and first < ends[gap]:
                 ends[gap] = first

@@ -13,7 +13,7 @@ from tapemill.model.shapes import FRAMES
 ENGLISH_ONLY = 51864  # the size of the `.en` models' vocabulary
 VOCABULARIES = (ENGLISH_ONLY, 51865, 51866)
 
-_PIECES = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
+_SPLIT_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
 # Marks of speaker tags and of captions for sounds, which Whisper is kept from writing.
 _SYMBOLS = [*'"#()*+/:;<=>@[\\]^_`{|}~「」『』', "('", '("']
@@ -27,13 +27,13 @@ def read_ranks(path: Path) -> dict[bytes, int]:
     content = json.loads(path.read_bytes())
     vocabulary = content["model"]["vocab"] if path.name == "tokenizer.json" else content
     # These files spell a printable byte as itself, and the others as letters from U+0100 on.
-    hidden = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
-    letters = {256 + number: byte for number, byte in enumerate(hidden)}
-    end = vocabulary.get("<|endoftext|>", len(vocabulary))
+    unprintable = [byte for byte in range(256) if byte <= 32 or 127 <= byte <= 160 or byte == 173]
+    letters = {256 + number: byte for number, byte in enumerate(unprintable)}
+    eot = vocabulary.get("<|endoftext|>", len(vocabulary))
     return {
         token.translate(letters).encode("latin-1"): rank
         for token, rank in vocabulary.items()
-        if rank < end
+        if rank < eot
     }
 
 
@@ -42,7 +42,7 @@ class Tokenizer:
 
     def __init__(self, ranks: Mapping[bytes, int], size: int) -> None:
         self._encoding = tiktoken.Encoding(
-            "whisper", pat_str=_PIECES, mergeable_ranks=dict(ranks), special_tokens={}
+            "whisper", pat_str=_SPLIT_PATTERN, mergeable_ranks=dict(ranks), special_tokens={}
         )
         self.size = size
         self.multilingual = size != ENGLISH_ONLY
@@ -51,7 +51,7 @@ class Tokenizer:
         self.first_timestamp = size - (FRAMES + 1)
         self.translate = self.first_timestamp - 6
         self.transcribe = self.first_timestamp - 5
-        self.previous = self.first_timestamp - 3
+        self.sot_prev = self.first_timestamp - 3
         self.no_speech = self.first_timestamp - 2
         self.no_timestamps = self.first_timestamp - 1
         self.languages = CODES[: self.translate - self.sot - 1] if self.multilingual else ("en",)
@@ -74,8 +74,8 @@ class Tokenizer:
         """The tokens that tell the model what to do."""
         if not self.multilingual:
             return [self.sot]
-        action = self.translate if task == "translate" else self.transcribe
-        return [self.sot, self.language_token(language), action]
+        task_token = self.translate if task == "translate" else self.transcribe
+        return [self.sot, self.language_token(language), task_token]
 
     @functools.cached_property
     def suppressed(self) -> frozenset[int]:

@@ -15,11 +15,11 @@ _UNSPACED = re.compile(f"[{UNSPACED}]")
 _OPENING = "¿¡"  # besides Unicode's opening brackets
 _CLOSING = "?!:;.,%‰°»…"  # French puts a space before these
 # These part two words that have no space between them; other marks, as in f**k, do not.
-_PARTING = re.compile(
+_SEPARATOR = re.compile(
     r"\s|--|\.\.|[\u2014\u2026\u3000-\u303f\u30fb\uff01\uff08-\uff0c\uff1a-\uff1f]"
 )
 # A Thai or Lao consonant that no vowel can follow any more closes the syllable before it.
-_FINAL = re.compile(
+_FINAL_CONSONANT = re.compile(
     "(?<=[\u0e01-\u0e4e\u0e81-\u0ece])[\u0e01-\u0e2e\u0e81-\u0eae]"
     "(?![\u0e01-\u0e3a\u0e47-\u0e4e\u0e81-\u0ebd\u0ec8-\u0ece])"
 )
@@ -98,11 +98,19 @@ def _gaps(text: str) -> Iterator[tuple[int, int, int]]:
     spoken = [(start, end) for start, end in pieces(text) if is_spoken(text[start])]
     for (before, end), (start, _) in itertools.pairwise(spoken):
         apart = _UNSPACED.match(text, before) or _UNSPACED.match(text, start)
-        if (apart and not _FINAL.match(text, start)) or _PARTING.search(text, end, start):
-            yield end, next((i for i in range(end, start) if _opens(text, i, start)), start), start
+        if (apart and not _FINAL_CONSONANT.match(text, start)) or _SEPARATOR.search(
+            text, end, start
+        ):
+            yield (
+                end,
+                next(
+                    (i for i in range(end, start) if _belongs_to_next_word(text, i, start)), start
+                ),
+                start,
+            )
 
 
-def _opens(text: str, place: int, word: int) -> bool:
+def _belongs_to_next_word(text: str, place: int, word: int) -> bool:
     """Whether what stands at `place` belongs to the word that starts at `word`."""
     mark, touches = text[place], not any(map(str.isspace, text[place + 1 : word]))
     kind = unicodedata.category(mark)

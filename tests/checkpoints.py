@@ -25,11 +25,11 @@ def write_transformers(folder, change=lambda tensors: tensors, shards=1):
     names = ["model.safetensors"]
     if shards > 1:
         names = [f"model-{number:05}-of-{shards:05}.safetensors" for number in range(1, shards + 1)]
-    homes = {key: names[number % shards] for number, key in enumerate(tensors)}
+    weight_map = {key: names[number % shards] for number, key in enumerate(tensors)}
     for name in names:
-        save_file({key: tensors[key] for key in tensors if homes[key] == name}, folder / name)
+        save_file({key: tensors[key] for key in tensors if weight_map[key] == name}, folder / name)
     if shards > 1:
-        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": homes}))
+        (folder / "model.safetensors.index.json").write_text(json.dumps({"weight_map": weight_map}))
     return str(folder)
 
 

@@ -30,7 +30,7 @@ def on_engine(engine, work):
 
 def decode_all(engine, features, language="en", draft=None, **settings):
     """(Decoded, Counts) by the keys of `features`. `draft` is an engine and its own features."""
-    drafter, theirs = draft or (None, None)
+    draft_engine, draft_features = draft or (None, None)
     results = {}
     requests = [
         DecodingRequest(
@@ -38,12 +38,12 @@ def decode_all(engine, features, language="en", draft=None, **settings):
             30,
             lambda _: language,
             settings.get("prompt", ""),
-            lambda asking, k=key: (features if asking is engine else theirs)[k],
-            lambda *given, k=key: results.update({k: given[:2]}),
+            lambda which, k=key: (features if which is engine else draft_features)[k],
+            lambda *result, k=key: results.update({k: result[:2]}),
         )
         for key in features
     ]
-    decode(engine, requests, DecodeSettings(**settings), drafter)
+    decode(engine, requests, DecodeSettings(**settings), draft_engine)
     return results
 
 

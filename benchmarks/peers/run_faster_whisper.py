@@ -13,15 +13,15 @@ parser.add_argument("files", nargs="+")
 parser.add_argument("--threads", type=int, required=True)
 parser.add_argument("--beams", type=int, default=1, help="above 1 it is sequential, not batched")
 parser.add_argument("--language")
-given = parser.parse_args()
+args = parser.parse_args()
 
-whisper = WhisperModel(given.model, device="cpu", compute_type="int8", cpu_threads=given.threads)
-options = {"beam_size": given.beams, "language": given.language, "word_timestamps": True}
-if given.beams == 1:
+whisper = WhisperModel(args.model, device="cpu", compute_type="int8", cpu_threads=args.threads)
+options = {"beam_size": args.beams, "language": args.language, "word_timestamps": True}
+if args.beams == 1:
     whisper, options["batch_size"] = BatchedInferencePipeline(whisper), 8
 
 results = {}
-for file in given.files:
+for file in args.files:
     try:
         samples = decode_audio(file)
     except Exception as error:  # PyAV's own, or an IndexError for a file without audio
@@ -35,4 +35,4 @@ for file in given.files:
         "segments": [(segment.start, segment.end) for segment in segments],
         "words": [(w.start, w.end, w.word) for segment in segments for w in segment.words],
     }
-given.result.write_text(json.dumps(results))
+args.result.write_text(json.dumps(results))

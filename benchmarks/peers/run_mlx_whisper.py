@@ -11,13 +11,13 @@ parser.add_argument("model", help="a folder in the MLX layout")
 parser.add_argument("result", type=Path, help="the JSON file to write")
 parser.add_argument("files", nargs="+")
 parser.add_argument("--precision", required=True)
-given = parser.parse_args()
+args = parser.parse_args()
 
-options = {"language": "en", "word_timestamps": True, "fp16": given.precision == "float16"}
+options = {"language": "en", "word_timestamps": True, "fp16": args.precision == "float16"}
 results = {
     Path(file).name: {
-        "text": mlx_whisper.transcribe(file, path_or_hf_repo=given.model, **options)["text"]
+        "text": mlx_whisper.transcribe(file, path_or_hf_repo=args.model, **options)["text"]
     }
-    for file in given.files
+    for file in args.files
 }
-given.result.write_text(json.dumps(results))
+args.result.write_text(json.dumps(results))

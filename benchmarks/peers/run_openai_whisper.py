@@ -14,15 +14,15 @@ parser.add_argument("result", type=Path, help="the JSON file to write")
 parser.add_argument("files", nargs="+", type=Path)
 parser.add_argument("--threads", type=int, required=True)
 parser.add_argument("--language")
-given = parser.parse_args()
+args = parser.parse_args()
 
-torch.set_num_threads(given.threads)
-model = whisper.load_model(str(given.model), device="cpu")
-model.set_alignment_heads(whisper._ALIGNMENT_HEADS[given.model.stem])  # as loading by name does
+torch.set_num_threads(args.threads)
+model = whisper.load_model(str(args.model), device="cpu")
+model.set_alignment_heads(whisper._ALIGNMENT_HEADS[args.model.stem])  # as loading by name does
 
 results = {}
-for file in given.files:
+for file in args.files:
     samples, _ = soundfile.read(file, dtype="float32")
-    result = model.transcribe(samples, language=given.language, fp16=False, word_timestamps=True)
+    result = model.transcribe(samples, language=args.language, fp16=False, word_timestamps=True)
     results[file.name] = {"text": result["text"]}
-given.result.write_text(json.dumps(results))
+args.result.write_text(json.dumps(results))

@@ -103,15 +103,15 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--encoder", action="store_true")
     parser.add_argument("--folder", type=Path, required=True, help="for weights and seconds.json")
-    given = parser.parse_args()
-    n_mels, width, encoder, decoder, size = given.shapes
-    save_model(given.folder, n_mels, width, encoder if given.encoder else 1, decoder, size)
+    args = parser.parse_args()
+    n_mels, width, encoder, decoder, size = args.shapes
+    save_model(args.folder, n_mels, width, encoder if args.encoder else 1, decoder, size)
     model = ctranslate2.models.Whisper(
-        str(given.folder), compute_type="int8", intra_threads=given.threads
+        str(args.folder), compute_type="int8", intra_threads=args.threads
     )
-    seconds = {"encoder": encoder_seconds(model, given.threads, n_mels)} if given.encoder else {}
+    seconds = {"encoder": encoder_seconds(model, args.threads, n_mels)} if args.encoder else {}
     seconds |= {f"step, batch {batch}": step_seconds(model, batch, width) for batch in BATCHES}
-    (given.folder / "seconds.json").write_text(json.dumps(seconds))
+    (args.folder / "seconds.json").write_text(json.dumps(seconds))
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from typing import Any
 import soundfile
 
 from benchmarks import harness
-from benchmarks.harness import Result
+from benchmarks.harness import ProcessResult
 from benchmarks.transcripts import ENGLISH
 
 Figures = dict[str, Any]  # as JSON holds them
@@ -27,7 +27,7 @@ class Bench:
     whisper_cpp: Path | None
     missed: list[str] = field(default_factory=list)
     _warm: set[str] = field(default_factory=set)
-    _cold: Result | None = None
+    _cold: ProcessResult | None = None
 
     @property
     def longform(self) -> Path:
@@ -54,30 +54,30 @@ class Bench:
             self._warm.add(model)
         return flags
 
-    def cold(self) -> Result:
+    def cold(self) -> ProcessResult:
         """The main model on longform with an empty stage cache, run once for all the parts."""
-        self._cold = self._cold or self.again()
+        self._cold = self._cold or self.rerun()
         return self._cold
 
-    def again(self, *flags: object) -> Result:
+    def rerun(self, *flags: object) -> ProcessResult:
         """With the cold run's cache and output folder."""
         cache, out = self.scratch / "cache", self.scratch / "out"
         return harness.run_tapemill([self.longform], *self.warmed(), *flags, cache=cache, out=out)
 
 
-def last_run(result: Result) -> dict[str, dict]:
+def last_run(result: ProcessResult) -> dict[str, dict]:
     """Its rows of `runs`, by stage."""
     rows = result.tables["runs"]
     latest = max(rows, key=lambda row: row["started_at"])["run_id"]
     return {row["stage"]: row for row in rows if row["run_id"] == latest}
 
 
-def working_seconds(result: Result) -> float:
+def working_seconds(result: ProcessResult) -> float:
     """The time of the stages, which leaves start-up aside."""
     return sum(row["seconds"] for row in last_run(result).values())
 
 
-def digest(result: Result) -> str:
+def digest(result: ProcessResult) -> str:
     """SHA-256 of the segments and words as canonical JSON, less the key of the run's settings."""
     tables = {
         name: sorted(

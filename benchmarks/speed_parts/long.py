@@ -7,7 +7,7 @@ from pathlib import Path
 import soundfile
 
 from benchmarks import harness
-from benchmarks.harness import Result
+from benchmarks.harness import ProcessResult
 from benchmarks.speed_parts.bench import RATE, Bench, Figures, digest, last_run, working_seconds
 from tapemill.model.threads import available_cores
 
@@ -19,7 +19,7 @@ def run(bench: Bench) -> Figures:
     join(bench.recordings, file, 1 if bench.quick else MINUTES)
     flags = bench.warmed()
     cold = harness.run_tapemill([file], *flags, cache=cache)
-    each, short = seconds_a_window(cold), seconds_a_window(bench.cold())
+    each, short = seconds_per_window(cold), seconds_per_window(bench.cold())
     print(f"{windows(cold)} windows, {cold.cost.seconds:.1f} s, peak {cold.cost.peak_gb:.2f} GB")
     print(f"{each:.3f} s a window, {each / short:.2f} times longform's {short:.3f} s")
     bench.check("long: a window takes at most 10% longer", each <= 1.1 * short)
@@ -47,11 +47,11 @@ def run(bench: Bench) -> Figures:
     }
 
 
-def windows(result: Result) -> int:
+def windows(result: ProcessResult) -> int:
     return last_run(result)["encode"]["computed"]
 
 
-def seconds_a_window(result: Result) -> float:
+def seconds_per_window(result: ProcessResult) -> float:
     return working_seconds(result) / windows(result)
 
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from benchmarks import harness, transcripts
-from benchmarks.harness import Result
+from benchmarks.harness import ProcessResult
 from benchmarks.speed_parts.bench import Bench, Figures, last_run, working_seconds
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.transcripts import ENGLISH, SPLIT
@@ -35,7 +35,7 @@ def turbo(bench: Bench) -> Figures:
     return compare(model, bench.longform, results)
 
 
-def on_longform(bench: Bench, model: str, ours: Result, target: float) -> Figures:
+def on_longform(bench: Bench, model: str, ours: ProcessResult, target: float) -> Figures:
     peer = warm_peer(model, bench.recordings)
     figures = compare(model, bench.longform, {"faster-whisper": peer, "tapemill": ours})
     seconds = {stage: row["seconds"] for stage, row in last_run(ours).items()}
@@ -46,7 +46,7 @@ def on_longform(bench: Bench, model: str, ours: Result, target: float) -> Figure
     return {**figures, "shares": shares}
 
 
-def warm_peer(model: str, files: list[Path]) -> Result:
+def warm_peer(model: str, files: list[Path]) -> ProcessResult:
     """Like tapemill, it is timed once its libraries and weights have been read from disk."""
     harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
     return harness.run_faster_whisper(model, files, *ENGLISH)
@@ -59,10 +59,10 @@ def calls(bench: Bench) -> Figures:
     ours = harness.run_tapemill([source], *bench.warmed(), *SPLIT)
     texts = {}
     for call in sorted(source.glob("*.wav")):
-        heard = transcripts.from_tables(ours.tables, call.name)
+        transcript = transcripts.from_tables(ours.tables, call.name)
         for number, file in enumerate(transcripts.split(Path(shutil.copy(call, folder)))):
             shutil.copy(call.with_suffix(f".ch{number}.txt"), file.with_suffix(".txt"))
-            texts[file.name] = heard.channel(number).text
+            texts[file.name] = transcript.channel(number).text
     peer = warm_peer(bench.model, [folder / name for name in texts])
     results = {"faster-whisper": peer, "tapemill": replace(ours, texts=texts)}
     figures = compare(bench.model, folder, results)

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks import harness
-from benchmarks.harness import PEER_MALLOC, Result
+from benchmarks.harness import PEER_MALLOC, ProcessResult
 from benchmarks.speed_parts import conversions
 from benchmarks.speed_parts.bench import Bench, Figures
 from benchmarks.speed_parts.comparison import compare
@@ -14,11 +14,11 @@ from benchmarks.transcripts import ENGLISH
 from tapemill.model.jit import cpu_features
 from tapemill.model.threads import available_cores
 
-ABSENT = (
+NOT_FOUND = (
     "whisper.cpp is skipped: whisper-cli was not found. Install it with "
     "`micromamba create -p DIR -c conda-forge whisper.cpp`, and give --whisper-cpp DIR."
 )
-UNFAIR = (
+BUILT_WITHOUT_AVX2 = (
     "whisper.cpp is skipped: this build leaves the CPU's AVX2 unused, which makes it many times "
     "slower than it should be. Give --whisper-cpp a newer build, or one compiled here."
 )
@@ -40,11 +40,11 @@ def run(bench: Bench) -> Figures:
         built = built_for(program, weights)
         print(f"whisper.cpp: q8_0, greedy, alone in giving no word times; {built}")
         if "avx2" in cpu_features() and "AVX2 = 1" not in built:
-            print(UNFAIR)
+            print(BUILT_WITHOUT_AVX2)
         else:
             results["whisper.cpp"] = run_whisper_cpp(program, weights, files, flags)
     else:
-        print(ABSENT)
+        print(NOT_FOUND)
     return compare(model, bench.longform, results)
 
 
@@ -64,11 +64,11 @@ def built_for(program: Path, weights: Path) -> str:
     return line.partition("CPU :")[2].strip(" |\n")
 
 
-def run_whisper_cpp(program: Path, weights: Path, files: list[Path], flags: tuple) -> Result:
+def run_whisper_cpp(program: Path, weights: Path, files: list[Path], flags: tuple) -> ProcessResult:
     command = [program, "--model", weights, *flags, "--beam-size", 1, "--best-of", 1]
     with tempfile.TemporaryDirectory() as folder:
         for file in files:
             command += ["--file", file, "--output-file", Path(folder, file.name)]
         cost = harness.measure([*command, "--output-txt"], PEER_MALLOC)
         texts = {file.name: Path(folder, f"{file.name}.txt").read_text() for file in files}
-    return Result(cost, texts, {})
+    return ProcessResult(cost, texts, {})

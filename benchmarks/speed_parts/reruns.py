@@ -10,7 +10,7 @@ def run(bench: Bench) -> Figures:
     print(f"cold: {cold:.2f} s")
     figures = {"cold_seconds": cold}
     for stage, target in TARGETS.items():
-        result = bench.again("--from", stage)
+        result = bench.rerun("--from", stage)
         seconds, computed = working_seconds(result), last_run(result)[stage]["computed"]
         print(f"--from {stage}: {seconds:.2f} s, {seconds / cold:.3f} of the cold run")
         bench.check(f"--from {stage}: at most {target}", computed > 0 and seconds <= target * cold)

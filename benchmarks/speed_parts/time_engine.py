@@ -34,10 +34,10 @@ def encoder_seconds(engine: CpuEngine) -> float:
 
 def step_seconds(engine: CpuEngine, batch: int) -> float:
     """One token for each of `batch` windows, which are dealt out to the threads."""
-    rules = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
+    logit_filter = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
     features = noise.standard_normal((FRAMES, engine.checkpoint.shapes.width), "f4")
 
-    def admitted(slots: int) -> tuple:
+    def loaded_decoder(slots: int) -> tuple:
         decoder = engine.decoder(slots)
         for slot in range(slots):
             decoder.set_audio_features(slot, features)
@@ -47,10 +47,10 @@ def step_seconds(engine: CpuEngine, batch: int) -> float:
         decoder, ones = lane
         for position in positions:
             logits = decoder.step(ones[:, None], position * ones, ones).reshape(len(ones), -1)
-            rules.apply(logits, rules.history([[1]] * len(ones))).argmax(axis=-1)
+            logit_filter.apply(logits, logit_filter.state_of([[1]] * len(ones))).argmax(axis=-1)
 
-    hands = np.array_split(range(batch), min(batch, engine.lanes))
-    lanes = engine.map(admitted, [len(hand) for hand in hands])
+    batches = np.array_split(range(batch), min(batch, engine.lanes))
+    lanes = engine.map(loaded_decoder, [len(windows) for windows in batches])
     engine.map(lambda lane: decode(lane, range(POSITIONS.start)), lanes)
     return clock(engine, decode, lanes) / len(POSITIONS)
 
@@ -61,13 +61,13 @@ def main() -> None:
     parser.add_argument("--threads", type=int, required=True)
     parser.add_argument("--encoder", action="store_true")
     parser.add_argument("--folder", type=Path, required=True, help="for weights and seconds.json")
-    given = parser.parse_args()
-    checkpoint = random_checkpoint(given.model)
-    os.environ["TAPEMILL_HOME"] = str(given.folder)  # the kernels' folder is chosen already
-    engine = CpuEngine(checkpoint, choose_tile("int8", "auto"), given.threads)
-    seconds = {"encoder": encoder_seconds(engine)} if given.encoder else {}
+    args = parser.parse_args()
+    checkpoint = random_checkpoint(args.model)
+    os.environ["TAPEMILL_HOME"] = str(args.folder)  # the kernels' folder is chosen already
+    engine = CpuEngine(checkpoint, choose_tile("int8", "auto"), args.threads)
+    seconds = {"encoder": encoder_seconds(engine)} if args.encoder else {}
     seconds |= {f"step, batch {batch}": step_seconds(engine, batch) for batch in BATCHES}
-    (given.folder / "seconds.json").write_text(json.dumps(seconds))
+    (args.folder / "seconds.json").write_text(json.dumps(seconds))
 
 
 if __name__ == "__main__":

@@ -154,8 +154,8 @@ def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
 
 
 def _tokenizer(name: str, folder: Path, size: int) -> Tokenizer:
-    own = next((folder / file for file in VOCABULARY_FILES if (folder / file).is_file()), None)
-    file = own or borrow_vocabulary(name, english_only=size == ENGLISH_ONLY)
+    local = next((folder / file for file in VOCABULARY_FILES if (folder / file).is_file()), None)
+    file = local or borrow_vocabulary(name, english_only=size == ENGLISH_ONLY)
     return Tokenizer(read_ranks(file), size)
 
 

@@ -59,12 +59,12 @@ def check_name(name: str) -> None:
 
 
 def check_config(name: str, config: Path) -> None:
-    described = json.loads(config.read_bytes()) if config.is_file() else {}
-    if "lang_ids" in described:
+    content = json.loads(config.read_bytes()) if config.is_file() else {}
+    if "lang_ids" in content:
         raise UsageError(f"Model {name} is converted for faster-whisper. Give the original model.")
-    if described.get("model_type", "whisper") != "whisper":
+    if content.get("model_type", "whisper") != "whisper":
         raise UsageError(
-            f"Model {name} is not Whisper but {described['model_type']}. Choose small, say."
+            f"Model {name} is not Whisper but {content['model_type']}. Choose small, say."
         )
 
 
@@ -102,16 +102,16 @@ def borrow_vocabulary(name: str, english_only: bool) -> Path:
     """For a model without tokenizer files. The `.en` models have the text tokens of GPT-2."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
-    lender = "openai-community/gpt2" if english_only else REPOSITORIES["tiny"]
+    source = "openai-community/gpt2" if english_only else REPOSITORIES["tiny"]
     family = [each for each in REPOSITORIES.values() if each.endswith(".en") == english_only]
-    for repository, file in itertools.product([lender, *family], VOCABULARY_FILES):
+    for repository, file in itertools.product([source, *family], VOCABULARY_FILES):
         if isinstance(found := try_to_load_from_cache(repository, file), str):
             return Path(found)
     try:
-        return Path(hf_hub_download(lender, "vocab.json"))
+        return Path(hf_hub_download(source, "vocab.json"))
     except Exception as error:
         raise RunError(
-            f"Model {name} has no vocabulary, and that of {lender} cannot be downloaded "
+            f"Model {name} has no vocabulary, and that of {source} cannot be downloaded "
             f"({_cause(error)}). Check the network, or copy its vocab.json into the model's folder."
         ) from error
 

@@ -72,21 +72,21 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
     """Each is read when asked for, as float32. Convolutions come as (out, kernel, in)."""
 
     def __init__(self, files: Sequence[Path]) -> None:
-        self._places: dict[str, tuple[Path, str]] = {}
+        self._locations: dict[str, tuple[Path, str]] = {}
         self.shapes: dict[str, tuple[int, ...]] = {}
         self.unreadable: list[str] = []  # weights that are neither floats nor quantised as MLX does
-        kinds = {}
+        dtypes = {}
         for file in files:
             for key, kind, shape in _contents(file):
-                if (name := _rename(key)) not in self._places or not key.startswith("proj_out"):
-                    self._places[name], kinds[name] = (file, key), kind
+                if (name := _rename(key)) not in self._locations or not key.startswith("proj_out"):
+                    self._locations[name], dtypes[name] = (file, key), kind
                     self.shapes[name] = (shape[0], 3, shape[1]) if shape[2:] == (3,) else shape
         width = self.shapes.get("encoder.conv1.weight", (0,))[0]
         self.shapes.setdefault(_ENCODER_POSITIONS, (FRAMES, width))
-        for name, kind in kinds.items():
+        for name, kind in dtypes.items():
             if name.endswith(".weight") and kind not in _FLOATS:
                 if all(
-                    name.removesuffix("weight") + part in kinds for part in ("scales", "biases")
+                    name.removesuffix("weight") + part in dtypes for part in ("scales", "biases")
                 ):
                     self.shapes[name] = self.shapes[name][0], width * (4 if ".mlp2." in name else 1)
                 else:
@@ -94,14 +94,14 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
 
     def quantised(self, name: str) -> Quantised | None:
         layer = name.removesuffix(".weight")
-        if f"{layer}.scales" not in self._places:
+        if f"{layer}.scales" not in self._locations:
             return None
         codes = self._read(name)
         bits = codes.shape[1] * 32 // self.shapes[name][1]
         return Quantised(codes, self[f"{layer}.scales"], self[f"{layer}.biases"], bits)
 
     def __getitem__(self, name: str) -> NDArray[np.float32]:
-        if name == _ENCODER_POSITIONS and name not in self._places:
+        if name == _ENCODER_POSITIONS and name not in self._locations:
             return _sinusoids(self.shapes[name][1])
         if quantised := self.quantised(name):
             return quantised.expand()
@@ -121,7 +121,7 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
 
     def _read(self, name: str) -> NDArray[Any]:
         """The file is opened for each tensor, or all of it would stay resident."""
-        file, key = self._places[name]
+        file, key = self._locations[name]
         if file.suffix == ".npz":
             with np.load(file) as archive:
                 tensor = archive[key]

@@ -16,10 +16,10 @@ import numpy as np
 
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.fallback import TemperatureFallback
-from tapemill.model.decoding.logit_filter import History, LogitFilter
-from tapemill.model.decoding.searches import Beams
-from tapemill.model.decoding.slots import DecodingRequest, Row, Slot, prompt_tokens
-from tapemill.model.decoding.speech_scores import form
+from tapemill.model.decoding.logit_filter import FilterState, LogitFilter
+from tapemill.model.decoding.searches import BeamSearch
+from tapemill.model.decoding.slots import DecodingRequest, HypothesisRow, Slot, prompt_tokens
+from tapemill.model.decoding.speech_scores import compute_speech_scores
 from tapemill.model.engine import Array, DecoderSlot, Engine, Integers
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.threads import raise_if_cancelled
@@ -43,58 +43,64 @@ def decode(
     slots = batch_size(engine, settings, len(requests))
     draft = draft if settings.beam_size == 1 else None
     lanes = range(min(engine.lanes, len(requests)))
-    engine.map(lambda _: _Batch(engine, draft, settings, slots).run(waiting), lanes)
+    engine.map(lambda _: _BatchDecoder(engine, draft, settings, slots).run(waiting), lanes)
 
 
-class _Batch:
+class _BatchDecoder:
     def __init__(
         self, engine: Engine, draft: Engine | None, settings: DecodeSettings, slots: int
     ) -> None:
-        self._engine, self._xp, self._settings, self._size = engine, engine.xp, settings, slots
+        self._engine, self._xp = engine, engine.xp
+        self._settings, self._batch_size = settings, slots
         self._tokenizer = engine.checkpoint.tokenizer
-        self._rules = LogitFilter(engine.xp, self._tokenizer, settings.timestamps)
-        self._width = max(settings.beam_size, settings.best_of if any(settings.temperatures) else 1)
-        self._target = engine.decoder(slots, self._width)
-        self._draft = (draft, draft.decoder(slots, self._width)) if draft else None
+        self._logit_filter = LogitFilter(engine.xp, self._tokenizer, settings.timestamps)
+        self._n_group = max(
+            settings.beam_size, settings.best_of if any(settings.temperatures) else 1
+        )
+        self._target = engine.decoder(slots, self._n_group)
+        self._draft = (draft, draft.decoder(slots, self._n_group)) if draft else None
         self._slots: dict[int, Slot] = {}
 
     def run(self, waiting: queue.SimpleQueue[DecodingRequest]) -> None:
         while True:
             with contextlib.suppress(queue.Empty):
-                while free := set(range(self._size)) - set(self._slots):
-                    self._admit(min(free), waiting.get_nowait())
+                while free := set(range(self._batch_size)) - set(self._slots):
+                    self._fill_slot(min(free), waiting.get_nowait())
             if not self._slots:
                 return
             self._round()
-            self._settle()
+            self._finish_attempts()
 
-    def _admit(self, number: int, request: DecodingRequest) -> None:
+    def _fill_slot(self, number: int, request: DecodingRequest) -> None:
         """Read the plain opening, for the model's impression, and then the prompt if it differs."""
         raise_if_cancelled()
-        tokenizer, window = self._tokenizer, self._admitted(number)
+        tokenizer, decoder_slot = self._tokenizer, self._decoder_slot(number)
         self._target.set_audio_features(number, request.features(self._engine))
-        if (language := request.language(window)) is None:
+        if (language := request.language(decoder_slot)) is None:
             return
         if self._draft:
             self._draft[1].set_audio_features(number, request.features(self._draft[0]))
-        plain = [*tokenizer.sot_sequence(language, self._settings.task), tokenizer.no_timestamps]
+        unprompted = [
+            *tokenizer.sot_sequence(language, self._settings.task),
+            tokenizer.no_timestamps,
+        ]
         prompt = prompt_tokens(tokenizer, self._settings, language, request.context)
-        logits = window.read(self._xp, plain, 0, every=True)
-        speech_scores = form(self._engine, logits[0], logits[-1])
-        if prompt != plain[: len(prompt)]:
-            window.read(self._xp, prompt, 0)
-        attempts = TemperatureFallback(self._settings, tokenizer, speech_scores, request.seconds)
-        self._slots[number] = Slot(request, prompt, attempts, self._settings, tokenizer.eot)
+        logits = decoder_slot.feed(self._xp, unprompted, 0, all_positions=True)
+        speech_scores = compute_speech_scores(self._engine, logits[0], logits[-1])
+        if prompt != unprompted[: len(prompt)]:
+            decoder_slot.feed(self._xp, prompt, 0)
+        fallback = TemperatureFallback(self._settings, tokenizer, speech_scores, request.seconds)
+        self._slots[number] = Slot(request, prompt, fallback, self._settings, tokenizer.eot)
         self._reorder(number, [])
 
-    def _admitted(self, number: int) -> DecoderSlot:
-        return DecoderSlot(self._target, number, self._size, self._width)
+    def _decoder_slot(self, number: int) -> DecoderSlot:
+        return DecoderSlot(self._target, number, self._batch_size, self._n_group)
 
     def _round(self) -> None:
         raise_if_cancelled()
         rows = [
-            Row(
-                number * self._width + index,
+            HypothesisRow(
+                number * self._n_group + index,
                 slot,
                 index,
                 hypothesis,
@@ -104,125 +110,128 @@ class _Batch:
             for index, hypothesis in enumerate(slot.search.hypotheses)
             if hypothesis.live
         ]
-        tokens, histories = self._propose(rows)
-        logprobs, chosen = self._verify(rows, tokens, histories)
+        tokens, states = self._propose(rows)
+        logprobs, chosen = self._verify(rows, tokens, states)
         candidates = chosen[:, None]
         if self._settings.beam_size > 1:  # one more than the beams, as one of them may be the end
             count = self._settings.beam_size + 1
-            likeliest = self._xp.argpartition(-logprobs, count, axis=-1)[:, :count]
-            candidates = self._xp.concatenate([candidates, likeliest.astype(chosen.dtype)], axis=-1)
+            top_k = self._xp.argpartition(-logprobs, count, axis=-1)[:, :count]
+            candidates = self._xp.concatenate([candidates, top_k.astype(chosen.dtype)], axis=-1)
         scores = self._xp.take_along_axis(logprobs, candidates, axis=-1)
         fed, candidates, scores = self._engine.fetch(tokens, candidates, scores)
 
-        shape = len(rows), len(histories), -1  # row, position, the choice and then the likeliest
+        shape = len(rows), len(states), -1  # row, position, the choice and then the likeliest
         results = zip(
             rows, fed[:, 1:].tolist(), candidates.reshape(shape), scores.reshape(shape), strict=True
         )
         for slot, group in itertools.groupby(results, lambda result: result[0].slot):
-            own = list(group)
+            slot_results = list(group)
             slot.counts.target_passes += 1
-            if isinstance(slot.search, Beams):
+            if isinstance(slot.search, BeamSearch):
                 parents = slot.search.advance(
-                    [each[2][0, 1:].tolist() for each in own],
-                    [each[3][0, 1:].tolist() for each in own],
+                    [each[2][0, 1:].tolist() for each in slot_results],
+                    [each[3][0, 1:].tolist() for each in slot_results],
                 )
-                self._reorder(own[0][0].number // self._width, parents)
+                self._reorder(slot_results[0][0].number // self._n_group, parents)
                 slot.counts.tokens += 1
             else:
                 slot.counts.tokens += max(
-                    self._accept(row, proposed, picks[:, 0].tolist(), marks[:, 0].tolist())
-                    for row, proposed, picks, marks in own
+                    self._accept(row, proposed, choices[:, 0].tolist(), row_scores[:, 0].tolist())
+                    for row, proposed, choices, row_scores in slot_results
                 )
 
-    def _propose(self, rows: Sequence[Row]) -> tuple[Array, list[History]]:
+    def _propose(self, rows: Sequence[HypothesisRow]) -> tuple[Array, list[FilterState]]:
         """Each row's last token and the draft's tokens after it, and the history at each."""
         xp = self._xp
-        columns = [xp.array(np.array([row.written[-1] for row in rows], np.int32))]
-        histories = [self._rules.history([row.hypothesis.tokens for row in rows])]
+        columns = [xp.array(np.array([row.sequence[-1] for row in rows], np.int32))]
+        states = [self._logit_filter.state_of([row.hypothesis.tokens for row in rows])]
         if self._draft:
             numbers = [row.number for row in rows]
-            unseen = [row.written[row.hypothesis.shown :] for row in rows]
+            unseen = [row.sequence[row.hypothesis.draft_cached :] for row in rows]
             longest = max(map(len, unseen))
             tokens = xp.array(np.array([[*each, *[0] * (longest - len(each))] for each in unseen]))
-            positions = self._spread(numbers, [row.hypothesis.shown for row in rows])
-            counts = self._spread(numbers, [len(each) for each in unseen])
-            for ahead in range(self._settings.draft_tokens):
+            positions = self._scatter(numbers, [row.hypothesis.draft_cached for row in rows])
+            counts = self._scatter(numbers, [len(each) for each in unseen])
+            for offset in range(self._settings.draft_tokens):
                 logits = self._draft[1].step(
-                    self._scatter(rows, tokens), positions, counts, counts - 1
+                    self._scatter_on_device(rows, tokens), positions, counts, counts - 1
                 )
-                logprobs = self._rules.apply(logits[:, 0], histories[-1])
-                columns.append(self._choose(rows, logprobs, [ahead]))
-                histories.append(self._rules.after(histories[-1], columns[-1]))
+                logprobs = self._logit_filter.apply(logits[:, 0], states[-1])
+                columns.append(self._select_tokens(rows, logprobs, [offset]))
+                states.append(self._logit_filter.advance(states[-1], columns[-1]))
                 # Proposals past the last position are never checked, so they may land anywhere.
                 positions, counts = np.minimum(positions + counts, POSITIONS - 1), np.sign(counts)
                 tokens = columns[-1][:, None]
-        return xp.stack(columns, axis=1), histories
+        return xp.stack(columns, axis=1), states
 
     def _verify(
-        self, rows: Sequence[Row], tokens: Array, histories: list[History]
+        self, rows: Sequence[HypothesisRow], tokens: Array, states: list[FilterState]
     ) -> tuple[Array, Array]:
         """The target's log-probabilities and choice after each token, by row and then column."""
-        numbers, columns = [row.number for row in rows], len(histories)
+        numbers, columns = [row.number for row in rows], len(states)
         logits = self._target.step(
-            self._scatter(rows, tokens),
-            positions=self._spread(numbers, [len(row.written) - 1 for row in rows]),
-            counts=self._spread(
-                numbers, [min(columns, POSITIONS - len(row.written)) for row in rows]
+            self._scatter_on_device(rows, tokens),
+            positions=self._scatter(numbers, [len(row.sequence) - 1 for row in rows]),
+            counts=self._scatter(
+                numbers, [min(columns, POSITIONS - len(row.sequence)) for row in rows]
             ),
         )
-        history = History(
-            *(self._xp.stack(part, axis=1).reshape(-1) for part in zip(*histories, strict=True))
+        state = FilterState(
+            *(self._xp.stack(part, axis=1).reshape(-1) for part in zip(*states, strict=True))
         )
-        logprobs = self._rules.apply(logits.reshape(len(rows) * columns, -1), history)
-        return logprobs, self._choose(rows, logprobs, range(columns))
+        logprobs = self._logit_filter.apply(logits.reshape(len(rows) * columns, -1), state)
+        return logprobs, self._select_tokens(rows, logprobs, range(columns))
 
-    def _choose(self, rows: Sequence[Row], logprobs: Array, aheads: Sequence[int]) -> Array:
+    def _select_tokens(
+        self, rows: Sequence[HypothesisRow], logprobs: Array, offsets: Sequence[int]
+    ) -> Array:
         """The draft uses the target's draws, so it is often right at a temperature too."""
-        heat = [row.slot.attempts.temperature for row in rows for _ in aheads]
-        draws = [row.draw(ahead) for row in rows for ahead in aheads] if any(heat) else []
-        return self._rules.choose(logprobs, heat, draws)
+        temperatures = [row.slot.fallback.temperature for row in rows for _ in offsets]
+        sampling = any(temperatures)
+        draws = [row.uniform_draw(offset) for row in rows for offset in offsets] if sampling else []
+        return self._logit_filter.select_tokens(logprobs, temperatures, draws)
 
     def _accept(
-        self, row: Row, proposed: list[int], chosen: list[int], logprobs: list[float]
+        self, row: HypothesisRow, proposed: list[int], chosen: list[int], logprobs: list[float]
     ) -> int:
         """Gives the number of tokens that the row gains."""
-        hypothesis, end, accepted, gained = row.hypothesis, self._tokenizer.eot, 0, 0
+        hypothesis, eot, accepted, gained = row.hypothesis, self._tokenizer.eot, 0, 0
         while hypothesis.live and gained == accepted:
             row.slot.search.extend(hypothesis, chosen[gained], logprobs[gained])
             accepted += chosen[gained : gained + 1] == proposed[gained : gained + 1]
             gained += 1
         # The draft has read all its proposals but the last.
-        hypothesis.shown = len(row.written) + min(accepted, len(proposed) - 1)
-        meant = proposed.index(end) + 1 if end in proposed else len(proposed)
-        row.slot.counts.drafted_tokens += min(meant, POSITIONS - len(row.written))
+        hypothesis.draft_cached = len(row.sequence) + min(accepted, len(proposed) - 1)
+        until_eot = proposed.index(eot) + 1 if eot in proposed else len(proposed)
+        row.slot.counts.drafted_tokens += min(until_eot, POSITIONS - len(row.sequence))
         row.slot.counts.accepted_tokens += accepted
         return gained
 
-    def _settle(self) -> None:
+    def _finish_attempts(self) -> None:
         """Deliver what is done. A fallback keeps its slot, and writes after the prompt again."""
         for number, slot in list(self._slots.items()):
             if slot.search.live:
                 continue
-            if (decoded := slot.attempts.conclude(slot.search.best())) is None:
+            if (decoded := slot.fallback.finish_attempt(slot.search.best())) is None:
                 slot.counts.fallbacks += 1
                 slot.begin()
             else:
-                slot.request.on_decoded(decoded, slot.counts, self._admitted(number))
+                slot.request.on_decoded(decoded, slot.counts, self._decoder_slot(number))
                 del self._slots[number]
 
     def _reorder(self, slot: int, parents: list[int]) -> None:
         """Rows without a parent get the first one's tokens, and so the prompt."""
-        if self._width > 1:
-            self._target.reorder(slot, parents + [0] * (self._width - len(parents)))
+        if self._n_group > 1:
+            self._target.reorder(slot, parents + [0] * (self._n_group - len(parents)))
 
-    def _spread(
+    def _scatter(
         self, numbers: Sequence[int], values: Sequence[int] | Sequence[list[int]]
     ) -> Integers:
         """A value for each of the decoder's rows: these for the numbered ones, else zero."""
-        spread = np.zeros((self._size * self._width, *np.shape(values)[1:]), np.intp)
-        spread[list(numbers)] = values
-        return spread
+        full = np.zeros((self._batch_size * self._n_group, *np.shape(values)[1:]), np.intp)
+        full[list(numbers)] = values
+        return full
 
-    def _scatter(self, rows: Sequence[Row], values: Array) -> Array:
+    def _scatter_on_device(self, rows: Sequence[HypothesisRow], values: Array) -> Array:
         """The same for values on the device. The other rows are idle, and may get any."""
-        return values[self._xp.array(self._spread([row.number for row in rows], range(len(rows))))]
+        return values[self._xp.array(self._scatter([row.number for row in rows], range(len(rows))))]

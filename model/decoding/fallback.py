@@ -12,9 +12,9 @@ from tapemill.model.decoding.speech_scores import SpeechScores
 from tapemill.model.timing import count_letters
 from tapemill.model.tokenizer import Tokenizer
 
-_MOST_LETTERS = 20  # in a second of quick speech
-_SURE = -0.6  # a mean log-probability
-_PROSE = 2.0  # text without repeats seldom compresses more
+_MAX_LETTERS_PER_SECOND = 20  # in a second of quick speech
+_CONFIDENT_LOGPROB = -0.6  # a mean log-probability
+_PROSE_COMPRESSION_RATIO = 2.0  # text without repeats seldom compresses more
 
 
 @dataclass(frozen=True)
@@ -33,12 +33,12 @@ class DecodingResult:
             settings.logprob_threshold is not None and self.avg_logprob < settings.logprob_threshold
         )
 
-    def silent(self, settings: DecodeSettings) -> bool:
+    def is_silence(self, settings: DecodeSettings) -> bool:
         """Whether the model expects so little speech that another attempt would not find any."""
         limit = settings.no_speech_threshold
         if limit is None:
             return False
-        return self.speech_scores.no_speech_prob > limit or self.speech_scores.holds_none
+        return self.speech_scores.no_speech_prob > limit or self.speech_scores.lacks_speech
 
 
 def compression_ratio(text: str) -> float:
@@ -46,7 +46,7 @@ def compression_ratio(text: str) -> float:
     return len(data) / len(zlib.compress(data))
 
 
-def draw(key: str, attempt: int, hypothesis: int, position: int) -> float:
+def uniform_draw(key: str, attempt: int, hypothesis: int, position: int) -> float:
     """A number in [0, 1) that depends on nothing else, and is exact in float32."""
     bits = xxhash.xxh3_64_intdigest(f"{key} {attempt} {hypothesis} {position}".encode())
     return (bits >> 41) / 2**23
@@ -62,27 +62,28 @@ class TemperatureFallback:
     ) -> None:
         self._settings, self._tokenizer = settings, tokenizer
         self._speech_scores, self._seconds = speech_scores, seconds
-        self._made: list[DecodingResult] = []
+        self._results: list[DecodingResult] = []
 
     @property
-    def number(self) -> int:
+    def attempt(self) -> int:
         """Of the attempt under way, from 0."""
-        return len(self._made)
+        return len(self._results)
 
     @property
     def temperature(self) -> float:
-        return self._settings.temperatures[self.number]
+        return self._settings.temperatures[self.attempt]
 
-    def conclude(self, hypothesis: Hypothesis) -> DecodingResult | None:
+    def finish_attempt(self, hypothesis: Hypothesis) -> DecodingResult | None:
         """End this attempt. Gives the window's result, or None if it should be tried again."""
         settings, tokens = self._settings, tuple(hypothesis.tokens)
         text, finished = self._tokenizer.decode(tokens), len(hypothesis.logprobs) > len(tokens)
         ratio, limit = compression_ratio(text), settings.compression_ratio_threshold
         avg_logprob = math.fsum(hypothesis.logprobs) / (len(tokens) + 1)
         # A chorus or a countdown compresses well too, but it ends, and there was time to say it.
-        in_time = count_letters(text.encode()) <= _MOST_LETTERS * self._seconds
-        honest = finished and in_time and avg_logprob > _SURE and ratio > _PROSE
-        made = DecodingResult(
+        in_time = count_letters(text.encode()) <= _MAX_LETTERS_PER_SECOND * self._seconds
+        confident = avg_logprob > _CONFIDENT_LOGPROB
+        really_said = finished and in_time and confident and ratio > _PROSE_COMPRESSION_RATIO
+        result = DecodingResult(
             tokens=tokens,
             logprobs=tuple(hypothesis.logprobs[: len(tokens)]),
             avg_logprob=avg_logprob,
@@ -90,12 +91,13 @@ class TemperatureFallback:
             compression_ratio=ratio,
             temperature=self.temperature,
             finished=finished,
-            repetitive=hypothesis.stuck or (limit is not None and ratio > limit and not honest),
+            repetitive=hypothesis.looping
+            or (limit is not None and ratio > limit and not really_said),
         )
-        self._made.append(made)
-        if made.silent(settings) or not (made.repetitive or made.doubtful(settings)):
-            return made
-        if self.number < len(settings.temperatures):
+        self._results.append(result)
+        if result.is_silence(settings) or not (result.repetitive or result.doubtful(settings)):
+            return result
+        if self.attempt < len(settings.temperatures):
             return None
         # A loop is very sure of itself, so any attempt that is not one goes before it.
-        return max(self._made, key=lambda each: (not each.repetitive, each.avg_logprob))
+        return max(self._results, key=lambda each: (not each.repetitive, each.avg_logprob))

@@ -6,7 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapemill.configs.languages import CODES
-from tapemill.model.decoding.speech_scores import SpeechScores, form, language_shares
+from tapemill.model.decoding.speech_scores import (
+    SpeechScores,
+    compute_speech_scores,
+    language_probs,
+)
 from tapemill.model.engine import DecoderSlot, Engine
 
 
@@ -22,28 +26,30 @@ class Language:
     probability: float | None  # None when it was given, not detected
 
 
-def detect(engine: Engine, window: DecoderSlot) -> LanguageProbs:
+def detect(engine: Engine, decoder_slot: DecoderSlot) -> LanguageProbs:
     tokenizer = engine.checkpoint.tokenizer
-    (after_start,) = window.read(engine.xp, [tokenizer.sot], 0)
-    (shares,) = engine.fetch(language_shares(engine, after_start))
-    opening = tokenizer.sot_sequence(CODES[shares.argmax()], "transcribe")
-    (after_opening,) = window.read(engine.xp, [*opening[1:], tokenizer.no_timestamps], 1)
-    return LanguageProbs(tuple(shares.tolist()), form(engine, after_start, after_opening))
+    (sot_logits,) = decoder_slot.feed(engine.xp, [tokenizer.sot], 0)
+    (probs,) = engine.fetch(language_probs(engine, sot_logits))
+    sot_sequence = tokenizer.sot_sequence(CODES[probs.argmax()], "transcribe")
+    (text_logits,) = decoder_slot.feed(engine.xp, [*sot_sequence[1:], tokenizer.no_timestamps], 1)
+    return LanguageProbs(
+        tuple(probs.tolist()), compute_speech_scores(engine, sot_logits, text_logits)
+    )
 
 
 def vote(
-    ballots: Sequence[LanguageProbs], lengths: Sequence[int], allowed: Sequence[str]
+    windows: Sequence[LanguageProbs], lengths: Sequence[int], allowed: Sequence[str]
 ) -> Language:
     """A window counts by its length and by how likely it is to hold speech."""
-    probabilities = np.array([ballot.probabilities for ballot in ballots]) + 1e-30
+    probabilities = np.array([window.probabilities for window in windows]) + 1e-30
     codes = CODES[: probabilities.shape[1]]
     if allowed:
         probabilities *= np.isin(codes, allowed)
-    weights = np.array([_weight(ballot.speech_scores) for ballot in ballots]) * lengths
-    shares = (probabilities * weights[:, None]).sum(axis=0)
-    return Language(codes[shares.argmax()], float(shares.max() / shares.sum()))
+    weights = np.array([_weight(window.speech_scores) for window in windows]) * lengths
+    probs = (probabilities * weights[:, None]).sum(axis=0)
+    return Language(codes[probs.argmax()], float(probs.max() / probs.sum()))
 
 
 def _weight(speech_scores: SpeechScores) -> float:
-    plain = 1.0 if speech_scores.holds_speech else 1.001 - speech_scores.caption_prob
-    return ((1.001 - speech_scores.effective_no_speech_prob) * plain) ** 2
+    uncaptioned = 1.0 if speech_scores.holds_speech else 1.001 - speech_scores.caption_prob
+    return ((1.001 - speech_scores.effective_no_speech_prob) * uncaptioned) ** 2

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.decoding.logit_filter import NEVER
+from tapemill.model.decoding.logit_filter import MASKED_LOGIT
 
-_CYCLE, _CYCLING = 8, 160  # tokens; no one says so few again and again for so long
+_MAX_CYCLE_TOKENS, _LOOP_TOKENS = 8, 160  # tokens; no one says so few again and again for so long
 
 
 @dataclass
@@ -15,21 +15,23 @@ class Hypothesis:
     tokens: list[int] = field(default_factory=list)
     logprobs: list[float] = field(default_factory=list)  # one more than tokens, once it has ended
     live: bool = True
-    stuck: bool = False  # it was stopped in a loop
-    shown: int = 0  # positions, the prompt's included, that are right in the draft's cache
+    looping: bool = False  # it was stopped in a loop
+    draft_cached: int = 0  # positions, the prompt's included, that are right in the draft's cache
 
 
 def _is_cycling(tokens: Sequence[int]) -> bool:
     """Stopping there saves the rest of the 448 positions, at every temperature."""
-    tail = tokens[-_CYCLING:] if len(tokens) >= _CYCLING else []
-    return bool(tail) and any(tail[size:] == tail[:-size] for size in range(1, _CYCLE + 1))
+    tail = tokens[-_LOOP_TOKENS:] if len(tokens) >= _LOOP_TOKENS else []
+    return bool(tail) and any(
+        tail[size:] == tail[:-size] for size in range(1, _MAX_CYCLE_TOKENS + 1)
+    )
 
 
 class Search:
     """Hypotheses that go their own ways. So many tokens as `room` fit after the prompt."""
 
-    def __init__(self, settings: DecodeSettings, count: int, end: int, room: int) -> None:
-        self._settings, self._end, self._room = settings, end, room
+    def __init__(self, settings: DecodeSettings, count: int, eot: int, max_tokens: int) -> None:
+        self._settings, self._eot, self._max_tokens = settings, eot, max_tokens
         self.hypotheses = [Hypothesis() for _ in range(count)]
 
     @property
@@ -38,12 +40,12 @@ class Search:
 
     def extend(self, hypothesis: Hypothesis, token: int, logprob: float) -> None:
         hypothesis.logprobs.append(logprob)
-        if token != self._end:
+        if token != self._eot:
             hypothesis.tokens.append(token)
-            watched = self._settings.compression_ratio_threshold is not None
-            hypothesis.stuck = watched and _is_cycling(hypothesis.tokens)
-        ended = token == self._end or hypothesis.stuck
-        hypothesis.live = not ended and len(hypothesis.tokens) < self._room
+            detect_loops = self._settings.compression_ratio_threshold is not None
+            hypothesis.looping = detect_loops and _is_cycling(hypothesis.tokens)
+        ended = token == self._eot or hypothesis.looping
+        hypothesis.live = not ended and len(hypothesis.tokens) < self._max_tokens
 
     def best(self) -> Hypothesis:
         return max(self.hypotheses, key=self._rank)
@@ -56,13 +58,13 @@ class Search:
         )
 
 
-class Beams(Search):
+class BeamSearch(Search):
     """Starts from one hypothesis, and stops when `patience` times the beams have ended."""
 
-    def __init__(self, settings: DecodeSettings, end: int, room: int) -> None:
-        super().__init__(settings, 1, end, room)
-        self._ended: list[Hypothesis] = []
-        self._wanted = max(round(settings.beam_size * settings.patience), 1)
+    def __init__(self, settings: DecodeSettings, eot: int, max_tokens: int) -> None:
+        super().__init__(settings, 1, eot, max_tokens)
+        self._finished: list[Hypothesis] = []
+        self._max_candidates = max(round(settings.beam_size * settings.patience), 1)
 
     def advance(
         self, tokens: Sequence[Sequence[int]], logprobs: Sequence[Sequence[float]]
@@ -73,7 +75,7 @@ class Beams(Search):
             (-total - logprob, parent, token, logprob)
             for parent, total in enumerate(totals)
             for token, logprob in zip(tokens[parent], logprobs[parent], strict=True)
-            if logprob > NEVER / 2
+            if logprob > MASKED_LOGIT / 2
         )
         children, parents = [], []
         for _, parent, token, logprob in candidates:
@@ -81,11 +83,11 @@ class Beams(Search):
                 [*self.hypotheses[parent].tokens], [*self.hypotheses[parent].logprobs]
             )
             self.extend(child, token, logprob)
-            if token != self._end:
+            if token != self._eot:
                 children.append(child)
                 parents.append(parent)
-            elif len(self._ended) < self._wanted:
-                self._ended.append(child)
+            elif len(self._finished) < self._max_candidates:
+                self._finished.append(child)
             if len(children) == self._settings.beam_size:
                 break
         self.hypotheses = children
@@ -93,15 +95,15 @@ class Beams(Search):
 
     @property
     def live(self) -> bool:
-        return len(self._ended) < self._wanted and super().live
+        return len(self._finished) < self._max_candidates and super().live
 
     def best(self) -> Hypothesis:
         """Those cut short by the limit on positions take part only if too few have ended."""
-        unfinished = [] if len(self._ended) == self._wanted else self.hypotheses
-        return max([*self._ended, *unfinished], key=self._rank)
+        unfinished = [] if len(self._finished) == self._max_candidates else self.hypotheses
+        return max([*self._finished, *unfinished], key=self._rank)
 
 
-def start_search(settings: DecodeSettings, temperature: float, end: int, room: int) -> Search:
+def start_search(settings: DecodeSettings, temperature: float, eot: int, max_tokens: int) -> Search:
     if temperature == 0 and settings.beam_size > 1:
-        return Beams(settings, end, room)
-    return Search(settings, settings.best_of if temperature else 1, end, room)
+        return BeamSearch(settings, eot, max_tokens)
+    return Search(settings, settings.best_of if temperature else 1, eot, max_tokens)

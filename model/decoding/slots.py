@@ -5,13 +5,13 @@ from dataclasses import dataclass
 
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.counts import DecodingCounts
-from tapemill.model.decoding.fallback import DecodingResult, TemperatureFallback, draw
+from tapemill.model.decoding.fallback import DecodingResult, TemperatureFallback, uniform_draw
 from tapemill.model.decoding.searches import Hypothesis, start_search
 from tapemill.model.engine import DecoderSlot, Engine, Features
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.tokenizer import Tokenizer
 
-PROMPT_TOKENS = POSITIONS // 2 - 1  # the most that Whisper was trained with
+MAX_PROMPT_TOKENS = POSITIONS // 2 - 1  # the most that Whisper was trained with
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def prompt_tokens(
 ) -> list[int]:
     context = context_tokens(tokenizer, text)
     return [
-        *([tokenizer.previous, *context] if context else []),
+        *([tokenizer.sot_prev, *context] if context else []),
         *tokenizer.sot_sequence(language, settings.task),
         *([] if settings.timestamps else [tokenizer.no_timestamps]),
     ]
@@ -46,31 +46,31 @@ class Slot:
         self,
         request: DecodingRequest,
         prompt: list[int],
-        attempts: TemperatureFallback,
+        fallback: TemperatureFallback,
         settings: DecodeSettings,
-        end: int,
+        eot: int,
     ) -> None:
-        self.request, self.prompt, self.attempts = request, prompt, attempts
-        self._settings, self._end = settings, end
+        self.request, self.prompt, self.fallback = request, prompt, fallback
+        self._settings, self._eot = settings, eot
         self.counts = DecodingCounts()
         self.begin()
 
     def begin(self) -> None:
         """Start the next attempt."""
-        room = POSITIONS - len(self.prompt)
-        self.search = start_search(self._settings, self.attempts.temperature, self._end, room)
+        max_tokens = POSITIONS - len(self.prompt)
+        self.search = start_search(self._settings, self.fallback.temperature, self._eot, max_tokens)
 
 
 @dataclass(frozen=True)
-class Row:
+class HypothesisRow:
     """A live hypothesis in one round."""
 
     number: int  # among the decoder's rows
     slot: Slot
     index: int  # among the slot's hypotheses
     hypothesis: Hypothesis
-    written: Sequence[int]  # the prompt and the tokens so far
+    sequence: Sequence[int]  # the prompt and the tokens so far
 
-    def draw(self, ahead: int) -> float:
-        position = len(self.hypothesis.tokens) + ahead
-        return draw(self.slot.request.key, self.slot.attempts.number, self.index, position)
+    def uniform_draw(self, offset: int) -> float:
+        position = len(self.hypothesis.tokens) + offset
+        return uniform_draw(self.slot.request.key, self.slot.fallback.attempt, self.index, position)

@@ -35,8 +35,8 @@ class SpeechScores:
         """Beyond much doubt. Speech after music is captioned too, but its language is certain."""
         if self.ignores_silence:
             return self.effective_no_speech_prob < 0.08
-        plain = self.caption_prob < 0.3 and self.language_prob > 0.45
-        return self.no_speech_prob < 0.5 and (plain or self.language_prob > 0.93)
+        uncaptioned = self.caption_prob < 0.3 and self.language_prob > 0.45
+        return self.no_speech_prob < 0.5 and (uncaptioned or self.language_prob > 0.93)
 
     @property
     def is_nonverbal(self) -> bool:
@@ -44,25 +44,27 @@ class SpeechScores:
         return self.language_prob < 0.65 and self.caption_prob > 0.15
 
     @property
-    def holds_none(self) -> bool:
+    def lacks_speech(self) -> bool:
         """So likely that a second attempt is not worth its time."""
         return self.no_speech_prob + self.caption_prob > 0.8 and self.language_prob < 0.8
 
 
-def form(engine: Engine, after_start: Array, after_opening: Array) -> SpeechScores:
+def compute_speech_scores(engine: Engine, sot_logits: Array, text_logits: Array) -> SpeechScores:
     """From the logits after the start token, and from those where the text would begin."""
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    marks = xp.array(np.array(sorted(t for t in tokenizer.suppressed if t < tokenizer.eot)))
-    no_speech, caption, languages = engine.fetch(
-        xp.exp(after_start[tokenizer.no_speech] - log_sum_exp(xp, after_start)),
-        xp.exp(after_opening[marks] - log_sum_exp(xp, after_opening)).sum(),
-        language_shares(engine, after_start),
+    caption_tokens = xp.array(
+        np.array(sorted(t for t in tokenizer.suppressed if t < tokenizer.eot))
     )
-    certainty = languages.max().item() if tokenizer.multilingual else _WITHOUT_LANGUAGES
-    return SpeechScores(no_speech.item(), caption.item(), certainty)
+    no_speech, caption, languages = engine.fetch(
+        xp.exp(sot_logits[tokenizer.no_speech] - log_sum_exp(xp, sot_logits)),
+        xp.exp(text_logits[caption_tokens] - log_sum_exp(xp, text_logits)).sum(),
+        language_probs(engine, sot_logits),
+    )
+    language_prob = languages.max().item() if tokenizer.multilingual else _WITHOUT_LANGUAGES
+    return SpeechScores(no_speech.item(), caption.item(), language_prob)
 
 
-def language_shares(engine: Engine, after_start: Array) -> Array:
+def language_probs(engine: Engine, sot_logits: Array) -> Array:
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
-    logits = after_start[tokenizer.sot + 1 : tokenizer.translate]
+    logits = sot_logits[tokenizer.sot + 1 : tokenizer.translate]
     return xp.exp(logits - log_sum_exp(xp, logits))

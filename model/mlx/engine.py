@@ -15,9 +15,11 @@ from tapemill.model.mlx.weights import Weights
 from tapemill.model.threads import ThreadPool
 
 VERSION = 1  # raise it when any result changes
-SPARE_BYTES = 512 << 20  # MLX keeps freed buffers of every shape that it has met, unless limited
+BUFFER_CACHE_BYTES = (
+    512 << 20
+)  # MLX keeps freed buffers of every shape that it has met, unless limited
 
-_OWNER = ThreadPool(1)
+_MLX_THREAD = ThreadPool(1)
 
 
 class MlxEngine:
@@ -34,10 +36,10 @@ class MlxEngine:
         self.feature_type: type[np.floating] = np.float16 if half else np.float32
         quantised = any(name.endswith(".scales") for name in checkpoint.tensors)
         self.identity = f"mlx {self.feature_type.__name__} {on_gpu=} {quantised=} {VERSION}"
-        mx.set_cache_limit(SPARE_BYTES)
+        mx.set_cache_limit(BUFFER_CACHE_BYTES)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return _OWNER.map(work, items)
+        return _MLX_THREAD.map(work, items)
 
     def prepare(self) -> None:
         """Its one thread would have to do it, and that loads each half when it needs it."""
@@ -46,8 +48,8 @@ class MlxEngine:
         features = encode(self.encoder_weights, self.checkpoint.shapes, mx.array(mel, self._dtype))
         return self.fetch(features)[0]
 
-    def decoder(self, slots: int, width: int = 1) -> MlxDecoder:
-        return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, width)
+    def decoder(self, slots: int, n_group: int = 1) -> MlxDecoder:
+        return MlxDecoder(self.decoder_weights, self.checkpoint.shapes, slots, n_group)
 
     def load_slot(self, features: Features) -> DecoderSlot:
         decoder = self.decoder(1)

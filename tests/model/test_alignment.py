@@ -37,9 +37,9 @@ def test_dtw_does_not_take_a_dearer_move_when_two_tie():
 
 @pytest.mark.parametrize(("count", "frames"), [(1, 1), (5, 2), (444, 1500)])
 def test_any_text_aligns_within_any_audio(tiny, speech, count, frames):
-    features, opening = encode(tiny, speech["apples"]), [50258, 50259, 50359]
+    features, sot_sequence = encode(tiny, speech["apples"]), [50258, 50259, 50359]
     found = on_engine(
-        tiny, lambda: align(tiny, tiny.load_slot(features), opening, [264] * count, frames, 7)
+        tiny, lambda: align(tiny, tiny.load_slot(features), sot_sequence, [264] * count, frames, 7)
     )
     assert (len(found.starts), len(found.probabilities)) == (count + 1, count)
     assert list(found.starts) == sorted(found.starts)

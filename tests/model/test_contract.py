@@ -34,13 +34,13 @@ def same(engine, found, wanted):
 
 
 class Stepper:
-    def __init__(self, engine, windows, slots, width=1):
-        self.engine, self.rows = engine, slots * width
-        self.decoder = on_engine(engine, lambda: engine.decoder(slots, width))
+    def __init__(self, engine, windows, slots, n_group=1):
+        self.engine, self.rows = engine, slots * n_group
+        self.decoder = on_engine(engine, lambda: engine.decoder(slots, n_group))
         for slot, features in windows.items():
             on_engine(engine, lambda s=slot, f=features: self.decoder.set_audio_features(s, f))
 
-    def __call__(self, writes, read=None):
+    def __call__(self, writes, logit_columns=None):
         """`writes` gives a position and tokens for some rows."""
         tokens = np.full((self.rows, max(len(each) for _, each in writes.values())), 7)
         positions, counts = np.zeros((2, self.rows), np.intp)
@@ -49,7 +49,7 @@ class Stepper:
 
         def step():
             return self.engine.fetch(
-                self.decoder.step(self.engine.xp.array(tokens), positions, counts, read)
+                self.decoder.step(self.engine.xp.array(tokens), positions, counts, logit_columns)
             )[0]
 
         return on_engine(self.engine, step)
@@ -64,7 +64,7 @@ def test_multi_token_steps_on_a_cache_equal_a_full_pass_for_rows_at_different_pl
     assert same(engine, found[0], first[:6])
     assert same(engine, found[1, :2], second[:2])
     assert same(engine, step({3: (2, TOKENS[2:3])})[0], second[2:3])
-    found = step({1: (6, TOKENS[6:9]), 3: (3, TOKENS[3:8])}, read=np.array([0, 2, 0, 1]))
+    found = step({1: (6, TOKENS[6:9]), 3: (3, TOKENS[3:8])}, logit_columns=np.array([0, 2, 0, 1]))
     assert same(engine, found[:, 0], [first[8], second[4]])
     assert not same(engine, first[8], second[8])
 
@@ -78,7 +78,7 @@ def test_writing_earlier_rolls_back_and_a_slot_can_be_refilled(engine, windows):
 
 
 def test_hypotheses_share_their_window_and_inherit_tokens(engine, windows):
-    step = Stepper(engine, dict(enumerate(windows)), slots=2, width=3)
+    step = Stepper(engine, dict(enumerate(windows)), slots=2, n_group=3)
     step({3: (0, [*TOKENS[:4], 11]), 5: (0, TOKENS[:5])})
     on_engine(engine, lambda: step.decoder.reorder(1, [2, 2, 0]))
     found = step({3: (5, TOKENS[5:6]), 4: (5, [12]), 5: (5, [13])})[:, 0]
@@ -89,7 +89,7 @@ def test_hypotheses_share_their_window_and_inherit_tokens(engine, windows):
 
 
 def test_a_slot_of_a_batch_is_aligned_as_a_window_by_itself_is(engine, windows):
-    step, heads = Stepper(engine, dict(enumerate(windows)), slots=2, width=2), [(2, 2), (3, 0)]
+    step, heads = Stepper(engine, dict(enumerate(windows)), slots=2, n_group=2), [(2, 2), (3, 0)]
     step({0: (0, TOKENS[:5]), 2: (0, [11, 12, 13]), 3: (0, [14])})
     found = on_engine(engine, lambda: engine.fetch(*step.decoder.attend(1, TOKENS.tolist(), heads)))
     wanted = on_engine(
@@ -103,7 +103,7 @@ def test_a_slot_of_a_batch_is_aligned_as_a_window_by_itself_is(engine, windows):
 def test_padding_past_the_last_position_spoils_nothing(engine, windows):
     tokens = np.resize(TOKENS, 448)
     step = Stepper(engine, dict(enumerate(windows)), slots=2)
-    step({0: (0, tokens[:446])}, read=np.zeros(2, np.intp))
+    step({0: (0, tokens[:446])}, logit_columns=np.zeros(2, np.intp))
     step({0: (446, tokens[446:447]), 1: (0, TOKENS[:5])})
     assert same(
         engine, step({0: (447, tokens[447:])})[0], full_pass(engine, windows[0], tokens)[447:]
@@ -111,14 +111,14 @@ def test_padding_past_the_last_position_spoils_nothing(engine, windows):
 
 
 def test_attention_scores_and_features_agree_with_the_exact_cpu_engine(engine, windows, speech):
-    exact = load_engine("tiny", EngineSettings(name="cpu", precision="float32"))
+    float32 = load_engine("tiny", EngineSettings(name="cpu", precision="float32"))
     heads, tolerance = [(2, 2), (3, 0)], 0.15 if "int8" in engine.identity else 1e-3
-    features = encode(exact, speech["apples"])
+    features = encode(float32, speech["apples"])
     found, wanted = (
         on_engine(
             each, lambda e=each: e.fetch(e.load_slot(features).attend(TOKENS.tolist(), heads)[0])[0]
         )
-        for each in (engine, exact)
+        for each in (engine, float32)
     )
     assert (found.shape, found.dtype, windows[0].dtype) == (
         (2, 12, 1500),

@@ -76,10 +76,12 @@ def test_tokens_and_scores(engine, clip, mode):
 def test_word_times(engine, clip):
     _, features, answer = clip
     tokenizer, text = engine.checkpoint.tokenizer, answer["plain"]["tokens"]
-    opening = tokenizer.sot_sequence(answer["language"], "transcribe")
+    sot_sequence = tokenizer.sot_sequence(answer["language"], "transcribe")
     found = on_engine(
         engine,
-        lambda: align(engine, engine.load_slot(features), opening, text, answer["frames"] // 2, 7),
+        lambda: align(
+            engine, engine.load_slot(features), sot_sequence, text, answer["frames"] // 2, 7
+        ),
     )
     # The reference's words end where their bytes and the tokens' bytes end together.
     token_ends = np.cumsum([0] + [len(tokenizer.bytes_of([token])) for token in text]).tolist()

@@ -15,8 +15,8 @@ def times(starts, centres, levels, text=" word"):
     """In seconds, for words of one token. The arguments count frames of 20 ms."""
     words = [WordTokens(text, range(i, i + 1), range(i, i + 1)) for i in range(len(starts) - 1)]
     found = Alignment(tuple(starts), (), tuple(centres), ())
-    heard = np.repeat(np.array(levels, np.float32), 2)
-    return np.array(word_times(words, [4] * len(words), found, heard, SMALL)) / 16000
+    hop_levels = np.repeat(np.array(levels, np.float32), 2)
+    return np.array(word_times(words, [4] * len(words), found, hop_levels, SMALL)) / 16000
 
 
 def test_a_pause_belongs_to_neither_word():
@@ -31,9 +31,9 @@ def test_a_word_does_not_take_in_the_music_before_it():
 
 
 @given(st.lists(st.integers(0, 299), min_size=2, max_size=20), st.integers(0, 99))
-def test_times_are_never_negative_or_reversed(marks, seed):
+def test_times_are_never_negative_or_reversed(frames, seed):
     levels = np.repeat(np.random.default_rng(seed).uniform(-80, -10, 30), 10)
-    found = times(sorted(marks), sorted(marks), levels)
+    found = times(sorted(frames), sorted(frames), levels)
     assert ((found[:, 0] >= 0) & (found[:, 0] <= found[:, 1])).all()
 
 

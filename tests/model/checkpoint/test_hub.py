@@ -22,9 +22,9 @@ except tapemill.TapemillError as error:
 """
 
 
-class Hub(BaseHTTPRequestHandler):
+class FakeHub(BaseHTTPRequestHandler):
     def do_GET(self):
-        self.server.asked.append(self.path)
+        self.server.requests.append(self.path)
         repository, _, name = self.path.strip("/").partition("/resolve/main/")
         file = self.server.folder / repository.rpartition("/")[2] / name
         status, code = 200, ""
@@ -55,8 +55,8 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture
 def hub(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.folder, server.asked = tmp_path, []
+    with ThreadingHTTPServer(("127.0.0.1", 0), FakeHub) as server:
+        server.folder, server.requests = tmp_path, []
         threading.Thread(target=server.serve_forever).start()
         own = {
             "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
@@ -69,22 +69,22 @@ def hub(tmp_path):
         )
 
         def load(name):
-            server.asked.clear()
+            server.requests.clear()
             return subprocess.check_output(
                 [sys.executable, "-c", LOAD, name], env=environment, text=True
             ).strip()
 
-        yield load, server.asked
+        yield load, server.requests
         server.shutdown()
 
 
 def test_a_repository_is_downloaded_once_and_a_partial_download_is_completed(hub, tmp_path):
-    load, asked = hub
+    load, requests = hub
     write_transformers(
         tmp_path / "tuned", lambda all: {k: v.astype(np.float16) for k, v in all.items()}, shards=2
     )
     assert load("some/tuned") == "384"
-    assert (load("some/tuned"), asked) == ("384", [])
+    assert (load("some/tuned"), requests) == ("384", [])
     (shard,) = tmp_path.glob("hf/hub/*/snapshots/*/model-00002*")
     shard.resolve().unlink()
     shard.unlink()
@@ -93,7 +93,7 @@ def test_a_repository_is_downloaded_once_and_a_partial_download_is_completed(hub
 
 
 def test_missing_gated_and_foreign_repositories_say_what_to_do(hub, tmp_path):
-    load, asked = hub
+    load, requests = hub
     assert load("some/gated").startswith("RunError Model some/gated is gated. Accept its terms")
     assert load("some/typo").startswith(
         "UsageError Model some/typo is neither a folder nor a repository"
@@ -101,4 +101,4 @@ def test_missing_gated_and_foreign_repositories_say_what_to_do(hub, tmp_path):
     (tmp_path / "bert").mkdir()
     (tmp_path / "bert/config.json").write_text('{"model_type": "bert"}')
     assert load("some/bert").startswith("UsageError Model some/bert is not Whisper but bert")
-    assert not [path for path in asked if "safetensors" in path]
+    assert not [path for path in requests if "safetensors" in path]

@@ -27,7 +27,7 @@ def own_home(tiny, tmp_path, monkeypatch):
     monkeypatch.setenv("TAPEMILL_HOME", str(tmp_path / "home"))
 
 
-def heard(name, speech, engine="cpu"):
+def transcribed(name, speech, engine="cpu"):
     loaded = load_engine(name, EngineSettings(name=engine))
     decoded, _ = decode_all(loaded, {"": encode(loaded, speech["table"][:40_000])})[""]
     return loaded.checkpoint.tokenizer.decode(decoded.tokens).lower()
@@ -50,7 +50,7 @@ def test_bfloat16_weights_with_the_embedding_under_its_other_name(speech, tmp_pa
     name = write_transformers(tmp_path / "m", change)
     (tmp_path / "m/vocab.json").unlink()
     shutil.copy(tiny_file("tokenizer.json"), name)
-    assert "the kitchen table is almost" in heard(name, speech)
+    assert "the kitchen table is almost" in transcribed(name, speech)
 
 
 @pytest.mark.parametrize("file", ["weights.npz", "weights.safetensors", "model.safetensors"])
@@ -82,7 +82,7 @@ def test_a_quantised_checkpoint_transcribes_and_on_mlx_stays_quantised(
     tiny, speech, tmp_path, engine
 ):
     name = write_mlx(tmp_path / "m", tiny.checkpoint.tensors, bits=8)
-    assert "the kitchen table is almost" in heard(name, speech, engine)
+    assert "the kitchen table is almost" in transcribed(name, speech, engine)
     if engine == "mlx":
         arrays = load_engine(name, EngineSettings(name="mlx")).decoder_weights.arrays
         assert arrays["token_embedding.weight"].shape == (51865, 384 // 4)

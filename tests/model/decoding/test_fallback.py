@@ -14,34 +14,36 @@ def hypothesis(tokenizer, text, logprob):
 
 def test_when_every_attempt_fails_the_best_one_that_is_no_loop_is_kept(tiny):
     tokenizer = tiny.checkpoint.tokenizer
-    attempts = TemperatureFallback(
+    fallback = TemperatureFallback(
         DecodeSettings(temperatures=[0, 0.2, 0.4]), tokenizer, SpeechScores(0), seconds=5
     )
-    assert attempts.conclude(hypothesis(tokenizer, " again" * 50, -0.1)) is None
-    assert attempts.conclude(hypothesis(tokenizer, " better", -1.2)) is None
-    kept = attempts.conclude(hypothesis(tokenizer, " worse", -3))
+    assert fallback.finish_attempt(hypothesis(tokenizer, " again" * 50, -0.1)) is None
+    assert fallback.finish_attempt(hypothesis(tokenizer, " better", -1.2)) is None
+    kept = fallback.finish_attempt(hypothesis(tokenizer, " worse", -3))
     assert (tokenizer.decode(kept.tokens), kept.temperature) == (" better", 0.2)
 
 
 @pytest.mark.parametrize(("no_speech_prob", "logprob"), [(0.0, -0.5), (0.9, -2.0)])
 def test_neither_a_good_attempt_nor_silence_is_tried_again(tiny, no_speech_prob, logprob):
-    attempts = TemperatureFallback(
+    fallback = TemperatureFallback(
         DecodeSettings(), tiny.checkpoint.tokenizer, SpeechScores(no_speech_prob), 5
     )
-    kept = attempts.conclude(hypothesis(tiny.checkpoint.tokenizer, " yes", logprob))
-    assert (kept.temperature, kept.silent(DecodeSettings())) == (0, no_speech_prob > 0.6)
+    kept = fallback.finish_attempt(hypothesis(tiny.checkpoint.tokenizer, " yes", logprob))
+    assert (kept.temperature, kept.is_silence(DecodeSettings())) == (0, no_speech_prob > 0.6)
 
 
 def test_a_repetition_that_there_was_time_for_is_no_loop(tiny):
     tokenizer = tiny.checkpoint.tokenizer
-    attempts = TemperatureFallback(DecodeSettings(), tokenizer, SpeechScores(0), seconds=25)
-    kept = attempts.conclude(hypothesis(tokenizer, " again" * 50, -0.1))
+    fallback = TemperatureFallback(DecodeSettings(), tokenizer, SpeechScores(0), seconds=25)
+    kept = fallback.finish_attempt(hypothesis(tokenizer, " again" * 50, -0.1))
     assert (kept.compression_ratio > 2.4, kept.repetitive) == (True, False)
 
 
 @pytest.mark.parametrize(("threshold", "length"), [(2.4, 160), ("none", 444)])
 def test_a_long_cycle_is_stopped_where_loops_are_watched_for(threshold, length):
-    search = Search(DecodeSettings(compression_ratio_threshold=threshold), 1, end=99, room=444)
+    search = Search(
+        DecodeSettings(compression_ratio_threshold=threshold), 1, eot=99, max_tokens=444
+    )
     (only,) = search.hypotheses
     while search.live:
         search.extend(only, len(only.tokens) % 3, -0.1)

@@ -4,23 +4,23 @@ import pytest
 import soundfile
 
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.decoding.searches import Beams, Search
+from tapemill.model.decoding.searches import BeamSearch, Search
 from tests.support import decode_all, encode
 
-END = 9
+EOT = 9
 # The likeliest first token leads nowhere, and the likeliest whole is the longest.
 NEXT = {
-    (): {1: 0.5, 2: 0.4, END: 0.1},
-    (1,): {3: 0.3, 4: 0.3, END: 0.4},
-    (2,): {5: 0.9, END: 0.1},
-    (2, 5): {6: 0.9, END: 0.1},
+    (): {1: 0.5, 2: 0.4, EOT: 0.1},
+    (1,): {3: 0.3, 4: 0.3, EOT: 0.4},
+    (2,): {5: 0.9, EOT: 0.1},
+    (2, 5): {6: 0.9, EOT: 0.1},
 }
 
 
-def search(room=9, **settings):
-    beams = Beams(DecodeSettings(beam_size=2, **settings), END, room)
+def search(max_tokens=9, **settings):
+    beams = BeamSearch(DecodeSettings(beam_size=2, **settings), EOT, max_tokens)
     while beams.live:
-        options = [NEXT.get(tuple(each.tokens), {END: 0.99, 7: 0.01}) for each in beams.hypotheses]
+        options = [NEXT.get(tuple(each.tokens), {EOT: 0.99, 7: 0.01}) for each in beams.hypotheses]
         beams.advance(
             [list(each) for each in options],
             [[math.log(p) for p in each.values()] for each in options],
@@ -33,17 +33,17 @@ def test_patience_lets_a_longer_and_better_hypothesis_end():
     assert search(patience=2) == [2, 5, 6]
 
 
-def test_beams_that_run_out_of_room_are_kept():
-    assert search(room=2) == [2, 5]
+def test_beams_that_reach_the_token_limit_are_kept():
+    assert search(max_tokens=2) == [2, 5]
 
 
 @pytest.mark.parametrize(("penalty", "length"), [(None, 4), (0, 1), (2, 4)])
 def test_the_length_penalty_weighs_short_against_long(penalty, length):
-    samples = Search(DecodeSettings(length_penalty=penalty), 2, END, room=9)
+    samples = Search(DecodeSettings(length_penalty=penalty), 2, EOT, max_tokens=9)
     for hypothesis, tokens, logprob in zip(
         samples.hypotheses, ([1], [1] * 4), (-0.5, -0.3), strict=True
     ):
-        for token in [*tokens, END]:
+        for token in [*tokens, EOT]:
             samples.extend(hypothesis, token, logprob)
     assert len(samples.best().tokens) == length
 

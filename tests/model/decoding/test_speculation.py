@@ -14,7 +14,7 @@ from tests.support import decode_all, encode
 LONG_PROMPT = " the" * 223
 
 
-class Case:
+class DraftPair:
     """whisper-tiny as the target, and its decoder in three bits as a draft that is often wrong."""
 
     def __init__(self, name, draft, speech):
@@ -33,7 +33,7 @@ class Case:
         )
 
     @functools.cache  # noqa: B019
-    def plain(self, **settings):
+    def undrafted(self, **settings):
         return self.run(**settings)
 
     def assert_same(self, found, wanted):
@@ -48,7 +48,7 @@ class Case:
 
 
 @pytest.fixture(scope="module")
-def rough(tiny, tmp_path_factory):
+def three_bit_tiny(tiny, tmp_path_factory):
     tensors = dict(tiny.checkpoint.tensors)
     for name, tensor in tensors.items():
         if name.startswith("decoder.blocks") and tensor.ndim == 2:
@@ -59,25 +59,25 @@ def rough(tiny, tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def cpu(rough, speech):
-    return Case("cpu", rough, speech)
+def cpu(three_bit_tiny, speech):
+    return DraftPair("cpu", three_bit_tiny, speech)
 
 
 @pytest.fixture(scope="module", params=["cpu", "mlx"])
-def case(request, cpu, rough, speech):
-    return cpu if request.param == "cpu" else Case("mlx", rough, speech)
+def pair(request, cpu, three_bit_tiny, speech):
+    return cpu if request.param == "cpu" else DraftPair("mlx", three_bit_tiny, speech)
 
 
 @pytest.mark.parametrize("timestamps", [False, True])
 @pytest.mark.parametrize("batch_size", [1, 3, 8])
 @pytest.mark.parametrize("draft_tokens", [1, 3, 4])
 def test_a_draft_changes_no_token_and_no_score(cpu, draft_tokens, batch_size, timestamps):
-    wanted, plain = cpu.plain(timestamps=timestamps)
+    wanted, undrafted = cpu.undrafted(timestamps=timestamps)
     found, counts = cpu.run(
         cpu.draft, timestamps=timestamps, batch_size=batch_size, draft_tokens=draft_tokens
     )
     assert found == wanted
-    assert counts.tokens == plain.tokens == plain.target_passes > counts.target_passes
+    assert counts.tokens == undrafted.tokens == undrafted.target_passes > counts.target_passes
     assert 0 < counts.accepted_tokens < counts.drafted_tokens
 
 
@@ -86,26 +86,26 @@ def test_a_draft_changes_no_token_and_no_score(cpu, draft_tokens, batch_size, ti
     [(3, 2, True)]
     + [pytest.param(k, n, k == 4, marks=pytest.mark.full) for k in (1, 3, 4) for n in (1, 3, 8)],
 )
-def test_on_each_engine_too(case, draft_tokens, batch_size, timestamps):
-    found, counts = case.run(
-        case.draft, timestamps=timestamps, batch_size=batch_size, draft_tokens=draft_tokens
+def test_on_each_engine_too(pair, draft_tokens, batch_size, timestamps):
+    found, counts = pair.run(
+        pair.draft, timestamps=timestamps, batch_size=batch_size, draft_tokens=draft_tokens
     )
-    case.assert_same(found, case.plain(timestamps=timestamps)[0])
+    pair.assert_same(found, pair.undrafted(timestamps=timestamps)[0])
     assert 0 < counts.accepted_tokens < counts.drafted_tokens
 
 
-def test_an_identical_draft_is_always_accepted(case):
-    found, counts = case.run(case.engine, timestamps=True, draft_tokens=4)
+def test_an_identical_draft_is_always_accepted(pair):
+    found, counts = pair.run(pair.engine, timestamps=True, draft_tokens=4)
     assert counts.acceptance_rate == 1
     assert counts.target_passes == sum(-(-(len(each.tokens) + 1) // 5) for each in found.values())
 
 
 def test_sampled_fallbacks_are_the_same_with_a_draft_and_in_any_batch(cpu):
     settings = {"windows": 3, "temperatures": (0.5, 0.9), "logprob_threshold": -0.1, "best_of": 2}
-    wanted, plain = cpu.plain(batch_size=1, **settings)
+    wanted, undrafted = cpu.undrafted(batch_size=1, **settings)
     found, counts = cpu.run(cpu.draft, **settings)
     assert found == wanted
-    assert counts.fallbacks == plain.fallbacks > 0
+    assert counts.fallbacks == undrafted.fallbacks > 0
     assert counts.accepted_tokens > 0
 
 
@@ -134,8 +134,8 @@ def test_an_80_band_draft_follows_a_128_band_target_to_the_last_position(
     )
     settings = {"temperatures": [0], "prompt": LONG_PROMPT}
     wanted = decode_all(target, features, **settings)
-    for helper, always in (((draft, drafts), False), ((target, features), True)):
-        found = decode_all(target, features, draft=helper, draft_tokens=draft_tokens, **settings)
+    for drafting, always in (((draft, drafts), False), ((target, features), True)):
+        found = decode_all(target, features, draft=drafting, draft_tokens=draft_tokens, **settings)
         for key, (decoded, counts) in found.items():
             assert (decoded.tokens, decoded.finished) == (wanted[key][0].tokens, False)
             assert len(decoded.tokens) == 448 - 1 - 223 - 4
