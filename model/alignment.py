@@ -12,12 +12,9 @@ from tapemill.model.engine import Array, DecoderSlot, Engine
 from tapemill.model.jit import kernel
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.softmax import log_sum_exp
+from tapemill.model.timing_weights import TIMING
 
-_SLACK = 10  # frames on each side of a token's stretch, where its attention still counts
-_SPOT = 7  # frames on each side of the attention's peak
-_WINDOW = np.ones(2 * _SPOT + 1)
-_OPENING, _SURE = 35, 0.55  # frames, and a focus
-_SHARPEST = 3  # heads; a checkpoint that lists none is aligned with many that mean nothing
+_PEAK_FILTER = np.ones(2 * TIMING.peak_radius + 1)
 
 
 @dataclass(frozen=True)
@@ -63,23 +60,26 @@ def align(
     peaks = [_centre_and_focus(attention[:, token], *span) for token, span in enumerate(spans)]
     # After music or noise, the first token also looks to the window's start, where a caption
     # would go. It is said at the other end of its stretch.
-    (centre, focus), end = peaks[0], spans[0][1]
-    if centre < _OPENING < end - 2 * _OPENING and focus < _SURE:
-        peaks[0] = _centre_and_focus(attention[:, 0], end - _OPENING, end)
+    (centre, focus), end, zone = peaks[0], spans[0][1], TIMING.caption_zone
+    if centre < zone < end - 2 * zone and focus < TIMING.trusted_focus:
+        peaks[0] = _centre_and_focus(attention[:, 0], end - zone, end)
     return Alignment(tuple(starts), tuple(probabilities.tolist()), *zip(*peaks, strict=True))
 
 
 def _centre_and_focus(attention: NDArray[np.float32], start: int, end: int) -> tuple[float, float]:
     """A token's centre and focus, from its attention[head, frame] and its stretch."""
-    first = max(start - _SLACK, 0)
-    near = attention[:, first : end + _SLACK].mean(axis=0, dtype=np.float64)
-    peak = int(np.convolve(near, _WINDOW)[_SPOT:-_SPOT].argmax())
+    radius = TIMING.peak_radius
+    first = max(start - TIMING.span_margin, 0)
+    near = attention[:, first : end + TIMING.span_margin].mean(axis=0, dtype=np.float64)
+    peak = int(np.convolve(near, _PEAK_FILTER)[radius:-radius].argmax())
     # There may be a second peak, on the same words said again.
-    low = max(peak - 2 * _SLACK, 0)
-    weights = near[low : peak + 2 * _SLACK + 1] ** 2 + 1e-30
+    low = max(peak - TIMING.centre_radius, 0)
+    weights = near[low : peak + TIMING.centre_radius + 1] ** 2 + 1e-30
     centre = first + low + (weights * np.arange(len(weights))).sum() / weights.sum()
-    mass_at_peak = attention[:, max(first + peak - _SPOT, 0) : first + peak + _SPOT + 1].sum(axis=1)
-    return float(centre), float(np.sort(mass_at_peak)[-_SHARPEST:].mean())
+    mass_at_peak = attention[:, max(first + peak - radius, 0) : first + peak + radius + 1].sum(
+        axis=1
+    )
+    return float(centre), float(np.sort(mass_at_peak)[-TIMING.focus_heads :].mean())
 
 
 def median_filter(xp: Any, values: Array, width: int) -> Array:

@@ -1,7 +1,6 @@
 """Moves the boundaries that DTW gives to where words really begin and end.
 
-Times here count hops of 10 ms. The constants were fitted on read English with whisper-small, and
-hold for base and tiny.
+Times here count hops of 10 ms. The fitted numbers are in `timing_weights.py`.
 """
 
 import math
@@ -13,18 +12,14 @@ from numpy.typing import NDArray
 from tapemill.model.alignment import Alignment
 from tapemill.model.loudness import Levels, moving_mean, pauses
 from tapemill.model.shapes import FRAME_SAMPLES, HOP, Shapes
+from tapemill.model.timing_weights import TIMING
 from tapemill.model.words import WordTokens
 
 Times = NDArray[np.float64]
 
 _HOPS_PER_FRAME = FRAME_SAMPLES // HOP  # in a frame of features
-_LAG, _TINY_LAG = -4.5, -16.0  # how late a model's attention usually is; tiny's heads trail
-_LAG_SPREAD = 3
-_LAGS = np.arange(-15, 16)
-_LAST_SYLLABLE = 8  # a word before a punctuation mark is drawn out by so much
-_SHORTEST_GAP = 15  # between two words, where the sound shows no pause
-_LETTER = 6  # as long as one usually takes
-_DRAWL = 35  # a word may last this much over twice its usual length
+_BASE_WIDTH = 512  # only tiny is narrower
+_LAGS = np.arange(-TIMING.max_residual_lag, TIMING.max_residual_lag + 1)
 
 
 def count_letters(text: bytes) -> int:
@@ -44,77 +39,75 @@ def word_times(
     shapes: Shapes,
 ) -> list[tuple[int, int]]:
     """Each word's start and end, in samples. `letters` has a count for each token."""
-    edges = _token_edges(alignment, letters) + (_TINY_LAG if shapes.width < 512 else _LAG)
+    model_lag = TIMING.tiny_lag if shapes.width < _BASE_WIDTH else TIMING.lag
+    edges = _token_edges(alignment, letters) + model_lag
     # Gap i lies before word i: it opens where the word before ends, and closes where i starts.
     closes = edges[[*(word.spoken[0] for word in words), words[-1].spoken[-1] + 1]]
     opens = np.minimum(closes, edges[[words[0].spoken[0], *(w.spoken[-1] + 1 for w in words)]])
     lag = _residual_lag(closes[:-1], levels)
+    centres = [centre * _HOPS_PER_FRAME for centre in alignment.centres]
     numbers = [  # a number may be read out with pauses in it
-        (
-            alignment.centres[word.spoken[0]] * _HOPS_PER_FRAME,
-            alignment.centres[word.spoken[-1]] * _HOPS_PER_FRAME,
-        )
+        (centres[word.spoken[0]], centres[word.spoken[-1]])
         for word in words
         if any(char.isdigit() for char in word.text)
     ]
     silences = [p for p in pauses(levels) if not any(a < p[0] and p[1] < b for a, b in numbers)]
     opens, closes = _snap_to_pauses(opens + lag, closes + lag, silences)
-    times = []
+    times, letter = [], TIMING.letter_duration
     for word, start, end in zip(words, closes[:-1], opens[1:], strict=True):
-        usual = _LETTER * (2 + sum(letters[index] for index in word.spoken))
-        if end - start > 2 * usual + _DRAWL:  # it has taken in music, or speech that got no words
-            first, last = (
-                alignment.centres[word.spoken[index]] * _HOPS_PER_FRAME for index in (0, -1)
-            )
-            start = min(max(start, first - 2 * _LETTER), end - usual)
-            end = min(end, max(start + usual, last + _LETTER * letters[word.spoken[-1]]))
+        usual = letter * (TIMING.word_overhead + sum(letters[index] for index in word.spoken))
+        if end - start > TIMING.max_stretch * usual + TIMING.stretch_allowance:
+            # The word has absorbed music, or speech that got no words. Trim it to its attention.
+            first, last = centres[word.spoken[0]], centres[word.spoken[-1]]
+            start = min(max(start, first - TIMING.trimmed_lead), end - usual)
+            end = min(end, max(start + usual, last + letter * letters[word.spoken[-1]]))
         times.append((round(max(start, 0) * HOP), round(max(start, end, 0) * HOP)))
     return times
 
 
 def _token_edges(alignment: Alignment, letters: Sequence[int]) -> Times:
     """DTW parts two tokens midway between their attention, which rests early in a long token."""
-    starts, length = (
-        np.array(alignment.starts, float) * _HOPS_PER_FRAME,
-        np.minimum([*letters, 0], 12),
-    )
+    starts = np.array(alignment.starts, float) * _HOPS_PER_FRAME
+    length = np.minimum([*letters, 0], TIMING.max_token_letters)
     previous_length = np.concatenate([[0], length[:-1]])
-    to_centre = np.maximum(np.array(alignment.centres) * _HOPS_PER_FRAME - starts, -20)
-    to_centre = np.where(
-        to_centre > 60, to_centre - 24, 0.6 * to_centre
-    )  # the rest is a wait for it
-    spoken = starts + to_centre + previous_length - 0.5 * length
-    return np.asarray(
-        np.where(length > 0, spoken, starts + 2 * previous_length + _LAST_SYLLABLE), np.float64
+    centres = np.array(alignment.centres) * _HOPS_PER_FRAME
+    to_centre = np.maximum(centres - starts, -TIMING.max_centre_lead)
+    after_wait = to_centre > TIMING.long_wait
+    shift = np.where(after_wait, to_centre - TIMING.lead_after_wait, TIMING.centre_pull * to_centre)
+    delay = TIMING.delay_per_previous_letter * previous_length
+    spoken = starts + shift + delay - TIMING.advance_per_letter * length
+    punctuation = (
+        starts + TIMING.punctuation_delay_per_letter * previous_length + TIMING.punctuation_delay
     )
+    return np.asarray(np.where(length > 0, spoken, punctuation), np.float64)
 
 
 def _residual_lag(starts: Times, levels: Levels) -> int:
     """The shift that puts the most starts in dips of loudness. It suits any model to the sound."""
-    dips = moving_mean(levels, 21) - moving_mean(levels, 3)
+    dips = moving_mean(levels, TIMING.dip_context) - moving_mean(levels, TIMING.dip_width)
     places = np.clip(starts.round().astype(int)[:, None] + _LAGS, 0, len(levels) - 1)
-    evidence = dips[places].sum(axis=0) / max(float(dips.std()), 1.0)
-    return int(_LAGS[np.argmax(evidence - 0.5 * (_LAGS / _LAG_SPREAD) ** 2)])
+    evidence = dips[places].sum(axis=0) / max(float(dips.std()), TIMING.min_dip_deviation)
+    return int(_LAGS[np.argmax(evidence - 0.5 * (_LAGS / TIMING.residual_lag_deviation) ** 2)])
 
 
 def _snap_to_pauses(
     opens: Times, closes: Times, silences: Sequence[tuple[int, int]]
 ) -> tuple[Times, Times]:
     """Each pause goes to the gap nearest to it, so that no word holds one."""
-    ends, starts = np.where(closes - opens < _SHORTEST_GAP, closes, opens), closes.copy()
+    ends, starts = np.where(closes - opens < TIMING.min_gap, closes, opens), closes.copy()
     snapped = set()
     for first, last in sorted(silences, key=lambda pause: pause[0] - pause[1]):
         distances = np.maximum(np.maximum(opens - last, first - closes), 0)
-        distances += np.abs(opens + closes - first - last) / 200
+        distances += np.abs(opens + closes - first - last) / TIMING.midpoint_divisor
         gap = int(distances.argmin())
-        if distances[gap] > (last - first if last - first < 50 else math.inf):
+        if distances[gap] > (last - first if last - first < TIMING.certain_pause else math.inf):
             continue  # a consonant's closure
-        last -= 2  # speech begins softly
+        last -= TIMING.soft_onset
         if gap not in snapped:  # a pause far inside a wide gap does not draw the words to it
-            ends[gap] = first if first < opens[gap] + 25 else opens[gap]
-            starts[gap] = last if last > closes[gap] - 15 else closes[gap]
+            ends[gap] = first if first < opens[gap] + TIMING.max_end_delay else opens[gap]
+            starts[gap] = last if last > closes[gap] - TIMING.max_start_advance else closes[gap]
             snapped.add(gap)
-        elif distances[gap] < 25:  # a breath or a click parts the pause in two
+        elif distances[gap] < TIMING.split_pause_distance:  # a breath or a click split the pause
             if abs(first - opens[gap]) < abs(ends[gap] - opens[gap]) and first < ends[gap]:
                 ends[gap] = first
             if abs(last - closes[gap]) < abs(starts[gap] - closes[gap]):

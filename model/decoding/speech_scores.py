@@ -7,8 +7,26 @@ import numpy as np
 from tapemill.model.engine import Array, Engine
 from tapemill.model.softmax import log_sum_exp
 
-_UNTRAINED = 1e-8  # turbo stays under 1e-9 on any sound
-_WITHOUT_LANGUAGES = 0.7  # an English-only model's `language_prob`; neither for nor against speech
+_UNTRAINED_NO_SPEECH_PROB = 1e-8  # turbo stays under 1e-9 on any sound
+_ENGLISH_ONLY_LANGUAGE_PROB = 0.7  # given to `.en` models; it is neither for nor against speech
+
+# For a model that never predicts no speech, a stand-in rises as the language's probability falls.
+_STAND_IN_ONSET = 0.95  # the language probability below which the stand-in exceeds 0
+_STAND_IN_SLOPE = 4
+_STAND_IN_CAP = 0.65
+
+# A window clearly holds speech within these limits.
+_SPEECH_MAX_STAND_IN = 0.08
+_SPEECH_MAX_NO_SPEECH_PROB = 0.5
+_SPEECH_MAX_CAPTION_PROB = 0.3
+_SPEECH_MIN_LANGUAGE_PROB = 0.45
+_CERTAIN_LANGUAGE_PROB = 0.93  # above this, the caption probability does not matter
+
+_NONVERBAL_MAX_LANGUAGE_PROB = 0.65
+_NONVERBAL_MIN_CAPTION_PROB = 0.15
+
+_NO_SPEECH_MIN_COMBINED_PROB = 0.8  # the no-speech and caption probabilities added together
+_NO_SPEECH_MAX_LANGUAGE_PROB = 0.8
 
 
 @dataclass(frozen=True)
@@ -21,32 +39,42 @@ class SpeechScores:
     @property
     def ignores_silence(self) -> bool:
         """Some models, turbo among them, never predict that there is no speech."""
-        return self.no_speech_prob < _UNTRAINED
+        return self.no_speech_prob < _UNTRAINED_NO_SPEECH_PROB
 
     @property
     def effective_no_speech_prob(self) -> float:
         """The no-speech probability, or for those models a stand-in from the language's."""
-        if not self.ignores_silence or self.language_prob == _WITHOUT_LANGUAGES:
+        if not self.ignores_silence or self.language_prob == _ENGLISH_ONLY_LANGUAGE_PROB:
             return self.no_speech_prob
-        return min(max(4 * (0.95 - self.language_prob), 0), 0.65)
+        return min(max(_STAND_IN_SLOPE * (_STAND_IN_ONSET - self.language_prob), 0), _STAND_IN_CAP)
 
     @property
     def holds_speech(self) -> bool:
         """Beyond much doubt. Speech after music is captioned too, but its language is certain."""
         if self.ignores_silence:
-            return self.effective_no_speech_prob < 0.08
-        uncaptioned = self.caption_prob < 0.3 and self.language_prob > 0.45
-        return self.no_speech_prob < 0.5 and (uncaptioned or self.language_prob > 0.93)
+            return self.effective_no_speech_prob < _SPEECH_MAX_STAND_IN
+        uncaptioned = (
+            self.caption_prob < _SPEECH_MAX_CAPTION_PROB
+            and self.language_prob > _SPEECH_MIN_LANGUAGE_PROB
+        )
+        certain = self.language_prob > _CERTAIN_LANGUAGE_PROB
+        return self.no_speech_prob < _SPEECH_MAX_NO_SPEECH_PROB and (uncaptioned or certain)
 
     @property
     def is_nonverbal(self) -> bool:
         """An animal or a baby holds the attention as a word does, but is in no language."""
-        return self.language_prob < 0.65 and self.caption_prob > 0.15
+        return (
+            self.language_prob < _NONVERBAL_MAX_LANGUAGE_PROB
+            and self.caption_prob > _NONVERBAL_MIN_CAPTION_PROB
+        )
 
     @property
     def lacks_speech(self) -> bool:
         """So likely that a second attempt is not worth its time."""
-        return self.no_speech_prob + self.caption_prob > 0.8 and self.language_prob < 0.8
+        return (
+            self.no_speech_prob + self.caption_prob > _NO_SPEECH_MIN_COMBINED_PROB
+            and self.language_prob < _NO_SPEECH_MAX_LANGUAGE_PROB
+        )
 
 
 def compute_speech_scores(engine: Engine, sot_logits: Array, text_logits: Array) -> SpeechScores:
@@ -60,7 +88,9 @@ def compute_speech_scores(engine: Engine, sot_logits: Array, text_logits: Array)
         xp.exp(text_logits[caption_tokens] - log_sum_exp(xp, text_logits)).sum(),
         language_probs(engine, sot_logits),
     )
-    language_prob = languages.max().item() if tokenizer.multilingual else _WITHOUT_LANGUAGES
+    language_prob = (
+        languages.max().item() if tokenizer.multilingual else _ENGLISH_ONLY_LANGUAGE_PROB
+    )
     return SpeechScores(no_speech.item(), caption.item(), language_prob)
 
 
