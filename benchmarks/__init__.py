@@ -1,1 +1,1 @@
-"""Speed, memory and accuracy, each as a ratio or beside a peer within one run."""
+"""Benchmarks of speed, memory and accuracy. Each compares figures taken within one run."""

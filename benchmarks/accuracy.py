@@ -1,4 +1,4 @@
-"""tapemill beside faster-whisper on real recordings: lost speech, invented words and word times."""
+"""Compares tapemill with faster-whisper on lost speech, invented words and word times."""
 
 import argparse
 import json
@@ -21,7 +21,7 @@ class Metric:
     template: str = "{:.2f}"
     target: str = ""
     meets: Callable[[float], bool] | None = None
-    beside_peer: tuple[str, Callable[[float, float], bool]] | None = None  # a target, and its test
+    against_peer: tuple[str, Callable[[float, float], bool]] | None = None  # a target, and its test
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ Findings = Iterator[Metric | FileNote]
 @dataclass(frozen=True)
 class Evaluation:
     trials: Sequence[Trial]
-    score: Callable[[ToolTranscripts], Findings]  # given the transcripts of its own jobs
+    score: Callable[[ToolTranscripts], Findings]  # gets the transcripts of these trials
 
 
 def recordings(folder: Path, flags: tuple[str, ...] = (), pattern: str = "*") -> list[Trial]:
@@ -65,7 +65,7 @@ def cases(args: argparse.Namespace) -> Evaluation:
                 yield FileNote(trial.file, transcript.text, verbose=True)
             right += not faults
         yield Metric(
-            f"cases right, of {len(trials)}", right, "{}", "all", lambda n: n == len(trials)
+            f"hard cases correct, of {len(trials)}", right, "{}", "all", lambda n: n == len(trials)
         )
 
     return Evaluation(trials, score)
@@ -85,7 +85,7 @@ def without_speech(folder: Path) -> Evaluation:
 
 
 def word_errors(label: str, max_wer: float, texts: Mapping[Path, str]) -> Findings:
-    """`texts` are by the file that holds their reference."""
+    """Scores the WER of `texts`, each keyed by the file that holds its reference."""
     references = [file.read_text() for file in texts]
     for (file, text), truth in zip(texts.items(), references, strict=True):
         for said, written in scoring.differences(truth, text):
@@ -147,21 +147,21 @@ def languages(found: ToolTranscripts) -> Findings:
     yield Metric(
         "languages: mean error %",
         fmean(rates.values()),
-        beside_peer=("no worse than the peer's", lambda ours, peer: ours <= peer),
+        against_peer=("no worse than the peer's", lambda ours, peer: ours <= peer),
     )
     for language, rate in rates.items():
         yield Metric(f"  {language} {'CER' if language in scoring.WITHOUT_SPACES else 'WER'}", rate)
 
 
 def clips(found: ToolTranscripts) -> Findings:
-    """These have no reference, so only the amount of speech that was kept can be compared."""
+    """Counts the words kept, which is all that can be compared for clips without a reference."""
     for trial, transcript in found.items():
         yield FileNote(trial.file, transcript.text, verbose=True)
         yield Metric(
             f"{trial.file.name}: words kept",
             len(transcript.text.split()),
             "{}",
-            "at least 30",  # the peer is no measure where it loses the speech itself
+            "at least 30",  # an absolute floor, as the peer may lose the speech too
             lambda count: count >= 30,
             ("at least 90% of the peer's", lambda ours, peer: ours >= 0.9 * peer),
         )
@@ -191,9 +191,9 @@ def arguments() -> argparse.Namespace:
         type=Path,
         metavar="DIR",
         default=nonspeech.DEFAULT_FOLDER,
-        help="where benchmarks.nonspeech keeps its sets; one that is missing is built",
+        help="the folder for benchmarks.nonspeech's sets; a missing set is built",
     )
-    add("--only", metavar="A,B", help=f"of {', '.join(PARTS)}; by default all but tuning")
+    add("--only", metavar="A,B", help=f"parts to run: {', '.join(PARTS)} (default: all but tuning)")
     add("--set", action="append", default=[], metavar="KEY=VALUE", help="a setting for tapemill")
     add("--cache", type=Path, metavar="DIR", help="tapemill's stage cache; by default an empty one")
     add("--verbose", action="store_true", help="print the texts that are wrong")
@@ -225,7 +225,7 @@ def transcribe(parts: Sequence[Evaluation], args: argparse.Namespace) -> dict[st
 def score_parts(
     tool: str, parts: Sequence[Evaluation], found: ToolTranscripts, verbose: bool
 ) -> list[Metric]:
-    """Prints the notes, and gives the figures."""
+    """Prints the notes about single files, and returns the metrics."""
     metrics = []
     for part in parts:
         for finding in part.score({trial: found[trial] for trial in part.trials}):
@@ -240,8 +240,8 @@ def checks(ours: Sequence[Metric], peer: Sequence[Metric] | None) -> Iterator[bo
     for row, metric in enumerate(ours):
         if metric.meets:
             yield harness.check(f"{metric.label}: {metric.target}", metric.meets(metric.value))
-        if metric.beside_peer and peer:
-            target, meets = metric.beside_peer
+        if metric.against_peer and peer:
+            target, meets = metric.against_peer
             yield harness.check(f"{metric.label}: {target}", meets(metric.value, peer[row].value))
 
 

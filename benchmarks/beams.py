@@ -1,4 +1,7 @@
-"""The `accurate` profile beside faster-whisper's five beams, on `longform` with word times."""
+"""Compares the `accurate` profile with faster-whisper at five beams, on `longform`.
+
+Both compute word times.
+"""
 
 import sys
 

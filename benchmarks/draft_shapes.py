@@ -1,7 +1,7 @@
-"""Where a draft pays, for models too large to run on real speech here.
+"""Estimates the speed-up from a draft, for models too large to benchmark on real speech.
 
-Each part of a round is timed with random weights, on every core at once. A window's time is then
-put together from those parts, at the tokens a pass that benchmarks.drafts measures on real models.
+Each part of a round is timed with random weights, on every core at once. The parts are then added
+up to a window's time, using the tokens per pass that benchmarks.drafts measures on real models.
 """
 
 import argparse
@@ -83,7 +83,7 @@ def main() -> None:
     args = parser.parse_args()
     rounds, drafted = TOKENS / args.tokens_per_pass, args.draft_tokens
     tile = choose_tile("int8", "auto")
-    print(f"Seconds a window on one core, without and with a draft; {tile.name}")
+    print(f"Seconds per window on one core, without and with a draft; {tile.name}")
     print(f"{'':<28}" + "".join(f"{f'batch {batch}':>16}" for batch in BATCHES))
     for name, draft_name in PAIRS.items():
         with tempfile.TemporaryDirectory() as folder:

@@ -1,6 +1,6 @@
-"""A draft against none on `longform`, as whole processes, at batch sizes 1 and 8.
+"""Times whole runs on `longform` with and without a draft, at batch sizes 1 and 8.
 
-The target's encoder is run once and its time added to each: no draft changes that work.
+The target's encoder runs once and its time is added to every run, as no draft changes that work.
 """
 
 import shutil
@@ -52,8 +52,10 @@ def main() -> None:
             best = min(seconds["none"], seconds[args.draft])
             met += [
                 harness.check("identical rows", rows["none"] == rows[args.draft] == rows["auto"]),
-                harness.check("3 tokens a target pass", rates[args.draft] >= 3),
-                harness.check("auto within 3% of the better", seconds["auto"] <= 1.03 * best),
+                harness.check("at least 3 tokens per target pass", rates[args.draft] >= 3),
+                harness.check(
+                    "auto is within 3% of the faster choice", seconds["auto"] <= 1.03 * best
+                ),
             ]
     sys.exit(not all(met))
 

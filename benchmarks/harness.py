@@ -98,7 +98,7 @@ def run_tapemill(
     statuses: Sequence[int] = (0,),
     environment: Mapping[str, str] | None = None,
 ) -> ProcessResult:
-    """Into a new output folder and with an empty stage cache, unless they are given."""
+    """Runs tapemill, with a new output folder and an empty stage cache unless they are given."""
     with tempfile.TemporaryDirectory() as folder:
         out, cache = out or Path(folder, "out"), cache or Path(folder, "cache")
         return read_result(measure(command(inputs, out, cache, *flags), environment, statuses), out)
@@ -110,12 +110,12 @@ def read_result(cost: Cost, out: Path) -> ProcessResult:
 
 
 def warm_up(*flags: object) -> None:
-    """Download, compile and pack, which only a machine's first run does."""
+    """Runs tapemill once, so that later timings leave out downloading, compiling and packing."""
     run_tapemill([EXAMPLE], *flags)
 
 
 def converted(model: str) -> Path:
-    """The same checkpoint in CTranslate2's format."""
+    """Returns a folder with the model in CTranslate2's format, converting it on first use."""
     folder = home() / "benchmarks" / f"ct2-{model}"
     if not (folder / "tokenizer.json").exists():
         converter = Path(sys.executable).with_name("ct2-transformers-converter")
@@ -146,13 +146,13 @@ def run_faster_whisper(model: str, files: Sequence[Path], *flags: object) -> Pro
 
 
 def read_samples(file: Path) -> np.ndarray:
-    """The first channel, at 16 kHz."""
+    """Returns the file's first channel, at 16 kHz."""
     samples, rate = soundfile.read(file, dtype="float32", always_2d=True)
     return soxr.resample(samples[:, 0], rate, SAMPLE_RATE)
 
 
 def word_error_rate(folder: Path, texts: Mapping[str, str]) -> float:
-    """In percent over all the recordings, against the `.txt` beside each."""
+    """Returns the WER in percent over all the recordings, against the `.txt` beside each."""
     normalise = EnglishTextNormalizer()
     truths = [normalise((folder / name).with_suffix(".txt").read_text()) for name in texts]
     return 100 * jiwer.wer(truths, [normalise(text) for text in texts.values()])
@@ -164,7 +164,7 @@ def check(target: str, met: bool) -> bool:
 
 
 def compare(model: str, folder: Path, results: Mapping[str, ProcessResult]) -> None:
-    """Speed is against the first."""
+    """Prints a table of the results. Speed is relative to the first of them."""
     print(f"whisper-{model} on {describe_machine()}")
     print(f"{'':<16}{'seconds':>9}{'speed':>7}{'WER %':>7}{'peak GB':>9}")
     for name, result in results.items():

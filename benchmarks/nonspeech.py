@@ -181,7 +181,7 @@ def unpack(package: str, folder: Path) -> None:
 def read(clip: RecordedClip, folder: Path) -> np.ndarray:
     found = sorted(folder.rglob(clip.file))
     if not found:
-        raise SystemExit(f"This release's package has no {clip.file}. Debian 12's has.")
+        raise SystemExit(f"The package has no {clip.file}. Build the sets on Debian 12.")
     options = f"-t {clip.seconds} -ac 1 -ar {RATE} -f s16le -".split()
     command = ["ffmpeg", "-nostdin", "-v", "error", "-i", found[0], *options]
     raw = subprocess.run(command, stdout=subprocess.PIPE, check=True).stdout
@@ -189,7 +189,7 @@ def read(clip: RecordedClip, folder: Path) -> np.ndarray:
 
 
 def through_phone(samples: np.ndarray) -> np.ndarray:
-    """300 to 3400 Hz, at 8 kHz and 8 bits of mu-law."""
+    """Simulates a phone line: 300 to 3400 Hz, sampled at 8 kHz, in 8-bit mu-law."""
     hertz = np.fft.rfftfreq(len(samples), 1 / RATE)
     banded = np.fft.irfft(np.fft.rfft(samples) * ((hertz >= 300) & (hertz <= 3400)))[::2]
     codes = np.round(127 * np.log1p(255 * np.abs(banded)) / np.log(256))
@@ -205,7 +205,7 @@ def write(folder: Path, name: str, samples: np.ndarray, clip: RecordedClip | Syn
 
 
 def build(name: str, parent: Path) -> Path:
-    """The set's folder, which appears only when it is complete, and is then left alone."""
+    """Returns the set's folder, building it if it is missing. It appears only once complete."""
     if (parent / name).exists():
         return parent / name
     parent.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
-"""The MLX engine beside mlx_whisper: whole processes, the same weights, word times on.
+"""Compares the MLX engine with mlx_whisper: whole processes, the same weights, word times on.
 
-On a GPU it takes all of `longform` in float16. On MLX's CPU backend it takes one recording in
-float32, and preloads OpenBLAS for both, as MLX's own BLAS is a reference one.
+On a GPU it transcribes all of `longform` in float16. On MLX's CPU backend it transcribes one
+recording in float32, and preloads OpenBLAS for both tools, as MLX's own BLAS is unoptimised.
 mlx_whisper needs ffmpeg.
 """
 

@@ -1,4 +1,4 @@
-"""What int8 loses against float32 on short recordings, with the padding whole and sampled."""
+"""Measures int8's error against float32 on short recordings, with whole and sampled padding."""
 
 import time
 from pathlib import Path
@@ -17,7 +17,7 @@ from tapemill.model.softmax import log_sum_exp
 CUTS = (2, 4, 7, 11, 15, 19)  # seconds, from the start of a long recording
 MAX_TOKENS = 100
 
-Clip = tuple[np.ndarray, str]  # and its language
+Clip = tuple[np.ndarray, str]  # samples, and their language
 
 
 def clips(data: Path) -> list[Clip]:
@@ -42,7 +42,10 @@ def greedy(engine: Engine, features: Features, language: str) -> list[int]:
 
 
 def logprobs(engine: Engine, features: list[Features], texts: list[list[int]]) -> np.ndarray:
-    """After each token but the last, and so of the language and of no speech too."""
+    """Returns the log-probabilities after each token but the last.
+
+    They include those after SOT, which predict the language and no speech.
+    """
 
     def one(pair: tuple[Features, list[int]]) -> np.ndarray:
         logits = engine.load_slot(pair[0]).feed(np, pair[1][:-1], 0, all_positions=True)
@@ -67,7 +70,7 @@ def main() -> None:
         return np.concatenate([f[:n] for f, n in zip(features, lengths, strict=True)], dtype="f4")
 
     print(f"whisper-{args.model}: {len(chosen)} clips, {len(truth)} tokens")
-    print(f"{'padding':<9}{'s a window':>11}{'features':>10}{'KL, nats':>10}{'other tokens':>14}")
+    print(f"{'padding':<9}{'s/window':>11}{'features':>10}{'KL, nats':>10}{'other tokens':>14}")
     for name, sampled in (("whole", False), ("sampled", True)):
         engine = load_engine(
             args.model, settings.EngineSettings(name="cpu", sample_padding=sampled)

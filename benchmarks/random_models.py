@@ -21,7 +21,7 @@ SHAPES = {
 
 
 def random_checkpoint(name: str) -> Checkpoint:
-    """Every tensor is a view of one buffer."""
+    """Returns a checkpoint in the named model's shape, whose tensors are views of one buffer."""
     shapes = SHAPES[name]
     noise = (
         np.random.default_rng(0).standard_normal(shapes.vocabulary * shapes.width, np.float32) / 50

@@ -1,4 +1,4 @@
-"""Judges a transcript against the truth, without knowing which tool made it."""
+"""Scores a transcript against its reference, without knowing which tool made it."""
 
 import math
 import re
@@ -13,7 +13,7 @@ from benchmarks.transcripts import TimedText, ToolTranscript
 MAX_WER = 10  # percent of a case's words
 MIN_ERROR_RUN = 3  # this many words in a row, lost or invented, fail a case
 TIME_TOLERANCE = 0.5  # seconds from a matched word's start and end to the true ones
-MIN_WELL_TIMED = 0.95  # the share of matched words that must be so near
+MIN_WELL_TIMED = 0.95  # the share of matched words that must be within that tolerance
 MAX_STRAY = 1.0  # seconds from a word's start or end to any true word
 LONG_PAUSE = 4.0  # seconds
 MAX_IN_PAUSE = 2.0  # seconds of a long pause that a word or segment may cover
@@ -24,7 +24,7 @@ english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
 
 
 def error_rate(references: Sequence[str], texts: Sequence[str], language: str = "en") -> float:
-    """In percent, after Whisper's normaliser: of characters for ja and zh, otherwise of words."""
+    """Returns the CER for ja and zh, or else the WER, in percent after Whisper's normaliser."""
     normalise = english if language == "en" else basic
     sides = [[normalise(text) for text in side] for side in (references, texts)]
     if language in WITHOUT_SPACES:
@@ -33,7 +33,7 @@ def error_rate(references: Sequence[str], texts: Sequence[str], language: str = 
 
 
 def differences(reference: str, text: str) -> Iterator[tuple[list[str], list[str]]]:
-    """Each stretch where two English texts differ: the words said, and the words written."""
+    """Yields each stretch where two English texts differ: the words said and the words written."""
     aligned = jiwer.process_words(english(reference), english(text))
     for equal, group in groupby(aligned.alignments[0], lambda chunk: chunk.type == "equal"):
         if not equal:
@@ -47,7 +47,7 @@ def differences(reference: str, text: str) -> Iterator[tuple[list[str], list[str
 def matches(
     reference: Sequence[TimedText], words: Sequence[TimedText]
 ) -> list[tuple[TimedText, TimedText]]:
-    """Each true word that was written the same, apart from case and punctuation, with its match."""
+    """Pairs each reference word with its match, if any, ignoring case and punctuation."""
     terms = [
         " ".join(re.sub(r"\W", "", word.text.lower()) or "_" for word in side)
         for side in (reference, words)
@@ -63,12 +63,12 @@ def matches(
 def boundary_errors(
     reference: Sequence[TimedText], words: Sequence[TimedText]
 ) -> list[tuple[float, float]]:
-    """Seconds, at the start and the end of each matched word."""
+    """Returns the errors at the start and the end of each matched word, in seconds."""
     return [(abs(a.start - b.start), abs(a.end - b.end)) for a, b in matches(reference, words)]
 
 
 def faults(case: dict, found: ToolTranscript) -> Iterator[str]:
-    """Every way in which a transcript misses an entry of `cases.json`."""
+    """Yields every way in which a transcript fails an entry of `cases.json`."""
     if "status" in case and found.status != case["status"]:
         yield f"status {found.status}, not {case['status']}"
     elif "status" not in case and found.error and not found.words:

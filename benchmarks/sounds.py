@@ -1,4 +1,4 @@
-"""Synthetic sound without speech. A recipe takes a random generator and gives 16 kHz samples."""
+"""Synthetic sounds without speech. Each recipe takes a random generator and returns samples."""
 
 import numpy as np
 from numpy.random import Generator
@@ -18,7 +18,7 @@ def glide(hertz: np.ndarray, harmonics: int = 1) -> np.ndarray:
 
 
 def noise(rng: Generator, slope: float = 0, low: float = 20, high: float = 8000) -> np.ndarray:
-    """Of unit variance, with power falling as frequency ** -slope between `low` and `high` Hz."""
+    """Returns unit-variance noise from `low` to `high` Hz, with power as frequency ** -slope."""
     hertz = np.fft.rfftfreq(len(T), 1 / RATE)
     gains = ((low <= hertz) & (hertz <= high)) * np.maximum(hertz, low) ** (-slope / 2)
     samples = np.fft.irfft(np.fft.rfft(rng.normal(size=len(T))) * gains)
@@ -26,7 +26,7 @@ def noise(rng: Generator, slope: float = 0, low: float = 20, high: float = 8000)
 
 
 def drift(rng: Generator, per_second: float) -> np.ndarray:
-    """A random line between 0 and 1."""
+    """Returns a random piecewise-linear curve between 0 and 1."""
     knots = np.arange(0, SECONDS + 1, 1 / per_second)
     return np.interp(T, knots, rng.random(len(knots)))
 
@@ -36,7 +36,7 @@ def steps(values: np.ndarray, seconds: float) -> np.ndarray:
 
 
 def strikes(times: np.ndarray, decay: float) -> np.ndarray:
-    """An envelope that jumps to 1 at each of the ascending `times` and dies away."""
+    """Returns an envelope that jumps to 1 at each of the ascending `times`, and then decays."""
     times = np.concatenate([[-np.inf], times])
     return np.exp((times[np.searchsorted(times, T, "right") - 1] - T) / decay)
 
@@ -50,7 +50,7 @@ def brown(rng: Generator) -> np.ndarray:
 
 
 def pulsing_noise(rng: Generator) -> np.ndarray:
-    """Rises and falls steadily, at the rate of syllables."""
+    """Returns noise that rises and falls steadily, at the rate of syllables."""
     return noise(rng, 1, 150, 4000) * (1.05 + tone(4))
 
 
@@ -93,13 +93,13 @@ def tape_hiss(rng: Generator) -> np.ndarray:
 
 
 def chattering_noise(rng: Generator) -> np.ndarray:
-    """Uneven bursts as long as syllables, in phrases, moving between three bands."""
+    """Returns uneven, syllable-length bursts in phrases, moving between three frequency bands."""
     bands = (300, 800), (900, 1800), (2200, 3200)
     return sum(noise(rng, 0, *band) * drift(rng, 8) ** 3 for band in bands) * (T % 3 < 2.3)
 
 
 def buzzing_fly(rng: Generator) -> np.ndarray:
-    """Harmonics with a wandering pitch in the range of a voice."""
+    """Returns harmonics with a wandering pitch in the range of a voice."""
     return glide(170 + 60 * drift(rng, 3), 20) * (0.2 + drift(rng, 2))
 
 

@@ -1,4 +1,4 @@
-"""Every speed target from one command, each as a ratio within this run."""
+"""Checks every speed target, each as a ratio between timings from this run."""
 
 import argparse
 import json
@@ -48,12 +48,22 @@ def part_names(text: str) -> list[str]:
 def arguments() -> argparse.Namespace:
     parser = harness.arguments(__doc__)
     add = parser.add_argument
-    add("--only", type=part_names, default=list(PARTS), help=f"of {','.join(PARTS)}; or none")
+    add(
+        "--only",
+        type=part_names,
+        default=list(PARTS),
+        help=f"parts to run: {','.join(PARTS)}, or none",
+    )
     add("--quick", action="store_true", help="try the parts on tiny and a little audio")
-    add("--verbose", action="store_true", help="list the functions of the serial share")
+    add("--verbose", action="store_true", help="list the functions that run serially")
     add("--whisper-cpp", type=Path, metavar="DIR", help="where whisper.cpp is, if not on PATH")
     add("--save", type=Path, metavar="FILE", help="merge the figures into this JSON file")
-    add("--chart", type=Path, metavar="FILE", help="draw an SVG; --only none draws --save's")
+    add(
+        "--chart",
+        type=Path,
+        metavar="FILE",
+        help="draw an SVG; with --only none, from --save's file",
+    )
     return parser.parse_args()
 
 

@@ -1,4 +1,4 @@
-"""What tapemill and faster-whisper make of some recordings, in one shape."""
+"""Transcribes recordings with tapemill and with faster-whisper, into one common form."""
 
 import hashlib
 import json
@@ -22,6 +22,8 @@ SPLIT = ("--channels", "split")
 
 @dataclass(frozen=True)
 class Trial:
+    """A recording, and the flags to transcribe it with."""
+
     file: Path
     flags: tuple[str, ...] = ()  # tapemill's; the peer knows only ENGLISH and SPLIT
 
@@ -64,7 +66,7 @@ def by_flags(trials: Sequence[Trial]) -> dict[tuple[str, ...], list[Trial]]:
 
 
 def by_tapemill(trials: Sequence[Trial], *flags: object, cache: Path | None) -> ToolTranscripts:
-    """In one run for each set of flags, from a folder of copies."""
+    """Transcribes copies of the recordings with tapemill, in one run for each set of flags."""
     found = {}
     for own, group in by_flags(trials).items():
         names = {trial: f"{number}-{trial.file.name}" for number, trial in enumerate(group)}
@@ -95,7 +97,7 @@ def from_tables(tables: Mapping[str, list[dict]], path: str) -> ToolTranscript:
 
 
 def by_peer(trials: Sequence[Trial], model: str) -> ToolTranscripts:
-    """Its reports never change, so they are kept by model, flags and the file's content."""
+    """Transcribes with faster-whisper, and caches its reports by model, flags and file content."""
     store = home() / "benchmarks" / f"faster-whisper-{version('faster-whisper')}-{model}.jsonl"
     store.parent.mkdir(parents=True, exist_ok=True)
     store.touch()
@@ -113,7 +115,7 @@ def by_peer(trials: Sequence[Trial], model: str) -> ToolTranscripts:
 
 
 def run_peer(trials: Sequence[Trial], model: str, flags: tuple[str, ...]) -> list[list[dict]]:
-    """For each job one report, or one for each channel, which the peer gets as a file."""
+    """Returns each trial's reports: one, or one for each channel if the channels are split."""
     with tempfile.TemporaryDirectory() as folder:
         inputs = []
         for number, trial in enumerate(trials):
@@ -134,7 +136,7 @@ def split(file: Path) -> list[Path]:
 
 
 def from_reports(reports: Sequence[dict]) -> ToolTranscript:
-    """The peer has no status. It is credited with each one that its behaviour implies."""
+    """Builds a transcript from the peer's reports, inferring the status that they lack."""
     words, segments = [], []
     for channel, report in enumerate(reports):
         if "error" in report:

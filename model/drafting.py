@@ -1,4 +1,4 @@
-"""Which draft model a target can use, and when one is worth its cost."""
+"""Chooses a draft model for speculative decoding, and decides when one is worth its cost."""
 
 import logging
 import statistics
@@ -15,11 +15,12 @@ from tapemill.model.tokenizer import ENGLISH_ONLY
 log = logging.getLogger(__name__)
 
 
-_DISTILLED = "distil-large-v3"  # it has large-v3's own encoder, and knows only English
-_DEFAULT_DRAFTS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vocabulary
+_DISTILLED = "distil-large-v3"  # it shares large-v3's encoder, and knows only English
+_DEFAULT_DRAFTS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vocabulary size
 
-# The largest batch at which its partner speeds a target up, from benchmarks.draft_shapes. A target
-# counts by its width and decoder layers, so a fine-tuned or converted one counts as its parent.
+# The largest batch size at which the default draft speeds a target up, as measured by
+# benchmarks.draft_shapes. The key is the target's width and number of decoder layers, so a
+# fine-tuned or converted model is treated like its parent.
 _MAX_BATCH = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
 # The timings are from avx2. They hold for the others, as a faster tile only favours a draft.
 _BENCHMARKED_TILES = ("avx2", "vnni256", "vnni512")
@@ -34,7 +35,11 @@ def check_pair(
     target_vocabulary: int | None = None,
     draft_vocabulary: int | None = None,
 ) -> None:
-    """Vocabulary sizes that are not given are told from the names, before any download."""
+    """Raises a UsageError if the draft's vocabulary is not the target's.
+
+    A vocabulary size that is not given is inferred from the model's name, so that the check can run
+    before any download.
+    """
     target_vocabulary, draft_vocabulary = (
         target_vocabulary or _vocabulary(target),
         draft_vocabulary or _vocabulary(draft),
@@ -55,12 +60,15 @@ def _vocabulary(name: str) -> int | None:
 
 
 def suits(draft: str, language: str, settings: Settings) -> bool:
-    """A draft that the user named is used in any language."""
+    """Says whether the draft should be used for a window in this language.
+
+    distil-large-v3 drafts only English, unless the user chose it by name.
+    """
     return language == "en" or draft != _DISTILLED or draft == settings.model.draft
 
 
 class Drafts:
-    """Follows `model.draft` for one run."""
+    """Applies the `model.draft` setting for one run."""
 
     def __init__(self, target: Engine, settings: Settings) -> None:
         self._target, self._settings = target, settings
@@ -73,7 +81,7 @@ class Drafts:
         self._usable: bool | None = None
 
     def check(self) -> None:
-        """Refuse a draft that was asked for and cannot work."""
+        """Raises a UsageError if the user asked for a draft that cannot work."""
         if self._setting in ("auto", "none"):
             return
         if (beams := self._settings.decode.beam_size) > 1:
@@ -84,7 +92,7 @@ class Drafts:
         self._check_vocabulary()
 
     def choose(self, seconds: Sequence[float]) -> str | None:
-        """The draft for waiting windows of these lengths, if any."""
+        """Returns the name of the draft to use for waiting windows of these lengths, or None."""
         decode = self._settings.decode
         if self._setting == "none" or not seconds or decode.beam_size > 1:
             return None
@@ -104,7 +112,7 @@ class Drafts:
         return self._name if worthwhile and self._available() else None
 
     def _available(self) -> bool:
-        """A draft that nobody asked for never stops a run."""
+        """Says whether the default draft can be loaded. Its failure must not stop the run."""
         if self._usable is None:
             try:
                 self._usable = within_reach(self._name)
@@ -113,7 +121,7 @@ class Drafts:
             except TapemillError:
                 self._usable = False
             if not self._usable:
-                log.info("Decoding without a draft, as %s cannot be loaded.", self._name)
+                log.info("Decoding without a draft model, because %s cannot be loaded.", self._name)
         return self._usable
 
     def _check_vocabulary(self) -> None:

@@ -1,4 +1,4 @@
-"""What an engine must do. Decoding and alignment are written once, against this."""
+"""The interface of an engine. Decoding and alignment are written once, against it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.checkpoint import Checkpoint
 
-Array: TypeAlias = Any  # of the engine's own module, perhaps on a device and not yet computed
+Array: TypeAlias = Any  # an array of `Engine.xp`; it may be on a device and not yet computed
 Integers: TypeAlias = NDArray[np.intp]
 Features: TypeAlias = NDArray[np.floating]  # [1500, width], in the engine's `feature_type`
 Item = TypeVar("Item")
@@ -17,16 +17,20 @@ Result = TypeVar("Result")
 
 
 class Decoder(Protocol):
-    """Each slot holds a window and `width` rows of tokens: row = slot * width + hypothesis."""
+    """Runs Whisper's text decoder over a batch of slots.
+
+    Each slot holds one window and `n_group` rows of tokens, one for each hypothesis. Rows are
+    numbered slot * n_group + hypothesis.
+    """
 
     def set_audio_features(self, slot: int, features: Features) -> None:
-        """Project a window's cross-attention keys and values, replacing what the slot held."""
+        """Projects a window's cross-attention keys and values, replacing what the slot held."""
 
     def reorder(self, slot: int, parents: Sequence[int]) -> None:
-        """Give hypothesis i the tokens that hypothesis parents[i] has so far.
+        """Gives hypothesis i the tokens that hypothesis parents[i] has so far.
 
-        They may be shared rather than copied: a row that rolls back over tokens that others
-        inherited spoils those others from that position on.
+        The cache entries may be shared rather than copied. If a row then rolls back over tokens
+        that other rows inherited, those rows are invalid from that position on.
         """
 
     def step(
@@ -36,26 +40,29 @@ class Decoder(Protocol):
         counts: Integers,
         logit_columns: Integers | None = None,
     ) -> Array:
-        """Write tokens[row, :counts[row]] from positions[row] on. To roll back, write earlier.
+        """Feeds each row tokens[row, :counts[row]] at positions[row], and returns the logits.
 
-        Gives float32 logits [row, column, token] for the rows whose count is not 0: for every
-        column, where those past a row's count mean nothing, or for the column read[row] alone.
-        Logits are exact up to a constant for each row and column.
+        To roll back, feed tokens at an earlier position.
+
+        The logits are float32 [row, column, token], and leave out the rows whose count is 0. They
+        cover every column, though those past a row's count are meaningless. With `logit_columns`,
+        they cover only the column logit_columns[row]. Logits are exact up to a constant for each
+        row and column.
         """
 
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[Array, Array]:
-        """A teacher-forced pass, which writes over the slot's first row.
+        """Runs a teacher-forced pass, and returns cross-attention scores and logits.
 
-        Gives the cross-attention scores of each (layer, head) before the softmax, as float32
-        [head, token, frame], and the logits [token, vocabulary].
+        The scores are those of each (layer, head) before the softmax, as float32 [head, token,
+        frame]. The logits are [token, vocabulary]. The pass overwrites the slot's first row.
         """
 
 
 @dataclass(frozen=True)
 class DecoderSlot:
-    """A window whose keys and values are projected. Whatever is asked of it here reuses them."""
+    """A decoder's slot that holds one window, whose keys and values every call here reuses."""
 
     decoder: Decoder
     slot: int = 0
@@ -65,7 +72,11 @@ class DecoderSlot:
     def feed(
         self, xp: Any, tokens: Sequence[int], position: int, all_positions: bool = False
     ) -> Array:
-        """Write the slot's first row. Gives the logits after every token, or after the last."""
+        """Feeds tokens to the slot's first row from `position` on, and returns the logits.
+
+        The logits are [column, token]: a column for the last token, or with `all_positions` one for
+        every token.
+        """
         row, rows = self.slot * self.n_group, self.slots * self.n_group
         batch = np.zeros((rows, len(tokens)), np.intp)
         positions, counts = np.zeros((2, rows), np.intp)
@@ -80,28 +91,28 @@ class DecoderSlot:
 
 
 class Engine(Protocol):
-    """A checkpoint, ready to run. Call its methods only from inside `map`."""
+    """A checkpoint that is ready to run. Call its methods only from inside `map`."""
 
     checkpoint: Checkpoint
     xp: Any  # the array module: NumPy, or one with the same functions
-    kind: str  # what does its arithmetic: the name of a tile, or `mlx`
-    identity: str  # all that decides its results besides the checkpoint
+    kind: str  # the name of the CPU engine's tile, or `mlx`
+    identity: str  # names everything but the checkpoint that affects its results
     feature_type: type[np.floating]
-    lanes: int  # decoders that can run side by side
+    lanes: int  # the number of decoders that can run in parallel
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        """Do independent pieces of work on the engine's threads."""
+        """Calls `work` on each item on the engine's threads, and returns the results in order."""
 
     def prepare(self) -> None:
-        """Both halves of the model will be needed. Call it from anywhere; it does not wait."""
+        """Lets the engine start loading its weights. It returns at once, and needs no `map`."""
 
     def encode(self, mel: NDArray[np.float32]) -> Features:
-        """`mel` is [3000, bands]."""
+        """Returns the encoder features of a log-mel spectrogram of shape [3000, n_mels]."""
 
     def decoder(self, slots: int, n_group: int = 1) -> Decoder: ...
 
     def load_slot(self, features: Features) -> DecoderSlot:
-        """In a decoder of its own, which holds it until this thread next asks for one."""
+        """Returns a slot that holds these features, valid until this thread calls this again."""
 
     def fetch(self, *arrays: Array) -> list[NDArray[Any]]:
-        """Compute the arrays, in one evaluation, and bring them to NumPy."""
+        """Computes the arrays in one evaluation, and returns them as NumPy arrays."""

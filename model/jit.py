@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 @functools.cache
 def cpu_features() -> frozenset[str]:
-    """The instruction sets that Numba compiles for: the host's, less any that the user hides."""
+    """Returns the CPU features that Numba compiles for: the host's, or NUMBA_CPU_FEATURES."""
     listed = numba.config.CPU_FEATURES
     if listed is None:
         listed = numba.core.codegen.get_host_cpu_features()
@@ -40,7 +40,7 @@ def _cache_folder() -> Path:
 
 
 class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    """Tells the user, once, why nothing seems to happen."""
+    """Logs the first compilation, so that the user knows why nothing seems to happen."""
 
     logged = False
 
@@ -49,17 +49,18 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
             "tapemill"
         ):
             self.logged = True
-            log.info("Compiling kernels for this CPU. They are kept, so this happens once.")
+            log.info("Compiling kernels for this CPU. They are cached, so this happens once.")
 
     def on_end(self, compilation: Any) -> None:
-        """Nothing to add: progress resumes."""
+        """Does nothing, as the run's own progress resumes."""
 
 
 event.register("numba:compile", _FirstCompilation())
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    previous = numba.config.CACHE_DIR  # read when a function is decorated; the user's code needs it
+    # Numba reads this setting when a function is decorated. It is restored for the user's own code.
+    previous = numba.config.CACHE_DIR
     numba.config.CACHE_DIR = str(_cache_folder())
     try:
         jit = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
@@ -75,16 +76,16 @@ def _compile(function: Function, **options: bool) -> Function:
 
 
 def warm_up() -> None:
-    """Numba spends 0.3 s under the GIL before its first call. A caller that must wait can do it."""
+    """Does Numba's one-off setup, which holds the GIL for 0.3 s. Call it while waiting anyway."""
     with global_compiler_lock:
         cpu_target.target_context.refresh()
 
 
 def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and cannot allocate."""
+    """Compiles a function that Python calls. It releases the GIL, and cannot allocate."""
     return _compile(function, nogil=True, cache=True)
 
 
 def inner(function: Function) -> Function:
-    """Compile a function that only kernels call. Without a Python wrapper it compiles faster."""
+    """Compiles a function that only kernels call. Without a Python wrapper it compiles faster."""
     return _compile(function, no_cpython_wrapper=True)

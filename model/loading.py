@@ -1,4 +1,4 @@
-"""Chooses the engine for a checkpoint, and keeps it for the next call."""
+"""Chooses the engine for a checkpoint, and caches it for the next call."""
 
 import functools
 import platform
@@ -19,7 +19,7 @@ _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "f
 
 
 def engine_name(settings: EngineSettings) -> str:
-    """`auto` is MLX on Apple silicon, unless the precision belongs to the other engine."""
+    """Returns `cpu` or `mlx`. `auto` means MLX on Apple silicon, unless the precision is int8."""
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
     names = ("mlx", "cpu") if apple else ("cpu",)
     for name in names if settings.name == "auto" else (settings.name,):
@@ -34,7 +34,7 @@ def engine_name(settings: EngineSettings) -> str:
 
 def load_engine(model: str, settings: EngineSettings) -> Engine:
     name = engine_name(settings)
-    with _LOADING:  # threads that ask at once get one engine
+    with _LOADING:  # so that concurrent callers get the same engine
         return _engine(load_checkpoint(model), name, settings)
 
 
@@ -56,7 +56,7 @@ def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engi
 
 
 def check_settings(name: str, tokenizer: Tokenizer, settings: DecodeSettings) -> None:
-    """Refuse what this model cannot do."""
+    """Raises a UsageError if the model cannot handle the language, the task or the prompt."""
     for language in settings.language:
         if language not in tokenizer.languages:
             raise UsageError(

@@ -1,4 +1,4 @@
-"""How loud a stretch of samples is every 10 ms, and where its pauses are."""
+"""Measures loudness every 10 ms, and finds the pauses in it."""
 
 from collections.abc import Iterable
 
@@ -7,17 +7,17 @@ from numpy.typing import NDArray
 
 from tapemill.model.shapes import HOP
 
-FRAME = 2 * HOP  # samples that one value is taken from
+FRAME = 2 * HOP  # the samples that one energy is measured over
 
 Energies = NDArray[np.float32]
 Levels = NDArray[np.float32]  # in dB below full scale
 
 _SHORTEST_PAUSE = 10  # hops; a consonant's closure is shorter
-_DYNAMIC_RANGE = 60  # dB; anything further below the loud parts is as good as digital silence
+_DYNAMIC_RANGE = 60  # dB; anything further below the loud parts counts as digital silence
 
 
 def frame_energies(blocks: Iterable[NDArray[np.float32]]) -> Energies:
-    """Each whole frame's variance, so that an offset from zero is not sound."""
+    """Returns the energy of each whole frame. It is the variance, so a DC offset adds nothing."""
     energies, pending = [np.zeros(0, np.float32)], np.zeros(0)
     for block in blocks:
         pending = np.concatenate([pending, block])
@@ -34,7 +34,10 @@ def decibels(energies: Energies) -> Levels:
 
 
 def speech_levels(samples: NDArray[np.float32]) -> Levels:
-    """One for each hop, around its start. The treble counts extra, or an `s` would be a pause."""
+    """Returns a level in dB for each hop, centred on the hop's start.
+
+    It averages the plain level with a pre-emphasised one, or an `s` would look like a pause.
+    """
     padded = np.pad(samples, (HOP, HOP), mode="edge")
     treble = np.concatenate([padded[:1] * 0, padded[1:] - np.float32(0.95) * padded[:-1]])
     return (decibels(frame_energies([padded])) + decibels(frame_energies([treble]))) / 2
@@ -46,20 +49,24 @@ def moving_mean(values: NDArray[np.float32], width: int) -> NDArray[np.float32]:
 
 
 def runs(marked: NDArray[np.bool_]) -> list[tuple[int, int]]:
-    """Where each run of marks starts and ends."""
+    """Returns the start and the exclusive end of each run of True values."""
     edges = np.flatnonzero(np.diff(marked, prepend=False, append=False)).reshape(-1, 2)
     return [(first, last) for first, last in edges.tolist()]
 
 
 def floor_and_top(levels: Levels) -> tuple[float, float]:
-    """The level of the pauses, and that of the loud parts."""
+    """Returns the noise floor and the level of the loud parts, in dB."""
     ordered = np.sort(levels)
     top = float(ordered[-min(len(ordered) // 10, 30) - 1])
     return max(float(ordered[len(ordered) // 30]), top - _DYNAMIC_RANGE), top
 
 
 def pauses(levels: Levels) -> list[tuple[int, int]]:
-    """In hops. A quiet speaker's words are no pause, so the top is that of 3 s around."""
+    """Returns the start and the end of each pause, in hops.
+
+    The threshold follows the loudest level in the surrounding 3 s, so that a quiet speaker's words
+    do not count as a pause.
+    """
     smooth = moving_mean(levels, 3)
     floor, top = floor_and_top(smooth)
     peaks = np.pad(np.maximum.reduceat(smooth, np.arange(0, len(smooth), 100)), 1, mode="edge")

@@ -1,4 +1,4 @@
-"""The logarithm of a softmax's denominator, on any engine's arrays."""
+"""Log-sum-exp for the arrays of any engine."""
 
 from typing import Any
 
@@ -9,7 +9,10 @@ from tapemill.model.engine import Array
 
 
 def log_sum_exp(xp: Any, scores: Array) -> Array:
-    """Along the last axis, which is kept. NumPy alone would make three copies of the logits."""
+    """Returns log(sum(exp(scores))) along the last axis, which is kept with a length of 1.
+
+    NumPy arrays go through a kernel, because NumPy alone would make three copies of the logits.
+    """
     if xp is np and scores.dtype == np.float32 and scores.strides[-1] == scores.itemsize:
         rows = scores.reshape(-1, scores.shape[-1])
         out = np.empty(len(rows), np.float32)

@@ -1,4 +1,4 @@
-"""Threads that share out work, and help with the pieces of each other's when theirs runs out."""
+"""A thread pool whose idle threads help with the nested work of the busy ones."""
 
 import contextlib
 import functools
@@ -12,11 +12,11 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_current = threading.local()  # `.job` is the one that this thread has an item of
+_current = threading.local()  # `.call` is the `_MapCall` whose item this thread is running
 
 
 def available_cores() -> int:
-    """The cores that this process may use, within its affinity and its container's quota."""
+    """Returns how many cores this process may use, given its affinity and its cgroups' quotas."""
     cores = (
         len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
     )
@@ -24,7 +24,7 @@ def available_cores() -> int:
 
 
 def cgroup_quotas(mount: Path, membership: Path) -> Iterator[int]:
-    """In cores, for this process's control groups and those above them, of either version."""
+    """Yields the CPU quota, in cores, of this process's cgroups (v1 or v2) and their ancestors."""
     try:
         lines = membership.read_text().splitlines()
     except OSError:
@@ -35,18 +35,20 @@ def cgroup_quotas(mount: Path, membership: Path) -> Iterator[int]:
         names = ("cpu.cfs_quota_us", "cpu.cfs_period_us") if controllers else ("cpu.max",)
         own = Path(group.lstrip("/"))
         for folder in (mount / controllers / each for each in (own, *own.parents)):
-            with contextlib.suppress(OSError, ValueError):  # not visible here, or "max"
+            with contextlib.suppress(OSError, ValueError):  # the file is missing, or says "max"
                 quota, period = " ".join((folder / name).read_text() for name in names).split()
                 if int(quota) > 0:
                     yield -(-int(quota) // int(period))
 
 
 class _Cancelled(BaseException):
-    """Unwinds an item whose job has failed elsewhere or was interrupted."""
+    """Unwinds an item whose `map` call was interrupted, or failed on another item."""
 
 
 @dataclass(eq=False)
 class _MapCall:
+    """The state of one call of `ThreadPool.map`."""
+
     work: Callable[[Any], Any]
     items: Sequence[Any]
     parent: "_MapCall | None"
@@ -65,14 +67,18 @@ class _MapCall:
 
 
 def raise_if_cancelled() -> None:
-    """Long items call this now and then, so that an error or Ctrl-C stops them soon."""
+    """Stops the current item after an error or Ctrl-C. Long items should call it regularly."""
     call = getattr(_current, "call", None)
     if call is not None and call.cancelled:
         raise _Cancelled
 
 
 class ThreadPool:
-    """An item may call `map` itself. Idle threads join in, so the last window uses every core."""
+    """Maps a function over items on a fixed number of threads.
+
+    An item may call `map` itself. Idle threads join in that call, so a run's last window still uses
+    every core.
+    """
 
     def __init__(self, size: int) -> None:
         self.size = size
@@ -92,7 +98,7 @@ class ThreadPool:
             self._calls.append(call)
             self._changed.notify_all()
         try:
-            # A caller from outside only waits, and so is free to notice Ctrl-C.
+            # A caller outside the pool only waits, which leaves it free to notice Ctrl-C.
             while call.parent is not None and self._run_one_item(
                 lambda: call if call.has_unclaimed else None
             ):

@@ -1,4 +1,4 @@
-"""Moves the boundaries that DTW gives to where words really begin and end.
+"""Refines DTW's token boundaries into the times at which words really begin and end.
 
 Times here count hops of 10 ms. The fitted numbers are in `timing_weights.py`.
 """
@@ -17,15 +17,19 @@ from tapemill.model.words import WordTokens
 
 Times = NDArray[np.float64]
 
-_HOPS_PER_FRAME = FRAME_SAMPLES // HOP  # in a frame of features
+_HOPS_PER_FRAME = FRAME_SAMPLES // HOP
 _BASE_WIDTH = 512  # only tiny is narrower
 _LAGS = np.arange(-TIMING.max_residual_lag, TIMING.max_residual_lag + 1)
 
 
 def count_letters(text: bytes) -> int:
-    """How many Latin letters a token is as long to say as. Its bytes may be part of a character."""
+    """Estimates how long a token takes to say, as a number of Latin letters.
+
+    A digit counts as five, a two-byte character as one, and a longer character as one for each
+    byte. The token's bytes may be only part of a character.
+    """
     digits = sum(byte in b"0123456789" for byte in text)
-    wide = sum(byte >= 0x80 and not 0xC0 <= byte < 0xE0 for byte in text)  # 1 for 2 bytes, else all
+    wide = sum(byte >= 0x80 and not 0xC0 <= byte < 0xE0 for byte in text)
     if (whole := text.decode(errors="ignore")) and not any(char.isalnum() for char in whole):
         return 0 if len(whole.encode()) == len(text) else wide
     return sum(bytes([byte]).isalpha() for byte in text) + wide + 5 * digits
@@ -38,7 +42,7 @@ def word_times(
     levels: Levels,
     shapes: Shapes,
 ) -> list[tuple[int, int]]:
-    """Each word's start and end, in samples. `letters` has a count for each token."""
+    """Returns each word's start and end, in samples. `letters` has a count for each token."""
     model_lag = TIMING.tiny_lag if shapes.width < _BASE_WIDTH else TIMING.lag
     edges = _token_edges(alignment, letters) + model_lag
     # Gap i lies before word i: it opens where the word before ends, and closes where i starts.
@@ -66,7 +70,11 @@ def word_times(
 
 
 def _token_edges(alignment: Alignment, letters: Sequence[int]) -> Times:
-    """DTW parts two tokens midway between their attention, which rests early in a long token."""
+    """Returns the corrected start of each token, followed by the end of the last.
+
+    DTW puts a boundary midway between two tokens' attention, and attention rests on the early part
+    of a long token. So the correction depends on both tokens' lengths.
+    """
     starts = np.array(alignment.starts, float) * _HOPS_PER_FRAME
     length = np.minimum([*letters, 0], TIMING.max_token_letters)
     previous_length = np.concatenate([[0], length[:-1]])
@@ -83,7 +91,10 @@ def _token_edges(alignment: Alignment, letters: Sequence[int]) -> Times:
 
 
 def _residual_lag(starts: Times, levels: Levels) -> int:
-    """The shift that puts the most starts in dips of loudness. It suits any model to the sound."""
+    """Returns the shift, in hops, that best moves the words' starts into dips of loudness.
+
+    This adapts the fitted lag to any model and any recording.
+    """
     dips = moving_mean(levels, TIMING.dip_context) - moving_mean(levels, TIMING.dip_width)
     places = np.clip(starts.round().astype(int)[:, None] + _LAGS, 0, len(levels) - 1)
     evidence = dips[places].sum(axis=0) / max(float(dips.std()), TIMING.min_dip_deviation)
@@ -93,7 +104,10 @@ def _residual_lag(starts: Times, levels: Levels) -> int:
 def _snap_to_pauses(
     opens: Times, closes: Times, silences: Sequence[tuple[int, int]]
 ) -> tuple[Times, Times]:
-    """Each pause goes to the gap nearest to it, so that no word holds one."""
+    """Assigns each pause to the nearest gap between words, so that no word contains a pause.
+
+    It returns each gap's new bounds: the ends of the words before, and the starts of those after.
+    """
     ends, starts = np.where(closes - opens < TIMING.min_gap, closes, opens), closes.copy()
     snapped = set()
     for first, last in sorted(silences, key=lambda pause: pause[0] - pause[1]):
@@ -101,9 +115,9 @@ def _snap_to_pauses(
         distances += np.abs(opens + closes - first - last) / TIMING.midpoint_divisor
         gap = int(distances.argmin())
         if distances[gap] > (last - first if last - first < TIMING.certain_pause else math.inf):
-            continue  # a consonant's closure
+            continue  # it is a consonant's closure, not a pause
         last -= TIMING.soft_onset
-        if gap not in snapped:  # a pause far inside a wide gap does not draw the words to it
+        if gap not in snapped:  # words are not stretched to a pause deep inside a wide gap
             ends[gap] = first if first < opens[gap] + TIMING.max_end_delay else opens[gap]
             starts[gap] = last if last > closes[gap] - TIMING.max_start_advance else closes[gap]
             snapped.add(gap)

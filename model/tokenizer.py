@@ -15,7 +15,7 @@ VOCABULARIES = (ENGLISH_ONLY, 51865, 51866)
 
 _SPLIT_PATTERN = r"'s|'t|'re|'ve|'m|'ll|'d| ?\p{L}+| ?\p{N}+| ?[^\s\p{L}\p{N}]+|\s+(?!\S)|\s+"
 
-# Marks of speaker tags and of captions for sounds, which Whisper is kept from writing.
+# Symbols that occur in speaker tags and captions for sounds. Their tokens are suppressed.
 _SYMBOLS = [*'"#()*+/:;<=>@[\\]^_`{|}~「」『』', "('", '("']
 _SYMBOLS += [mark * times for mark in "<>-()♪" for times in (2, 3)]
 _SYMBOLS += ["-(", "-[", "[[", "]]", "{{", "}}"]
@@ -23,7 +23,7 @@ _MUSIC = "♩♪♫♬♭♮♯"
 
 
 def read_ranks(path: Path) -> dict[bytes, int]:
-    """The text tokens of a `vocab.json` or a `tokenizer.json`."""
+    """Returns the text tokens of a `vocab.json` or a `tokenizer.json`, as ranks by bytes."""
     content = json.loads(path.read_bytes())
     vocabulary = content["model"]["vocab"] if path.name == "tokenizer.json" else content
     # These files spell a printable byte as itself, and the others as letters from U+0100 on.
@@ -38,7 +38,7 @@ def read_ranks(path: Path) -> dict[bytes, int]:
 
 
 class Tokenizer:
-    """Text tokens come first, then `end` and the other special ones, then the timestamps."""
+    """Text tokens come first, then `eot` and the other special tokens, then the timestamps."""
 
     def __init__(self, ranks: Mapping[bytes, int], size: int) -> None:
         self._encoding = tiktoken.Encoding(
@@ -57,21 +57,21 @@ class Tokenizer:
         self.languages = CODES[: self.translate - self.sot - 1] if self.multilingual else ("en",)
 
     def encode(self, text: str) -> list[int]:
-        """Text that looks like a special token stays text."""
+        """Returns the tokens of `text`. Text that looks like a special token stays text."""
         return self._encoding.encode_ordinary(text)
 
     def bytes_of(self, tokens: Iterable[int]) -> bytes:
         return self._encoding.decode_bytes([token for token in tokens if token < self.eot])
 
     def decode(self, tokens: Iterable[int]) -> str:
-        """The text, without special tokens and timestamps."""
+        """Returns the text of the tokens, leaving out special tokens and timestamps."""
         return self.bytes_of(tokens).decode(errors="replace")
 
     def language_token(self, code: str) -> int:
         return self.sot + 1 + self.languages.index(code)
 
     def sot_sequence(self, language: str, task: str) -> list[int]:
-        """The tokens that tell the model what to do."""
+        """Returns the start token, then the language and task tokens if the model has them."""
         if not self.multilingual:
             return [self.sot]
         task_token = self.translate if task == "translate" else self.transcribe
@@ -79,7 +79,10 @@ class Tokenizer:
 
     @functools.cached_property
     def suppressed(self) -> frozenset[int]:
-        """Never written. Not read from the checkpoint, as fine-tuning often empties that list."""
+        """The tokens that are never sampled: non-speech symbols and most special tokens.
+
+        The checkpoint's own list is not used, because fine-tuning often empties it.
+        """
         tokens = {self.encode(" -")[0], self.encode(" '")[0]}
         for symbol in [*_SYMBOLS, *_MUSIC]:
             for spelling in (self.encode(symbol), self.encode(" " + symbol)):

@@ -14,11 +14,11 @@ from tapemill.model.tokenizer import Tokenizer
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _OPENING = "¿¡"  # besides Unicode's opening brackets
 _CLOSING = "?!:;.,%‰°»…"  # French puts a space before these
-# These part two words that have no space between them; other marks, as in f**k, do not.
+# These separate two words even without a space. Other marks, as in f**k, do not.
 _SEPARATOR = re.compile(
     r"\s|--|\.\.|[\u2014\u2026\u3000-\u303f\u30fb\uff01\uff08-\uff0c\uff1a-\uff1f]"
 )
-# A Thai or Lao consonant that no vowel can follow any more closes the syllable before it.
+# Matches a Thai or Lao consonant that ends the syllable before it, as no vowel follows it.
 _FINAL_CONSONANT = re.compile(
     "(?<=[\u0e01-\u0e4e\u0e81-\u0ece])[\u0e01-\u0e2e\u0e81-\u0eae]"
     "(?![\u0e01-\u0e3a\u0e47-\u0e4e\u0e81-\u0ebd\u0ec8-\u0ece])"
@@ -29,13 +29,13 @@ _ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Jr|Mme|Nr|vs|[A-HJ-
 
 @dataclass(frozen=True)
 class WordTokens:
-    text: str  # with the space before it and its punctuation, so that words join into the text
+    text: str  # includes its leading space and punctuation, so words concatenate to the text
     tokens: range  # indices of all its tokens
-    spoken: range  # those without the punctuation around it, which tends to take the pauses
+    spoken: range  # the same without leading and trailing punctuation, which absorbs pauses
 
 
 def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]:
-    """Only whole tokens have times, so two words that share one stay together."""
+    """Groups tokens into words. Only tokens have times, so words that share one stay together."""
     units = list(_units(tokenizer, tokens))
     text = "".join(unit.text for unit in units)
     if not is_spoken(text):
@@ -50,13 +50,13 @@ def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]
 
 
 def split_text(text: str) -> list[str]:
-    """Into words as `split_words` writes them, for text that has no tokens."""
+    """Splits text that has no tokens into words, by the same rules as `split_words`."""
     cuts = [0, *(best for _, best, _ in _gaps(text)), len(text)]
     return [text[start:end] for start, end in itertools.pairwise(cuts)]
 
 
 def join_texts(texts: Iterable[str]) -> str:
-    """With a space between each two, unless both are in a script that has none."""
+    """Joins texts with spaces, except between two that are in a script without spaces."""
     parts: list[str] = []
     for text in texts:
         touching = not parts or (is_unspaced(term(parts[-1])[-1:]) and is_unspaced(text))
@@ -65,7 +65,7 @@ def join_texts(texts: Iterable[str]) -> str:
 
 
 def is_unspaced(text: str) -> bool:
-    """Whether it starts in a script that is written without spaces."""
+    """Says whether the text starts in a script that is written without spaces."""
     return bool(_UNSPACED.match(term(text)))
 
 
@@ -76,13 +76,13 @@ def ends_sentence(word: str, following: str) -> bool:
 
 
 def term(word: str) -> str:
-    """The form to search by: case-folded, without punctuation."""
+    """Returns the form of a word that is used for searching: case-folded, without punctuation."""
     folded = unicodedata.normalize("NFKC", word).casefold()
     return "".join(char for char in folded if unicodedata.category(char)[0] not in "PZC")
 
 
 def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[WordTokens]:
-    """The shortest runs of tokens that are whole characters. Stray bytes are dropped."""
+    """Yields the shortest runs of tokens that form whole characters. Stray bytes are dropped."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     text, first = "", 0
     for index, token in enumerate(tokens):
@@ -94,7 +94,7 @@ def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[WordTokens]:
 
 
 def _gaps(text: str) -> Iterator[tuple[int, int, int]]:
-    """Between each two words: the end of the first, the best cut, and the start of the second."""
+    """Yields offsets for each two words: the first's end, the best cut, and the second's start."""
     spoken = [(start, end) for start, end in pieces(text) if is_spoken(text[start])]
     for (before, end), (start, _) in itertools.pairwise(spoken):
         apart = _UNSPACED.match(text, before) or _UNSPACED.match(text, start)
@@ -111,7 +111,7 @@ def _gaps(text: str) -> Iterator[tuple[int, int, int]]:
 
 
 def _belongs_to_next_word(text: str, place: int, word: int) -> bool:
-    """Whether what stands at `place` belongs to the word that starts at `word`."""
+    """Says whether the character at `place` belongs to the word that starts at `word`."""
     mark, touches = text[place], not any(map(str.isspace, text[place + 1 : word]))
     kind = unicodedata.category(mark)
     if mark.isspace():

@@ -17,7 +17,7 @@ def tiny_file(name):
 
 
 def write_transformers(folder, change=lambda tensors: tensors, shards=1):
-    """whisper-tiny's own files, with its tensors changed."""
+    """Writes whisper-tiny's own files, after passing its tensors through `change`."""
     folder.mkdir()
     for name in ("config.json", "generation_config.json", "vocab.json"):
         shutil.copy(tiny_file(name), folder)
@@ -36,7 +36,7 @@ def write_transformers(folder, change=lambda tensors: tensors, shards=1):
 def write_mlx(
     folder, tensors, heads=None, file="weights.safetensors", dtype=mx.float16, bits=None, group=64
 ):
-    """No tokenizer, no encoder positions, and the alignment heads among the weights."""
+    """Writes the MLX layout: no tokenizer or encoder positions, and alignment heads as a tensor."""
     folder.mkdir(exist_ok=True)
     arrays = {} if heads is None else {"alignment_heads": mx.array(heads)}
     for name, tensor in tensors.items():

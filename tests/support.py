@@ -29,7 +29,10 @@ def on_engine(engine, work):
 
 
 def decode_all(engine, features, language="en", draft=None, **settings):
-    """(Decoded, Counts) by the keys of `features`. `draft` is an engine and its own features."""
+    """Returns (DecodingResult, DecodingCounts) for each key of `features`.
+
+    `draft` is a pair of an engine and its own features.
+    """
     draft_engine, draft_features = draft or (None, None)
     results = {}
     requests = [

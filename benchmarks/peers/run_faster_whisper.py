@@ -1,4 +1,4 @@
-"""faster-whisper on some files, as one process, with word times."""
+"""Transcribes files with faster-whisper in one process, with word times."""
 
 import argparse
 import json

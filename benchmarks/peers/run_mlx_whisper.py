@@ -1,4 +1,4 @@
-"""mlx_whisper on some files, as one process, with word times."""
+"""Transcribes files with mlx_whisper in one process, with word times."""
 
 import argparse
 import json

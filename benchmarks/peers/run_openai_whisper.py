@@ -1,4 +1,4 @@
-"""openai-whisper on some 16 kHz mono files, as one process: float32, greedy, word times."""
+"""Transcribes 16 kHz mono files with openai-whisper in one process: float32, greedy, word times."""
 
 import argparse
 import json
@@ -9,7 +9,7 @@ import torch
 import whisper
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("model", type=Path, help="a checkpoint in its format, named as the model is")
+parser.add_argument("model", type=Path, help="a .pt checkpoint named after its model")
 parser.add_argument("result", type=Path, help="the JSON file to write")
 parser.add_argument("files", nargs="+", type=Path)
 parser.add_argument("--threads", type=int, required=True)

@@ -21,7 +21,7 @@ noise = np.random.default_rng(0)
 def save_model(
     folder: Path, n_mels: int, width: int, encoder: int, decoder: int, size: int
 ) -> None:
-    """The weights are views of one buffer. Nothing is aliased, so each is loaded as its own."""
+    """Saves a model whose weights are views of one buffer, but which load as separate arrays."""
     codes = noise.integers(-127, 128, size * width, np.int8)
 
     def weights(layer, *shape: int, bias: bool = True) -> None:
@@ -81,7 +81,10 @@ def encoder_seconds(model, windows: int, n_mels: int) -> float:
 
 
 def step_seconds(model, batch: int, width: int) -> float:
-    """The difference between two lengths leaves out the prompt and the cross-attention's keys."""
+    """Returns the time of one decoder step, from the difference between two output lengths.
+
+    That leaves out the time for the prompt and for the cross-attention's keys.
+    """
     features = random_input(batch, 1500, width)
 
     def generate(length: int) -> tuple[float, int]:

@@ -1,4 +1,4 @@
-"""What the parts share: the options, the runs that several need, and readings of a run."""
+"""What the parts share: their options, the runs that several need, and a run's measurements."""
 
 import hashlib
 import json
@@ -46,7 +46,7 @@ class Bench:
             self.missed.append(target)
 
     def warmed(self, model: str | None = None) -> tuple[str, ...]:
-        """The flags for a model, whose first run is over."""
+        """Returns the flags for a model, after running it once if it has not run yet."""
         model = model or self.model
         flags = "--model", model, *ENGLISH
         if model not in self._warm:
@@ -55,30 +55,30 @@ class Bench:
         return flags
 
     def cold(self) -> ProcessResult:
-        """The main model on longform with an empty stage cache, run once for all the parts."""
+        """Returns the main model's run on longform with an empty cache, which all parts share."""
         self._cold = self._cold or self.rerun()
         return self._cold
 
     def rerun(self, *flags: object) -> ProcessResult:
-        """With the cold run's cache and output folder."""
+        """Runs tapemill on longform with the cold run's cache and output folder."""
         cache, out = self.scratch / "cache", self.scratch / "out"
         return harness.run_tapemill([self.longform], *self.warmed(), *flags, cache=cache, out=out)
 
 
 def last_run(result: ProcessResult) -> dict[str, dict]:
-    """Its rows of `runs`, by stage."""
+    """Returns the latest run's rows of the `runs` table, by stage."""
     rows = result.tables["runs"]
     latest = max(rows, key=lambda row: row["started_at"])["run_id"]
     return {row["stage"]: row for row in rows if row["run_id"] == latest}
 
 
 def working_seconds(result: ProcessResult) -> float:
-    """The time of the stages, which leaves start-up aside."""
+    """Returns the total time of the stages, which excludes start-up."""
     return sum(row["seconds"] for row in last_run(result).values())
 
 
 def digest(result: ProcessResult) -> str:
-    """SHA-256 of the segments and words as canonical JSON, less the key of the run's settings."""
+    """Returns the SHA-256 of the segments and words as canonical JSON, without `result_key`."""
     tables = {
         name: sorted(
             ({k: v for k, v in row.items() if k != "result_key"} for row in result.tables[name]),
@@ -91,7 +91,7 @@ def digest(result: ProcessResult) -> str:
 
 
 def quick_data(data: Path, folder: Path) -> Path:
-    """The data's layout with one clip as longform, and one call."""
+    """Builds a small copy of the data folder, with one clip as longform and one call."""
     for name in ("longform", "clips", "calls"):
         (folder / name).mkdir(parents=True)
     soundfile.write(

@@ -1,4 +1,4 @@
-"""The main result as an SVG bar chart, in colours that read on white and on black."""
+"""Draws the main result as an SVG bar chart, in colours that are legible on white and black."""
 
 import sys
 from collections.abc import Iterator

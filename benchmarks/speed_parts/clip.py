@@ -1,4 +1,4 @@
-"""One short clip through each Python interface, in a new process."""
+"""Times one short clip through each tool's Python interface, in a new process."""
 
 import statistics
 import sys
@@ -13,7 +13,7 @@ result = tapemill.transcribe(sys.argv[1], model=sys.argv[2], language="en", word
 assert result["segments"][0]["words"]
 """
 
-# Not its batched pipeline, which would load a speech detector and gain nothing on one window.
+# This avoids the batched pipeline, which would load a VAD and gain nothing on one window.
 FASTER_WHISPER = """
 import sys, faster_whisper
 model = faster_whisper.WhisperModel(

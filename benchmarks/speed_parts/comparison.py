@@ -1,4 +1,4 @@
-"""Whole processes on the same audio, side by side."""
+"""Compares whole processes on the same audio."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -9,7 +9,7 @@ from benchmarks.speed_parts.bench import Figures
 
 
 def compare(model: str, references: Path, results: Mapping[str, ProcessResult]) -> Figures:
-    """Prints and gives each one's figures. Speed is against the first."""
+    """Prints and returns each result's figures. Speed is relative to the first result."""
     harness.compare(model, references, results)
     baseline = next(iter(results.values())).cost.seconds
     return {

@@ -1,4 +1,4 @@
-"""The Hub's multilingual checkpoints in the formats of openai-whisper and whisper.cpp."""
+"""Converts multilingual checkpoints to the formats of openai-whisper and whisper.cpp."""
 
 import re
 import struct
@@ -50,7 +50,7 @@ def dimensions(checkpoint: Checkpoint) -> ModelDimensions:
 
 
 def tensors(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
-    """With OpenAI's names, and convolutions as (out, in, kernel)."""
+    """Yields the tensors under OpenAI's names, with convolutions as (out, in, kernel)."""
     for key, _ in expected_tensors(checkpoint.shapes):
         array = checkpoint.tensors[key]
         name = re.sub(r"mlp(\d)", lambda found: f"mlp.{2 * int(found[1]) - 2}", key)
@@ -58,7 +58,7 @@ def tensors(checkpoint: Checkpoint) -> Iterator[tuple[str, np.ndarray]]:
 
 
 def ggml(checkpoint: Checkpoint) -> Iterator[bytes]:
-    """The sizes, the mel filters, the text tokens, then the tensors with weights in float16."""
+    """Yields a ggml file: sizes, mel filters, text tokens, then tensors with float16 weights."""
 
     def integers(*values: int) -> bytes:
         return struct.pack(f"<{len(values)}i", *values)

@@ -1,4 +1,4 @@
-"""What compiling and packing add to a machine's first run."""
+"""Measures the time that compiling and packing add to a machine's first run."""
 
 import tempfile
 

@@ -1,4 +1,4 @@
-"""One long recording: its time a window, and the same rows however they are computed."""
+"""Times one long recording per window, and checks that batching and threads change no row."""
 
 import itertools
 import random
@@ -21,7 +21,7 @@ def run(bench: Bench) -> Figures:
     cold = harness.run_tapemill([file], *flags, cache=cache)
     each, short = seconds_per_window(cold), seconds_per_window(bench.cold())
     print(f"{windows(cold)} windows, {cold.cost.seconds:.1f} s, peak {cold.cost.peak_gb:.2f} GB")
-    print(f"{each:.3f} s a window, {each / short:.2f} times longform's {short:.3f} s")
+    print(f"{each:.3f} s per window, {each / short:.2f} times longform's {short:.3f} s")
     bench.check("long: a window takes at most 10% longer", each <= 1.1 * short)
 
     digests = {"defaults": digest(cold)}
@@ -36,7 +36,7 @@ def run(bench: Bench) -> Figures:
         digests[variant], decoding = digest(result), last_run(result)["decode"]
         work = f"{decoding['computed']} windows, {decoding['drafted_tokens']} drafted tokens"
         print(digests[variant], f"{variant} ({work})")
-    bench.check("long: one SHA-256", len(set(digests.values())) == 1)
+    bench.check("long: identical rows in every variant", len(set(digests.values())) == 1)
     return {
         "seconds": cold.cost.seconds,
         "peak_gb": cold.cost.peak_gb,
@@ -56,7 +56,10 @@ def seconds_per_window(result: ProcessResult) -> float:
 
 
 def join(recordings: list[Path], file: Path, minutes: int) -> None:
-    """Each round has its own order and level, so that no window repeats another."""
+    """Writes the recordings repeatedly to one file, in a new order and at a new level each time.
+
+    No window therefore repeats another.
+    """
     left = minutes * 60 * RATE
     with soundfile.SoundFile(file, "w", RATE, 1) as joined:
         for number in itertools.count():

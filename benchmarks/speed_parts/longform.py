@@ -1,4 +1,4 @@
-"""tapemill beside faster-whisper: whole processes, English given, word times on."""
+"""Compares tapemill with faster-whisper: whole processes, English given, word times on."""
 
 import shutil
 from dataclasses import replace
@@ -28,7 +28,7 @@ def smaller_models(bench: Bench) -> Figures:
 
 
 def turbo(bench: Bench) -> Figures:
-    """With its real weights, on three minutes."""
+    """Compares turbo, with its real weights, on three minutes of audio."""
     model, files = "tiny" if bench.quick else "turbo", bench.three_minutes
     ours = harness.run_tapemill(files, *bench.warmed(model))
     results = {"faster-whisper": warm_peer(model, files), "tapemill": ours}
@@ -47,13 +47,13 @@ def on_longform(bench: Bench, model: str, ours: ProcessResult, target: float) ->
 
 
 def warm_peer(model: str, files: list[Path]) -> ProcessResult:
-    """Like tapemill, it is timed once its libraries and weights have been read from disk."""
+    """Times faster-whisper after a first run has read its files from disk, as for tapemill."""
     harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
     return harness.run_faster_whisper(model, files, *ENGLISH)
 
 
 def calls(bench: Bench) -> Figures:
-    """The peer gets each channel as a file, split before its clock starts."""
+    """Compares the tools on stereo calls. The peer's channels are split before its clock starts."""
     source, folder = bench.data / "calls", bench.scratch / "channels"
     folder.mkdir(exist_ok=True)
     ours = harness.run_tapemill([source], *bench.warmed(), *SPLIT)

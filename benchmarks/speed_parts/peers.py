@@ -1,4 +1,4 @@
-"""whisper.cpp and openai-whisper beside the other two, on three minutes, as they are slow."""
+"""Adds whisper.cpp and openai-whisper to the comparison, on three minutes, as they are slow."""
 
 import shutil
 import subprocess
@@ -38,7 +38,7 @@ def run(bench: Bench) -> Figures:
     if program := find_whisper_cpp(bench.whisper_cpp):
         weights = conversions.for_whisper_cpp(model, program.with_name("whisper-quantize"))
         built = built_for(program, weights)
-        print(f"whisper.cpp: q8_0, greedy, alone in giving no word times; {built}")
+        print(f"whisper.cpp: q8_0, greedy, the only one without word times; {built}")
         if "avx2" in cpu_features() and "AVX2 = 1" not in built:
             print(BUILT_WITHOUT_AVX2)
         else:
@@ -56,7 +56,7 @@ def find_whisper_cpp(folder: Path | None) -> Path | None:
 
 
 def built_for(program: Path, weights: Path) -> str:
-    """The instruction sets that it lists before it starts to transcribe."""
+    """Returns the instruction sets that whisper.cpp lists before it starts to transcribe."""
     command = [program, "--model", weights, "--file", harness.EXAMPLE]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         line = next((line for line in process.stderr if line.startswith("system_info")), "")

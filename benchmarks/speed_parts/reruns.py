@@ -1,4 +1,4 @@
-"""Later stages again from the cache, against the cold run, start-up aside."""
+"""Times reruns of later stages from the cache against the cold run, excluding start-up."""
 
 from benchmarks.speed_parts.bench import Bench, Figures, last_run, working_seconds
 

@@ -1,4 +1,4 @@
-"""The encoder and a decoder step in the largest models' shapes, beside CTranslate2 in int8.
+"""Times the largest models' encoder and decoder step against CTranslate2 in int8.
 
 Both sides have random weights, every core, and the same number of windows in flight.
 """
@@ -20,7 +20,7 @@ def run(bench: Bench) -> Figures:
     figures = {}
     models = ["tiny"] if bench.quick else ["turbo", "large-v3"]
     for model in models:
-        encoder = model == models[0]  # they have the same one
+        encoder = model == models[0]  # both models have the same encoder
         options = ["--threads", available_cores(), *["--encoder"] * encoder]
         script = [harness.PEERS / "time_ctranslate2.py", "--shapes", *astuple(SHAPES[model])]
         peer = timed([*script, *options], harness.PEER_MALLOC)
@@ -35,7 +35,11 @@ def run(bench: Bench) -> Figures:
 
 
 def timed(words: list[object], environment: dict[str, str]) -> dict[str, float]:
-    """The folder takes gigabytes of weights, and goes even if the process is killed."""
+    """Runs a timing script, and returns the seconds that it reports.
+
+    The script writes gigabytes of weights, so its folder is made here and removed even if the
+    script is killed.
+    """
     with tempfile.TemporaryDirectory() as folder:
         harness.measure([sys.executable, *words, "--folder", folder], environment)
         return json.loads(Path(folder, "seconds.json").read_bytes())

@@ -27,13 +27,16 @@ def clock(engine: CpuEngine, work: Callable, items: Sequence) -> float:
 
 
 def encoder_seconds(engine: CpuEngine) -> float:
-    """A window's, with one for each thread. The first round also packs the weights."""
+    """Returns the seconds per window, with one window on each thread.
+
+    The first of the two rounds also packs the weights.
+    """
     mels = noise.standard_normal((engine.lanes, MEL_FRAMES, engine.checkpoint.shapes.n_mels), "f4")
     return min(clock(engine, engine.encode, mels) for _ in range(2)) / len(mels)
 
 
 def step_seconds(engine: CpuEngine, batch: int) -> float:
-    """One token for each of `batch` windows, which are dealt out to the threads."""
+    """Returns the seconds for one token in each of `batch` windows, split among the threads."""
     logit_filter = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
     features = noise.standard_normal((FRAMES, engine.checkpoint.shapes.width), "f4")
 

@@ -1,4 +1,4 @@
-"""A Whisper model as it lies on disk, checked and described for the engines."""
+"""Loads a Whisper checkpoint from disk, checks it and describes it for the engines."""
 
 import contextlib
 import functools
@@ -28,7 +28,7 @@ from tapemill.model.tokenizer import ENGLISH_ONLY, VOCABULARIES, Tokenizer, read
 
 
 class Digests(NamedTuple):
-    """Of the weights' values, so the same whatever the folder, the sharding or the stored type."""
+    """Hashes of the weights' values. The folder, sharding and stored type do not affect them."""
 
     encoder: str
     decoder: str
@@ -45,7 +45,7 @@ class Checkpoint:
 
 
 def load_checkpoint(name: str) -> Checkpoint:
-    """`name` is a model's name, a Hub repository or a folder. No weights are held in memory."""
+    """Loads a model by its name, Hub repository or folder. Weights are read only on demand."""
     try:
         folder = locate(name)
         check_config(name, folder / "config.json")
@@ -62,7 +62,7 @@ def load_checkpoint(name: str) -> Checkpoint:
     except (OSError, ValueError, KeyError, EOFError, SafetensorError, BadZipFile) as error:
         raise RunError(
             f"Model {name} is incomplete or damaged ({error}). "
-            "Copy it again, or delete it from the Hub's cache so that it is downloaded anew."
+            "Copy it again, or delete it from the Hugging Face cache to download it again."
         ) from error
 
 
@@ -71,7 +71,7 @@ def download_tokenizer(name: str) -> Tokenizer:
     folder = locate(name, weights=False)
     config = _json(folder / "config.json")
     if (size := config.get("vocab_size") or config.get("n_vocab")) not in VOCABULARIES:
-        raise RunError(f"The config.json of model {name} gives no size of Whisper's vocabulary.")
+        raise RunError(f"The config.json of model {name} has no Whisper vocabulary size.")
     return _tokenizer(name, folder, size)
 
 
@@ -118,8 +118,8 @@ def _shapes(name: str, tensors: Tensors) -> Shapes:
     shapes = Shapes(n_mels, width, encoder, decoder, vocabulary)
     if vocabulary not in VOCABULARIES or width % HEAD_WIDTH:
         raise UsageError(
-            f"Model {name} has {vocabulary} tokens and a width of {width}, which is no shape of "
-            "OpenAI's Whisper. Choose a model that keeps their vocabulary and sizes."
+            f"Model {name} has {vocabulary} tokens and a width of {width}, which does not match "
+            "OpenAI's Whisper. Choose a model with Whisper's own vocabulary and sizes."
         )
     return shapes
 
@@ -160,7 +160,10 @@ def _tokenizer(name: str, folder: Path, size: int) -> Tokenizer:
 
 
 def _alignment_heads(listed: Any, shapes: Shapes) -> tuple[tuple[int, int], ...]:
-    """Those listed, or every head of the upper half if none are or they are a teacher's."""
+    """Returns the listed heads, or else every head in the upper half of the decoder.
+
+    A list that does not fit the model is ignored, as a distilled model may carry its teacher's.
+    """
     heads = tuple(sorted({(int(layer), int(head)) for layer, head in listed or ()}))
     layers = shapes.decoder_layers
     if heads and all(0 <= layer < layers and 0 <= head < shapes.heads for layer, head in heads):
@@ -171,7 +174,10 @@ def _alignment_heads(listed: Any, shapes: Shapes) -> tuple[tuple[int, int], ...]
 
 
 def _digests(tensors: Tensors, shapes: Shapes, files: str) -> Digests:
-    """Hashing reads every weight, so the answer is kept for files of these sizes and times."""
+    """Returns the weights' digests, which are cached because hashing reads every weight.
+
+    `files` is the cache key: a hash of the files' paths, sizes and modification times.
+    """
     path = home() / "weights" / f"{files}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         return Digests(*json.loads(path.read_bytes()))

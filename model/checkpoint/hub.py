@@ -1,4 +1,4 @@
-"""From a model's name to a folder that holds it. The network is used only for what is missing."""
+"""Resolves a model's name to a folder, and downloads only what is missing."""
 
 import difflib
 import itertools
@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 
 
 def weight_files(folder: Path) -> list[Path]:
-    """The files that hold the weights, present or not. Empty if nothing says which they are."""
+    """Returns the weight files that a folder should hold, or [] if it has no weights or index."""
     name = next((name for name in _WEIGHTS if (folder / name).is_file()), None)
     if name != _SHARD_INDEX:
         return [folder / name] if name else []
@@ -37,7 +37,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 
 def check_name(name: str) -> None:
-    """Refuse what can be neither a known name, a folder nor a repository."""
+    """Raises a UsageError unless `name` is a known model, a folder or a repository's name."""
     if name in REPOSITORIES or Path(name).expanduser().is_dir():
         return
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not Path(name).exists():
@@ -64,7 +64,8 @@ def check_config(name: str, config: Path) -> None:
         raise UsageError(f"Model {name} is converted for faster-whisper. Give the original model.")
     if content.get("model_type", "whisper") != "whisper":
         raise UsageError(
-            f"Model {name} is not Whisper but {content['model_type']}. Choose small, say."
+            f"Model {name} is not Whisper but {content['model_type']}. Choose a Whisper model, "
+            "such as small."
         )
 
 
@@ -86,7 +87,7 @@ def is_local(name: str) -> bool:
 
 
 def within_reach(name: str) -> bool:
-    """Whether a named model is on disk or the Hub offers it. It gives up quickly."""
+    """Says whether a named model is on disk or on the Hub, waiting at most 5 s for the Hub."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 
     if _on_disk(REPOSITORIES[name]):
@@ -99,7 +100,10 @@ def within_reach(name: str) -> bool:
 
 
 def borrow_vocabulary(name: str, english_only: bool) -> Path:
-    """For a model without tokenizer files. The `.en` models have the text tokens of GPT-2."""
+    """Returns another model's vocabulary file, for a model that has no tokenizer files.
+
+    The `.en` models have the text tokens of GPT-2.
+    """
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     source = "openai-community/gpt2" if english_only else REPOSITORIES["tiny"]
@@ -111,7 +115,7 @@ def borrow_vocabulary(name: str, english_only: bool) -> Path:
         return Path(hf_hub_download(source, "vocab.json"))
     except Exception as error:
         raise RunError(
-            f"Model {name} has no vocabulary, and that of {source} cannot be downloaded "
+            f"Model {name} has no vocabulary file, and the one from {source} cannot be downloaded "
             f"({_cause(error)}). Check the network, or copy its vocab.json into the model's folder."
         ) from error
 
@@ -132,7 +136,7 @@ def _on_disk(repository: str) -> Path | None:
 
 
 def _download(repository: str, weights: bool) -> Path:
-    """The small files first, so that a folder that has its weights has everything."""
+    """Downloads a repository. Weights come last, so a folder that has them is complete."""
     from huggingface_hub import errors, hf_hub_download
 
     def fetch(file: str) -> Path | None:
@@ -142,7 +146,7 @@ def _download(repository: str, weights: bool) -> Path:
             return None
 
     what = repository if weights else f"the vocabulary of {repository}"
-    log.info("Downloading %s from the Hugging Face Hub. It is kept, so this happens once.", what)
+    log.info("Downloading %s from the Hugging Face Hub. It is cached, so this happens once.", what)
     try:
         if (config := fetch("config.json")) is None:
             raise UsageError(f"Model {repository} has no config.json. Choose a Whisper model.")
@@ -160,14 +164,15 @@ def _download(repository: str, weights: bool) -> Path:
         ) from error
     except errors.RepositoryNotFoundError as error:
         raise UsageError(
-            f"Model {repository} is neither a folder nor a repository that the Hub shows you. "
+            f"Model {repository} is neither a folder nor a repository that you can access. "
             "Check its name; for a private one, run `hf auth login` or set HF_TOKEN."
         ) from error
     except UsageError:
         raise
     except Exception as error:  # the HTTP library's own errors share no base with the Hub's
         raise RunError(
-            f"Model {repository} is not on this machine, or only in part, and cannot be downloaded "
-            f"({_cause(error)}). Check the network and the free space, or give --model a folder."
+            f"Model {repository} is not on this machine, or is incomplete, and cannot be "
+            f"downloaded ({_cause(error)}). Check the network and the free space, "
+            "or give --model a folder."
         ) from error
     return config.parent

@@ -1,4 +1,4 @@
-"""A checkpoint's tensors, from the transformers or the MLX layout, under OpenAI's names."""
+"""Reads a checkpoint's tensors from the transformers or the MLX layout, under OpenAI's names."""
 
 import re
 import zipfile
@@ -30,7 +30,7 @@ _RENAMED = {
     r"^decoder\.layer_norm\.": "decoder.ln.",
     r"\.embed_tokens\.": ".token_embedding.",
     r"\.embed_positions\.weight": ".positional_embedding",
-    r"^proj_out\.": "decoder.token_embedding.",  # tied to it, and sometimes the one that is saved
+    r"^proj_out\.": "decoder.token_embedding.",  # tied weights; some checkpoints save only this one
 }
 
 
@@ -46,7 +46,7 @@ _FLOATS = {"F64", "F32", "F16", "BF16", "f8", "f4", "f2", "V2"}  # safetensors' 
 
 @dataclass(frozen=True)
 class Quantised:
-    """MLX's affine form: each group of a row is scale * code + bias."""
+    """A tensor in MLX's affine quantisation: each group of a row is scale * code + bias."""
 
     codes: NDArray[np.uint32]  # each row is a little-endian stream of `bits`-bit numbers
     scales: NDArray[np.float32]
@@ -69,7 +69,7 @@ class Quantised:
 
 
 class Tensors(Mapping[str, NDArray[np.float32]]):
-    """Each is read when asked for, as float32. Convolutions come as (out, kernel, in)."""
+    """Reads each tensor on demand, as float32. Convolutions are laid out as (out, kernel, in)."""
 
     def __init__(self, files: Sequence[Path]) -> None:
         self._locations: dict[str, tuple[Path, str]] = {}
@@ -120,7 +120,7 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
         return len(self.shapes)
 
     def _read(self, name: str) -> NDArray[Any]:
-        """The file is opened for each tensor, or all of it would stay resident."""
+        """Reads one tensor. It reopens the file each time, or all of it would stay resident."""
         file, key = self._locations[name]
         if file.suffix == ".npz":
             with np.load(file) as archive:
@@ -128,18 +128,18 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
             return np.asarray(tensor.view(_bfloat16()) if tensor.dtype.kind == "V" else tensor)
         with safe_open(file, "numpy") as stored:
             if stored.get_slice(key).get_dtype() == "BF16":
-                _bfloat16()  # NumPy knows the name from then on
+                _bfloat16()  # registers the type with NumPy
             return np.asarray(stored.get_tensor(key))
 
 
 def _bfloat16() -> Any:
-    import ml_dtypes  # over a second, which few checkpoints need
+    import ml_dtypes  # it takes over a second, and few checkpoints need it
 
     return ml_dtypes.bfloat16
 
 
 def _contents(file: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:
-    """The key, type and shape of each tensor, from the headers alone."""
+    """Yields the key, type and shape of each tensor in a file, reading only the headers."""
     if file.suffix == ".npz":
         with zipfile.ZipFile(file) as archive:
             for member in archive.namelist():

@@ -42,7 +42,7 @@ _MAX_STEP_THREADS = 8
 
 
 class _DecoderScratch(threading.local):
-    """Made anew in each thread that works for a decoder."""
+    """Buffers that each thread allocates for itself, and uses for every decoder."""
 
     def __init__(self, tile: Tile, width: int) -> None:
         self.projected = aligned_zeros((FRAMES, 2 * width))
@@ -75,12 +75,12 @@ class CpuDecoder:
         )
         self._buffers = new_buffers(tile, rows, shapes.width)
         self._frames = new_rows(tile, FRAMES, shapes.width)
-        # What each row has been through: its tokens, and the last layer's output for each.
+        # The tokens that each row has processed, and the last layer's output for each.
         self._tokens, self._lengths = np.zeros((rows, POSITIONS), np.intp), np.zeros(rows, np.intp)
         self._outputs = aligned_zeros((POSITIONS, rows, shapes.width))
 
     def set_audio_features(self, slot: int, features: Features) -> None:
-        distinct, places = distinct_rows(features)  # sampled padding has many
+        distinct, places = distinct_rows(features)  # sampled padding repeats many rows
         quantise_rows(np.array(distinct, np.float32), self._frames)
         kv = self._state.cross_kv._replace(order=places[self._state.cross_kv.order])
         project = functools.partial(self._project, len(distinct), kv, slot)
@@ -117,7 +117,7 @@ class CpuDecoder:
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[Floats, Floats]:
-        """Tokens that the row has been through need no second pass: it would give the same bits."""
+        """Skips tokens that the row has already processed, as a second pass gives the same bits."""
         row, count = slot * self._n_group, len(tokens)
         if not self._state.keeps_queries[layers := [layer for layer, _ in heads]].all():
             self._state.keeps_queries[layers], self._lengths[:] = True, 0
@@ -140,7 +140,7 @@ class CpuDecoder:
         weights = self._weights
         rows, columns = np.nonzero(np.arange(tokens.shape[1]) < counts[:, None])
         fed, places = tokens[rows, columns], positions[rows] + columns
-        x: Floats = weights.embedding[fed] + weights.positions[places]  # checks both bounds
+        x: Floats = weights.embedding[fed] + weights.positions[places]  # NumPy checks both indices
         bounds = np.searchsorted(rows, np.arange(self._slots + 1) * self._n_group)
         layout = TokenLayout(np.ascontiguousarray(rows), places, bounds)
         self._grow_buffers(len(x))

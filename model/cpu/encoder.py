@@ -33,7 +33,7 @@ def _chunks(frames: int) -> list[slice]:
 
 
 class _EncoderScratch(threading.local):
-    """Made anew in each thread that touches it."""
+    """Buffers that each thread allocates for itself."""
 
     def __init__(self, tile: Tile, shapes: Shapes) -> None:
         self.buffers: LayerBuffers = new_buffers(tile, CHUNK_FRAMES, shapes.width)
@@ -43,7 +43,7 @@ class _EncoderScratch(threading.local):
 
 
 class _WindowBuffers(threading.local):
-    """The activations of the window that a thread has taken. Those that help it write here too."""
+    """The activations of the window that a thread encodes. Helping threads write here too."""
 
     def __init__(self, width: int) -> None:
         self.convolved = aligned_zeros((MEL_FRAMES + 2, width))  # with a row of zeros on each side
@@ -58,7 +58,7 @@ class CpuEncoder:
         self._scratch, self._window = _EncoderScratch(tile, shapes), _WindowBuffers(shapes.width)
 
     def __call__(self, mel: Floats, selection: FrameSelection) -> Floats:
-        """Features for the sampled frames, in a buffer that this thread's next call overwrites."""
+        """Returns the selected frames' features, in a buffer that the thread's next call reuses."""
         convolved, size = self._window.convolved, len(selection.kept)
         arrays = EncoderActivations(*(array[:size] for array in self._window.arrays))
         parallel_map, x = self._pool.map, arrays.x
@@ -96,7 +96,7 @@ class CpuEncoder:
 
 
 def _neighbours(frames: Floats, firsts: NDArray[np.intp]) -> Floats:
-    """Each output's three input frames in a row, which makes a convolution a matrix product."""
+    """Puts each output's three input frames in one row, so a convolution is a matrix product."""
     width = frames.shape[1]
     out = np.zeros((len(firsts), padded(3 * width)), np.float32)
     for tap in range(3):

@@ -34,7 +34,7 @@ def choose_tile(precision: str, name: str) -> Tile:
 
 
 class CpuEngine:
-    """Each half of the model is loaded when first used: a rerun often needs only the decoder."""
+    """Loads the encoder and the decoder on first use, as a rerun often needs only the decoder."""
 
     xp: Any = np
 
@@ -60,7 +60,7 @@ class CpuEngine:
 
     def prepare(self) -> None:
         def load() -> None:
-            with contextlib.suppress(Exception):  # it comes again where the half is used
+            with contextlib.suppress(Exception):  # the error is raised again on first use
                 self._loaded_encoder()
                 self._loaded_decoder()
 
@@ -92,7 +92,8 @@ class CpuEngine:
 
     def load_slot(self, features: Features) -> DecoderSlot:
         if not hasattr(self._local, "decoder"):
-            self._local.decoder = self.decoder(1)  # kept, as fresh pages cost more than the pass
+            # The decoder is reused, as page faults in a new one would cost more than the pass.
+            self._local.decoder = self.decoder(1)
         decoder: CpuDecoder = self._local.decoder
         decoder.set_audio_features(0, features)
         return DecoderSlot(decoder)

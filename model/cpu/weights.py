@@ -1,4 +1,4 @@
-"""A checkpoint's weights, packed for the tiles and kept on disk for the next run."""
+"""Packs a checkpoint's weights for the tiles, and caches them on disk for the next run."""
 
 import contextlib
 import logging
@@ -22,13 +22,13 @@ from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile
 from tapemill.model.shapes import FRAMES, POSITIONS
 
 VERSION = 2  # raise it when any kernel's result changes
-_PACKING = 1  # and this too, when the packed weights do
+_PACKING = 1  # raise this too when the packed weights change
 
 log = logging.getLogger(__name__)
 
 
 class EncoderWeights(NamedTuple):
-    first_convolution: PackedMatrices  # float32: it is cheap, and every later layer feels its error
+    first_convolution: PackedMatrices  # float32: it is cheap, and its error reaches every layer
     second_convolution: PackedMatrices
     positions: Floats
     blocks: Blocks
@@ -81,7 +81,7 @@ def decoder_weights(checkpoint: Checkpoint, tile: Tile) -> DecoderWeights:
 
 
 class _WeightLoader:
-    """Allocates arrays, and notes how to make each from the checkpoint if no file holds it."""
+    """Allocates the arrays, then fills them from the cached file or else from the checkpoint."""
 
     def __init__(self, checkpoint: Checkpoint, tile: Tile) -> None:
         self._checkpoint, self._tile = checkpoint, tile
@@ -120,7 +120,7 @@ class _WeightLoader:
         depth: int,
         tile: Tile | None = None,
     ) -> PackedMatrices:
-        """A matrix for each layer, with its `parts` side by side."""
+        """Allocates a matrix for each layer, with the layer's `parts` side by side."""
         matrices = new_matrices(tile or self._tile, len(layers), columns, depth)
         tensors, part_columns = self._checkpoint.tensors, columns // len(parts)
 
@@ -134,7 +134,7 @@ class _WeightLoader:
                     )
                     if f"{layer}{part}.bias" in tensors:
                         matrices.bias[index, span] = tensors[f"{layer}{part}.bias"]
-                if parts == [".token_embedding"]:  # what all tokens share moves all logits alike
+                if parts == [".token_embedding"]:  # removing the mean shifts all logits equally
                     weights[:columns] -= weights[:columns].mean(axis=0, dtype=np.float64)
                 pack(weights, matrices, index, aligned_zeros((padded(depth), LANES)))
 
@@ -156,12 +156,12 @@ class _WeightLoader:
         path = home() / "weights" / f"{digest}-{precision}-{_PACKING}.bin"
         if self._read(path):
             return
-        log.info("Packing the weights of %s for the CPU. They are kept too.", self._checkpoint.name)
+        log.info("Packing the weights of %s for the CPU. This happens once.", self._checkpoint.name)
         for data in self._bytes():
-            data[:] = 0  # whatever a damaged file left
+            data[:] = 0  # clears what a damaged file left
         for step in self._steps:
             step()
-        # Without room to keep them, they are packed again next time.
+        # If the file cannot be written, the weights are packed again next time.
         with (
             contextlib.suppress(OSError),
             replacing(path) as temporary,

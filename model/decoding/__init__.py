@@ -1,1 +1,1 @@
-"""From encoder features to tokens, on any engine."""
+"""Turns encoder features into tokens, on any engine."""

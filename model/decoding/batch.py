@@ -1,9 +1,9 @@
-"""The decode loop: many windows a round, each row at its own position and its own temperature.
+"""The decode loop, which batches windows and gives each row its own position and temperature.
 
-In a round a draft, if there is one, proposes some tokens for every row. The target then chooses a
-token after each of them in one pass, exactly as it would have one at a time. A row keeps the
-target's choices up to the first that differs from the proposal. Nothing is erased to roll back:
-the next round writes over what was wrong, in both models' caches.
+In each round the draft, if there is one, proposes some tokens for every row. In one pass, the
+target then chooses a token after each of them, exactly as it would have one at a time. A row keeps
+the target's choices up to the first that differs from the proposal. Rolling back erases nothing:
+the next round overwrites the rejected positions in both models' caches.
 """
 
 import contextlib
@@ -26,7 +26,7 @@ from tapemill.model.threads import raise_if_cancelled
 
 
 def batch_size(engine: Engine, settings: DecodeSettings, windows: int) -> int:
-    """The slots in each lane, when so many windows wait."""
+    """Returns the number of slots in each of the engine's parallel batches, for so many windows."""
     return min(settings.batch_size, math.ceil(windows / engine.lanes))
 
 
@@ -36,7 +36,11 @@ def decode(
     settings: DecodeSettings,
     draft: Engine | None = None,
 ) -> None:
-    """Each lane of the engine runs a batch, and refills it from one queue. Beams use no draft."""
+    """Decodes every request, and passes each result to the request's `on_decoded`.
+
+    The engine runs `engine.lanes` batches in parallel, which refill from one queue. Beam search
+    ignores the draft.
+    """
     waiting: queue.SimpleQueue[DecodingRequest] = queue.SimpleQueue()
     for request in requests:
         waiting.put(request)
@@ -72,7 +76,10 @@ class _BatchDecoder:
             self._finish_attempts()
 
     def _fill_slot(self, number: int, request: DecodingRequest) -> None:
-        """Read the plain opening, for the model's impression, and then the prompt if it differs."""
+        """Loads a request's window into a slot, takes its speech scores and feeds its prompt.
+
+        The scores come from the SOT sequence alone, so that a user's prompt cannot sway them.
+        """
         raise_if_cancelled()
         tokenizer, decoder_slot = self._tokenizer, self._decoder_slot(number)
         self._target.set_audio_features(number, request.features(self._engine))
@@ -113,14 +120,14 @@ class _BatchDecoder:
         tokens, states = self._propose(rows)
         logprobs, chosen = self._verify(rows, tokens, states)
         candidates = chosen[:, None]
-        if self._settings.beam_size > 1:  # one more than the beams, as one of them may be the end
+        if self._settings.beam_size > 1:  # take one more than the beams, as one may be EOT
             count = self._settings.beam_size + 1
             top_k = self._xp.argpartition(-logprobs, count, axis=-1)[:, :count]
             candidates = self._xp.concatenate([candidates, top_k.astype(chosen.dtype)], axis=-1)
         scores = self._xp.take_along_axis(logprobs, candidates, axis=-1)
         fed, candidates, scores = self._engine.fetch(tokens, candidates, scores)
 
-        shape = len(rows), len(states), -1  # row, position, the choice and then the likeliest
+        shape = len(rows), len(states), -1  # [row, position, the chosen token and then the top k]
         results = zip(
             rows, fed[:, 1:].tolist(), candidates.reshape(shape), scores.reshape(shape), strict=True
         )
@@ -141,7 +148,7 @@ class _BatchDecoder:
                 )
 
     def _propose(self, rows: Sequence[HypothesisRow]) -> tuple[Array, list[FilterState]]:
-        """Each row's last token and the draft's tokens after it, and the history at each."""
+        """Returns each row's last token and the draft's proposals, and the filter state at each."""
         xp = self._xp
         columns = [xp.array(np.array([row.sequence[-1] for row in rows], np.int32))]
         states = [self._logit_filter.state_of([row.hypothesis.tokens for row in rows])]
@@ -167,7 +174,10 @@ class _BatchDecoder:
     def _verify(
         self, rows: Sequence[HypothesisRow], tokens: Array, states: list[FilterState]
     ) -> tuple[Array, Array]:
-        """The target's log-probabilities and choice after each token, by row and then column."""
+        """Returns the target's log-probabilities and chosen token after each of `tokens`.
+
+        Both are flattened, by row and then by column.
+        """
         numbers, columns = [row.number for row in rows], len(states)
         logits = self._target.step(
             self._scatter_on_device(rows, tokens),
@@ -185,7 +195,10 @@ class _BatchDecoder:
     def _select_tokens(
         self, rows: Sequence[HypothesisRow], logprobs: Array, offsets: Sequence[int]
     ) -> Array:
-        """The draft uses the target's draws, so it is often right at a temperature too."""
+        """Selects a token for each row and each offset past the row's last token.
+
+        The draft gets the same random draws as the target, so it is often right when sampling too.
+        """
         temperatures = [row.slot.fallback.temperature for row in rows for _ in offsets]
         sampling = any(temperatures)
         draws = [row.uniform_draw(offset) for row in rows for offset in offsets] if sampling else []
@@ -194,13 +207,13 @@ class _BatchDecoder:
     def _accept(
         self, row: HypothesisRow, proposed: list[int], chosen: list[int], logprobs: list[float]
     ) -> int:
-        """Gives the number of tokens that the row gains."""
+        """Extends a row up to the first choice that differs from its proposal; returns the gain."""
         hypothesis, eot, accepted, gained = row.hypothesis, self._tokenizer.eot, 0, 0
         while hypothesis.live and gained == accepted:
             row.slot.search.extend(hypothesis, chosen[gained], logprobs[gained])
             accepted += chosen[gained : gained + 1] == proposed[gained : gained + 1]
             gained += 1
-        # The draft has read all its proposals but the last.
+        # The draft's cache holds all its proposals but the last.
         hypothesis.draft_cached = len(row.sequence) + min(accepted, len(proposed) - 1)
         until_eot = proposed.index(eot) + 1 if eot in proposed else len(proposed)
         row.slot.counts.drafted_tokens += min(until_eot, POSITIONS - len(row.sequence))
@@ -208,7 +221,7 @@ class _BatchDecoder:
         return gained
 
     def _finish_attempts(self) -> None:
-        """Deliver what is done. A fallback keeps its slot, and writes after the prompt again."""
+        """Delivers finished windows. One that falls back restarts after its prompt, in its slot."""
         for number, slot in list(self._slots.items()):
             if slot.search.live:
                 continue
@@ -220,18 +233,18 @@ class _BatchDecoder:
                 del self._slots[number]
 
     def _reorder(self, slot: int, parents: list[int]) -> None:
-        """Rows without a parent get the first one's tokens, and so the prompt."""
+        """Reorders a slot's rows. Those without a parent copy the first row, and so its prompt."""
         if self._n_group > 1:
             self._target.reorder(slot, parents + [0] * (self._n_group - len(parents)))
 
     def _scatter(
         self, numbers: Sequence[int], values: Sequence[int] | Sequence[list[int]]
     ) -> Integers:
-        """A value for each of the decoder's rows: these for the numbered ones, else zero."""
+        """Returns an array over all the decoder's rows: `values` at `numbers`, and 0 elsewhere."""
         full = np.zeros((self._batch_size * self._n_group, *np.shape(values)[1:]), np.intp)
         full[list(numbers)] = values
         return full
 
     def _scatter_on_device(self, rows: Sequence[HypothesisRow], values: Array) -> Array:
-        """The same for values on the device. The other rows are idle, and may get any."""
+        """Does what `_scatter` does for values on the device. Idle rows get arbitrary values."""
         return values[self._xp.array(self._scatter([row.number for row in rows], range(len(rows))))]

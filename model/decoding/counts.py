@@ -1,11 +1,11 @@
-"""The work that decoding took."""
+"""Counts of the work that decoding took."""
 
 from dataclasses import astuple, dataclass
 
 
 @dataclass
 class DecodingCounts:
-    """Over all attempts. A pass counts once for each window in it."""
+    """Totals over all fallback attempts. A batched pass counts once for each window in it."""
 
     tokens: int = 0
     target_passes: int = 0

@@ -1,4 +1,4 @@
-"""One window's attempts at rising temperatures, and the choice among them."""
+"""Temperature fallback: retries a window at rising temperatures, and chooses the result."""
 
 import math
 import zlib
@@ -12,29 +12,30 @@ from tapemill.model.decoding.speech_scores import SpeechScores
 from tapemill.model.timing import count_letters
 from tapemill.model.tokenizer import Tokenizer
 
-_MAX_LETTERS_PER_SECOND = 20  # in a second of quick speech
+_MAX_LETTERS_PER_SECOND = 20  # in fast speech
 _CONFIDENT_LOGPROB = -0.6  # a mean log-probability
 _PROSE_COMPRESSION_RATIO = 2.0  # text without repeats seldom compresses more
 
 
 @dataclass(frozen=True)
 class DecodingResult:
-    tokens: tuple[int, ...]  # text and timestamps, without the prompt and the end
+    tokens: tuple[int, ...]  # text and timestamp tokens, without the prompt and EOT
     logprobs: tuple[float, ...]  # of each token
-    avg_logprob: float  # of the tokens and the end
+    avg_logprob: float  # over the tokens and EOT
     speech_scores: SpeechScores
     compression_ratio: float
     temperature: float
-    finished: bool  # the model ended it, not the limit on positions
-    repetitive: bool  # a loop, as far as the text and the window's length can tell
+    finished: bool  # it ended with EOT, rather than being cut off
+    repetitive: bool  # it is a repetition loop, judging by its text and the window's length
 
     def doubtful(self, settings: DecodeSettings) -> bool:
+        """Says whether the mean log-probability is below `logprob_threshold`."""
         return (
             settings.logprob_threshold is not None and self.avg_logprob < settings.logprob_threshold
         )
 
     def is_silence(self, settings: DecodeSettings) -> bool:
-        """Whether the model expects so little speech that another attempt would not find any."""
+        """Says whether speech is so unlikely that another attempt would not find any."""
         limit = settings.no_speech_threshold
         if limit is None:
             return False
@@ -47,7 +48,7 @@ def compression_ratio(text: str) -> float:
 
 
 def uniform_draw(key: str, attempt: int, hypothesis: int, position: int) -> float:
-    """A number in [0, 1) that depends on nothing else, and is exact in float32."""
+    """Returns a random number in [0, 1), exact in float32, that depends only on the arguments."""
     bits = xxhash.xxh3_64_intdigest(f"{key} {attempt} {hypothesis} {position}".encode())
     return (bits >> 41) / 2**23
 
@@ -66,7 +67,7 @@ class TemperatureFallback:
 
     @property
     def attempt(self) -> int:
-        """Of the attempt under way, from 0."""
+        """The number of the current attempt, counted from 0."""
         return len(self._results)
 
     @property
@@ -74,7 +75,7 @@ class TemperatureFallback:
         return self._settings.temperatures[self.attempt]
 
     def finish_attempt(self, hypothesis: Hypothesis) -> DecodingResult | None:
-        """End this attempt. Gives the window's result, or None if it should be tried again."""
+        """Ends the current attempt. Returns the window's result, or None to ask for a retry."""
         settings, tokens = self._settings, tuple(hypothesis.tokens)
         text, finished = self._tokenizer.decode(tokens), len(hypothesis.logprobs) > len(tokens)
         ratio, limit = compression_ratio(text), settings.compression_ratio_threshold
@@ -99,5 +100,5 @@ class TemperatureFallback:
             return result
         if self.attempt < len(settings.temperatures):
             return None
-        # A loop is very sure of itself, so any attempt that is not one goes before it.
+        # A loop has a high log-probability, so any attempt that is not a loop ranks above it.
         return max(self._results, key=lambda each: (not each.repetitive, each.avg_logprob))

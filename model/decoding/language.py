@@ -1,4 +1,4 @@
-"""Which language is spoken: what each window suggests, and the vote among them."""
+"""Detects the language of each window, and combines the windows by a weighted vote."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -27,6 +27,7 @@ class Language:
 
 
 def detect(engine: Engine, decoder_slot: DecoderSlot) -> LanguageProbs:
+    """Returns the language probabilities and the speech scores of the window in a slot."""
     tokenizer = engine.checkpoint.tokenizer
     (sot_logits,) = decoder_slot.feed(engine.xp, [tokenizer.sot], 0)
     (probs,) = engine.fetch(language_probs(engine, sot_logits))
@@ -40,7 +41,10 @@ def detect(engine: Engine, decoder_slot: DecoderSlot) -> LanguageProbs:
 def vote(
     windows: Sequence[LanguageProbs], lengths: Sequence[int], allowed: Sequence[str]
 ) -> Language:
-    """A window counts by its length and by how likely it is to hold speech."""
+    """Returns the likeliest language over all the windows, among `allowed` if that lists any.
+
+    Each window is weighted by its length and by how likely it is to hold speech.
+    """
     probabilities = np.array([window.probabilities for window in windows]) + 1e-30
     codes = CODES[: probabilities.shape[1]]
     if allowed:

@@ -1,4 +1,7 @@
-"""Which tokens may come next, and which one does. Pure functions over a batch, on the device."""
+"""Masks the tokens that may not come next, and selects among the rest.
+
+Every function is pure, works on a whole batch and runs on the engine's device.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -10,16 +13,16 @@ from tapemill.model.shapes import FRAMES
 from tapemill.model.softmax import log_sum_exp
 from tapemill.model.tokenizer import Tokenizer
 
-MASKED_LOGIT = -1e30  # finite, so that sums and differences of banned logits are still numbers
-_MAX_INITIAL_TIMESTAMP = 50  # one second
+MASKED_LOGIT = -1e30  # finite, so that arithmetic on masked logits gives no NaN
+_MAX_INITIAL_TIMESTAMP = 50  # frames, or one second
 
 
 class FilterState(NamedTuple):
-    """All that the rules need to know of each row's sampled tokens."""
+    """What the filter needs to know about the tokens that each row has sampled so far."""
 
-    empty: Array
-    last_is_timestamp: Array  # the last token is a timestamp
-    closes_segment: Array  # the last token is a timestamp and the one before it is text
+    empty: Array  # no token has been sampled yet
+    last_is_timestamp: Array
+    closes_segment: Array  # the last token is a timestamp that follows text
     last_timestamp: Array  # the latest timestamp, in frames; -1 before the first
 
 
@@ -48,7 +51,7 @@ class LogitFilter:
         )
 
     def advance(self, state: FilterState, tokens: Array) -> FilterState:
-        """The history one token on, computed without reading that token back from the device."""
+        """Returns the state after one more token, without reading that token from the device."""
         last_is_timestamp = tokens >= self._timestamp_begin
         return FilterState(
             self._xp.zeros_like(state.empty),
@@ -58,7 +61,7 @@ class LogitFilter:
         )
 
     def apply(self, logits: Array, state: FilterState) -> Array:
-        """Log-probabilities [row, token] among the allowed tokens."""
+        """Returns log-probabilities [row, token], normalised over the allowed tokens."""
         xp = self._xp
         mask = xp.where(state.empty, 1, xp.where(state.closes_segment, 2, 0))
         scores = logits[:, : self._timestamp_begin] + self._masks[mask]
@@ -77,7 +80,10 @@ class LogitFilter:
     def select_tokens(
         self, logprobs: Array, temperatures: Sequence[float], draws: Sequence[float]
     ) -> Array:
-        """The best token at temperature 0; otherwise the one that the draw, in [0, 1), falls on."""
+        """Returns each row's likeliest token at temperature 0, and otherwise a sampled one.
+
+        A row samples the token whose cumulative probability its draw, in [0, 1), falls on.
+        """
         xp = self._xp
         best = logprobs.argmax(axis=-1).astype(xp.int32)
         if not any(temperatures):

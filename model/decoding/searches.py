@@ -1,4 +1,4 @@
-"""The hypotheses of one attempt at a window: greedy, the best of several samples, or beams."""
+"""The search within one attempt at a window: greedy, best of several samples, or beam search."""
 
 import math
 from collections.abc import Sequence
@@ -7,20 +7,25 @@ from dataclasses import dataclass, field
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.logit_filter import MASKED_LOGIT
 
-_MAX_CYCLE_TOKENS, _LOOP_TOKENS = 8, 160  # tokens; no one says so few again and again for so long
+# Nobody repeats a cycle of up to 8 tokens for as many as 160 tokens.
+_MAX_CYCLE_TOKENS, _LOOP_TOKENS = 8, 160
 
 
 @dataclass
 class Hypothesis:
     tokens: list[int] = field(default_factory=list)
-    logprobs: list[float] = field(default_factory=list)  # one more than tokens, once it has ended
+    # Of each token, and of EOT once it has ended.
+    logprobs: list[float] = field(default_factory=list)
     live: bool = True
-    looping: bool = False  # it was stopped in a loop
-    draft_cached: int = 0  # positions, the prompt's included, that are right in the draft's cache
+    looping: bool = False  # it was stopped in a repetition loop
+    draft_cached: int = 0  # valid positions in the draft's cache, including the prompt's
 
 
 def _is_cycling(tokens: Sequence[int]) -> bool:
-    """Stopping there saves the rest of the 448 positions, at every temperature."""
+    """Says whether the last tokens only repeat a short cycle.
+
+    Stopping such a loop saves the rest of the 448 positions, at every temperature.
+    """
     tail = tokens[-_LOOP_TOKENS:] if len(tokens) >= _LOOP_TOKENS else []
     return bool(tail) and any(
         tail[size:] == tail[:-size] for size in range(1, _MAX_CYCLE_TOKENS + 1)
@@ -28,7 +33,7 @@ def _is_cycling(tokens: Sequence[int]) -> bool:
 
 
 class Search:
-    """Hypotheses that go their own ways. So many tokens as `room` fit after the prompt."""
+    """Extends `count` independent hypotheses, each by at most `max_tokens` after the prompt."""
 
     def __init__(self, settings: DecodeSettings, count: int, eot: int, max_tokens: int) -> None:
         self._settings, self._eot, self._max_tokens = settings, eot, max_tokens
@@ -51,7 +56,7 @@ class Search:
         return max(self.hypotheses, key=self._rank)
 
     def _rank(self, hypothesis: Hypothesis) -> float:
-        """By the mean log-probability, or with the length penalty of Wu et al. (2016)."""
+        """Divides the log-probability by the length, or by the penalty of Wu et al. (2016)."""
         length, power = max(len(hypothesis.tokens), 1), self._settings.length_penalty
         return math.fsum(hypothesis.logprobs) / (
             length if power is None else ((5 + length) / 6) ** power
@@ -59,7 +64,7 @@ class Search:
 
 
 class BeamSearch(Search):
-    """Starts from one hypothesis, and stops when `patience` times the beams have ended."""
+    """Starts from one hypothesis, and stops when `patience * beam_size` of them have finished."""
 
     def __init__(self, settings: DecodeSettings, eot: int, max_tokens: int) -> None:
         super().__init__(settings, 1, eot, max_tokens)
@@ -69,7 +74,7 @@ class BeamSearch(Search):
     def advance(
         self, tokens: Sequence[Sequence[int]], logprobs: Sequence[Sequence[float]]
     ) -> list[int]:
-        """Takes each hypothesis's likeliest next tokens. Gives each new hypothesis's parent."""
+        """Extends the beams, given each one's top next tokens. Returns each new beam's parent."""
         totals = [math.fsum(hypothesis.logprobs) for hypothesis in self.hypotheses]
         candidates = sorted(
             (-total - logprob, parent, token, logprob)
@@ -98,7 +103,7 @@ class BeamSearch(Search):
         return len(self._finished) < self._max_candidates and super().live
 
     def best(self) -> Hypothesis:
-        """Those cut short by the limit on positions take part only if too few have ended."""
+        """Returns the best hypothesis. Unfinished ones compete only if too few have finished."""
         unfinished = [] if len(self._finished) == self._max_candidates else self.hypotheses
         return max([*self._finished, *unfinished], key=self._rank)
 

@@ -1,4 +1,4 @@
-"""A window on its way through the decode loop."""
+"""The state of a window while it is in the decode loop."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -18,11 +18,12 @@ MAX_PROMPT_TOKENS = POSITIONS // 2 - 1  # the most that Whisper was trained with
 class DecodingRequest:
     """One window to decode. Its callables run on the engine's threads."""
 
-    key: str  # seeds its draws
+    key: str  # seeds the random draws
     seconds: float
-    language: Callable[[DecoderSlot], str | None]  # it may listen first; None withdraws the request
-    context: str  # text for the model to read first
-    features: Callable[[Engine], Features]  # for the target or for the draft
+    # Returns the language, which it may detect from the slot, or None to withdraw the request.
+    language: Callable[[DecoderSlot], str | None]
+    context: str  # the glossary and the prompt, which go before the SOT sequence
+    features: Callable[[Engine], Features]  # called with the target, and with the draft if any
     on_decoded: Callable[[DecodingResult, DecodingCounts, DecoderSlot], None]
 
 
@@ -42,6 +43,8 @@ def prompt_tokens(
 
 
 class Slot:
+    """One window in a batch, with its prompt, its fallback and the current attempt's search."""
+
     def __init__(
         self,
         request: DecodingRequest,
@@ -56,14 +59,14 @@ class Slot:
         self.begin()
 
     def begin(self) -> None:
-        """Start the next attempt."""
+        """Starts the search of the next attempt."""
         max_tokens = POSITIONS - len(self.prompt)
         self.search = start_search(self._settings, self.fallback.temperature, self._eot, max_tokens)
 
 
 @dataclass(frozen=True)
 class HypothesisRow:
-    """A live hypothesis in one round."""
+    """A live hypothesis, and its place in the batch during one round."""
 
     number: int  # among the decoder's rows
     slot: Slot

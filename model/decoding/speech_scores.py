@@ -1,4 +1,4 @@
-"""What the model makes of a window before it writes a word, and with no prompt to sway it."""
+"""Scores how likely a window is to hold speech, before any text and without a prompt."""
 
 from dataclasses import dataclass
 
@@ -32,25 +32,29 @@ _NO_SPEECH_MAX_LANGUAGE_PROB = 0.8
 @dataclass(frozen=True)
 class SpeechScores:
     no_speech_prob: float
-    # That it would begin with a caption such as [Music] or (applause), were those not suppressed.
+    # The probability that the text would begin with a caption such as [Music] or (applause), if
+    # those were not suppressed.
     caption_prob: float = 0.0
     language_prob: float = 1.0  # of the likeliest language
 
     @property
     def ignores_silence(self) -> bool:
-        """Some models, turbo among them, never predict that there is no speech."""
+        """Whether the model is one that never predicts the no-speech token, such as turbo."""
         return self.no_speech_prob < _UNTRAINED_NO_SPEECH_PROB
 
     @property
     def effective_no_speech_prob(self) -> float:
-        """The no-speech probability, or for those models a stand-in from the language's."""
+        """The no-speech probability, or a stand-in for it if the model ignores silence."""
         if not self.ignores_silence or self.language_prob == _ENGLISH_ONLY_LANGUAGE_PROB:
             return self.no_speech_prob
         return min(max(_STAND_IN_SLOPE * (_STAND_IN_ONSET - self.language_prob), 0), _STAND_IN_CAP)
 
     @property
     def holds_speech(self) -> bool:
-        """Beyond much doubt. Speech after music is captioned too, but its language is certain."""
+        """Whether the window clearly holds speech.
+
+        Speech after music has a high caption probability too, but its language is certain.
+        """
         if self.ignores_silence:
             return self.effective_no_speech_prob < _SPEECH_MAX_STAND_IN
         uncaptioned = (
@@ -62,7 +66,10 @@ class SpeechScores:
 
     @property
     def is_nonverbal(self) -> bool:
-        """An animal or a baby holds the attention as a word does, but is in no language."""
+        """Whether the sound is like an animal's or a baby's: in no language, and captioned.
+
+        Such a sound draws the model's attention as a word does.
+        """
         return (
             self.language_prob < _NONVERBAL_MAX_LANGUAGE_PROB
             and self.caption_prob > _NONVERBAL_MIN_CAPTION_PROB
@@ -70,7 +77,7 @@ class SpeechScores:
 
     @property
     def lacks_speech(self) -> bool:
-        """So likely that a second attempt is not worth its time."""
+        """Whether speech is so unlikely that a second attempt is not worth its time."""
         return (
             self.no_speech_prob + self.caption_prob > _NO_SPEECH_MIN_COMBINED_PROB
             and self.language_prob < _NO_SPEECH_MAX_LANGUAGE_PROB
@@ -78,7 +85,7 @@ class SpeechScores:
 
 
 def compute_speech_scores(engine: Engine, sot_logits: Array, text_logits: Array) -> SpeechScores:
-    """From the logits after the start token, and from those where the text would begin."""
+    """Returns the scores, given the logits after SOT and those for the first text token."""
     tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
     caption_tokens = xp.array(
         np.array(sorted(t for t in tokenizer.suppressed if t < tokenizer.eot))

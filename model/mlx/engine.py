@@ -17,13 +17,14 @@ from tapemill.model.threads import ThreadPool
 VERSION = 1  # raise it when any result changes
 BUFFER_CACHE_BYTES = (
     512 << 20
-)  # MLX keeps freed buffers of every shape that it has met, unless limited
+    # Without a limit, MLX keeps freed buffers of every shape that it has seen.
+)
 
 _MLX_THREAD = ThreadPool(1)
 
 
 class MlxEngine:
-    """Each half of the model is loaded when first used: a rerun often needs only the decoder."""
+    """Loads the encoder and the decoder on first use, as a rerun often needs only the decoder."""
 
     xp: Any = mx
     kind, lanes = "mlx", 1
@@ -42,7 +43,7 @@ class MlxEngine:
         return _MLX_THREAD.map(work, items)
 
     def prepare(self) -> None:
-        """Its one thread would have to do it, and that loads each half when it needs it."""
+        """Does nothing, because only the MLX thread may load weights, and it does so on demand."""
 
     def encode(self, mel: NDArray[np.float32]) -> Features:
         features = encode(self.encoder_weights, self.checkpoint.shapes, mx.array(mel, self._dtype))

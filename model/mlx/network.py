@@ -1,4 +1,4 @@
-"""Whisper in MLX. Nothing here evaluates: it builds graphs for the engine to compute."""
+"""Whisper in MLX. These functions only build graphs, which the engine evaluates."""
 
 from collections.abc import Sequence
 
@@ -10,9 +10,7 @@ from tapemill.model.mlx.weights import Weights
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
 
 _QK_SCALE = HEAD_WIDTH**-0.5
-_PADDING_POSITION = (
-    POSITIONS  # an extra place in the cache, which padding writes to and nothing reads
-)
+_PADDING_POSITION = POSITIONS  # a spare cache position: padding writes it, nothing reads it
 _LENGTH_STEP = 32  # the cache is read in multiples of this, as each new shape needs new buffers
 
 
@@ -26,7 +24,7 @@ def encode(weights: Weights, shapes: Shapes, mel: mx.array) -> mx.array:
 
 
 class MlxDecoder:
-    """Steps every slot from the first busy one to the last, each row under a mask of its own."""
+    """A step runs every slot from the first busy one to the last, with a mask for each row."""
 
     def __init__(self, weights: Weights, shapes: Shapes, slots: int, n_group: int) -> None:
         self._weights, self._layers, self._n_group = weights, range(shapes.decoder_layers), n_group
@@ -39,7 +37,7 @@ class MlxDecoder:
             ]
 
         self._cross_kv, self._kv_cache = cache(slots, FRAMES), cache(slots * n_group, POSITIONS + 1)
-        self._lengths = np.zeros(slots * n_group, np.intp)  # positions, by row
+        self._lengths = np.zeros(slots * n_group, np.intp)  # valid cache positions, by row
 
     def set_audio_features(self, slot: int, features: Features) -> None:
         frames = mx.array(features).astype(self._weights.dtype)[None]
@@ -124,7 +122,7 @@ class MlxDecoder:
             attended = _attend(query, keys[rows, :, :length], values[rows, :, :length], mask)
             x = x + weights.linear(f"{block}.attn.out", attended)
 
-            # A slot's hypotheses ask as one row, and so share its keys and values.
+            # A slot's hypotheses are folded into one row of queries, to share its keys and values.
             keys, values = (cache[slots] for cache in self._cross_kv[layer])
             query = weights.linear(
                 f"{block}.cross_attn.query", weights.norm(f"{block}.cross_attn_ln", x)
@@ -162,7 +160,7 @@ def _project(weights: Weights, block: str, x: mx.array) -> tuple[mx.array, mx.ar
 
 
 def _split_heads(x: mx.array) -> mx.array:
-    """[row, token, width] to [row, head, token, 64]"""
+    """Reshapes [row, token, width] to [row, head, token, 64]."""
     return x.reshape(*x.shape[:2], -1, HEAD_WIDTH).swapaxes(1, 2)
 
 

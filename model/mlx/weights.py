@@ -1,4 +1,4 @@
-"""A checkpoint's weights as MLX arrays, and the layers that use them. Quantised ones stay so."""
+"""A checkpoint's weights as MLX arrays, and their layers. Quantised weights stay quantised."""
 
 import mlx.core as mx
 
@@ -7,7 +7,7 @@ from tapemill.model.checkpoint.checkpoint import expected_tensors
 
 
 class Weights:
-    """One half of the model, `encoder` or `decoder`. Layers are named as below that half."""
+    """The weights of one `half`, `encoder` or `decoder`. Layer names leave out that prefix."""
 
     def __init__(self, checkpoint: Checkpoint, half: str, dtype: mx.Dtype) -> None:
         self.dtype = dtype

@@ -29,7 +29,7 @@ def full_pass(engine, features, tokens):
 
 
 def same(engine, found, wanted):
-    """The CPU engine promises the same bits; MLX picks its kernels by shape."""
+    """Compares exactly on the CPU engine, and closely on MLX, which picks kernels by shape."""
     return np.allclose(found, wanted, rtol=0, atol=2e-3 if engine.kind == "mlx" else 0)
 
 

@@ -1,4 +1,4 @@
-"""float32 against what openai-whisper makes of the same clips."""
+"""Compares float32 with openai-whisper's results for the same clips."""
 
 import functools
 import json

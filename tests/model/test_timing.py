@@ -12,7 +12,7 @@ SMALL = Shapes(80, 768, 12, 12, 51865)
 
 
 def times(starts, centres, levels, text=" word"):
-    """In seconds, for words of one token. The arguments count frames of 20 ms."""
+    """Returns the times, in seconds, of one-token words. The arguments count frames of 20 ms."""
     words = [WordTokens(text, range(i, i + 1), range(i, i + 1)) for i in range(len(starts) - 1)]
     found = Alignment(tuple(starts), (), tuple(centres), ())
     hop_levels = np.repeat(np.array(levels, np.float32), 2)

@@ -1,6 +1,6 @@
-"""Finds Arm's dot product, which LLVM leaves out of the host's features, and lets LLVM use it.
+"""Detects Arm's dot product instruction, and lets LLVM use it.
 
-LLVM lists no features at all on macOS, and only a few on Linux.
+LLVM may leave it out of the host's features: it lists none on macOS, and only a few on Linux.
 """
 
 import platform
@@ -14,7 +14,7 @@ _CPU_INFO = Path("/proc/cpuinfo")
 
 
 def unlisted_features() -> frozenset[str]:
-    """What the operating system says that the CPU has, unless the user has listed its features."""
+    """Returns the features that only the OS reports, or none if NUMBA_CPU_FEATURES is set."""
     if numba.config.CPU_FEATURES is not None or platform.machine() not in ("arm64", "aarch64"):
         return frozenset()
     apple = platform.system() == "Darwin"  # every Arm Mac has it
@@ -23,7 +23,7 @@ def unlisted_features() -> frozenset[str]:
 
 
 def allow_dot_product(builder: Value) -> None:
-    """Without this, LLVM aborts the process on a CPU too new for it to know by name."""
+    """Enables `dotprod` in the function being built. Otherwise LLVM aborts on unknown CPUs."""
     listed = numba.config.CPU_FEATURES
     if listed is None:
         listed = numba.core.codegen.get_host_cpu_features()

@@ -33,17 +33,17 @@ from tapemill.model.jit import inner, kernel
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 
 _PADDED_FRAMES = padded(FRAMES)
-_QUERY_BLOCK = 12  # attended at a time, so that their scores stay in the cache
+_QUERY_BLOCK = 12  # queries handled at a time, so that their scores stay in the cache
 _QK_SCALE = HEAD_WIDTH**-0.5
 _MASKED = -1e30
 
 
 class PackedKV(NamedTuple):
-    """Keys and values of the audio's frames, a matrix of each for every head."""
+    """The keys and values of the audio's frames, as one packed matrix of each for every head."""
 
     keys: PackedMatrices
     values: PackedMatrices
-    order: NDArray[np.intp]  # the frame at each place among the keys
+    order: NDArray[np.intp]  # the frame that each key belongs to
 
 
 class AttentionScratch(NamedTuple):
@@ -52,16 +52,20 @@ class AttentionScratch(NamedTuple):
     mean: Floats  # [64]
     queries: InputRows
     scores: Floats  # [query, key]
-    probs: InputRows  # the softmax of the scores; two rows a query when it takes two bytes
-    attended: Floats  # [row of shares, 64]
+    probs: InputRows  # the softmax of the scores; a query takes two rows if it uses two bytes
+    attended: Floats  # [row of probs, 64]
     token_scores: Floats  # [head, position]; the scores of `attend_to_tokens`
 
 
 def new_packed_kv(tile: Tile, heads: int, counts: NDArray[np.intp] | None = None) -> PackedKV:
-    """For every frame, or for fewer that each count so many times."""
+    """Allocates keys and values for all 1500 frames, or for fewer if `counts` is given.
+
+    Frame i then weighs in the softmax as much as counts[i] copies of it would.
+    """
     frames = FRAMES if counts is None else len(counts)
-    # Neighbouring frames have like values, and four of those in a row would cost the bound in
-    # packing.py two bits, so they are stored far apart. No number of frames is a multiple of this.
+    # Neighbouring frames have similar values. Four of them in a row would lose two bits to the
+    # bound in packing.py, so they are stored far apart. The stride is a prime that divides no
+    # number of frames in use.
     order = np.arange(frames) * 397 % frames
     keys = new_matrices(tile, heads, frames, HEAD_WIDTH)
     keys.bias[:, frames:] = _MASKED
@@ -87,7 +91,7 @@ def new_scratch(tile: Tile, heads: int) -> AttentionScratch:
 def _gather_centred(
     source: Floats, column: int, order: NDArray[np.intp], frames: Floats, mean: Floats
 ) -> None:
-    """Copy one head's columns in the keys' order, less their mean, which would waste bits."""
+    """Copies one head's columns in the keys' order, and subtracts their mean, which wastes bits."""
     mean[:] = 0
     for place in range(len(order)):
         row = source[order[place]]
@@ -109,7 +113,7 @@ def pack_kv(
     index: int,
     scratch: AttentionScratch,
 ) -> None:
-    """Pack one head's keys and values, which start at those columns of projected[frame, :]."""
+    """Packs one head's keys and values, which start at the given columns of `projected`."""
     # The keys' mean is dropped, as the softmax ignores it. The values' mean becomes their bias.
     _gather_centred(projected, key_column, kv.order, scratch.frames, scratch.mean)
     pack(scratch.frames[: kv.keys.scale.shape[1]], kv.keys, index, scratch.staging)
@@ -176,7 +180,10 @@ def attend(
     out: Floats,
     scratch: AttentionScratch,
 ) -> None:
-    """One head, whose queries and results start at `column`. `fine` gives shares two bytes."""
+    """Computes one head's attention, whose queries and outputs both start at `column`.
+
+    With `two_bytes`, the attention probabilities are quantised to 16 bits rather than 8.
+    """
     two_bytes = two_bytes and scratch.probs.values.itemsize == 1
     mean, keys = kv.values.bias[index], kv.keys.scale.shape[1]
     for first in range(0, len(queries), _QUERY_BLOCK):
@@ -209,7 +216,7 @@ def attention_scores(
     out: Floats,
     scratch: AttentionScratch,
 ) -> None:
-    """out[query, frame]: one head's scores before the softmax, less a constant for each query."""
+    """Writes one head's pre-softmax scores to out[query, frame], up to a constant per query."""
     for first in range(0, len(queries), _QUERY_BLOCK):
         count = min(_QUERY_BLOCK, len(queries) - first)
         _score_block(tile, queries[first : first + count], column, kv.keys, index, scratch)
@@ -222,9 +229,10 @@ def attention_scores(
 def attend_to_tokens(
     query: Floats, kv_cache: Floats, cache_rows: NDArray[np.intp], out: Floats, scores: Floats
 ) -> None:
-    """One token's attention, with every head, to history[position, owners[position]].
+    """Computes one token's self-attention, in all heads, over the tokens up to it.
 
-    A row of the history is a token's keys, then its values. `scores` is scratch: [head, position].
+    kv_cache[position, cache_rows[position]] holds a token's keys and then its values. `scores` is
+    scratch space of shape [head, position].
     """
     width, count = len(out), len(cache_rows)
     for position in range(count):

@@ -26,7 +26,7 @@ class PackedMatrices(NamedTuple):
 
 
 class InputRows(NamedTuple):
-    """Inputs, ready to be multiplied. The buffers may be larger than what they hold."""
+    """Quantised inputs, ready to be multiplied. The buffers may be larger than their contents."""
 
     values: NDArray[Any]  # [row, depth], uint8 or float32
     scale: Floats  # [row]
@@ -39,7 +39,7 @@ def padded(size: int) -> int:
 
 
 def aligned_zeros(dimensions: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
-    """Zeros that start on a cache line."""
+    """Returns an array of zeros that starts on a cache line."""
     size = math.prod(dimensions) * np.dtype(dtype).itemsize
     raw = np.zeros(size + 64, np.uint8)
     start = -raw.ctypes.data % 64
@@ -69,7 +69,7 @@ def new_rows(tile: Tile, count: int, depth: int, signed: bool = True) -> InputRo
 def multiply(
     tile: Tile, rows: InputRows, matrices: PackedMatrices, index: int, out: Floats, add: bool
 ) -> None:
-    """out = rows @ matrices[index] + bias, for as many rows as `out` has; `add` makes it +=."""
+    """Sets out = rows @ matrices[index] + bias for the rows of `out`, or with `add` adds it."""
     _multiply_columns(tile, rows, matrices, index, out, add, 0, matrices.scale.shape[1])
 
 
@@ -83,7 +83,7 @@ def multiply_shared(
     add: bool,
     worker: WorkerState,
 ) -> None:
-    """The same as a step of a crew, whose pieces are columns."""
+    """Does `multiply` as one step of a shared kernel, with ranges of columns as the chunks."""
     blocks = matrices.scale.shape[1] // BLOCK
     chunks = min(2 * worker.threads, blocks)
     while claim_chunk(worker, chunks):
@@ -107,7 +107,7 @@ def _multiply_columns(
     depth = matrices.values.shape[2] // LANES
     pairs = depth * width * matrices.values.itemsize // _PAIR_BYTES  # in a block's weights
     strips = 1 + len(out) * depth * rows.values.itemsize // _INPUT_BYTES
-    blocks = max(1, -(-len(out) // (strips * height)))  # down a band
+    blocks = max(1, -(-len(out) // (strips * height)))  # in one strip of rows
     # Each block prefetches its share of the next weights: all of them would crowd the L1 cache.
     prefetch_step = -(-_PAIR_BYTES // blocks)
     for first in range(0, len(out), blocks * height):

@@ -1,4 +1,7 @@
-"""Whisper's layers as kernels, so that they seldom take the GIL. A `while` is a step of a crew."""
+"""Whisper's layers, compiled as whole kernels so that they seldom take the GIL.
+
+Each `while claim_chunk(...)` is one step that threads share, as `work_sharing.py` explains.
+"""
 
 from typing import NamedTuple
 
@@ -64,7 +67,7 @@ class LayerBuffers(NamedTuple):
 
 
 class EncoderActivations(NamedTuple):
-    """Of one window in the encoder."""
+    """The activations of one window in the encoder."""
 
     x: Floats  # [frame, width]; the residual stream
     projected: Floats  # [frame, 3 * width]
@@ -72,7 +75,7 @@ class EncoderActivations(NamedTuple):
 
 
 class TokenLayout(NamedTuple):
-    """Where the tokens of one pass through the decoder belong."""
+    """The row, position and slot of each token in one pass through the decoder."""
 
     rows: NDArray[np.intp]  # [token]
     positions: NDArray[np.intp]  # [token]
@@ -84,13 +87,9 @@ class DecoderState(NamedTuple):
 
     cross_kv: PackedKV  # by slot, then layer, then head
     kv_cache: Floats  # [layer, position, row, 2 * width]; late positions are seldom paged in
-    cache_rows: NDArray[
-        np.intp
-    ]  # [row, position]; the row of `history` that holds this row's token
-    cross_queries: (
-        Floats  # [layer, position, row, width]; the cross-attention's queries, for alignment
-    )
-    keeps_queries: NDArray[np.bool_]  # [layer]; the rest of `asked` is never paged in
+    cache_rows: NDArray[np.intp]  # [row, position]; the row of `kv_cache` with this row's token
+    cross_queries: Floats  # [layer, position, row, width]; kept for alignment
+    keeps_queries: NDArray[np.bool_]  # [layer]; other layers' queries are never paged in
 
 
 def new_buffers(tile: Tile, tokens: int, width: int) -> LayerBuffers:
@@ -114,7 +113,10 @@ def encoder_layer(
     scratch: AttentionScratch,
     worker: WorkerState,
 ) -> None:
-    """A crew shares `arrays`, in bands of frames and in heads. The last four are a thread's own."""
+    """Runs one encoder layer in place. Threads share `arrays`, by chunks of frames and by heads.
+
+    The last four arguments belong to the calling thread.
+    """
     frames, width = arrays.x.shape
     chunks = -(-frames // CHUNK_FRAMES)
     while claim_chunk(worker, chunks):
@@ -152,9 +154,9 @@ def decoder_layers(
     scratch: AttentionScratch,
     worker: WorkerState,
 ) -> None:
-    """Run the residual stream x[token, width] through every layer, in place.
+    """Runs the residual stream x[token, width] through every layer, in place.
 
-    A crew shares all but `own` and `hand`.
+    Threads share every argument but `scratch` and `worker`.
     """
     count, width = x.shape
     layers, heads = len(state.kv_cache), width // HEAD_WIDTH
@@ -201,7 +203,7 @@ def decoder_layers(
 
 @inner
 def _write_at_positions(values: Floats, column: int, layout: TokenLayout, into: Floats) -> None:
-    """into[position, row] = values[token, column:], for each token."""
+    """Sets into[position, row] = values[token, column:] for each token."""
     for token in range(len(values)):
         kept = into[layout.positions[token], layout.rows[token]]
         for k in range(0, len(kept), LANES):

@@ -1,8 +1,8 @@
-"""Rounds a matrix to int8, with a scale for each column, in the layout that the tiles read.
+"""Quantises a matrix to int8, with a scale for each column, in the layout that the tiles read.
 
-The AVX2 and portable tiles add four products in 16 bits. That is exact if, among the four weights
-that meet there, the positive ones sum to at most 128 and the negative ones to at least -128:
-255 * 128 fits. Of each eight depths, 0, 1, 4, 5 meet, and so do 2, 3, 6, 7.
+The AVX2 and portable tiles add four products in 16 bits. That is exact if, among those four
+weights, the positive ones sum to at most 128 and the negative ones to at least -128, because 255 *
+128 fits. Of each eight depths, 0, 1, 4 and 5 are added together, and so are 2, 3, 6 and 7.
 """
 
 from tapemill.model.cpu.kernels.matrix import BLOCK, PackedMatrices
@@ -38,7 +38,7 @@ def _scales(source: Floats, column: int, depth: int) -> Vector:
 
 @inner
 def pack_panel(source: Floats, column: int, into: PackedMatrices, index: int, panel: int) -> None:
-    """Pack source[:, column : column + 16], whose rows are the depths."""
+    """Packs source[:, column : column + 16], whose rows are the depths."""
     out = into.values[index, panel]
     depth, is_int8 = len(out) // LANES, out.itemsize == 1
     scale = _scales(source, column, depth) if is_int8 else splat(1.0)
@@ -56,7 +56,7 @@ def pack_panel(source: Floats, column: int, into: PackedMatrices, index: int, pa
 
 @kernel
 def pack(weights: Floats, into: PackedMatrices, index: int, staging: Floats) -> None:
-    """Pack weights[column, depth], which are rotated in place. `staging` is [depth, 16]."""
+    """Packs weights[column, depth], rotating them in place. `staging` is scratch of [depth, 16]."""
     for panel in range(len(weights) // LANES):
         for lane in range(LANES):
             row = weights[panel * LANES + lane]

@@ -19,7 +19,7 @@ from tapemill.model.jit import kernel
 
 @kernel
 def log_sum_exp_rows(scores: Floats, out: Floats) -> None:
-    """out[row] = log(sum(exp(scores[row]))). Each row is contiguous, and of any length."""
+    """Sets out[row] = log(sum(exp(scores[row]))). Rows must be contiguous, of any length."""
     for index in range(len(scores)):
         row = scores[index]
         whole = len(row) // LANES * LANES

@@ -1,7 +1,8 @@
-"""Prepares the inputs of a product: layer norm or GELU, then rotation, then rounding to bytes.
+"""Prepares the inputs of a product: layer norm or GELU, then rotation, then quantisation.
 
-Inputs and weights are both multiplied by a Hadamard matrix, 64 values at a time. That leaves
-their product as it was and spreads outliers, which halves the error of rounding.
+Inputs and weights are both multiplied by a Hadamard matrix, 64 values at a time. That leaves their
+product unchanged and spreads outliers, which halves the quantisation error. For the float32 tile,
+the `quantise_` functions rotate but do not round.
 """
 
 from typing import NamedTuple
@@ -38,7 +39,7 @@ class LayerNorms(NamedTuple):
 
 @inner
 def exp2(x: Vector) -> Vector:
-    """2**x for x up to 100, to float32's accuracy. Far below zero it gives 2**-100."""
+    """Returns 2**x to float32's accuracy, for x up to 100. It treats x below -100 as -100."""
     x = maximum(x, -100.0)
     part = x - round_nearest(x)
     series = fma(part, 1.32764720e-3, 9.67554133e-3)
@@ -49,7 +50,7 @@ def exp2(x: Vector) -> Vector:
 
 @inner
 def approx_exp2(x: Vector) -> Vector:
-    """The same to 0.2%, which is all that a byte can hold."""
+    """Returns 2**x to within 0.2%, which is all the accuracy that a byte can hold."""
     x = maximum(x, -100.0)
     part = x - round_nearest(x)
     return times_power_of_two(fma(fma(part, 0.23842894, 0.70344801), part, 1.00044314), x)
@@ -57,7 +58,7 @@ def approx_exp2(x: Vector) -> Vector:
 
 @inner
 def _gelu(x: Vector) -> Vector:
-    """Through the error function of Abramowitz and Stegun, 7.1.26, which is good to 1.5e-7."""
+    """Returns GELU, using the erf of Abramowitz and Stegun (7.1.26), accurate to 1.5e-7."""
     size = absolute(x)
     t = 1.0 / fma(size, 0.3275911 / 2**0.5, 1.0)
     series = fma(fma(t, 1.061405429, -1.453152027), t, 1.421413741)
@@ -82,7 +83,7 @@ def _layer_norm_row(row: Floats, norms: LayerNorms, layer: int, out: Floats) -> 
 
 @inner
 def rotate(row: Floats, out: Floats) -> float:
-    """Multiply each 64 values by the Hadamard matrix, unscaled. Gives the largest magnitude."""
+    """Multiplies each 64 values by the unscaled Hadamard matrix. Returns the largest magnitude."""
     peak = splat(MIN_SCALE)
     for at in range(0, len(row), BLOCK):
         a, b = hadamard(load(row, at)), hadamard(load(row, at + 16))
@@ -114,14 +115,14 @@ def quantise_row(row: Floats, rows: InputRows, index: int) -> None:
 
 @kernel
 def quantise_rows(x: Floats, rows: InputRows) -> None:
-    """rows = x"""
+    """Stores x in `rows`."""
     for index in range(len(x)):
         quantise_row(x[index], rows, index)
 
 
 @kernel
 def quantise_layer_norm(x: Floats, norms: LayerNorms, layer: int, rows: InputRows) -> None:
-    """rows = layer_norm(x)"""
+    """Stores layer_norm(x) in `rows`."""
     work = rows.work[: x.shape[1]]
     for index in range(len(x)):
         _layer_norm_row(x[index], norms, layer, work)
@@ -130,7 +131,7 @@ def quantise_layer_norm(x: Floats, norms: LayerNorms, layer: int, rows: InputRow
 
 @kernel
 def quantise_gelu(x: Floats, rows: InputRows) -> None:
-    """rows = gelu(x)"""
+    """Stores gelu(x) in `rows`."""
     work = rows.work[: x.shape[1]]
     for index in range(len(x)):
         row = x[index]
@@ -141,14 +142,14 @@ def quantise_gelu(x: Floats, rows: InputRows) -> None:
 
 @kernel
 def layer_norm(x: Floats, norms: LayerNorms, layer: int) -> None:
-    """x = layer_norm(x)"""
+    """Applies layer norm to x in place."""
     for index in range(len(x)):
         _layer_norm_row(x[index], norms, layer, x[index])
 
 
 @kernel
 def gelu(x: Floats) -> None:
-    """x = gelu(x)"""
+    """Applies GELU to x in place."""
     for index in range(len(x)):
         row = x[index]
         for at in range(0, len(row), LANES):

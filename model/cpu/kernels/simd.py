@@ -35,7 +35,7 @@ extending.register_model(_VectorType)(
 
 
 def intrinsic(typer: Callable[..., Any]) -> Callable[..., Any]:
-    """`typer` takes argument types, and gives a signature and the function that emits the IR."""
+    """Defines a Numba intrinsic. `typer` maps argument types to a signature and an IR emitter."""
     return cast(Callable[..., Any], extending.intrinsic(typer))
 
 
@@ -55,7 +55,7 @@ def broadcast(builder: Value, scalar: Value, lanes: int) -> Value:
 
 
 def read(builder: Value, pointer: Value, index: Value, kind: Value) -> Value:
-    """Load a `kind` from `index` elements past `pointer`, at any alignment."""
+    """Loads a `kind` from `index` elements past `pointer`, at any alignment."""
     return builder.load(builder.bitcast(builder.gep(pointer, [index]), kind.as_pointer()), align=1)
 
 
@@ -69,7 +69,7 @@ def multiply_add(builder: Value, a: Value, b: Value, c: Value) -> Value:
 
 
 def _vectors(context: Value, builder: Value, kinds: Value, values: Value) -> list[Value]:
-    """The arguments as vectors; a number fills every lane."""
+    """Returns the arguments as vectors, with each scalar broadcast to every lane."""
     return [
         value
         if kind == _vector
@@ -114,7 +114,10 @@ def _fold(builder: Value, vector: Value, join: Callable[[Value, Value], Value]) 
 
 
 def _rounded_bits(builder: Value, vector: Value) -> Value:
-    """Integers whose low 22 bits are the nearest whole numbers. `nearest` shares the addition."""
+    """Returns integers whose low 22 bits are the rounded values.
+
+    The addition is the same as `round_nearest`'s, so code that needs both does it once.
+    """
     return builder.bitcast(builder.fadd(vector, _MAGIC), _INTEGERS)
 
 
@@ -133,7 +136,7 @@ def splat(_: Value, number: Value) -> Value:
 
 @intrinsic
 def fma(_: Value, a: Value, b: Value, c: Value) -> Value:
-    """a * b + c"""
+    """Returns a * b + c."""
     return _operation(_vector, multiply_add, a, b, c)
 
 
@@ -149,7 +152,7 @@ def absolute(_: Value, a: Value) -> Value:
 
 @intrinsic
 def round_nearest(_: Value, a: Value) -> Value:
-    """The nearest whole numbers, for magnitudes under 2**22: adding 1.5 * 2**23 drops the rest."""
+    """Rounds magnitudes under 2**22 to whole numbers: adding 1.5 * 2**23 drops the fraction."""
 
     def emit(builder: Value, vector: Value) -> Value:
         return builder.fsub(builder.fadd(vector, _MAGIC), _MAGIC)
@@ -159,7 +162,7 @@ def round_nearest(_: Value, a: Value) -> Value:
 
 @intrinsic
 def times_power_of_two(_: Value, a: Value, exponent: Value) -> Value:
-    """a * 2**nearest(exponent), while the result is a normal number."""
+    """Returns a * 2**round_nearest(exponent), provided that the result is a normal number."""
 
     def emit(builder: Value, vector: Value, power: Value) -> Value:
         bits = builder.shl(_rounded_bits(builder, power), ir.Constant(_INTEGERS, [23] * LANES))
@@ -183,7 +186,7 @@ def reduce_max(_: Value, a: Value) -> Value:
 
 @intrinsic
 def hadamard(_: Value, a: Value) -> Value:
-    """The lanes times the 16 by 16 Hadamard matrix."""
+    """Returns the lanes multiplied by the 16 by 16 Hadamard matrix."""
 
     def emit(builder: Value, vector: Value) -> Value:
         for bit in (1, 2, 4, 8):
@@ -197,7 +200,7 @@ def hadamard(_: Value, a: Value) -> Value:
 
 @intrinsic
 def load(_: Value, row: Value, index: Value) -> Value:
-    """row[index : index + 16] of a contiguous float32 row, with no check of bounds."""
+    """Returns row[index : index + 16] of a contiguous float32 row, without checking bounds."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> Value:
         data = context.make_array(row)(context, builder, values[0]).data
@@ -208,7 +211,7 @@ def load(_: Value, row: Value, index: Value) -> Value:
 
 @intrinsic
 def store(_: Value, row: Value, index: Value, a: Value) -> Value:
-    """row[index : index + 16] = a. For a row of bytes, `a` is in range, and is rounded."""
+    """Sets row[index : index + 16] = a. For a row of bytes, `a` is rounded and must be in range."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
         data = context.make_array(row)(context, builder, values[0]).data
@@ -220,7 +223,7 @@ def store(_: Value, row: Value, index: Value, a: Value) -> Value:
 
 @intrinsic
 def store_four(_: Value, row: Value, index: Value, vectors: Value) -> Value:
-    """Store four vectors as a tile reads them: floats in turn, bytes lane by lane."""
+    """Stores four vectors in a tile's layout: floats one after another, bytes interleaved."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
         data = context.make_array(row)(context, builder, values[0]).data

@@ -37,7 +37,7 @@ TileStep = Callable[[Value, Value, Value, list[Value]], Value]
 
 
 def _fours(builder: Value, inputs: Value, group: int, lanes: int) -> Value:
-    """Four input bytes, repeated for each column."""
+    """Loads four input bytes, and repeats them for each column."""
     repeated = broadcast(builder, read(builder, inputs, I64(4 * group), I32), lanes)
     return builder.bitcast(repeated, ir.VectorType(I8, 4 * lanes))
 
@@ -68,7 +68,7 @@ def _avx2(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> V
 def _sdot(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
     allow_dot_product(builder)
     eight = ir.VectorType(I8, 8)
-    lowered = builder.xor(read(builder, inputs, I64(0), eight), eight([-128] * 8))  # less 128
+    lowered = builder.xor(read(builder, inputs, I64(0), eight), eight([-128] * 8))  # subtracts 128
     fours = builder.bitcast(lowered, ir.VectorType(I32, 2))
     for group, signed in enumerate(weights):
         # LLVM folds this shuffle into the instruction's by-element form.
@@ -100,7 +100,7 @@ def _floats(builder: Value, sums: Value, inputs: Value, weights: list[Value]) ->
 
 @dataclass(frozen=True)
 class Tile:
-    """Passed to a kernel, it selects the code that the kernel is compiled with."""
+    """One implementation of the innermost loop. A kernel is compiled for the tile it is passed."""
 
     name: str
     rows: int
@@ -141,7 +141,7 @@ extending.unbox(_TileType)(lambda kind, tile, c: extending.NativeValue(c.context
 
 @dataclass(frozen=True)
 class _Operands:
-    """Pointers to the block's corner in each array. Strides count elements."""
+    """Pointers to the block's first element in each array. Strides count elements."""
 
     inputs: Value
     input_stride: Value
@@ -150,7 +150,7 @@ class _Operands:
     weights: Value
     depth: Value
     prefetch_offset: Value  # bytes past `weights`, where prefetching starts
-    prefetch_step: Value  # bytes that it moves on, for each 128 that are read
+    prefetch_step: Value  # bytes that prefetching advances for each 128 that are read
     scale: Value
     bias: Value
     offset: Value
@@ -162,7 +162,7 @@ class _Operands:
 def _initial_sums(
     builder: Value, tile: Tile, operands: _Operands, column: int, kind: Value
 ) -> Value:
-    """Cancels the 128 that signed inputs have gained, or that `sdot` takes from every input."""
+    """Returns sums that cancel the 128 added to signed inputs, or subtracted by `sdot`."""
     if tile.step is _floats:
         return kind(None)
     offset = read(builder, operands.offset, I64(column), kind)
@@ -174,7 +174,7 @@ def _initial_sums(
 def _sum_block(
     builder: Value, tile: Tile, rows: int, operands: _Operands
 ) -> dict[tuple[int, int], Value]:
-    """The loop over the depth. Gives the sums by row and first column."""
+    """Emits the loop over the depth. Returns the sums, keyed by row and first column."""
     is_float = tile.step is _floats
     group = 1 if is_float else 4  # depths that lie together in a panel
     kind = ir.VectorType(F32 if is_float else I32, tile.lanes)
@@ -215,7 +215,7 @@ def _sum_block(
 
 
 def _prefetch(builder: Value, cursor: Value, prefetch_step: Value) -> None:
-    """Ask for later weights, so that memory is busy while these are multiplied."""
+    """Prefetches later weights, so that memory is busy while the current ones are multiplied."""
     place = builder.load(cursor)
     builder.store(builder.gep(place, [prefetch_step]), cursor)
     call(builder, "llvm.prefetch.p0", ir.VoidType(), place, I32(0), I32(2), I32(1))
@@ -243,7 +243,7 @@ def _emit_block(builder: Value, tile: Tile, rows: int, operands: _Operands) -> N
 
 @intrinsic
 def block_shape(_: Value, tile: Value) -> Value:
-    """The rows and columns of a block, as constants."""
+    """Returns the rows and columns of the tile's block, as compile-time constants."""
     result = types.UniTuple(types.intp, 2)
     sizes = [I64(TILES[tile.name].rows), I64(TILES[tile.name].columns)]
     return result(tile), lambda context, builder, *_: context.make_tuple(builder, result, sizes)
@@ -251,7 +251,10 @@ def block_shape(_: Value, tile: Value) -> Value:
 
 @intrinsic
 def multiply_block(_: Value, tile: Value, rows: Value, operands: Value) -> Value:
-    """Compute up to a tile's rows. `operands` are those of `_Operands`, a row for each pointer."""
+    """Computes one block of a product, with at most the tile's number of rows.
+
+    `operands` follow the fields of `_Operands`, with a 1-D array in place of each pointer.
+    """
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
         fields = [

@@ -1,8 +1,8 @@
 """Lets threads share the steps of one kernel, which are too short to hand out from Python.
 
-Each thread runs the whole kernel, and at every step takes pieces until none is left. A piece begins
-only when all those of earlier steps are done. Nobody waits for a thread that has yet to arrive, so
-the result is the same if it comes late or never.
+Each thread runs the whole kernel, and at every step claims chunks of work until none is left. A
+chunk begins only when all the chunks of earlier steps are done. No thread waits for one that has
+not started, so the result is the same whether that one starts late or never.
 """
 
 from collections.abc import Callable
@@ -16,21 +16,23 @@ from tapemill.model.cpu.kernels.simd import I32, I64, Value, call, intrinsic
 from tapemill.model.jit import inner
 from tapemill.model.threads import ThreadPool, raise_if_cancelled
 
-_CLAIMED, _DONE = 0, 1  # pieces, counted over all the steps
-_STEP_START, _CURRENT = 0, 1  # the pieces of the steps that a thread has left, and its piece or -1
-_MAX_SPINS = 2000  # before it gives up the core, which the thread that it waits for may need
+# Indices into `shared`: the chunks claimed and the chunks done, counted over all steps.
+_CLAIMED, _DONE = 0, 1
+# Indices into `local`: the chunks in all earlier steps, and the thread's own chunk or -1.
+_STEP_START, _CURRENT = 0, 1
+_MAX_SPINS = 2000  # then a waiting thread yields its core, which another may need
 
 
 class WorkerState(NamedTuple):
-    """One thread's place in a crew."""
+    """One thread's progress through a shared kernel."""
 
     shared: NDArray[np.int64]
     local: NDArray[np.int64]
-    threads: int  # of the crew
+    threads: int  # how many threads share the kernel
 
 
 def run_shared(pool: ThreadPool, kernel: Callable[[WorkerState], None], max_threads: int) -> None:
-    """Run a kernel in this thread, and in those of the team that have nothing else to do."""
+    """Runs a kernel in this thread and in the pool's idle threads, up to `max_threads` in all."""
     threads, shared = min(1 + pool.idle, max_threads), np.zeros(2, np.int64)
     workers = [WorkerState(shared, np.array([0, -1], np.int64), threads) for _ in range(threads)]
     if threads == 1:
@@ -55,7 +57,7 @@ def _atomic_load(_: Value, counters: Value, index: Value) -> Value:
 
 @intrinsic
 def _compare_and_increment(_: Value, counters: Value, index: Value, old: Value) -> Value:
-    """Add one to a counter if it still holds `old`. Gives whether it did."""
+    """Atomically adds one to a counter if it still holds `old`. Returns whether it did."""
 
     def generate(context: Value, builder: Value, signature: Value, values: Value) -> Value:
         counter, new = _counter(context, builder, signature, values), builder.add(values[2], I64(1))
@@ -76,7 +78,10 @@ def _yield_cpu(_: Value) -> Value:
 
 @inner
 def claim_chunk(worker: WorkerState, chunks: int) -> bool:
-    """Hand in the last piece, and take one of this step's. A step is the body of a `while`."""
+    """Marks this thread's last chunk as done, and claims another of this step's `chunks`.
+
+    It returns False when none is left. A step is the body of a `while claim_chunk(...)` loop.
+    """
     while worker.local[_CURRENT] >= 0:
         if _compare_and_increment(worker.shared, _DONE, _atomic_load(worker.shared, _DONE)):
             worker.local[_CURRENT] = -1
@@ -97,5 +102,5 @@ def claim_chunk(worker: WorkerState, chunks: int) -> bool:
 
 @inner
 def claimed_chunk(worker: WorkerState) -> int:
-    """The number of the piece that was just taken."""
+    """Returns the index, within its step, of the chunk that this thread has just claimed."""
     return worker.local[_CURRENT]  # type: ignore[no-any-return]

@@ -1,4 +1,4 @@
-"""Against a small stand-in for the Hub on loopback."""
+"""Tests downloads against a small stand-in for the Hub on loopback."""
 
 import hashlib
 import os

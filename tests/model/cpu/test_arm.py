@@ -28,7 +28,7 @@ WRITE, EXIT = 64, 93
 
 @pytest.fixture(autouse=True)
 def no_features_listed(monkeypatch):
-    """As on macOS."""
+    """Makes LLVM list no CPU features, as it does on macOS."""
     monkeypatch.setattr(numba.config, "CPU_FEATURES", None)
     monkeypatch.setattr(numba.core.codegen, "get_host_cpu_features", str)
     monkeypatch.setattr(tiles, "cpu_features", frozenset)
@@ -52,7 +52,7 @@ def assembly(text, triple=LINUX, cpu="generic"):
 
 
 def program(tile, rows):
-    """The IR of a program that computes one block and writes it to its standard output."""
+    """Returns the IR of a program that computes one block and writes it to standard output."""
     module = ir.Module()
     builder = ir.IRBuilder(
         ir.Function(module, ir.FunctionType(ir.VoidType(), []), "start").append_basic_block()
@@ -98,7 +98,7 @@ def machine_code(rows):
 
 
 def executable(code, operands):
-    """An ELF file. The code refers to nothing outside itself, so it needs no linker."""
+    """Returns an ELF file. The code refers to nothing outside itself, so it needs no linker."""
     size = PAGE * (len(OPERANDS) + 1)
     header = struct.pack("<HHIQQQI6H", 2, 183, 1, BASE + CODE, 64, 0, 0, 64, 56, 1, 0, 0, 0)
     segment = struct.pack("<II6Q", 1, 7, 0, BASE, BASE, size, size, PAGE)

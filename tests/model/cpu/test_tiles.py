@@ -39,7 +39,7 @@ def declare(builder, name, operands):
 
 @pytest.fixture(scope="module", params=tiles.INTEGER_TILES, ids=lambda tile: tile.name)
 def product(request):
-    """Where the CPU lacks VNNI or `sdot`, those tiles run with that one instruction spelled out."""
+    """Returns a tile's matrix product, emulating VNNI or `sdot` where the CPU lacks it."""
     tile, run = request.param, multiply
     with pytest.MonkeyPatch.context() as patch:
         if not tile.runs_here:
@@ -67,7 +67,7 @@ def product(request):
 
 
 def extreme_weights(rng, columns, depth):
-    """Each four that meet in 16 bits is at the bound, on one side or on both."""
+    """Returns weights whose every four that share a 16-bit sum are at one bound or both."""
     fours = [
         [127, 1, 0, 0],
         [-128, 0, 0, 0],

@@ -111,7 +111,7 @@ def test_sampled_fallbacks_are_the_same_with_a_draft_and_in_any_batch(cpu):
 
 @pytest.fixture(scope="module")
 def endless(tmp_path_factory):
-    """Two models that never end a window: one of 128 bands, and one of 80 that often agrees."""
+    """Returns two models that never emit EOT: one of 128 mels, and one of 80 that often agrees."""
     tensors, names = random_tensors(Shapes(128, 64, 1, 1, 51865)), []
     tensors["decoder.positional_embedding"] *= 30
     for n_mels, noise in ((128, 0), (80, 0.3)):
