@@ -7,7 +7,7 @@ import duckdb
 import pytest
 
 from tapemill.configs.loading import FIELDS
-from tapemill.tables.schemas import SCHEMAS
+from tapemill.tables.schemas import TABLES
 from tests.support import run_directly
 
 ROOT = Path(__file__).parent.parent
@@ -21,7 +21,7 @@ def test_the_settings_page_lists_every_setting_and_no_other():
 
 def test_the_tables_page_names_every_column():
     named = set(re.findall(r"`(\w+)`", (ROOT / "docs/tables.md").read_text()))
-    assert {column for schema in SCHEMAS.values() for column in schema.names} <= named
+    assert {column for table in TABLES for column in table.schema.names} <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

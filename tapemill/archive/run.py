@@ -39,8 +39,8 @@ def run_archive(
         if "encode" in context.stages and any(why == "new" for _, why in found.pending):
             context.engine.prepare()  # while the first files are read
         exporting = "export" in context.stages
-        folder.note("roots", add=found.listing.roots if exporting else ())
-        folder.note("caches", add=[str(context.cache.folder)])
+        folder.update_state("roots", add=found.listing.roots if exporting else ())
+        folder.update_state("caches", add=[str(context.cache.folder)])
         stats.skipped = found.done
         stats.meet(set(context.stages) - set(WINDOW_STAGES), found.done)
         shelf = TranscriptFiles(folder, context.settings.export, context.settings.subtitles)

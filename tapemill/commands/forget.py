@@ -28,7 +28,7 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
             {e.source: e.path for e in entries.values()},
             "no recording",
         )
-        folder.note("forgotten", add=paths)
+        folder.update_state("forgotten", add=paths)
         stored = [path for path in paths if path in entries]
         for cache in {*caches, *map(Path, state.read(out, "caches"))}:
             for content in {entries[path].content_hash for path in stored}:
@@ -47,7 +47,7 @@ def undo(out: Path, names: Sequence[str]) -> list[str]:
     parts.check_output(out)
     with OutputFolder(out) as folder:
         paths = _resolve(out, names, state.read(out, "forgotten"), {}, "no forgotten recording")
-        folder.note("forgotten", drop=paths)
+        folder.update_state("forgotten", drop=paths)
     return paths
 
 

@@ -52,8 +52,8 @@ def _pattern(phrase: str) -> re.Pattern[str]:
 def _words(out: Path, part: int) -> pa.Table:
     """A recording without word times gives its segments' words, each at its segment's start."""
     columns = ["path", "channel", "start_time"]
-    words = parts.read(parts.locate(out, "words", part), [*columns, "word", "term"])
-    segments = parts.read(parts.locate(out, "segments", part), [*columns, "text"])
+    words = parts.read(out, "words", part, [*columns, "word", "term"])
+    segments = parts.read(out, "segments", part, [*columns, "text"])
     untimed = segments.filter(pc.invert(pc.is_in(segments["path"], words["path"].unique())))
     rows = [
         row | {"word": word, "term": term(word)}

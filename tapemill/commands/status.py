@@ -56,11 +56,11 @@ def status(out: Path) -> Status:
         flagged += [Flagged(path, flags)] if flags else []
     runs: dict[str, PastRun] = {}
     for part in parts.numbers(out, "runs")[-2:]:
-        for row in parts.read(parts.locate(out, "runs", part)).to_pylist():
+        for row in parts.read(out, "runs", part).to_pylist():
             run_id, started = row.pop("run_id"), row.pop("started_at").isoformat(timespec="seconds")
             runs.setdefault(run_id, PastRun(run_id, started, [])).stages.append(row)
     return Status(
-        schemas.FORMAT_VERSION,
+        min(parts.stored_version(out, "recordings", n) for n in parts.numbers(out, "recordings")),
         counts.total(),
         seconds / 3600,
         dict(counts),

@@ -15,7 +15,7 @@ from tapemill.configs.hashing import digest
 from tapemill.formatting import format_duration
 from tapemill.report import overview, recording
 from tapemill.tables import disk, parts
-from tapemill.tables.schemas import Transcript, gather
+from tapemill.tables.schemas import Transcript, gather, recording_tables
 
 _PAGES = Path(__file__).with_name("pages")
 _ASSETS = ("style.css", "overview.js", "recording.js")
@@ -35,7 +35,7 @@ def write_report(out: Path) -> int:
     before, now, written = _made_from(root), {}, 0
     look = digest((_PAGES / "recording.html").read_text())
     for part in parts.numbers(out, "recordings"):
-        found = parts.read(parts.locate(out, "recordings", part), _IDENTITY).to_pylist()
+        found = parts.read(out, "recordings", part, _IDENTITY).to_pylist()
         due = set()
         for row in found:
             name = recording.page_name(row["path"])
@@ -76,7 +76,7 @@ def _write_overview(out: Path) -> None:
 def _transcripts(out: Path, part: int, paths: list[str]) -> Iterator[Transcript]:
     if not paths:
         return
-    tables = {name: parts.read(parts.locate(out, name, part)) for name in parts.RECORDING_TABLES}
+    tables = {name: parts.read(out, name, part) for name in recording_tables()}
     for first in range(0, len(paths), _AT_ONCE):
         yield from gather(tables, paths[first : first + _AT_ONCE])
 

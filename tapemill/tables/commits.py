@@ -1,4 +1,4 @@
-"""The commit protocol: replace several parts, so that a kill at any step leaves all or none.
+"""Replaces several parts together, so that a kill at any step leaves all of them or none.
 
 Parts are written to `staging`. Renaming that to `ready` is the commit. Each file is then moved
 into its table, by this run or else by the next.
@@ -11,13 +11,13 @@ from pathlib import Path
 import pyarrow as pa
 
 from tapemill.tables import disk, parts
-from tapemill.tables.schemas import SCHEMAS
+from tapemill.tables.schemas import TABLES
 
 STATE = ".tapemill"
 
 
 def commit(root: Path, contents: Iterable[tuple[str, int, pa.Table]]) -> None:
-    """Replace each (table, part) with its rows. `recover` must follow a commit that raised."""
+    """Replaces each (table, part) with its rows. Call `recover` after a commit that raised."""
     staging = root / STATE / "staging"
     with disk.writing(staging):
         try:
@@ -35,7 +35,7 @@ def commit(root: Path, contents: Iterable[tuple[str, int, pa.Table]]) -> None:
 
 
 def recover(root: Path) -> None:
-    """Finish a commit that was ready, and drop one that was not."""
+    """Finishes a commit that was ready, and drops one that was not."""
     with disk.writing(root / STATE):
         if (root / STATE / "ready").exists():
             parts.check_ours(root / STATE / "ready")
@@ -46,7 +46,8 @@ def recover(root: Path) -> None:
 
 def _publish(root: Path) -> None:
     ready = root / STATE / "ready"
-    for table in SCHEMAS:
+    # `recordings` says what is done, and in which format, so it comes last.
+    for table in sorted((table.name for table in TABLES), key=lambda name: name == "recordings"):
         (root / table).mkdir(exist_ok=True)
         for part in parts.numbers(ready, table):
             disk.rename(parts.locate(ready, table, part), parts.locate(root, table, part))

@@ -30,14 +30,14 @@ def write_file(file: Path, content: bytes | memoryview) -> None:
 
 
 def replace_file(file: Path, content: bytes) -> None:
-    """In one step. For the holder of the folder's lock, as the temporary name never changes."""
+    """Replaces a file atomically. Hold the folder's lock, as the temporary name is fixed."""
     with writing(file):
         write_file(new := file.with_suffix(".new"), content)
         rename(new, file)
 
 
 def sync_folder(folder: Path) -> None:
-    """Make the names in a folder durable."""
+    """Makes the names in a folder durable."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
         os.fsync(descriptor)
@@ -49,6 +49,6 @@ def sync_folder(folder: Path) -> None:
 
 
 def rename(source: Path, target: Path) -> None:
-    """Replace `target` in one step, and before any later rename."""
+    """Replaces `target` atomically, and makes that durable before any later rename."""
     source.replace(target)
     sync_folder(target.parent)

@@ -1,4 +1,4 @@
-"""The output folder as its one writer sees it: what is done, and which part new rows go to."""
+"""The writer of an output folder. It knows what is done, and which part new rows go to."""
 
 import time
 from collections import defaultdict
@@ -15,7 +15,15 @@ import pyarrow.compute as pc
 
 from tapemill.configs.errors import BusyError, UsageError
 from tapemill.tables import commits, disk, layout, parts, state
-from tapemill.tables.schemas import SCHEMAS, RunRow, Status, Transcript, gather, to_arrow
+from tapemill.tables.schemas import (
+    TABLES,
+    RunRow,
+    Status,
+    Transcript,
+    find_table,
+    gather,
+    recording_tables,
+)
 
 # A commit rewrites whole parts, so these bound its time and memory.
 PART_RECORDINGS = 1000
@@ -44,14 +52,14 @@ class Entry:
 
 
 class OutputFolder:
-    """Holds the folder's lock from entering to leaving. For one thread at a time."""
+    """Holds the folder's lock from entering to leaving. Use it from one thread at a time."""
 
     def __init__(self, path: Path) -> None:
         self.path = path
         self._state = path / commits.STATE
         self._entries: dict[str, Entry] = {}
         self._part_of: dict[str, int] = {}
-        self._settled = False  # no commit is half done, and the two above agree with the disk
+        self._loaded = False  # no commit is half done, and the two above agree with the disk
 
     def __enter__(self) -> Self:
         with ExitStack() as stack, disk.writing(self.path):
@@ -70,8 +78,8 @@ class OutputFolder:
                     "Wait for it to end, or choose another output folder."
                 ) from None
             parts.check_ours(self.path)
-            self._settled = False
-            self._settle()
+            self._loaded = False
+            self._catch_up()
             self._held = stack.pop_all()
         return self
 
@@ -79,8 +87,8 @@ class OutputFolder:
         self._held.close()
 
     def entries(self) -> Mapping[str, Entry]:
-        """Every recording by path. The mapping is a view that later commits change."""
-        self._settle()
+        """Returns every recording by its path, as a view that later commits change."""
+        self._catch_up()
         return MappingProxyType(self._entries)
 
     def commit(
@@ -90,15 +98,15 @@ class OutputFolder:
         touched: Sequence[Entry] = (),
         removed: Sequence[str] = (),
     ) -> None:
-        """Store all of this or none of it.
+        """Stores all of this or none of it.
 
         A transcript replaces every earlier row of its path. A touched entry changes only the
         `source`, `size` and `mtime_ns` of a stored recording. A removed path loses its rows.
         """
         if not (transcripts or runs or touched or removed):
             return
-        self._settle()
-        placed = self._place({each.recording.path: each for each in transcripts})
+        self._catch_up()
+        placed = self._assign_parts({each.recording.path: each for each in transcripts})
         stats: dict[int, dict[str, Entry]] = defaultdict(dict)
         for entry in touched:
             stats[self._part_of[entry.path]][entry.path] = entry
@@ -113,15 +121,15 @@ class OutputFolder:
             if runs:
                 yield from self._append(runs)
 
-        self._settled = False
+        self._loaded = False
         commits.commit(self.path, contents())
         for path in removed:
             del self._entries[path], self._part_of[path]
         self._load(changed)
-        self._settled = True
+        self._loaded = True
 
     def compact(self, now: bool) -> None:
-        """Drop what parts keep of their earlier rows: `now`, or where they are long idle."""
+        """Drops the bytes of replaced rows from idle parts, or with `now` from all parts."""
         if now:
             time.sleep(2 * layout.GRACE_SECONDS)
         for table, part in list(parts.uncompacted(self.path, 0 if now else IDLE_SECONDS)):
@@ -131,33 +139,36 @@ class OutputFolder:
         return self._part_of[path]
 
     def transcripts(self, paths: Collection[str]) -> dict[str, Transcript]:
-        """The stored rows of these recordings."""
+        """Returns the stored rows of these recordings, by path."""
         found: dict[str, Transcript] = {}
         for part in {self._part_of[path] for path in paths}:
-            stored = {table: self._stored(table, part) for table in parts.RECORDING_TABLES}
+            stored = {table: self._stored(table, part) for table in recording_tables()}
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
-    def note(self, name: state.Name, add: Collection[str] = (), drop: Collection[str] = ()) -> None:
+    def update_state(
+        self, name: state.Name, add: Collection[str] = (), drop: Collection[str] = ()
+    ) -> None:
+        """Adds values to one of the folder's state lists, or drops them from it."""
         before = state.read(self.path, name)
         after = tuple(value for value in dict.fromkeys([*before, *add]) if value not in drop)
         if after != before:
             state.write(self.path, name, after)
 
-    def _settle(self) -> None:
-        """Catch up after a commit that was cut short, in an earlier process or in this one."""
-        if self._settled:
+    def _catch_up(self) -> None:
+        """Finishes any commit that was cut short, migrates older parts and loads the entries."""
+        if self._loaded:
             return
         commits.recover(self.path)
         parts.check_complete(self.path)
-        for table, part in parts.outdated(self.path):
-            commits.commit(self.path, [(table, part, self._stored(table, part))])
-        if empty := [table for table in SCHEMAS if not parts.numbers(self.path, table)]:
-            commits.commit(self.path, [(table, 0, to_arrow(table, ())) for table in empty])
+        for group in parts.outdated(self.path):
+            commits.commit(self.path, ((*each, parts.read(self.path, *each)) for each in group))
+        if empty := [table for table in TABLES if not parts.numbers(self.path, table.name)]:
+            commits.commit(self.path, [(table.name, 0, table.to_arrow(())) for table in empty])
         self._entries.clear()
         self._part_of.clear()
         self._load(parts.numbers(self.path, "recordings"))
-        self._settled = True
+        self._loaded = True
 
     def _load(self, numbers: Sequence[int]) -> None:
         for part in numbers:
@@ -165,8 +176,8 @@ class OutputFolder:
                 self._entries[entry.path] = entry
                 self._part_of[entry.path] = part
 
-    def _place(self, transcripts: Mapping[str, Transcript]) -> dict[int, list[Transcript]]:
-        """A known path keeps its part; new ones join the last part until it is full."""
+    def _assign_parts(self, transcripts: Mapping[str, Transcript]) -> dict[int, list[Transcript]]:
+        """Groups transcripts by part. A known path keeps its part; new ones fill the last."""
         last = parts.numbers(self.path, "recordings")[-1]
         durations = self._stored("recordings", last, ["duration"])["duration"]
         count, seconds = len(durations), pc.sum(durations, min_count=0).as_py()
@@ -188,32 +199,33 @@ class OutputFolder:
         gone: list[str],
     ) -> _Contents:
         paths = pa.array([each.recording.path for each in transcripts] + gone, pa.string())
-        for table in parts.RECORDING_TABLES if len(paths) else ["recordings"]:
+        for table in recording_tables() if len(paths) else ["recordings"]:
             kept = self._stored(table, part)
             kept = kept.filter(pc.invert(pc.is_in(kept["path"], paths)))
             if table == "recordings":
                 kept = _restat(kept, touched)
-                rows = [each.recording for each in transcripts]
-            else:
-                rows = [row for each in transcripts for row in getattr(each, table)]
+            new = find_table(table).to_arrow(
+                row for each in transcripts for row in each.by_table().get(table, ())
+            )
             # The sort is stable, so each recording's rows keep their order.
-            yield table, part, pa.concat_tables([to_arrow(table, rows), kept]).sort_by("path")
+            yield table, part, pa.concat_tables([new, kept]).sort_by("path")
 
     def _append(self, runs: Sequence[RunRow]) -> _Contents:
         last = parts.numbers(self.path, "runs")[-1]
-        stored, added = self._stored("runs", last), to_arrow("runs", runs)
+        stored, added = self._stored("runs", last), find_table("runs").to_arrow(runs)
         if len(stored) >= PART_RUN_ROWS:
             yield "runs", last + 1, added
         else:
             yield "runs", last, pa.concat_tables([stored, added])
 
     def _stored(self, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
-        file = parts.locate(self.path, table, part)
-        return parts.read(file, columns) if file.exists() else to_arrow(table, ())
+        if not parts.locate(self.path, table, part).exists():
+            return find_table(table).to_arrow(())
+        return parts.read(self.path, table, part, columns)
 
 
 def peek_entries(out: Path) -> dict[str, Entry]:
-    """Without the lock, and without creating anything."""
+    """Returns every recording by its path, without taking the lock or creating anything."""
     parts.check_ours(out)
     return {
         entry.path: entry
@@ -224,7 +236,7 @@ def peek_entries(out: Path) -> dict[str, Entry]:
 
 def _entries_of(out: Path, part: int) -> Iterator[Entry]:
     names = [column.name for column in fields(Entry)]
-    columns = parts.read(parts.locate(out, "recordings", part), names).to_pydict()
+    columns = parts.read(out, "recordings", part, names).to_pydict()
     columns["flags"] = map(tuple, columns["flags"])
     return map(Entry, *(columns[name] for name in names))
 

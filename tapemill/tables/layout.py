@@ -17,7 +17,7 @@ _SLACK = 1 << 20  # bytes that quick commits may pile up, over four times the ro
 
 
 def arrange(rows: pa.Table, old_file: Path) -> bytearray:
-    """The bytes of the file that is to replace `old_file`, which need not exist."""
+    """Returns the bytes of the file that is to replace `old_file`, which need not exist."""
     new = _serialise(rows, padding=0)
     old = old_file.read_bytes() if old_file.exists() else b""
     if not old or not (metadata := pq.read_metadata(pa.BufferReader(old))).num_rows:
@@ -31,7 +31,7 @@ def arrange(rows: pa.Table, old_file: Path) -> bytearray:
     size = _footer(new)
     if size <= start:
         new[size:size] = bytes(end - size)
-    else:  # far enough in that the same rows will fit before themselves, when the part is tidied
+    else:  # far enough in that the same rows will fit before themselves, once the part is compacted
         new = _serialise(rows, padding=max(end, size) - _START)
     new[start:end] = old[start:end]
     return new
@@ -42,7 +42,7 @@ def has_gaps(metadata: pq.FileMetaData, size: int) -> bool:
 
 
 def extent(metadata: pq.FileMetaData) -> tuple[int, int]:
-    """Where the current rows lie in the file."""
+    """Returns the byte offsets at which the current rows start and end."""
     groups = (metadata.row_group(number) for number in range(metadata.num_row_groups))
     chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
     if not chunks:

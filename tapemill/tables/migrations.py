@@ -1,20 +1,31 @@
-"""Brings the rows of an older format up to the current one.
+"""Brings one part of a table from an older format version up to the current one, in memory.
 
-A reader upgrades in memory. A run rewrites the older parts before it does anything else.
+Readers use the result and leave the files alone. A run stores it before it does anything else.
 """
 
-from collections.abc import Callable
+from dataclasses import MISSING, fields
 
 import pyarrow as pa
 
-from tapemill.tables import schemas
-
-# STEPS[n] takes a table's name and its rows in format n, and gives them in format n + 1.
-STEPS: dict[int, Callable[[str, pa.Table], pa.Table]] = {}
+from tapemill.tables.table import ReadTable, Table
 
 
-def upgrade(table: str, rows: pa.Table, version: int) -> pa.Table:
-    for older in range(version, schemas.FORMAT_VERSION):
-        rows = STEPS[older](table, rows)
-    schema = schemas.SCHEMAS[table]
-    return rows.select(schema.names).cast(schema)
+def add_columns(table: Table, rows: pa.Table, version: int) -> pa.Table:
+    """Returns `rows`, stored in format `version`, with the columns that came later."""
+    columns = {column.name: column for column in fields(table.row)}
+    for name, added in sorted(table.added_columns.items(), key=lambda each: each[1].version):
+        if added.version <= version:
+            continue
+        if added.backfill:
+            values = added.backfill(rows)
+        else:
+            factory = columns[name].default_factory
+            default = columns[name].default if factory is MISSING else factory()
+            values = pa.repeat(pa.scalar(default, table.schema.field(name).type), len(rows))
+        rows = rows.append_column(name, values)
+    return rows.select(table.schema.names).cast(table.schema)
+
+
+def add_table(table: Table, read: ReadTable) -> pa.Table:
+    """Returns the rows of a table in a part that was written before the table existed."""
+    return table.to_arrow(table.backfill(read) if table.backfill else ())

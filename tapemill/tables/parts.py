@@ -1,4 +1,8 @@
-"""The numbered Parquet files of a table: naming, reading, writing, and telling ours from others."""
+"""Names, reads and writes the numbered Parquet files of a table, and tells ours from others.
+
+Part N holds the same recordings in every table but `runs`. The format version of its `recordings`
+file says which tables it has, as that file is the last that a commit replaces.
+"""
 
 import os
 import re
@@ -12,11 +16,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.tables import disk, layout, migrations, schemas
-from tapemill.tables.schemas import SCHEMAS, VERSION_KEY
+from tapemill.tables import disk, layout, migrations
+from tapemill.tables.schemas import TABLES, find_table, format_version, recording_tables
 
-# The tables in which part N holds the same recordings.
-RECORDING_TABLES = tuple(table for table in SCHEMAS if table != "runs")
+VERSION_KEY = b"tapemill.format_version"  # in every file's metadata
 
 _NAME = re.compile(r"part-(\d{5})\.parquet")
 
@@ -30,20 +33,57 @@ def numbers(root: Path, table: str) -> list[int]:
     return sorted(int(match[1]) for match in matches if match)
 
 
-def read(file: Path, columns: Sequence[str] | None = None) -> pa.Table:
-    """In the current format, whichever it is stored in."""
-    with _opened(file) as parquet:
-        if (version := _version(file, parquet)) in (0, schemas.FORMAT_VERSION):
-            return parquet.read(columns)
-        rows = migrations.upgrade(file.parent.name, parquet.read(), version)
-    return rows.select(columns or rows.column_names)
+def read(root: Path, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
+    """Returns a part's rows in the current format, whichever format they are stored in."""
+    described, file = find_table(table), locate(root, table, part)
+    if not file.exists() and _predates(root, table, part):
+        found = migrations.add_table(described, lambda other: read(root, other, part))
+    else:
+        with _opened(file) as parquet:
+            if not 0 < (version := _version(file, parquet)) < described.version:
+                return parquet.read(columns)
+            stored = parquet.read()
+        found = migrations.add_columns(described, stored, version)
+    return found.select(columns or found.column_names)
 
 
 def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
-    """These columns of a whole table. It needs no lock."""
-    for part in numbers(root, table):
-        found = read(locate(root, table, part), columns)
+    """Yields these columns of a whole table. It needs no lock."""
+    for part in numbers(root, "recordings" if table in recording_tables() else table):
+        found = read(root, table, part, columns)
         yield from zip(*(found[name].to_pylist() for name in columns), strict=True)
+
+
+def write(file: Path, rows: pa.Table, replacing: Path) -> None:
+    stamped = rows.replace_schema_metadata({VERSION_KEY: str(format_version())})
+    disk.write_file(file, memoryview(layout.arrange(stamped, replacing)))
+
+
+def stored_version(root: Path, table: str, part: int) -> int:
+    """Returns the format version of a part's file, or 0 if tapemill did not write it."""
+    with _opened(file := locate(root, table, part)) as parquet:
+        return _version(file, parquet)
+
+
+def outdated(root: Path) -> Iterator[list[tuple[str, int]]]:
+    """Yields the (table, part) pairs that need migrating, in groups to be committed together."""
+    for table in TABLES:
+        if table.name == "recordings" or not table.by_recording:
+            together = recording_tables() if table.by_recording else [table.name]
+            for part in numbers(root, table.name):
+                if any(_is_outdated(root, name, part) for name in together):
+                    yield [(name, part) for name in together]
+
+
+def uncompacted(root: Path, idle_seconds: float) -> Iterator[tuple[str, int]]:
+    """Yields each (table, part) that holds replaced rows and was not written to for so long."""
+    for table in TABLES:
+        for part in numbers(root, table.name):
+            with _opened(file := locate(root, table.name, part)) as parquet:
+                status = file.stat()
+                gaps = layout.has_gaps(parquet.metadata, status.st_size)
+            if gaps and (not idle_seconds or time.time() - status.st_mtime > idle_seconds):
+                yield table.name, part
 
 
 def check_output(root: Path) -> None:
@@ -51,36 +91,12 @@ def check_output(root: Path) -> None:
         raise UsageError(f"{root} holds no tables. Give the folder that `tapemill run -o` wrote.")
 
 
-def outdated(root: Path) -> list[tuple[str, int]]:
-    """The table and number of each part in an older format."""
-    found = []
-    for table in SCHEMAS:
-        for part in numbers(root, table):
-            with _opened(file := locate(root, table, part)) as parquet:
-                found += [(table, part)] if _version(file, parquet) < schemas.FORMAT_VERSION else []
-    return found
-
-
-def write(file: Path, rows: pa.Table, replacing: Path) -> None:
-    disk.write_file(file, memoryview(layout.arrange(rows, replacing)))
-
-
-def uncompacted(root: Path, idle_seconds: float) -> Iterator[tuple[str, int]]:
-    """The table and number of each part that holds earlier rows, and has been left for so long."""
-    for table in SCHEMAS:
-        for part in numbers(root, table):
-            with _opened(file := locate(root, table, part)) as parquet:
-                status = file.stat()
-                gaps = layout.has_gaps(parquet.metadata, status.st_size)
-            if gaps and (not idle_seconds or time.time() - status.st_mtime > idle_seconds):
-                yield table, part
-
-
 def check_ours(root: Path) -> None:
-    """Refuse tables that a newer tapemill wrote, or whose folders hold somebody else's files."""
+    """Refuses tables that a newer tapemill wrote, or whose folders hold somebody else's files."""
     ours: list[Path] = []
     others: list[Path] = []
-    for folder in (root / table for table in SCHEMAS):
+    names = sorted(table.name for table in TABLES)
+    for folder in (root / name for name in names):
         if folder.is_dir():
             for file in sorted(folder.iterdir()):
                 if not file.name.startswith("."):
@@ -93,18 +109,31 @@ def check_ours(root: Path) -> None:
     if others:
         raise UsageError(
             f"{others[0]} was not written by tapemill, which needs the folders "
-            f"{', '.join(sorted(SCHEMAS))} in {root} for its tables. "
+            f"{', '.join(names)} in {root} for its tables. "
             "Move it away, or choose another output folder."
         )
 
 
 def check_complete(root: Path) -> None:
-    """Refuse a part that some tables lack: its recordings would pass for done without rows."""
-    found = {table: set(numbers(root, table)) for table in RECORDING_TABLES}
-    for table in RECORDING_TABLES:
-        if missing := set().union(*found.values()) - found[table]:
-            file = locate(root, table, min(missing))
-            raise RunError(f"{file} is missing. {_remedy(file)}")
+    """Refuses a part that some tables lack, as its recordings would count as done without rows."""
+    found = {table: set(numbers(root, table)) for table in recording_tables()}
+    for table, present in found.items():
+        for part in sorted(set().union(*found.values()) - present):
+            if not _predates(root, table, part):
+                file = locate(root, table, part)
+                raise RunError(f"{file} is missing. {_remedy(file)}")
+
+
+def _predates(root: Path, table: str, part: int) -> bool:
+    """Says whether the part was written before this table existed."""
+    if not locate(root, "recordings", part).exists():
+        return False
+    return 0 < stored_version(root, "recordings", part) < find_table(table).since
+
+
+def _is_outdated(root: Path, table: str, part: int) -> bool:
+    missing = not locate(root, table, part).exists()
+    return missing or stored_version(root, table, part) < format_version()
 
 
 def _is_ours(file: Path) -> bool:
@@ -116,10 +145,10 @@ def _is_ours(file: Path) -> bool:
 
 def _version(file: Path, parquet: pq.ParquetFile) -> int:
     version = int((parquet.metadata.metadata or {}).get(VERSION_KEY, 0))
-    if version > schemas.FORMAT_VERSION:
+    if version > format_version():
         raise RunError(
             f"{file} has format version {version}, and this tapemill knows up to "
-            f"{schemas.FORMAT_VERSION}. Upgrade tapemill, or choose another output folder."
+            f"{format_version()}. Upgrade tapemill, or choose another output folder."
         )
     return version
 
@@ -135,9 +164,9 @@ def _opened(file: Path) -> Iterator[pq.ParquetFile]:
 
 
 def _remedy(file: Path) -> str:
-    if file.parent.name == "runs":
+    if file.parent.name not in recording_tables():
         return "Restore it, or delete it to lose only the statistics of those runs."
     return (
-        f"Restore it, or delete {file.name} from each of {', '.join(sorted(RECORDING_TABLES))}, "
+        f"Restore it, or delete {file.name} from each of {', '.join(sorted(recording_tables()))}, "
         "and the next run transcribes its recordings again."
     )

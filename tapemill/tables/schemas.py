@@ -1,20 +1,19 @@
-"""The five tables. A row class's fields are its table's columns, in order.
+"""The tables of an output folder. A row class's fields are its table's columns, in order.
 
-Times are seconds from where a player starts. Any change here raises `FORMAT_VERSION`, and adds
-a step to `migrations.py`.
+Times are seconds from where a player starts. A new table or column names the format version that
+brings it, and older folders are migrated from that alone.
 """
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Annotated, Any, Literal, get_type_hints
+from typing import Annotated, Any, Literal
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-FORMAT_VERSION = 1
-VERSION_KEY = b"tapemill.format_version"  # in every file's metadata
+from tapemill.tables.table import Table
 
 Status = Literal["ok", "no_speech", "partial", "failed"]
 RegionKind = Literal["speech", "not_speech", "missed", "damaged"]
@@ -114,6 +113,28 @@ class RunRow:
     fallbacks: Annotated[int | None, _INT64] = None
 
 
+TABLES = [
+    Table("recordings", RecordingRow),
+    Table("segments", SegmentRow),
+    Table("words", WordRow),
+    Table("regions", RegionRow),
+    Table("runs", RunRow),
+]
+
+
+def format_version() -> int:
+    return max(table.version for table in TABLES)
+
+
+def find_table(name: str) -> Table:
+    return {table.name: table for table in TABLES}[name]
+
+
+def recording_tables() -> list[str]:
+    """Returns the names of the tables whose rows belong to recordings."""
+    return [table.name for table in TABLES if table.by_recording]
+
+
 @dataclass(frozen=True, slots=True)
 class Transcript:
     """Every row of one recording."""
@@ -122,55 +143,34 @@ class Transcript:
     segments: tuple[SegmentRow, ...] = ()
     words: tuple[WordRow, ...] = ()
     regions: tuple[RegionRow, ...] = ()
+    other: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # by table
 
+    @classmethod
+    def from_tables(cls, tables: Mapping[str, Iterable[Any]]) -> "Transcript":
+        other = {name: tuple(rows) for name, rows in tables.items()}
+        (recording,) = other.pop("recordings")
+        return cls(
+            recording, other.pop("segments"), other.pop("words"), other.pop("regions"), other
+        )
 
-def _schema(row: type[Any]) -> pa.Schema:
-    hints = get_type_hints(row, include_extras=True)
-    columns = [(column.name, hints[column.name].__metadata__[0]) for column in fields(row)]
-    return pa.schema(columns, metadata={VERSION_KEY: str(FORMAT_VERSION)})
-
-
-# In the order in which a commit publishes them: `recordings` says what is done, so it comes last.
-_ROWS: Mapping[str, type[Any]] = {
-    "segments": SegmentRow,
-    "words": WordRow,
-    "regions": RegionRow,
-    "runs": RunRow,
-    "recordings": RecordingRow,
-}
-SCHEMAS: Mapping[str, pa.Schema] = {table: _schema(row) for table, row in _ROWS.items()}
-
-
-def from_arrow(table: str, rows: pa.Table) -> list[Any]:
-    def frozen(row: Mapping[str, Any]) -> dict[str, Any]:
-        return {name: tuple(cell) if isinstance(cell, list) else cell for name, cell in row.items()}
-
-    return [_ROWS[table](**frozen(row)) for row in rows.to_pylist(maps_as_pydicts="lossy")]
+    def by_table(self) -> Mapping[str, tuple[Any, ...]]:
+        return {
+            "recordings": (self.recording,),
+            "segments": self.segments,
+            "words": self.words,
+            "regions": self.regions,
+            **self.other,
+        }
 
 
 def gather(tables: Mapping[str, pa.Table], paths: Iterable[str]) -> list[Transcript]:
-    """These recordings, from one part of each table."""
-    wanted, found = pa.array(list(paths), _TEXT), defaultdict(list)
-
-    def rows(table: str) -> list[Any]:
-        return from_arrow(table, tables[table].filter(pc.is_in(tables[table]["path"], wanted)))
-
-    for table in ("segments", "words", "regions"):
-        for row in rows(table):
-            # By key too: during a run, these tables can be ahead of `recordings`.
-            found[table, row.path, row.result_key].append(row)
-    return [
-        Transcript(
-            row,
-            segments=tuple(found["segments", row.path, row.result_key]),
-            words=tuple(found["words", row.path, row.result_key]),
-            regions=tuple(found["regions", row.path, row.result_key]),
-        )
-        for row in rows("recordings")
-    ]
-
-
-def to_arrow(table: str, rows: Iterable[object]) -> pa.Table:
-    schema = SCHEMAS[table]
-    listed = list(rows)
-    return pa.table({name: [getattr(row, name) for row in listed] for name in schema.names}, schema)
+    """Returns the transcripts of these recordings, from one part of each table."""
+    wanted = pa.array(list(paths), _TEXT)
+    # By key too: during a run, the other tables can be ahead of `recordings`.
+    found: dict[tuple[str, str], dict[str, list[Any]]] = defaultdict(
+        lambda: {name: [] for name in tables}
+    )
+    for name, rows in tables.items():
+        for row in find_table(name).from_arrow(rows.filter(pc.is_in(rows["path"], wanted))):
+            found[row.path, row.result_key][name].append(row)
+    return [Transcript.from_tables(own) for own in found.values() if own["recordings"]]

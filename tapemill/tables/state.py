@@ -1,4 +1,4 @@
-"""The lists that an output folder keeps beside its tables."""
+"""The lists that an output folder keeps beside its tables: roots, caches and forgotten paths."""
 
 import json
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ _IF_DELETED = {
 
 
 def read(out: Path, name: Name) -> tuple[str, ...]:
-    """Oldest first."""
+    """Returns the values of a list, oldest first."""
     file = out / STATE / f"{name}.json"
     try:
         return tuple(json.loads(file.read_bytes()))
@@ -33,5 +33,5 @@ def read(out: Path, name: Name) -> tuple[str, ...]:
 
 
 def write(out: Path, name: Name, values: Sequence[str]) -> None:
-    """For the holder of the folder's lock."""
+    """Replaces a list. The caller must hold the folder's lock."""
     disk.replace_file(out / STATE / f"{name}.json", json.dumps(list(values)).encode())

@@ -14,7 +14,7 @@ from tapemill.cli.app import app
 from tapemill.commands import status
 from tapemill.configs.loading import FIELDS, FLAGS, PROFILES
 from tapemill.formats.result import Segment, Word
-from tapemill.tables.schemas import SCHEMAS
+from tapemill.tables.schemas import TABLES
 
 
 def commands(command, name):
@@ -57,8 +57,8 @@ def surface():
         yield from (f"choice {key} {choice}" for choice in choices(field.annotation))
     yield from (f"profile {path.stem}" for path in PROFILES.glob("*.toml"))
 
-    for table, schema in SCHEMAS.items():
-        yield from (f"column {table}.{field.name} {field.type}" for field in schema)
+    for table in TABLES:
+        yield from (f"column {table.name}.{field.name} {field.type}" for field in table.schema)
     for kind in (status.Status, status.Failed, status.Flagged, status.PastRun):
         yield from attributes(f"status --json {kind.__name__}", kind)
 

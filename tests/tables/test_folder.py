@@ -13,17 +13,17 @@ import pyarrow.parquet as pq
 import pytest
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.tables import folder, state
+from tapemill.tables import folder, parts, state
 from tapemill.tables.folder import Entry, OutputFolder
 from tapemill.tables.schemas import (
-    SCHEMAS,
-    VERSION_KEY,
+    TABLES,
     RecordingRow,
     RegionRow,
     RunRow,
     SegmentRow,
     Transcript,
     WordRow,
+    find_table,
 )
 
 NOON = datetime(2025, 3, 1, 12, tzinfo=UTC)
@@ -60,7 +60,7 @@ def query(out, table, columns):
 
 
 def contents(out):
-    files = (file for table in SCHEMAS for file in (out / table).iterdir())
+    files = (file for table in TABLES for file in (out / table.name).iterdir())
     return {file.relative_to(out): pq.read_table(file).to_pylist() for file in files}
 
 
@@ -164,7 +164,7 @@ def test_roots_are_remembered_once_each(out):
     with OutputFolder(out) as output:
         assert state.read(out, "roots") == ()
         for root in ("/b", "s3://a", "/b"):
-            output.note("roots", add=[root])
+            output.update_state("roots", add=[root])
     with OutputFolder(out) as output:
         assert state.read(out, "roots") == ("/b", "s3://a")
 
@@ -190,7 +190,7 @@ def test_a_newer_format_is_refused_and_left_alone(out, place):
     store(out)
     before = contents(out)
     (out / place).mkdir(parents=True, exist_ok=True)
-    newer = SCHEMAS["words"].with_metadata({VERSION_KEY: "2"}).empty_table()
+    newer = find_table("words").schema.with_metadata({parts.VERSION_KEY: "2"}).empty_table()
     pq.write_table(newer, out / place / FIRST)
     with pytest.raises(RunError, match=r"format version 2.*Upgrade"):
         store(out, [transcript("a")])

@@ -1,4 +1,4 @@
-from tapemill.tables.schemas import FORMAT_VERSION, SCHEMAS
+from tapemill.tables.schemas import TABLES, format_version
 
 VERSION_1 = {
     "recordings": """path result_key source size mtime_ns content_hash status error retry flags
@@ -15,7 +15,7 @@ VERSION_1 = {
 
 
 def test_columns_change_only_with_the_format_version():
-    assert FORMAT_VERSION == 1
-    assert {table: schema.names for table, schema in SCHEMAS.items()} == {
+    assert format_version() == 1
+    assert {table.name: table.schema.names for table in TABLES} == {
         table: names.split() for table, names in VERSION_1.items()
     }

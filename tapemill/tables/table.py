@@ -1,0 +1,73 @@
+"""What describes a table: its name, its row class, and the format version that brought it."""
+
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any, get_type_hints
+
+import pyarrow as pa
+
+ReadTable = Callable[[str], pa.Table]  # returns the same part of another table, by its name
+
+
+@dataclass(frozen=True)
+class Added:
+    """Marks a column that a later format version brought: `Annotated[int, pa.int32(), Added(2)]`.
+
+    Older rows get the field's default, or the values that `backfill` computes from those rows.
+    """
+
+    version: int
+    backfill: Callable[[pa.Table], pa.Array] | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    """The fields of the dataclass `row` are the columns, each annotated with its Arrow type.
+
+    In a folder from before the version `since`, the table is empty, or holds the rows that
+    `backfill` derives from the other tables.
+    """
+
+    name: str
+    row: type[Any]
+    since: int = 1
+    backfill: Callable[[ReadTable], Iterable[object]] | None = None
+
+    @cached_property
+    def schema(self) -> pa.Schema:
+        return pa.schema([(name, marks[0]) for name, marks in self._annotations.items()])
+
+    @cached_property
+    def added_columns(self) -> Mapping[str, Added]:
+        return {name: marks[1] for name, marks in self._annotations.items() if len(marks) > 1}
+
+    @property
+    def version(self) -> int:
+        """The latest format version that changed this table."""
+        return max([self.since, *(added.version for added in self.added_columns.values())])
+
+    @property
+    def by_recording(self) -> bool:
+        """Whether each row belongs to a recording, by its `path` and `result_key`."""
+        return "path" in self.schema.names
+
+    def to_arrow(self, rows: Iterable[object]) -> pa.Table:
+        listed = list(rows)
+        columns = {name: [getattr(row, name) for row in listed] for name in self.schema.names}
+        return pa.table(columns, self.schema)
+
+    def from_arrow(self, rows: pa.Table) -> list[Any]:
+        return [
+            self.row(**{name: _frozen(cell) for name, cell in row.items()})
+            for row in rows.to_pylist(maps_as_pydicts="lossy")
+        ]
+
+    @cached_property
+    def _annotations(self) -> Mapping[str, tuple[Any, ...]]:
+        hints = get_type_hints(self.row, include_extras=True)
+        return {column.name: hints[column.name].__metadata__ for column in fields(self.row)}
+
+
+def _frozen(cell: object) -> object:
+    return tuple(cell) if isinstance(cell, list) else cell
