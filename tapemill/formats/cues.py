@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tapemill.configs.settings import SubtitleSettings
-from tapemill.formats.cutting import Run
 from tapemill.formats.overlaps import share_cues
 from tapemill.formats.result import Segment, Transcription
+from tapemill.formats.splitting import Run
 from tapemill.formats.types import LATEST, Cue, Piece, Voice, name_width
 from tapemill.model.words import split_text
 
