@@ -5,12 +5,12 @@ from pathlib import Path
 
 from tapemill.configs.text import read_text
 
-_BYTES = 100_000
+_MAX_BYTES = 100_000
 
 
 def read_glossary(path: Path) -> tuple[str, ...]:
     """A term on each line or in each cell. A line that starts with # is a comment."""
-    lines = [line.strip() for line in read_text(path, _BYTES).split("\n")]
+    lines = [line.strip() for line in read_text(path, _MAX_BYTES).split("\n")]
     terms = []
     for line in lines:
         if not line.startswith("#"):

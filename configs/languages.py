@@ -20,7 +20,7 @@ haw:hawaiian ln:lingala ha:hausa ba:bashkir jw:javanese su:sundanese yue:cantone
 _NAMES = dict(entry.split(":") for entry in _TABLE.split())
 CODES = tuple(_NAMES)
 
-_OTHER_NAMES = {
+_ALIASES = {
     "ca": ["valencian"],
     "es": ["castilian"],
     "ht": ["haitian creole"],
@@ -39,7 +39,7 @@ _OTHER_NAMES = {
 _SPELLINGS = {
     spelling: code
     for code, name in _NAMES.items()
-    for spelling in (code, name, *_OTHER_NAMES.get(code, ()))
+    for spelling in (code, name, *_ALIASES.get(code, ()))
 }
 
 

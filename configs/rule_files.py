@@ -10,11 +10,13 @@ from tapemill.configs.rules import ReplacementRules, make_rules
 from tapemill.configs.sheets import csv_rows, plain_name, refuse_workbook
 from tapemill.configs.text import decode_text, read_bytes
 
-_BYTES = 10_000_000
+_MAX_BYTES = 10_000_000
 _HEADER_ROWS = 20  # a title and notes may come before the header
 
 _ARROW = r"[-=\u2013\u2014]{1,2}>|[→⇒⟶➔➜]"
-_SIGNS = [re.compile(sign) for sign in (_ARROW, r"\s=\s", "=")]  # the first that a line has
+_OPERATORS = [
+    re.compile(operator) for operator in (_ARROW, r"\s=\s", "=")
+]  # the first that a line has
 _TYPED = "->"  # stands for any arrow, and for =
 _SEPARATORS = {  # of two that are on as many lines, the earlier is taken
     _TYPED: rf"{_ARROW}|\s=(\s|$)",
@@ -27,31 +29,31 @@ _SEPARATORS = {  # of two that are on as many lines, the earlier is taken
 }
 _QUOTED = r'"(?:[^"\n]|"")*"|“[^”\n]*”'
 # A comment, Excel's note of its separator, or the lines that Markdown draws.
-_NO_RULE = r'(?m)^[^\S\n]*(#(?!\d)|"# ).*|\A"?sep=."?$|^\|[-|: ]+$|^```\w*$'
+_IGNORED_LINE = r'(?m)^[^\S\n]*(#(?!\d)|"# ).*|\A"?sep=."?$|^\|[-|: ]+$|^```\w*$'
 _COMMENT = r"\s#\s+\S.*|(\s\s|\t)#\S.*"  # not the # of `C#`, `#1` or `-> #`
 
-_WRONG = re.compile(
+_WRONG_HEADER = re.compile(
     "(wrong|incorrect|misheard|heard|error|mistake|typo|misspelling|from|find|search|old|original"
     "|source|before|pattern|replace|falsch|suchen|faux|erreur|incorrecto|errado|错误|錯誤|誤)"
     "(words?|text|term|phrase|spelling|as|for|what)?|word|term|phrase"
 )
-_RIGHT = re.compile(
+_RIGHT_HEADER = re.compile(
     "(right|correct|corrected|correction|fix|to|replace|replacement|with|new|target|after|shouldbe"
     "|richtig|ersetzen|juste|correcto|correto|certo|正确|正確|正)"
     "(words?|text|term|phrase|spelling|with|by)?"
 )
 
-_Row = tuple[str, list[str]]  # a place such as "line 7", and the cells there
+_RuleRow = tuple[str, list[str]]  # a place such as "line 7", and the cells there
 
 
 def read_rules(path: Path) -> ReplacementRules:
-    return _parse(path, read_bytes(path, _BYTES))
+    return _parse(path, read_bytes(path, _MAX_BYTES))
 
 
 @functools.lru_cache(maxsize=2)  # a run builds its settings several times
 def _parse(path: Path, data: bytes) -> ReplacementRules:
     refuse_workbook(path, data)
-    text = re.sub(_NO_RULE, "", decode_text(path, data))
+    text = re.sub(_IGNORED_LINE, "", decode_text(path, data))
     if re.match(r'\s*(\{|\[\s*[\[{])\s*"', text):
         raise UsageError(f"{path} is JSON. Write a line of wrong -> right for each rule.")
     try:
@@ -66,36 +68,38 @@ def _parse(path: Path, data: bytes) -> ReplacementRules:
 def _separator(text: str) -> str:
     """One for the whole file, or a line that lacks its arrow would be cut at a comma."""
     lines = re.sub(_QUOTED, "q", text).split("\n")
-    holding = {
-        mark: [number for number, line in enumerate(lines, 1) if search(line)]
-        for mark, pattern in _SEPARATORS.items()
+    lines_with = {
+        separator: [number for number, line in enumerate(lines, 1) if search(line)]
+        for separator, pattern in _SEPARATORS.items()
         for search in [re.compile(pattern).search]
     }
-    if holding[_TYPED]:
-        holding["="] = sorted({*holding["="], *holding[_TYPED]})
-    best = max(holding, key=lambda mark: len(holding[mark]))
-    if best == "=" and not holding[_TYPED]:
-        for mark in ",;":
-            if holding[mark] == holding["="]:
+    if lines_with[_TYPED]:
+        lines_with["="] = sorted({*lines_with["="], *lines_with[_TYPED]})
+    best = max(lines_with, key=lambda separator: len(lines_with[separator]))
+    if best == "=" and not lines_with[_TYPED]:
+        for separator in ",;":
+            if lines_with[separator] == lines_with["="]:
                 raise ValueError(
-                    f"line {holding[mark][0]}: either = or {mark} could part the two sides. "
-                    "Write wrong -> right"
+                    f"line {lines_with[separator][0]}: either = or {separator} could part the two "
+                    "sides. Write wrong -> right"
                 )
     return best
 
 
-def _typed_rows(text: str) -> Iterator[_Row]:
+def _typed_rows(text: str) -> Iterator[_RuleRow]:
     for number, line in enumerate(text.split("\n"), 1):
         # Signs inside quotation marks are text.
         masked = re.sub(_QUOTED, lambda quoted: "q" * len(quoted[0]), line.rstrip())
         masked = re.sub(_COMMENT, "", masked)
-        signs = next(filter(None, (list(sign.finditer(masked)) for sign in _SIGNS)), [])
-        if len(signs) > 1:
+        operators = next(
+            filter(None, (list(operator.finditer(masked)) for operator in _OPERATORS)), []
+        )
+        if len(operators) > 1:
             raise ValueError(
-                f"line {number}: it has {signs[1][0].strip()} twice. "
+                f"line {number}: it has {operators[1][0].strip()} twice. "
                 "Write one rule on a line, and put a side that holds the sign in double quotes"
             )
-        cuts = [0, *(signs[0].span() if signs else ()), len(masked)]
+        cuts = [0, *(operators[0].span() if operators else ()), len(masked)]
         sides = (line[start:end].strip() for start, end in zip(cuts[::2], cuts[1::2], strict=True))
         yield f"line {number}", [_unquoted(side) for side in sides]
 
@@ -106,7 +110,7 @@ def _unquoted(side: str) -> str:
     return side
 
 
-def _entries(rows: Sequence[_Row], separator: str) -> Iterator[tuple[str, str, str]]:
+def _entries(rows: Sequence[_RuleRow], separator: str) -> Iterator[tuple[str, str, str]]:
     shown = {_TYPED: " -> ", "\t": "<tab>"}.get(separator, separator)
     start, columns = _header(rows)
     if separator == _TYPED and not any(any(cells) for _, cells in rows[start:]):
@@ -136,7 +140,7 @@ def _entries(rows: Sequence[_Row], separator: str) -> Iterator[tuple[str, str, s
         yield place, cells[wrong], cells[right]
 
 
-def _refuse_title(rows: Sequence[_Row], shown: str) -> None:
+def _refuse_title(rows: Sequence[_RuleRow], shown: str) -> None:
     """A spreadsheet pads a title with empty cells, which makes it look like a deletion."""
     filled = [sum(map(bool, cells)) for _, cells in rows]
     if re.match(r"0*1{1,3}0+2", "".join(str(min(count, 2)) for count in filled[:_HEADER_ROWS])):
@@ -147,12 +151,12 @@ def _refuse_title(rows: Sequence[_Row], shown: str) -> None:
         )
 
 
-def _header(rows: Sequence[_Row]) -> tuple[int, tuple[int, int] | None]:
+def _header(rows: Sequence[_RuleRow]) -> tuple[int, tuple[int, int] | None]:
     """How many rows come before the rules, and the columns of the two sides if they are named."""
     for number, (_, cells) in enumerate(rows[:_HEADER_ROWS]):
         names = [plain_name(cell) for cell in cells]
-        for wrong in (i for i, name in enumerate(names) if _WRONG.fullmatch(name)):
-            for right in (i for i, name in enumerate(names) if _RIGHT.fullmatch(name)):
+        for wrong in (i for i, name in enumerate(names) if _WRONG_HEADER.fullmatch(name)):
+            for right in (i for i, name in enumerate(names) if _RIGHT_HEADER.fullmatch(name)):
                 if wrong != right:
                     return number + 1, (wrong, right)
         following = rows[number + 1][1] if number + 1 < len(rows) else []

@@ -9,8 +9,8 @@ import xxhash
 
 from tapemill.configs.writing import atoms, is_spoken
 
-_RULES = 100_000
-_CHARACTERS = 200  # on each side of a rule
+_MAX_RULES = 100_000
+_MAX_CHARACTERS = 200  # on each side of a rule
 
 Phrase = tuple[str, ...]  # the forms of its atoms
 
@@ -33,26 +33,30 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
 
     Their order, repeats and the case of the wrong text leave no trace.
     """
-    found: dict[Phrase, tuple[str, str]] = {}
+    rules: dict[Phrase, tuple[str, str]] = {}
     for place, *sides in entries:
-        wrong, right = map(_tidy, sides)
-        if max(len(wrong), len(right)) > _CHARACTERS:
-            raise ValueError(f"{place}: a side is over {_CHARACTERS} characters. Split the rule")
+        wrong, right = map(_normalise, sides)
+        if max(len(wrong), len(right)) > _MAX_CHARACTERS:
+            raise ValueError(
+                f"{place}: a side is over {_MAX_CHARACTERS} characters. Split the rule"
+            )
         if not is_spoken(wrong):
             raise ValueError(
                 f"{place}: the text to replace, {wrong!r}, has no letter or digit. "
                 "Write the words that the model gets wrong first"
             )
         phrase = tuple(form for _, _, form in atoms(wrong))
-        first, earlier = found.setdefault(phrase, (place, right))
+        first, earlier = rules.setdefault(phrase, (place, right))
         if earlier != right:
             raise ValueError(
                 f"{place}: {wrong!r} becomes {right!r}, but {first} makes it {earlier!r}, "
                 "and case does not count. Keep one of the two"
             )
-        if len(found) > _RULES:
-            raise ValueError(f"{place}: there are over {_RULES:,} rules. Keep those that you need")
-    pairs = tuple(sorted((phrase, right) for phrase, (_, right) in found.items()))
+        if len(rules) > _MAX_RULES:
+            raise ValueError(
+                f"{place}: there are over {_MAX_RULES:,} rules. Keep those that you need"
+            )
+    pairs = tuple(sorted((phrase, right) for phrase, (_, right) in rules.items()))
     text = "\n".join(f"{' '.join(phrase)}\t{right}" for phrase, right in pairs)
     return (
         ReplacementRules(xxhash.xxh3_128_hexdigest(text.encode()), pairs)
@@ -77,7 +81,7 @@ def as_rules(value: Any) -> ReplacementRules:
     return make_rules((f"rule {number}", a, b) for number, (a, b) in enumerate(pairs, 1))
 
 
-def _tidy(text: str) -> str:
+def _normalise(text: str) -> str:
     """Without the unseen characters that come along when text is pasted."""
     text = " ".join(text.split())
     if not text.isprintable():

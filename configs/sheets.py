@@ -10,9 +10,9 @@ from pathlib import Path
 from tapemill.configs.errors import UsageError
 from tapemill.configs.text import decode_text, read_bytes
 
-_BYTES = 256 << 20
-_ROWS = 2_000_000
-_END = "\x04"  # put after the text: a cell that swallows it was never closed
+_MAX_BYTES = 256 << 20
+_MAX_ROWS = 2_000_000
+_SENTINEL = "\x04"  # put after the text: a cell that swallows it was never closed
 _HEADER_LINES = 50  # a title and notes may come before the header
 
 
@@ -29,7 +29,7 @@ def plain_name(column: str) -> str:
 
 def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
     """The header is the first row that has a column with one of the plain names `keys`."""
-    data = read_bytes(path, _BYTES)
+    data = read_bytes(path, _MAX_BYTES)
     refuse_workbook(path, data)
     lines = (
         _parquet(path, data)
@@ -42,8 +42,10 @@ def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
         lowered = [cell.lower() for cell in cells]
         if not header and any(plain_name(cell) in keys for cell in cells):
             header = lowered
-            if twice := [name for name in header if name and header.count(name) > 1]:
-                raise UsageError(f"{path}, {place}: two columns are named {twice[0]}. Rename one.")
+            if duplicates := [name for name in header if name and header.count(name) > 1]:
+                raise UsageError(
+                    f"{path}, {place}: two columns are named {duplicates[0]}. Rename one."
+                )
         elif header and any(cells) and lowered != header:
             if any(cells[len(header) :]):
                 raise UsageError(
@@ -63,14 +65,14 @@ def refuse_workbook(path: Path, data: bytes) -> None:
 
 
 def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, list[str]]]:
-    if text.count("\n") > _ROWS:
-        raise UsageError(f"{path} has over {_ROWS:,} rows. Split the archive and the file.")
-    opening = [line[:10_000] for line in text.split("\n", _HEADER_LINES)[:_HEADER_LINES]]
+    if text.count("\n") > _MAX_ROWS:
+        raise UsageError(f"{path} has over {_MAX_ROWS:,} rows. Split the archive and the file.")
+    first_lines = [line[:10_000] for line in text.split("\n", _HEADER_LINES)[:_HEADER_LINES]]
 
     def columns(separator: str) -> int:
         rows = (
             next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
-            for line in opening
+            for line in first_lines
         )
         return next((len(row) for row in rows if any(plain_name(cell) in keys for cell in row)), 0)
 
@@ -80,12 +82,14 @@ def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, li
 def csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
     """The place of each row, and its cells."""
     line = 1
-    reader = csv.reader(io.StringIO(f"{text}\n{_END}"), delimiter=separator, skipinitialspace=True)
+    reader = csv.reader(
+        io.StringIO(f"{text}\n{_SENTINEL}"), delimiter=separator, skipinitialspace=True
+    )
     try:
         for cells in reader:
-            if cells == [_END]:
+            if cells == [_SENTINEL]:
                 return
-            if cells and cells[-1].endswith(_END):
+            if cells and cells[-1].endswith(_SENTINEL):
                 raise csv.Error("a quotation mark is never closed")
             yield f"line {line}", [cell.strip() for cell in cells]
             line = reader.line_num + 1
@@ -99,8 +103,8 @@ def _parquet(path: Path, data: bytes) -> Iterator[tuple[str, list[str]]]:
 
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
-        if file.metadata.num_rows > _ROWS:
-            raise UsageError(f"{path} has over {_ROWS:,} rows. Split the archive and the file.")
+        if file.metadata.num_rows > _MAX_ROWS:
+            raise UsageError(f"{path} has over {_MAX_ROWS:,} rows. Split the archive and the file.")
         table = file.read()
     except (OSError, pa.ArrowException) as error:
         raise UsageError(f"{path} is damaged: {error}. Write it again.") from error

@@ -67,15 +67,15 @@ def off(value: Any) -> Any:
     return None if value is False or str(value).lower() in ("none", "off") else value
 
 
-def _whole(value: Any) -> int | None:
+def _integer(value: Any) -> int | None:
     """A spreadsheet may have written 1 as 1.0."""
-    found = re.fullmatch(r"([0-9]{1,4})([.,]0+)?", str(value).strip())
-    return int(found[1]) if found else None
+    match = re.fullmatch(r"([0-9]{1,4})([.,]0+)?", str(value).strip())
+    return int(match[1]) if match else None
 
 
 def track(value: Any) -> Any:
-    if value is None or _whole(value) is not None:
-        return _whole(value)
+    if value is None or _integer(value) is not None:
+        return _integer(value)
     try:
         return language_code(str(value))
     except ValueError:
@@ -83,9 +83,9 @@ def track(value: Any) -> Any:
 
 
 def channels(value: Any) -> Any:
-    if _whole(value) is None and str(value).lower() not in ("mix", "split"):
+    if _integer(value) is None and str(value).lower() not in ("mix", "split"):
         raise ValueError("it takes mix, split, or a channel's number from 0")
-    return str(value).lower() if _whole(value) is None else _whole(value)
+    return str(value).lower() if _integer(value) is None else _integer(value)
 
 
 def seconds(value: Any) -> Any:

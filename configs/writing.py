@@ -49,7 +49,7 @@ _PLAIN = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | dict.fromkeys(_HYPHENS,
 
 def pieces(text: str) -> Iterator[tuple[int, int]]:
     """The start and end of each word, cluster and punctuation mark."""
-    return (found.span() for found in _PIECE.finditer(text))
+    return (match.span() for match in _PIECE.finditer(text))
 
 
 def atoms(text: str) -> Iterator[tuple[int, int, str]]:

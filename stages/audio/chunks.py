@@ -11,9 +11,9 @@ RATE = 16000
 FRAME = 512  # samples
 TICK = 8 * FRAME  # a mix is decided afresh for each: about a quarter of a second
 CHUNK = 64 * TICK
-FADE = 256  # samples, from one mix to the next
-VOICE = slice(6, 112)  # a frame's bins from 190 to 3500 Hz: no hum, no rumble, little hiss
-TINY = 1e-20  # of power; stands for digital silence
+CROSSFADE = 256  # samples, from one mix to the next
+SPEECH_BINS = slice(6, 112)  # a frame's bins from 190 to 3500 Hz: no hum, no rumble, little hiss
+EPSILON = 1e-20  # of power; stands for digital silence
 
 Floats = NDArray[np.float32]
 Spectra = NDArray[np.complex64]
@@ -39,27 +39,27 @@ class Chunk:
 
 def chunks(blocks: Iterable[Floats], margin: int) -> Iterator[Chunk]:
     """`margin` counts ticks. Where the chunks begin does not depend on the sizes of the blocks."""
-    held: list[Floats] = []
+    buffered: list[Floats] = []
     start = count = 0
     reach = margin * TICK
     for block in blocks:
-        held.append(block)
+        buffered.append(block)
         count += block.shape[1]
         while count >= start + CHUNK + reach:
-            samples = np.concatenate(held, axis=1)
+            samples = np.concatenate(buffered, axis=1)
             yield Chunk(samples[:, : start + CHUNK + reach], start, start + CHUNK)
-            held = [samples[:, start + CHUNK - reach :]]
-            start, count = reach, held[0].shape[1]
+            buffered = [samples[:, start + CHUNK - reach :]]
+            start, count = reach, buffered[0].shape[1]
     if count > start:
-        yield Chunk(np.concatenate(held, axis=1), start, count)
+        yield Chunk(np.concatenate(buffered, axis=1), start, count)
 
 
-def voice_spectra(samples: Floats) -> Spectra:
+def speech_spectra(samples: Floats) -> Spectra:
     """[channels, samples] to [channels, frames, bins], padded to whole ticks."""
     frames = np.pad(samples, ((0, 0), (0, -samples.shape[1] % TICK)))
     # NumPy's float32 transform is slower than its float64 one unless it is given a scale.
     spectra = np.fft.rfft(frames.reshape(len(samples), -1, FRAME) * _HANN, norm="ortho")
-    return np.ascontiguousarray(spectra[..., VOICE], np.complex64)
+    return np.ascontiguousarray(spectra[..., SPEECH_BINS], np.complex64)
 
 
 def power(spectra: Spectra) -> Floats:
@@ -68,19 +68,23 @@ def power(spectra: Spectra) -> Floats:
 
 
 def decibels(powers: Floats) -> Floats:
-    levels: Floats = 10 * np.log10(powers + np.float32(TINY))
+    levels: Floats = 10 * np.log10(powers + np.float32(EPSILON))
     return levels
 
 
 def around_ticks(levels: Floats, reach: int) -> Floats:
     """[channels, frames] to [channels, ticks, frames within `reach` ticks of each]."""
-    each = TICK // FRAME
-    padded = np.pad(levels, ((0, 0), (reach * each, reach * each)), mode="symmetric")
-    return sliding_window_view(padded, (2 * reach + 1) * each, axis=1)[:, ::each]
+    frames_per_tick = TICK // FRAME
+    padded = np.pad(
+        levels, ((0, 0), (reach * frames_per_tick, reach * frames_per_tick)), mode="symmetric"
+    )
+    return sliding_window_view(padded, (2 * reach + 1) * frames_per_tick, axis=1)[
+        :, ::frames_per_tick
+    ]
 
 
-def fade(before: Floats, after: Floats) -> Floats:
+def crossfade(before: Floats, after: Floats) -> Floats:
     """`after`, but starting as `before` does, so that a change of mix makes no click."""
-    count = min(FADE, len(after))
-    share = np.arange(count, dtype=np.float32) / FADE
-    return np.concatenate([before[:count] * (1 - share) + after[:count] * share, after[count:]])
+    count = min(CROSSFADE, len(after))
+    ramp = np.arange(count, dtype=np.float32) / CROSSFADE
+    return np.concatenate([before[:count] * (1 - ramp) + after[:count] * ramp, after[count:]])

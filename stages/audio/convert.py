@@ -9,18 +9,18 @@ import soxr
 
 from tapemill.configs.errors import RecordingError
 from tapemill.stages.audio.chunks import RATE, Chunk, Floats, chunks
-from tapemill.stages.audio.leakage import Isolation
-from tapemill.stages.audio.levels import Clipping, Meter
+from tapemill.stages.audio.leakage import LeakCanceller
+from tapemill.stages.audio.levels import ClippingDetector, LevelMeter
 from tapemill.stages.audio.protocol import Choice, MediaInfo, Sink
-from tapemill.stages.audio.stereo import Stereo
-from tapemill.stages.audio.surround import Surround
-from tapemill.stages.audio.timeline import Silence, Sound
+from tapemill.stages.audio.stereo import StereoMixer
+from tapemill.stages.audio.surround import SurroundMixer
+from tapemill.stages.audio.timeline import DecodedAudio, Silence
 
 BLOCK = 1 << 16  # samples
 RATES = range(1000, 6_144_001)  # beyond these a header is corrupt, and resampling exhausts memory
-LOUDEST = 2.0**31  # keeps sums of garbage in a float file finite
+MAX_AMPLITUDE = 2.0**31  # keeps sums of garbage in a float file finite
 
-_Format = tuple[int, int, tuple[str, ...]]  # rate, channels, layout
+_StreamFormat = tuple[int, int, tuple[str, ...]]  # rate, channels, layout
 
 
 class _Mixer(Protocol):
@@ -35,13 +35,13 @@ class _Mixer(Protocol):
 
 
 def convert(
-    pieces: Iterable[Sound | Silence], sink: Sink, choice: Choice, flags: set[str]
+    timeline: Iterable[DecodedAudio | Silence], sink: Sink, choice: Choice, flags: set[str]
 ) -> MediaInfo:
     """`flags` is read once the pieces are spent, so whoever makes them can add to it."""
     first: tuple[str, int, int] | None = None
     damaged: list[tuple[int, int]] = []
     count = 0
-    converter, meter = _Converter(choice), Meter(RATE)
+    converter, meter = _Converter(choice), LevelMeter(RATE)
 
     def emit(samples: Floats) -> None:
         nonlocal count
@@ -49,13 +49,13 @@ def convert(
         for start in range(0, len(samples), BLOCK):
             sink(samples[start : start + BLOCK])
 
-    for _, run in itertools.groupby(pieces, _format):
-        whole = itertools.chain([piece := next(run)], run)  # noqa: B031 (one is put back)
-        if isinstance(piece, Sound):
-            first = first or (piece.codec, piece.rate, piece.samples.shape[1])
-            _check(piece, choice.channel, first[2])
+    for _, run in itertools.groupby(timeline, _format):
+        whole = itertools.chain([item := next(run)], run)  # noqa: B031 (one is put back)
+        if isinstance(item, DecodedAudio):
+            first = first or (item.codec, item.rate, item.samples.shape[1])
+            _check_format(item, choice.channel, first[2])
             for samples in converter.run(
-                piece, (each for each in whole if isinstance(each, Sound))
+                item, (each for each in whole if isinstance(each, DecodedAudio))
             ):
                 meter.add(samples)
                 emit(samples)
@@ -69,24 +69,26 @@ def convert(
         raise RecordingError("The file holds no samples that can be decoded. Check that it plays.")
     offset, gain = meter.correction()
     if "leakage" in converter.flags:  # what remains of a leak is no quiet voice
-        gain = min(gain, converter.with_leak.correction()[1])
+        gain = min(gain, converter.raw_meter.correction()[1])
     levels = {"very_quiet": gain > 1, "very_loud": gain < 1, "dc_offset": offset != 0}
     found = flags | converter.flags | {flag for flag, holds in levels.items() if holds}
     return MediaInfo(*first, count, tuple(damaged), tuple(sorted(found)), offset, gain)
 
 
-def _format(piece: Sound | Silence) -> _Format | None:
-    return (piece.rate, piece.samples.shape[1], piece.layout) if isinstance(piece, Sound) else None
+def _format(item: DecodedAudio | Silence) -> _StreamFormat | None:
+    return (
+        (item.rate, item.samples.shape[1], item.layout) if isinstance(item, DecodedAudio) else None
+    )
 
 
-def _check(sound: Sound, channel: int | None, channels: int) -> None:
+def _check_format(audio: DecodedAudio, channel: int | None, channels: int) -> None:
     if channel and channel >= channels:
         raise RecordingError(
             f"The file has no channel {channel}. Give --channels one below {channels}, or mix."
         )
-    if sound.rate not in RATES:
+    if audio.rate not in RATES:
         raise RecordingError(
-            f"The file claims a sample rate of {sound.rate} Hz. Repair its header."
+            f"The file claims a sample rate of {audio.rate} Hz. Repair its header."
         )
 
 
@@ -96,60 +98,62 @@ class _Converter:
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
         self._mixers: dict[tuple[int, tuple[str, ...]], _Mixer] = {}
-        self._clipping = Clipping()
-        self.with_leak = Meter(RATE)  # of an isolated channel, as the file has it
+        self._clipping = ClippingDetector()
+        self.raw_meter = LevelMeter(RATE)  # of an isolated channel, as the file has it
 
     @property
     def flags(self) -> set[str]:
         found = {flag for mixer in self._mixers.values() for flag in mixer.flags}
-        return found | {"clipped"} if self._clipping.found else found
+        return found | {"clipped"} if self._clipping.is_clipped else found
 
-    def run(self, first: Sound, sounds: Iterable[Sound]) -> Iterator[Floats]:
+    def run(self, first: DecodedAudio, decoded: Iterable[DecodedAudio]) -> Iterator[Floats]:
         channels, wanted = first.samples.shape[1], self._choice.channel
         if self._choice.isolated and wanted is not None and wanted >= channels:
             # The file goes on with fewer channels, and their sound is transcribed already.
-            blocks = (np.zeros((1, len(each.samples)), np.float32) for each in sounds)
+            blocks = (np.zeros((1, len(each.samples)), np.float32) for each in decoded)
         elif channels == 1 or (wanted is not None and not self._choice.isolated):
             at = min(wanted or 0, channels - 1)  # where channels are lacking, the last stands in
-            blocks = (each.T for each in self._gathered(sounds, slice(at, at + 1)))
+            blocks = (each.T for each in self._batched(decoded, slice(at, at + 1)))
         else:
             mixer = self._mixer(channels, first.layout)
-            arrange = Stereo.mid_and_side if isinstance(mixer, Stereo) else np.transpose
-            blocks = (arrange(each) for each in self._gathered(sounds, slice(None)))
+            arrange = StereoMixer.mid_and_side if isinstance(mixer, StereoMixer) else np.transpose
+            blocks = (arrange(each) for each in self._batched(decoded, slice(None)))
             return self._mixed(mixer, _resampled(blocks, first.rate))
         return (each[0] for each in _resampled(blocks, first.rate))
 
     def _mixed(self, mixer: _Mixer, blocks: Iterable[Floats]) -> Iterator[Floats]:
         for chunk in chunks(blocks, mixer.margin):
             if self._choice.channel is not None:
-                self.with_leak.add(chunk.channel(self._choice.channel))
+                self.raw_meter.add(chunk.channel(self._choice.channel))
             yield mixer(chunk)
 
     def _mixer(self, channels: int, layout: tuple[str, ...]) -> _Mixer:
         mixer: _Mixer
         if self._choice.channel is not None:
-            mixer = Isolation(self._choice.channel)
+            mixer = LeakCanceller(self._choice.channel)
         else:
-            mixer = Stereo() if channels == 2 else Surround(channels, layout)
+            mixer = StereoMixer() if channels == 2 else SurroundMixer(channels, layout)
         return self._mixers.setdefault((channels, layout), mixer)
 
-    def _gathered(self, sounds: Iterable[Sound], channels: slice) -> Iterator[Floats]:
+    def _batched(self, decoded: Iterable[DecodedAudio], channels: slice) -> Iterator[Floats]:
         """A packet's few samples, in blocks [frames, channels] of finite ones."""
-        held: list[Floats] = []
+        buffered: list[Floats] = []
         frames = 0
-        for sound in sounds:
-            held.append(sound.samples[:, channels])
-            frames += len(sound.samples)
+        for audio in decoded:
+            buffered.append(audio.samples[:, channels])
+            frames += len(audio.samples)
             if frames >= BLOCK:
-                yield self._checked(np.concatenate(held))
-                held, frames = [], 0
+                yield self._sanitised(np.concatenate(buffered))
+                buffered, frames = [], 0
         if frames:
-            yield self._checked(np.concatenate(held))
+            yield self._sanitised(np.concatenate(buffered))
 
-    def _checked(self, frames: Floats) -> Floats:
+    def _sanitised(self, frames: Floats) -> Floats:
         lowest, highest = float(frames.min()), float(frames.max())
-        if not -LOUDEST <= lowest <= highest <= LOUDEST:
-            return np.nan_to_num(frames, nan=0, posinf=0, neginf=0).clip(-LOUDEST, LOUDEST)
+        if not -MAX_AMPLITUDE <= lowest <= highest <= MAX_AMPLITUDE:
+            return np.nan_to_num(frames, nan=0, posinf=0, neginf=0).clip(
+                -MAX_AMPLITUDE, MAX_AMPLITUDE
+            )
         self._clipping.add(frames, lowest, highest)
         return frames
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 
 import soundfile
 
-from tapemill.stages.audio.ogg import links
-from tapemill.stages.audio.packets import decode_packets, header_layout, tag_size
-from tapemill.stages.audio.source import Source
-from tapemill.stages.audio.timeline import Silence, Sound, place
-from tapemill.stages.audio.wav import check_sizes
+from tapemill.stages.audio.ogg import split_chain
+from tapemill.stages.audio.packets import decode_packets, header_layout, id3_size
+from tapemill.stages.audio.source import ByteSource
+from tapemill.stages.audio.timeline import DecodedAudio, Silence, fill_gaps
+from tapemill.stages.audio.wav import check_header
 
 # soundfile would accept MP3 and Ogg too, and stop early in them without an error.
 SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"FORM", b"fLaC")
@@ -18,38 +18,38 @@ BLOCK = 1 << 18  # samples, all channels together
 
 
 def decode(
-    source: Source, track: int | str | None, flags: set[str], alive: Callable[[], None]
-) -> Iterator[Sound | Silence]:
+    source: ByteSource, track: int | str | None, flags: set[str], heartbeat: Callable[[], None]
+) -> Iterator[DecodedAudio | Silence]:
     """Adds to `flags` what it finds, and calls `alive` while it works without giving anything."""
-    given = 0  # frames
-    if (tag := tag_size(source)) and source.read_at(tag, 4) == b"RIFF":  # a tagger took it for MP3
+    frames_read = 0  # frames
+    if (tag := id3_size(source)) and source.read_at(tag, 4) == b"RIFF":  # a tagger took it for MP3
         source = source.part(tag, source.size)
-    sizes = check_sizes(source)
-    if sizes.truncated or sizes.unfinished:
-        flags.add("truncated" if sizes.truncated else "unfinished_header")
-    plain = source.read_at(0, 4) in SOUNDFILE_MAGIC and not sizes.unfinished
-    if plain and (not track or isinstance(track, str)):
-        given, finished = yield from _decode_plain(source)
+    header = check_header(source)
+    if header.truncated or header.unfinished:
+        flags.add("truncated" if header.truncated else "unfinished_header")
+    use_soundfile = source.read_at(0, 4) in SOUNDFILE_MAGIC and not header.unfinished
+    if use_soundfile and (not track or isinstance(track, str)):
+        frames_read, finished = yield from _decode_with_soundfile(source)
         if finished:
             return
-    for piece in place(decode_packets(links(source), track, flags, alive)):
-        if given and isinstance(piece, Sound):  # take over where soundfile gave up
-            skip = min(given, len(piece.samples))
-            piece = replace(piece, samples=piece.samples[skip:])
-            given -= skip
-        yield piece
+    for block in fill_gaps(decode_packets(split_chain(source), track, flags, heartbeat)):
+        if frames_read and isinstance(block, DecodedAudio):  # take over where soundfile gave up
+            skip = min(frames_read, len(block.samples))
+            block = replace(block, samples=block.samples[skip:])
+            frames_read -= skip
+        yield block
 
 
-def _decode_plain(source: Source) -> Generator[Sound, None, tuple[int, bool]]:
+def _decode_with_soundfile(source: ByteSource) -> Generator[DecodedAudio, None, tuple[int, bool]]:
     """Returns the number of frames given, and whether they were all."""
-    given = 0
+    frames_read = 0
     with suppress(soundfile.SoundFileError), soundfile.SoundFile(source) as file:
         if not file.subtype.startswith("MPEG"):
             codec = "flac" if file.format == "FLAC" else file.subtype.lower()
             layout = header_layout(source) if file.channels > 2 else ()
             while len(block := file.read(BLOCK // file.channels, "float32", always_2d=True)):
-                yield Sound(block, file.samplerate, codec, layout=layout)
-                given += len(block)
+                yield DecodedAudio(block, file.samplerate, codec, layout=layout)
+                frames_read += len(block)
             joined = codec == "flac" and source.position < source.size
-            return given, 0 < given == file.frames and not joined
-    return given, False
+            return frames_read, 0 < frames_read == file.frames and not joined
+    return frames_read, False

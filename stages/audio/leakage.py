@@ -12,24 +12,24 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tapemill.stages.audio.chunks import RATE, TINY, Chunk, Floats, Spectra, power
+from tapemill.stages.audio.chunks import EPSILON, RATE, Chunk, Floats, Spectra, power
 
 MARGIN = 32  # ticks; the path of the leak is learnt from the chunk and these
 HOP = 512  # samples; a frame is two
-LONGEST_DELAY = 20  # hops
-LONGEST_LEAD = 4  # hops; a leak comes early only where the channels were stored out of step
+MAX_DELAY = 20  # hops
+MAX_LEAD = 4  # hops; a leak comes early only where the channels were stored out of step
 TAPS = 0, 1, -1, 2, 3, 4  # hops by which the leak may trail its main delay, as in a room
-FRAMES_A_TAP = 20  # with fewer, the fit would explain the channel's own speech too
+FRAMES_PER_TAP = 20  # with fewer, the fit would explain the channel's own speech too
 BANDS = 6, 20, 36, 60, 96, 150, 230, 350  # the first bin of each; a bin is 15.6 Hz
 
-CLEAR_PEAK = 12.0  # standard deviations of the correlation
-COPY = 0.95  # correlation
+MIN_PEAK = 12.0  # standard deviations of the correlation
+COPY_CORRELATION = 0.95  # correlation
 # Ratios of power.
-WEAKER = 10**-0.5  # a leak, to its source
-LIKE_LEVEL = 10**0.75  # of two copies within this, the first keeps the sound; else the louder
+MAX_LEAK_RATIO = 10**-0.5  # a leak, to its source
+MAX_COPY_RATIO = 10**0.75  # of two copies within this, the first keeps the sound; else the louder
 OVER_LEAK = 10**1.1  # own sound, to the usual remains of the leak
 OVER_NOISE = 10**0.5
-LEAST_REMAINS = 10**-4.2  # in any band, to the whole leak
+MIN_RESIDUAL = 10**-4.2  # in any band, to the whole leak
 DECAY = 10**-0.25  # of a room's reverberation, in a hop
 
 HOLD = 8  # hops kept on either side of own sound
@@ -41,13 +41,13 @@ _T = TypeVar("_T", bound=np.generic)
 
 
 @dataclass(frozen=True)
-class _Path:
+class _LeakPath:
     source: Floats  # power [frames, bands]
     leak: Floats  # likewise, as predicted
     leaking: Mask  # the frames that the prediction was fitted to
 
 
-class Isolation:
+class LeakCanceller:
     margin = MARGIN
 
     def __init__(self, channel: int) -> None:
@@ -77,159 +77,173 @@ class Isolation:
                     break
             else:
                 sources += (_delayed(other, delay) for delay in _leak_delays(own, other))
-        if not sources or (freed := _without(own, sources, copied)) is None:
+        if not sources or (cleaned := _cancel(own, sources, copied)) is None:
             return chunk.channel(self._channel)
         self._copies += copied
         self._leaks += not copied
-        return np.asarray(freed[chunk.start : chunk.stop] + offsets[self._channel] * (not copied))
+        return np.asarray(cleaned[chunk.start : chunk.stop] + offsets[self._channel] * (not copied))
 
 
 def _copy_delay(first: Floats, second: Floats) -> int | None:
-    one, two = (float(np.square(each, dtype=np.float64).sum()) for each in (first, second))
-    if not 1 / LIKE_LEVEL < one / two < LIKE_LEVEL:
+    first_energy, second_energy = (
+        float(np.square(each, dtype=np.float64).sum()) for each in (first, second)
+    )
+    if not 1 / MAX_COPY_RATIO < first_energy / second_energy < MAX_COPY_RATIO:
         return None
     curve = np.abs(_correlation(second, first, whiten=False))
-    if curve.max() < COPY * np.sqrt(one * two):
+    if curve.max() < COPY_CORRELATION * np.sqrt(first_energy * second_energy):
         return None
-    delay = int(curve.argmax()) - LONGEST_DELAY * HOP
+    delay = int(curve.argmax()) - MAX_DELAY * HOP
     # Hum that both channels share is no sign of a copy, so what is above it must agree too.
     own, other = (
-        power(_frames(each))[:, BANDS[1] :].sum(axis=1) for each in (second, _delayed(first, delay))
+        power(_stft(each))[:, BANDS[1] :].sum(axis=1) for each in (second, _delayed(first, delay))
     )
-    follows = np.sqrt(own) @ np.sqrt(other) > COPY * np.sqrt(own.sum()) * np.sqrt(other.sum())
+    follows = np.sqrt(own) @ np.sqrt(other) > COPY_CORRELATION * np.sqrt(own.sum()) * np.sqrt(
+        other.sum()
+    )
     return delay if follows else None
 
 
 def _leak_delays(own: Floats, other: Floats) -> list[int]:
     """By how many samples `other` is heard later in `own`, if it is heard there."""
-    mine, theirs = (_hops(np.diff(each, prepend=each[0]) ** 2).sum(axis=1) for each in (own, other))
-    weak = mine < WEAKER * _around(theirs, LONGEST_DELAY).max(axis=1)
-    if not (weak & (mine > 0)).any():
+    own_energy, other_energy = (
+        _hops(np.diff(each, prepend=each[0]) ** 2).sum(axis=1) for each in (own, other)
+    )
+    weak = own_energy < MAX_LEAK_RATIO * _neighbours(other_energy, MAX_DELAY).max(axis=1)
+    if not (weak & (own_energy > 0)).any():
         return []
     # Each hop counts alike, or the channel's own speech would drown the leak.
-    weights = weak / np.sqrt(_around(mine, 1).max(axis=1) + np.float32(TINY))
+    weights = weak / np.sqrt(_neighbours(own_energy, 1).max(axis=1) + np.float32(EPSILON))
     smooth = np.interp(np.arange(len(own)), (np.arange(len(weights)) + 0.5) * HOP, weights)
     curve = np.abs(_correlation(own * smooth.astype(np.float32), other, whiten=True))
-    possible = np.arange(len(curve)) >= (LONGEST_DELAY - LONGEST_LEAD) * HOP
+    possible = np.arange(len(curve)) >= (MAX_DELAY - MAX_LEAD) * HOP
     delays = []
     for _ in range(2):  # a line may have both crosstalk and an echo
         peak = int((curve * possible).argmax())
         # Chance correlation is stronger at delays where both channels happen to be busy.
         chance = 1.48 * np.median(curve[max(peak - HOP, 0) : peak + HOP])
-        if curve[peak] <= CLEAR_PEAK * chance:
+        if curve[peak] <= MIN_PEAK * chance:
             break
-        delays.append(peak - LONGEST_DELAY * HOP)
+        delays.append(peak - MAX_DELAY * HOP)
         possible[max(peak - HOP, 0) : peak + 2 * HOP] = False
     return delays
 
 
 def _correlation(own: Floats, other: Floats, whiten: bool) -> Floats:
     """At each delay up to the longest, with none in the middle."""
-    reach = LONGEST_DELAY * HOP
+    reach = MAX_DELAY * HOP
     size = -(-(len(own) + reach) // (1 << 16)) << 16
     cross = np.fft.rfft(own, size, norm="ortho") * np.fft.rfft(other, size, norm="ortho").conj()
     if whiten:
-        cross /= np.abs(cross) + np.float32(TINY)
+        cross /= np.abs(cross) + np.float32(EPSILON)
         cross[: 150 * size // RATE] = cross[3500 * size // RATE :] = 0
     curve = np.fft.irfft(cross, size) * size
     return np.concatenate([curve[-reach:], curve[: reach + 1]]).astype(np.float32)
 
 
-def _without(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
+def _cancel(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
     """None if no source is audible in `own`."""
-    rest = _frames(own)
-    heard = _bands(rest)
-    floor = _bands(rest[_quietest(rest)]).mean(axis=0)
-    lately = _around(heard.sum(axis=1), 2 * LONGEST_DELAY)[:, : 2 * LONGEST_DELAY].max(axis=1)
+    rest = _stft(own)
+    own_bands = _band_powers(rest)
+    floor = _band_powers(rest[_quietest(rest)]).mean(axis=0)
+    recent_peak = _neighbours(own_bands.sum(axis=1), 2 * MAX_DELAY)[:, : 2 * MAX_DELAY].max(axis=1)
     paths = []
-    for source in map(_frames, sources):
-        theirs = _bands(source)
-        total = theirs.sum(axis=1)
+    for source in map(_stft, sources):
+        other_energy = _band_powers(source)
+        total = other_energy.sum(axis=1)
         leaking = total > max(OVER_NOISE * np.percentile(total, 10), 1e-3 * total.max())
         if copied:
             leaking = total > 0
         else:
-            leaking &= heard.sum(axis=1) < WEAKER * total
-            leaking &= total > 0.1 * lately  # or the source may be only this channel's own echo
+            leaking &= own_bands.sum(axis=1) < MAX_LEAK_RATIO * total
+            leaking &= (
+                total > 0.1 * recent_peak
+            )  # or the source may be only this channel's own echo
         if np.count_nonzero(leaking) < 4:
             continue
         leak = _predict(rest, source, leaking)
-        if copied or np.percentile(_bands(leak[leaking]).sum(axis=1), 90) > floor.sum() / 2:
+        if copied or np.percentile(_band_powers(leak[leaking]).sum(axis=1), 90) > floor.sum() / 2:
             rest = rest - leak
-            paths.append(_Path(_ringing(theirs), _ringing(_bands(leak)), leaking))
+            paths.append(
+                _LeakPath(_with_reverb(other_energy), _with_reverb(_band_powers(leak)), leaking)
+            )
     if not paths:
         return None
-    left, quiet = _bands(rest), _quietest(rest)
-    floor = np.minimum(floor, left[quiet].mean(axis=0))
+    remaining, quiet = _band_powers(rest), _quietest(rest)
+    floor = np.minimum(floor, remaining[quiet].mean(axis=0))
     leaked = np.sum([path.leak for path in paths], axis=(0, 2))
-    remains = np.sum([_remains(path, left) for path in paths], axis=0)
-    idle = ~_around(_own_sound(left, remains, leaked, floor), HOLD).any(axis=1)
+    residual = np.sum([_expected_residual(path, remaining) for path in paths], axis=0)
+    idle = ~_neighbours(_own_activity(remaining, residual, leaked, floor), HOLD).any(axis=1)
     if copied:
         rest[idle] = 0
     else:  # silence would make the noise around it look like sound to the VAD
         idle &= leaked >= floor.sum() / 10
         rest[idle] = _noise(power(rest[quiet]).mean(axis=0), int(idle.sum()))
-    return _samples(rest)[: len(own)]
+    return _istft(rest)[: len(own)]
 
 
-def _remains(path: _Path, left: Floats) -> Floats:
+def _expected_residual(path: _LeakPath, remaining: Floats) -> Floats:
     """The power [frames, bands] that this path usually leaves after the subtraction."""
-    source = path.source[path.leaking] + np.float32(TINY)
+    source = path.source[path.leaking] + np.float32(EPSILON)
     # Where the source is loudest, own speech is least likely to pass for remains.
     loudest = np.argsort(source, axis=0, kind="stable")[len(source) // 2 :]
-    share = np.percentile(np.take_along_axis(left[path.leaking] / source, loudest, 0), 30, axis=0)
+    share = np.percentile(
+        np.take_along_axis(remaining[path.leaking] / source, loudest, 0), 30, axis=0
+    )
     # No more can remain than about the leak itself; if more does, it is the channel's own.
     most = 4 * path.leak[path.leaking].sum(axis=0) / source.sum(axis=0)
-    least = LEAST_REMAINS * path.leak.sum(axis=1, keepdims=True)
+    least = MIN_RESIDUAL * path.leak.sum(axis=1, keepdims=True)
     return np.asarray(np.minimum(share, most) * path.source + least)
 
 
-def _own_sound(left: Floats, remains: Floats, leaked: Floats, floor: Floats) -> Mask:
+def _own_activity(remaining: Floats, residual: Floats, leaked: Floats, floor: Floats) -> Mask:
     """The frames that neither the remains of the leak nor the noise explain."""
 
     def beyond(margin: float) -> Floats:
-        return np.asarray(np.maximum(left - margin * remains - OVER_NOISE * floor, 0).sum(axis=1))
+        return np.asarray(
+            np.maximum(remaining - margin * residual - OVER_NOISE * floor, 0).sum(axis=1)
+        )
 
-    total, over = left.sum(axis=1), beyond(OVER_LEAK)
+    total, over = remaining.sum(axis=1), beyond(OVER_LEAK)
     audible = over > total / 4
-    sure = _around(audible & (over > leaked), 2).sum(axis=1) >= 3
-    sure |= _around(beyond(4 * OVER_LEAK) > total / 2, 3).sum(axis=1) >= 4
+    certain = _neighbours(audible & (over > leaked), 2).sum(axis=1) >= 3
+    certain |= _neighbours(beyond(4 * OVER_LEAK) > total / 2, 3).sum(axis=1) >= 4
     # A faint burst under the leak, far from any other, is more often a lapse of the prediction.
-    lasting = audible & (_around(audible, 15).sum(axis=1) >= 8)
-    return np.asarray(sure | (lasting & _around(sure, 60).any(axis=1)))
+    sustained = audible & (_neighbours(audible, 15).sum(axis=1) >= 8)
+    return np.asarray(certain | (sustained & _neighbours(certain, 60).any(axis=1)))
 
 
 def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
     """The part of `own` that is `source` through a filter, fitted bin by bin where it leaks."""
-    taps = TAPS[: max(int(leaking.sum()) // FRAMES_A_TAP, 1)]
+    taps = TAPS[: max(int(leaking.sum()) // FRAMES_PER_TAP, 1)]
     shifted = np.stack([np.roll(source.T, tap, axis=1) for tap in taps], axis=2)  # [bin, t, tap]
-    given, wanted = shifted[:, leaking], own.T[:, leaking, None]
-    spread = power(given[..., :1])
+    inputs, target = shifted[:, leaking], own.T[:, leaking, None]
+    variance = power(inputs[..., :1])
     for _ in range(3):  # each round gives less weight to frames that hold something else
-        spread = spread + spread.mean(axis=0)
-        spread = spread + 1e-6 * spread.mean() + np.float32(TINY)
-        weighed = (given.conj() / spread).transpose(0, 2, 1)
-        products = (weighed @ given).astype(np.complex128)
+        variance = variance + variance.mean(axis=0)
+        variance = variance + 1e-6 * variance.mean() + np.float32(EPSILON)
+        weighted = (inputs.conj() / variance).transpose(0, 2, 1)
+        products = (weighted @ inputs).astype(np.complex128)
         ridge = 1e-5 * np.einsum("bii->b", products).real + 1e-9
         path = np.linalg.solve(
-            products + ridge[:, None, None] * np.eye(len(taps)), weighed @ wanted
+            products + ridge[:, None, None] * np.eye(len(taps)), weighted @ target
         )
-        predicted = given @ path.astype(np.complex64)
+        predicted = inputs @ path.astype(np.complex64)
         # The second term keeps frames in which a codec dropped the leak from outvoting the rest.
-        spread = power(wanted - predicted) + power(predicted) * np.float32(0.05)
+        variance = power(target - predicted) + power(predicted) * np.float32(0.05)
     return np.asarray((shifted @ path.astype(np.complex64))[..., 0].T)
 
 
-def _ringing(bands: Floats) -> Floats:
+def _with_reverb(bands: Floats) -> Floats:
     """[frames, bands] as a room would draw them out."""
-    drawn = _around(bands, 1).max(axis=2)
+    smeared = _neighbours(bands, 1).max(axis=2)
     for hops in (1, 2, 4, 8):
-        drawn[hops:] = np.maximum(drawn[hops:], drawn[:-hops] * DECAY**hops)
-    return np.asarray(drawn)
+        smeared[hops:] = np.maximum(smeared[hops:], smeared[:-hops] * DECAY**hops)
+    return np.asarray(smeared)
 
 
 def _quietest(spectra: Spectra) -> NDArray[np.intp]:
-    totals = _bands(spectra).sum(axis=1)
+    totals = _band_powers(spectra).sum(axis=1)
     return np.argsort(totals, kind="stable")[: max(len(totals) // 10, 1)]
 
 
@@ -239,11 +253,11 @@ def _noise(powers: Floats, count: int) -> Spectra:
     return np.asarray(parts.view(np.complex64) * np.sqrt(powers))
 
 
-def _bands(spectra: Spectra) -> Floats:
+def _band_powers(spectra: Spectra) -> Floats:
     return np.add.reduceat(power(spectra), BANDS, axis=1)
 
 
-def _around(values: NDArray[_T], reach: int) -> NDArray[_T]:
+def _neighbours(values: NDArray[_T], reach: int) -> NDArray[_T]:
     """Each row's neighbours, along a new last axis."""
     padded = np.pad(values, [(reach, reach)] + [(0, 0)] * (values.ndim - 1))
     return sliding_window_view(padded, 2 * reach + 1, axis=0)
@@ -258,12 +272,12 @@ def _hops(samples: Floats) -> Floats:
     return np.pad(samples, (0, -len(samples) % HOP)).reshape(-1, HOP)
 
 
-def _frames(samples: Floats) -> Spectra:
+def _stft(samples: Floats) -> Spectra:
     hops = _hops(np.pad(samples, HOP))
     spectra = np.fft.rfft(np.hstack([hops[:-1], hops[1:]]) * _WINDOW, norm="ortho")
     return np.asarray(spectra, np.complex64)
 
 
-def _samples(spectra: Spectra) -> Floats:
+def _istft(spectra: Spectra) -> Floats:
     frames = np.fft.irfft(spectra, norm="ortho") * _WINDOW
     return np.asarray(frames[1:, :HOP] + frames[:-1, HOP:], np.float32).ravel()

@@ -6,16 +6,16 @@ import numpy as np
 
 from tapemill.stages.audio.chunks import Floats
 
-FRAMES_A_SECOND = 20
+FRAMES_PER_SECOND = 20
 
 # In dB of a frame's power, from full scale.
-USUAL = -20.0  # for the loud parts of speech
-QUIETEST, LOUDEST = -45.0, 3.0  # between these, nothing is changed
-LOUDEST_NOISE = -50.0  # gain lifts the floor no higher
+TARGET_LEVEL = -20.0  # for the loud parts of speech
+MIN_LEVEL, MAX_LEVEL = -45.0, 3.0  # between these, nothing is changed
+MAX_NOISE_FLOOR = -50.0  # gain lifts the floor no higher
 SILENCE = -180.0  # under this lie only rounding errors
 CONTRAST = 9.0  # a sound stands this far above the floor; steady noise does not
 
-SMALLEST_OFFSET = 0.03  # of full scale, once the gain is applied
+MIN_OFFSET = 0.03  # of full scale, once the gain is applied
 CLIPPED_SHARE = 1e-3  # of all samples
 
 
@@ -23,31 +23,31 @@ CLIPPED_SHARE = 1e-3  # of all samples
 class Loudness:
     floor: float
     loud: float  # the loud parts, less a few clicks and bumps
-    common: float  # a tenth of the frames are louder
+    p90: float  # a tenth of the frames are louder
 
     @property
-    def varies(self) -> bool:
+    def is_dynamic(self) -> bool:
         return self.loud - self.floor >= CONTRAST
 
 
-class Meter:
+class LevelMeter:
     """Keeps two numbers a frame: 12 MB for ten hours."""
 
     def __init__(self, rate: int) -> None:
-        self._frame = max(rate // FRAMES_A_SECOND, 1)
-        self._held = np.zeros(0)
+        self._frame = max(rate // FRAMES_PER_SECOND, 1)
+        self._buffered = np.zeros(0)
         self._means, self._powers = [np.zeros(0)], [np.zeros(0)]
 
     def add(self, samples: Floats) -> None:
-        held = np.concatenate([self._held, samples])
-        whole = len(held) - len(held) % self._frame
-        frames, self._held = held[:whole].reshape(-1, self._frame), held[whole:].copy()
+        buffered = np.concatenate([self._buffered, samples])
+        whole = len(buffered) - len(buffered) % self._frame
+        frames, self._buffered = buffered[:whole].reshape(-1, self._frame), buffered[whole:].copy()
         means = frames.mean(axis=1)
         frames -= means[:, None]
         powers = np.einsum("ij,ij->i", frames, frames) / self._frame
-        sounding = powers > 10 ** (SILENCE / 10)
-        self._means.append(means[sounding])
-        self._powers.append(powers[sounding])
+        non_silent = powers > 10 ** (SILENCE / 10)
+        self._means.append(means[non_silent])
+        self._powers.append(powers[non_silent])
 
     def loudness(self) -> Loudness | None:
         """None for digital silence."""
@@ -56,7 +56,7 @@ class Meter:
             return None
         floor = levels[len(levels) // 10]
         outliers = np.clip(
-            np.count_nonzero(levels > floor + CONTRAST) // 10, 4, 2 * FRAMES_A_SECOND
+            np.count_nonzero(levels > floor + CONTRAST) // 10, 4, 2 * FRAMES_PER_SECOND
         )
         return Loudness(
             float(floor), float(levels[-outliers]), float(levels[len(levels) * 9 // 10])
@@ -64,27 +64,29 @@ class Meter:
 
     def correction(self) -> tuple[float, float]:
         """The offset to subtract and then the gain: 0 and 1 for an ordinary recording."""
-        if (found := self.loudness()) is None:
+        if (loudness := self.loudness()) is None:
             return 0.0, 1.0
         change = 0.0
-        if found.loud < QUIETEST and found.varies:
-            change = max(min(USUAL - found.loud, LOUDEST_NOISE - found.floor), 0)
-        elif found.loud > LOUDEST and found.common > found.loud - 70:  # not a burst of garbage
-            change = USUAL - found.loud
+        if loudness.loud < MIN_LEVEL and loudness.is_dynamic:
+            change = max(min(TARGET_LEVEL - loudness.loud, MAX_NOISE_FLOOR - loudness.floor), 0)
+        elif (
+            loudness.loud > MAX_LEVEL and loudness.p90 > loudness.loud - 70
+        ):  # not a burst of garbage
+            change = TARGET_LEVEL - loudness.loud
         gain = 2.0 ** round(change / 6.02)  # a power of two loses no bits
         offset = float(np.median(np.concatenate(self._means)))
-        return offset if abs(offset) * gain >= SMALLEST_OFFSET else 0.0, gain
+        return offset if abs(offset) * gain >= MIN_OFFSET else 0.0, gain
 
 
-class Clipping:
+class ClippingDetector:
     """Counts flat peaks. It needs the file's own samples, as resampling rounds them off."""
 
     def __init__(self) -> None:
-        self._flat = self._all = 0
+        self._flat = self._total = 0
 
     def add(self, frames: Floats, lowest: float, highest: float) -> None:
         """[frames, channels], and their extremes."""
-        self._all += frames.size
+        self._total += frames.size
         if lowest < 0 < highest and max(highest, -lowest) > 0.1:
             # A lossy codec ripples the flat tops, and overshoots full scale.
             at = np.abs(frames) >= (1 if 1 < highest < 2 else min(highest, -lowest))
@@ -94,5 +96,5 @@ class Clipping:
                 self._flat += int(np.count_nonzero(runs))
 
     @property
-    def found(self) -> bool:
-        return self._flat > CLIPPED_SHARE * self._all
+    def is_clipped(self) -> bool:
+        return self._flat > CLIPPED_SHARE * self._total

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from tapemill.stages.audio.source import Source
+from tapemill.stages.audio.source import ByteSource
 
 FIRST_PAGE = b"OggS\x00\x02"  # capture pattern, version, the flag that begins a stream
 PAGE_HEADER = 27  # bytes; the last one counts the segment sizes that follow
 CHUNK = 1 << 20
 
 
-def links(source: Source) -> Iterator[Source]:
+def split_chain(source: ByteSource) -> Iterator[ByteSource]:
     """The links of a chained Ogg file. Any other file is one link."""
     start = page_end = 0
     if source.read_at(0, 4) == b"OggS":
@@ -22,7 +22,7 @@ def links(source: Source) -> Iterator[Source]:
     yield source.part(start, source.size)
 
 
-def _first_pages(source: Source) -> Iterator[int]:
+def _first_pages(source: ByteSource) -> Iterator[int]:
     for offset in range(0, source.size, CHUNK):
         chunk = source.read_at(offset, CHUNK + len(FIRST_PAGE) - 1)
         at = -1

@@ -8,7 +8,7 @@ from pathlib import Path
 from tapemill.stages.audio.protocol import Choice, MediaInfo, Sink
 from tapemill.stages.audio.reader import Reader
 
-MOST_READERS = 16  # each is a process of some 70 MB
+MAX_READERS = 16  # each is a process of some 70 MB
 
 
 class Readers:
@@ -16,18 +16,18 @@ class Readers:
 
     def __init__(self, timeout: float) -> None:
         self._timeout, self._idle = timeout, list[Reader]()
-        self._room, self._lock = threading.Semaphore(MOST_READERS), threading.Lock()
+        self._semaphore, self._lock = threading.Semaphore(MAX_READERS), threading.Lock()
 
     def read(self, path: Path, sink: Sink, choice: Choice) -> MediaInfo:
-        with self._lent() as reader:
+        with self._borrow() as reader:
             return reader.read(path, sink, choice)
 
     def hash(self, path: Path) -> str:
-        with self._lent() as reader:
+        with self._borrow() as reader:
             return reader.hash(path)
 
     def start(self) -> None:
-        with self._lent() as reader:
+        with self._borrow() as reader:
             reader.start()
 
     def close(self, keep: int = 0) -> None:
@@ -38,8 +38,8 @@ class Readers:
             reader.close()
 
     @contextlib.contextmanager
-    def _lent(self) -> Iterator[Reader]:
-        with self._room:
+    def _borrow(self) -> Iterator[Reader]:
+        with self._semaphore:
             with self._lock:
                 reader = self._idle.pop() if self._idle else Reader(self._timeout)
             try:

@@ -15,7 +15,7 @@ Sink = Callable[[NDArray[np.float32]], None]
 HEADER = struct.Struct("<BI")  # kind, size of the payload
 
 
-class Kind(IntEnum):
+class MessageType(IntEnum):
     READY = 0
     REQUEST = 1  # JSON: a path, and a choice to decode or null to hash
     SAMPLES = 2
@@ -57,6 +57,6 @@ class MediaInfo:
         return cls(**fields | tuples)
 
 
-def send(pipe: IO[bytes], kind: Kind, payload: bytes = b"") -> None:
+def send(pipe: IO[bytes], kind: MessageType, payload: bytes = b"") -> None:
     pipe.write(HEADER.pack(kind, len(payload)) + payload)
     pipe.flush()

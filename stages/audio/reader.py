@@ -16,7 +16,7 @@ import numpy as np
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
 from tapemill.model.threads import raise_if_cancelled
-from tapemill.stages.audio.protocol import HEADER, Choice, Kind, MediaInfo, Sink, send
+from tapemill.stages.audio.protocol import HEADER, Choice, MediaInfo, MessageType, Sink, send
 
 START_TIMEOUT = 120.0  # seconds
 
@@ -29,7 +29,7 @@ class Reader:
 
     def __init__(self, timeout: float = 120.0) -> None:
         self._timeout = timeout
-        self._child: _Child | None = None
+        self._child: _DecoderProcess | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -44,38 +44,40 @@ class Reader:
 
     def read(self, path: Path, sink: Sink, choice: Choice | None = None) -> MediaInfo:
         """Pass the samples to `sink` in blocks, which it may keep. An error can follow blocks."""
-        return MediaInfo.from_bytes(self._ask(path, choice or Choice(), sink))
+        return MediaInfo.from_bytes(self._request(path, choice or Choice(), sink))
 
     def hash(self, path: Path) -> str:
         """Of the file's bytes. The child reads them, as a dead share can hang this too."""
-        return self._ask(path, None, lambda _: None).decode()
+        return self._request(path, None, lambda _: None).decode()
 
-    def _ask(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
+    def _request(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
         try:
             child = self.start()
             child.wait_until_ready()
             child.request(path, choice)
             kind, payload = child.receive(self._timeout)
-            while kind is Kind.SAMPLES:
+            while kind is MessageType.SAMPLES:
                 if payload:  # or it is only a sign of life
                     sink(np.frombuffer(payload, np.float32))
                 kind, payload = child.receive(self._timeout)
         except BaseException:
             self.close()  # it is dead, stuck, or in the middle of a file that nobody wants
             raise
-        if kind in (Kind.INFO, Kind.HASH):
+        if kind in (MessageType.INFO, MessageType.HASH):
             return payload
-        raise (SourceError if kind is Kind.SOURCE_ERROR else RecordingError)(payload.decode())
+        raise (SourceError if kind is MessageType.SOURCE_ERROR else RecordingError)(
+            payload.decode()
+        )
 
-    def start(self) -> "_Child":
+    def start(self) -> "_DecoderProcess":
         """The child takes a while to start, which a caller may have a use for."""
         if self._child is None or (self._child.ready and self._child.process.poll() is not None):
             self.close()
-            self._child = _Child()
+            self._child = _DecoderProcess()
         return self._child
 
 
-class _Child:
+class _DecoderProcess:
     def __init__(self) -> None:
         try:
             self.process = subprocess.Popen(
@@ -91,7 +93,7 @@ class _Child:
             raise RunError(f"The audio decoder could not be started: {error}.") from error
         stdin, stdout, stderr = self.process.stdin, self.process.stdout, self.process.stderr
         assert stdin is not None and stdout is not None and stderr is not None  # noqa: PT018
-        self._requests, self._replies, self._complaints = stdin, stdout, stderr
+        self._requests, self._replies, self._stderr = stdin, stdout, stderr
         self._selector = selectors.DefaultSelector()
         self._selector.register(stdout, selectors.EVENT_READ)
         self.ready = False
@@ -104,7 +106,7 @@ class _Child:
             self.ready = True
         except RecordingError:  # no recording is to blame yet
             self.process.kill()
-            lines = self._complaints.read().decode(errors="replace").splitlines() or ["no answer"]
+            lines = self._stderr.read().decode(errors="replace").splitlines() or ["no answer"]
             raise RunError(
                 f"The audio decoder did not start ({lines[-1]}). Reinstall av, soundfile and soxr."
             ) from None
@@ -112,16 +114,16 @@ class _Child:
     def request(self, path: Path, choice: Choice | None) -> None:
         request = json.dumps([str(path.absolute()), choice and asdict(choice)])
         with suppress(BrokenPipeError):  # `receive` reports the death
-            send(self._requests, Kind.REQUEST, request.encode())
+            send(self._requests, MessageType.REQUEST, request.encode())
 
-    def receive(self, timeout: float) -> tuple[Kind, bytearray]:
-        kind, size = HEADER.unpack(self._take(HEADER.size, timeout))
-        return Kind(kind), self._take(size, timeout)
+    def receive(self, timeout: float) -> tuple[MessageType, bytearray]:
+        kind, size = HEADER.unpack(self._read_exactly(HEADER.size, timeout))
+        return MessageType(kind), self._read_exactly(size, timeout)
 
     def stop(self) -> None:
         self.process.kill()
         self._selector.close()
-        for pipe in self._requests, self._replies, self._complaints:
+        for pipe in self._requests, self._replies, self._stderr:
             with suppress(BrokenPipeError):
                 pipe.close()
         with suppress(subprocess.TimeoutExpired):  # a dead network mount can delay even a kill
@@ -130,21 +132,21 @@ class _Child:
     def _has_output(self, timeout: float) -> bool:
         """In short waits, as Ctrl-C does not reach this thread."""
         deadline = time.monotonic() + timeout
-        while (left := deadline - time.monotonic()) > 0:
+        while (remaining := deadline - time.monotonic()) > 0:
             raise_if_cancelled()
-            if self._selector.select(min(left, 0.2)):
+            if self._selector.select(min(remaining, 0.2)):
                 return True
         return bool(self._selector.select(0))  # this process may have been the one that stood still
 
-    def _take(self, size: int, timeout: float) -> bytearray:
-        taken = bytearray()
-        while len(taken) < size:
+    def _read_exactly(self, size: int, timeout: float) -> bytearray:
+        received = bytearray()
+        while len(received) < size:
             if not self._has_output(timeout):
                 raise SourceError(
                     f"Reading gave nothing for {timeout:g} s. "
                     "Check that the file and its storage answer, then run again."
                 )
-            if not (more := os.read(self._replies.fileno(), size - len(taken))):
+            if not (more := os.read(self._replies.fileno(), size - len(received))):
                 if -self.process.wait() in (signal.SIGKILL, signal.SIGTERM):  # not the file's doing
                     raise SourceError(
                         "The audio decoder was killed, perhaps for lack of memory. Run again."
@@ -152,5 +154,5 @@ class _Child:
                 raise RecordingError(
                     "The audio decoder crashed on this file. Convert it to FLAC with another tool."
                 )
-            taken += more
-        return taken
+            received += more
+        return received

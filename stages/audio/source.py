@@ -10,7 +10,7 @@ from tapemill.configs.errors import NOT_THERE, RecordingError, SourceError
 
 
 @dataclass
-class Source:
+class ByteSource:
     """A range of an open file, as a file object.
 
     Decoders take a failed read for bad content or for the end, so it is noted in `errors` instead.
@@ -22,8 +22,8 @@ class Source:
     errors: list[OSError]
     position: int = 0
 
-    def part(self, start: int, end: int) -> "Source":
-        return Source(self.descriptor, self.start + start, end - start, self.errors)
+    def part(self, start: int, end: int) -> "ByteSource":
+        return ByteSource(self.descriptor, self.start + start, end - start, self.errors)
 
     def read_at(self, position: int, count: int) -> bytes:
         count = min(count, self.size - position)
@@ -35,13 +35,13 @@ class Source:
             self.errors.append(error)
             return b""
 
-    def find(self, wanted: bytes, position: int) -> int | None:
+    def find(self, pattern: bytes, position: int) -> int | None:
         """Where these bytes next occur. It is quick if they are near."""
-        count = len(wanted)
-        while len(chunk := self.read_at(position, count)) >= len(wanted):
-            if (at := chunk.find(wanted)) >= 0:
+        count = len(pattern)
+        while len(chunk := self.read_at(position, count)) >= len(pattern):
+            if (at := chunk.find(pattern)) >= 0:
                 return position + at
-            position, count = position + len(chunk) - len(wanted) + 1, min(16 * count, 1 << 20)
+            position, count = position + len(chunk) - len(pattern) + 1, min(16 * count, 1 << 20)
         return None
 
     def read(self, count: int) -> bytes:
@@ -58,7 +58,7 @@ class Source:
 
 
 @contextmanager
-def open_source(path: Path) -> Iterator[Source]:
+def open_source(path: Path) -> Iterator[ByteSource]:
     """On leaving, a failed read outranks whatever the decoder made of it."""
     errors: list[OSError] = []
     try:
@@ -66,7 +66,7 @@ def open_source(path: Path) -> Iterator[Source]:
             if not (size := os.fstat(file.fileno()).st_size):
                 raise RecordingError("The file is empty. Copy it again from its source.")
             try:
-                yield Source(file.fileno(), 0, size, errors)
+                yield ByteSource(file.fileno(), 0, size, errors)
             finally:
                 if errors:
                     raise errors[0]

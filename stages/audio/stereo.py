@@ -5,51 +5,51 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapemill.stages.audio.chunks import (
+    EPSILON,
     FRAME,
+    SPEECH_BINS,
     TICK,
-    TINY,
-    VOICE,
     Chunk,
     Floats,
     Spectra,
     around_ticks,
+    crossfade,
     decibels,
-    fade,
     power,
-    voice_spectra,
+    speech_spectra,
 )
 
 MARGIN = 8  # ticks
-LONGEST_LAG = 64  # samples; microphones this far apart disagree in phase without being inverted
+MAX_LAG = 64  # samples; microphones this far apart disagree in phase without being inverted
 
 # Of the correlation between the channels.
-AGREED, OPPOSED, MIRRORED = 0.3, -0.4, -0.95
+IN_PHASE, OUT_OF_PHASE, MIRRORED = 0.3, -0.4, -0.95
 # In dB.
-STEADY = 5.0  # the level of mere noise swings less
-LIVELY = 10.0  # that of a voice swings more
-HARMLESS = 20.0  # noise this far under the other channel's voice
+NOISE_SWING = 5.0  # the level of mere noise swings less
+SPEECH_SWING = 10.0  # that of a voice swings more
+HARMLESS_NOISE = 20.0  # noise this far under the other channel's voice
 
 
 @dataclass(frozen=True)
-class _Mix:
+class _MixWeights:
     left: float = 0.5
     right: float = 0.5
     lag: int = 0  # samples by which the right channel is late
 
 
-_MEAN = _Mix()
+_MEAN = _MixWeights()
 
 
-class Stereo:
+class StereoMixer:
     """Takes chunks of mid and side, so that the mean costs nothing and is exact."""
 
     margin = MARGIN
 
     def __init__(self) -> None:
-        self._mix: _Mix | None = None
+        self._mix: _MixWeights | None = None
         self._lag: int | None = None  # None while the channels agree in polarity
-        self._lived = np.zeros(2, bool)  # whether each channel has held more than steady noise
-        self._noisy: int | None = None  # a dead channel that is worth leaving out
+        self._was_active = np.zeros(2, bool)  # whether each channel has held more than steady noise
+        self._dropped: int | None = None  # a dead channel that is worth leaving out
         self._inverted = False
 
     @staticmethod
@@ -61,69 +61,80 @@ class Stereo:
 
     @property
     def flags(self) -> set[str]:
-        found = {"opposite_polarity": self._inverted, "dead_channel": self._lived.sum() == 1}
+        found = {"opposite_polarity": self._inverted, "dead_channel": self._was_active.sum() == 1}
         return {flag for flag, holds in found.items() if holds}
 
     def __call__(self, chunk: Chunk) -> Floats:
         if not chunk.samples[1].any() and self._mix in (None, _MEAN):  # mono, stored twice
-            self._noisy = None
-            self._lived |= chunk.samples[0].any()
+            self._dropped = None
+            self._was_active |= chunk.samples[0].any()
             return chunk.channel(0)
-        mid, side = voice_spectra(chunk.samples)
+        mid, side = speech_spectra(chunk.samples)
         spectra = np.stack([mid + side, mid - side])
         powers = power(spectra).sum(axis=2)
         self._find_dead(powers[:, : max(chunk.samples.shape[1] // FRAME, 1)])
         parts = []
         for tick, lag in zip(chunk.ticks, self._lags(spectra, powers, chunk.ticks), strict=True):
-            mix = _MEAN if lag is None else _Mix(0.5, -0.5, lag)
-            if self._noisy is not None:
-                mix = _Mix(self._noisy, 1 - self._noisy)
+            mix = _MEAN if lag is None else _MixWeights(0.5, -0.5, lag)
+            if self._dropped is not None:
+                mix = _MixWeights(self._dropped, 1 - self._dropped)
             start, stop = tick * TICK, min((tick + 1) * TICK, chunk.stop)
-            part = _render(chunk.samples, start, stop, mix)
+            part = _apply_mix(chunk.samples, start, stop, mix)
             if self._mix not in (None, mix):
-                part = fade(_render(chunk.samples, start, stop, self._mix or mix), part)
+                part = crossfade(_apply_mix(chunk.samples, start, stop, self._mix or mix), part)
             parts.append(part)
             self._mix = mix
         return np.concatenate(parts)
 
     def _find_dead(self, powers: Floats) -> None:
-        if self._lived.all() or powers.shape[1] < TICK // FRAME:
+        if self._was_active.all() or powers.shape[1] < TICK // FRAME:
             return
         # Over three frames, so that a click is no sign of life and the level of noise settles.
-        threes = np.lib.stride_tricks.sliding_window_view(decibels(powers), 3, axis=1)
-        floor = np.percentile(threes.mean(axis=2), 10, axis=1)
-        top = threes.min(axis=2).max(axis=1)
+        triples = np.lib.stride_tricks.sliding_window_view(decibels(powers), 3, axis=1)
+        floor = np.percentile(triples.mean(axis=2), 10, axis=1)
+        top = triples.min(axis=2).max(axis=1)
         # Mid and side carry rounding errors from one channel into the other.
-        self._lived |= (top - floor > STEADY) & (top > top.max() - 80)
-        dead = int(self._lived.argmin())
-        if self._lived.sum() != 1:
-            self._noisy = None
-        elif top[1 - dead] - floor[1 - dead] > LIVELY and floor[dead] > top[1 - dead] - HARMLESS:
-            self._noisy = dead
+        self._was_active |= (top - floor > NOISE_SWING) & (top > top.max() - 80)
+        dead = int(self._was_active.argmin())
+        if self._was_active.sum() != 1:
+            self._dropped = None
+        elif (
+            top[1 - dead] - floor[1 - dead] > SPEECH_SWING
+            and floor[dead] > top[1 - dead] - HARMLESS_NOISE
+        ):
+            self._dropped = dead
 
     def _lags(self, spectra: Spectra, powers: Floats, ticks: range) -> list[int | None]:
         """For each tick, the lag at which the channels are opposed, or None if they are not."""
-        each = TICK // FRAME
-        cross = (spectra[0].conj() * spectra[1]).reshape(-1, each, spectra.shape[2]).sum(axis=1)
-        scale = np.sqrt(powers.reshape(2, -1, each).sum(axis=2) + np.float32(TINY)).prod(axis=0)
-        alike = cross.real.sum(axis=1) / scale
-        if self._lag is None and alike.min() > 0:
+        frames_per_tick = TICK // FRAME
+        cross = (
+            (spectra[0].conj() * spectra[1])
+            .reshape(-1, frames_per_tick, spectra.shape[2])
+            .sum(axis=1)
+        )
+        scale = np.sqrt(
+            powers.reshape(2, -1, frames_per_tick).sum(axis=2) + np.float32(EPSILON)
+        ).prod(axis=0)
+        correlation = cross.real.sum(axis=1) / scale
+        if self._lag is None and correlation.min() > 0:
             return [None] * len(ticks)
         curves = _correlations(cross)
         # Music has moments of opposed phase, so a tick needs the word of those before or after it.
-        nearby = around_ticks(np.repeat(np.vstack([curves.T, scale]), each, axis=1), MARGIN)
+        nearby = around_ticks(
+            np.repeat(np.vstack([curves.T, scale]), frames_per_tick, axis=1), MARGIN
+        )
         lags = []
         for tick in ticks:
-            own, near = curves[tick] / scale[tick], nearby[:, tick, ::each]
-            if self._lag is not None and own[LONGEST_LAG + self._lag] > AGREED:
+            own, near = curves[tick] / scale[tick], nearby[:, tick, ::frames_per_tick]
+            if self._lag is not None and own[MAX_LAG + self._lag] > IN_PHASE:
                 self._lag = None
-            elif self._lag is None and own.min() < OPPOSED:
+            elif self._lag is None and own.min() < OUT_OF_PHASE:
                 for sums in near[:, : MARGIN + 1].sum(axis=1), near[:, MARGIN:].sum(axis=1):
-                    lag = _opposed_at(sums[:-1] / sums[-1])
-                    if lag is not None and own[LONGEST_LAG + lag] < OPPOSED:
+                    lag = _inversion_lag(sums[:-1] / sums[-1])
+                    if lag is not None and own[MAX_LAG + lag] < OUT_OF_PHASE:
                         self._lag, self._inverted = lag, True
-            elif self._lag is not None and (lag := _opposed_at(own)) is not None:
-                drifted = own[LONGEST_LAG + lag] < own[LONGEST_LAG + self._lag] - 0.1
+            elif self._lag is not None and (lag := _inversion_lag(own)) is not None:
+                drifted = own[MAX_LAG + lag] < own[MAX_LAG + self._lag] - 0.1
                 self._lag = lag if drifted else self._lag
             lags.append(self._lag)
         return lags
@@ -131,20 +142,20 @@ class Stereo:
 
 def _correlations(cross: Spectra) -> Floats:
     """[ticks, bins] to [ticks, lags], with no lag in the middle."""
-    whole = np.fft.irfft(np.pad(cross, ((0, 0), (VOICE.start, 0))), FRAME) * (FRAME / 2)
-    return np.asarray(whole[:, np.arange(-LONGEST_LAG, LONGEST_LAG + 1)], np.float32)
+    whole = np.fft.irfft(np.pad(cross, ((0, 0), (SPEECH_BINS.start, 0))), FRAME) * (FRAME / 2)
+    return np.asarray(whole[:, np.arange(-MAX_LAG, MAX_LAG + 1)], np.float32)
 
 
-def _opposed_at(curve: Floats) -> int | None:
+def _inversion_lag(curve: Floats) -> int | None:
     """A delay alone also makes a trough, but beside a higher peak."""
-    if curve[LONGEST_LAG] < MIRRORED and curve[LONGEST_LAG] < curve.min() + 0.01:
+    if curve[MAX_LAG] < MIRRORED and curve[MAX_LAG] < curve.min() + 0.01:
         return 0
-    lag = int(curve.argmin()) - LONGEST_LAG
-    opposed = curve.min() < min(OPPOSED, -1.1 * curve.max()) and abs(lag) <= LONGEST_LAG // 4
+    lag = int(curve.argmin()) - MAX_LAG
+    opposed = curve.min() < min(OUT_OF_PHASE, -1.1 * curve.max()) and abs(lag) <= MAX_LAG // 4
     return lag if opposed else None
 
 
-def _render(samples: Floats, start: int, stop: int, mix: _Mix) -> Floats:
+def _apply_mix(samples: Floats, start: int, stop: int, mix: _MixWeights) -> Floats:
     mid, side = samples
     if mix == _MEAN:
         return np.asarray(mid[start:stop])

@@ -10,15 +10,15 @@ from numpy.typing import NDArray
 
 # In seconds.
 JITTER = 0.1  # timestamps of healthy files stray this far from the count of samples
-RESTART = 1.0  # a longer step back is a new clock, as where files were joined
-LONGEST_HOLE = 3600.0  # and so is a longer step forward
-MOST_SILENCE = 6 * 3600.0  # in all holes together
+MAX_STEP_BACK = 1.0  # a longer step back is a new clock, as where files were joined
+MAX_GAP = 3600.0  # and so is a longer step forward
+MAX_TOTAL_SILENCE = 6 * 3600.0  # in all holes together
 
 LOOKAHEAD = 32  # sounds; more than share one timestamp in a transport stream
 
 
 @dataclass(frozen=True)
-class Sound:
+class DecodedAudio:
     samples: NDArray[np.float32]  # [frames, channels]
     rate: int
     codec: str
@@ -38,35 +38,37 @@ class Silence:
     damaged: bool
 
 
-def place(sounds: Iterable[Sound]) -> Iterator[Sound | Silence]:
+def fill_gaps(blocks: Iterable[DecodedAudio]) -> Iterator[DecodedAudio | Silence]:
     """Sound is never dropped: where timestamps overlap, what follows comes that much later."""
-    due = 0.0  # the timestamp that the next sound would have without a hole
+    expected = 0.0  # the timestamp that the next sound would have without a hole
     filled = 0.0
-    for sound, later in _with_lookahead(sounds):
-        step = sound.lost if sound.time is None else sound.time - due
-        if abs(step) > JITTER and not sound.lost and _clock_returns(due + sound.seconds, later):
+    for block, later in _with_lookahead(blocks):
+        step = block.lost if block.time is None else block.time - expected
+        if abs(step) > JITTER and not block.lost and _is_glitch(expected + block.seconds, later):
             step = 0.0
-        if step > (0.0 if sound.lost else JITTER) or step < -RESTART:
-            due += step
-            hole = step if 0 < step <= LONGEST_HOLE else min(sound.lost, LONGEST_HOLE)
-            if 0 < hole <= MOST_SILENCE - filled:
-                filled += hole
-                yield Silence(hole, damaged=sound.lost > 0 or sound.after_damage)
-        yield sound
-        due += sound.seconds
+        if step > (0.0 if block.lost else JITTER) or step < -MAX_STEP_BACK:
+            expected += step
+            gap = step if 0 < step <= MAX_GAP else min(block.lost, MAX_GAP)
+            if 0 < gap <= MAX_TOTAL_SILENCE - filled:
+                filled += gap
+                yield Silence(gap, damaged=block.lost > 0 or block.after_damage)
+        yield block
+        expected += block.seconds
 
 
-def _clock_returns(due: float, later: Iterable[Sound]) -> bool:
+def _is_glitch(expected: float, later: Iterable[DecodedAudio]) -> bool:
     """Whether the timestamps soon agree with `due` again, which makes a jump a mere glitch."""
-    for sound in later:
-        if sound.time is not None and abs(sound.time - due) <= JITTER:
+    for block in later:
+        if block.time is not None and abs(block.time - expected) <= JITTER:
             return True
-        due += sound.seconds
+        expected += block.seconds
     return False
 
 
-def _with_lookahead(sounds: Iterable[Sound]) -> Iterator[tuple[Sound, deque[Sound]]]:
-    rest = iter(sounds)
+def _with_lookahead(
+    blocks: Iterable[DecodedAudio],
+) -> Iterator[tuple[DecodedAudio, deque[DecodedAudio]]]:
+    rest = iter(blocks)
     later = deque(islice(rest, LOOKAHEAD))
     while later:
         yield later.popleft(), later

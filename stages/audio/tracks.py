@@ -9,17 +9,17 @@ from av.stream import Disposition
 
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.languages import language_code
-from tapemill.stages.audio.levels import Loudness, Meter
-from tapemill.stages.audio.timeline import Sound
+from tapemill.stages.audio.levels import LevelMeter, Loudness
+from tapemill.stages.audio.timeline import DecodedAudio
 
 # In dB from full scale, for a track's loud parts.
-SURELY_LIVE = -35.0  # even if it is steady
-FAINTEST_LIVE = -60.0  # if it rises and falls
+MIN_STEADY_LEVEL = -35.0  # even if it is steady
+MIN_DYNAMIC_LEVEL = -60.0  # if it rises and falls
 
-_ASIDE = Disposition.comment | Disposition.visual_impaired | Disposition.karaoke
+_SECONDARY = Disposition.comment | Disposition.visual_impaired | Disposition.karaoke
 
 
-def candidates(container: InputContainer, track: int | str | None) -> list[int]:
+def candidate_tracks(container: InputContainer, track: int | str | None) -> list[int]:
     """The numbers of the tracks that would do, the one that a player would take first."""
     streams = container.streams.audio
     if not streams:
@@ -39,20 +39,20 @@ def candidates(container: InputContainer, track: int | str | None) -> list[int]:
     return sorted(usable, key=lambda number: _rank(streams[number]))
 
 
-def first_live(numbers: list[int], listen: Callable[[int], Iterable[Sound]]) -> int:
+def first_audible(numbers: list[int], decode_track: Callable[[int], Iterable[DecodedAudio]]) -> int:
     """Failing a live one, the loudest that holds more than steady noise, or else the first."""
     faint = {}
     for number in numbers:
-        found = _loudness(listen(number))
-        if _live(found):
+        loudness = _measure(decode_track(number))
+        if _is_audible(loudness):
             return number
-        if found and found.varies:
-            faint[number] = found.loud
+        if loudness and loudness.is_dynamic:
+            faint[number] = loudness.loud
     return max(faint, key=faint.__getitem__, default=numbers[0])
 
 
 def _rank(stream: av.AudioStream) -> tuple[bool, bool]:
-    return bool(stream.disposition & _ASIDE), not stream.disposition & Disposition.default
+    return bool(stream.disposition & _SECONDARY), not stream.disposition & Disposition.default
 
 
 def _language(tag: str) -> str | None:
@@ -62,25 +62,29 @@ def _language(tag: str) -> str | None:
         return None
 
 
-def _live(found: Loudness | None) -> bool:
-    return found is not None and found.loud > (FAINTEST_LIVE if found.varies else SURELY_LIVE)
+def _is_audible(loudness: Loudness | None) -> bool:
+    return loudness is not None and loudness.loud > (
+        MIN_DYNAMIC_LEVEL if loudness.is_dynamic else MIN_STEADY_LEVEL
+    )
 
 
-def _loudness(sounds: Iterable[Sound]) -> Loudness | None:
+def _measure(blocks: Iterable[DecodedAudio]) -> Loudness | None:
     """Listens only until the track proves live."""
-    meters: list[Meter] = []
-    seconds, due = 0.0, 2.0
-    for sound in sounds:
-        meters = meters or [Meter(sound.rate) for _ in sound.samples.T]
-        for meter, channel in zip(meters, sound.samples.T, strict=False):
+    meters: list[LevelMeter] = []
+    seconds, next_check = 0.0, 2.0
+    for block in blocks:
+        meters = meters or [LevelMeter(block.rate) for _ in block.samples.T]
+        for meter, channel in zip(meters, block.samples.T, strict=False):
             meter.add(np.nan_to_num(channel))
-        if (seconds := seconds + sound.seconds) > due:
-            due *= 1.5
-            if _live(found := _loudest(meters)):
-                return found
+        if (seconds := seconds + block.seconds) > next_check:
+            next_check *= 1.5
+            if _is_audible(loudness := _loudest(meters)):
+                return loudness
     return _loudest(meters)
 
 
-def _loudest(meters: list[Meter]) -> Loudness | None:
-    found = filter(None, (meter.loudness() for meter in meters))
-    return max(found, key=lambda each: (_live(each), each.varies, each.loud), default=None)
+def _loudest(meters: list[LevelMeter]) -> Loudness | None:
+    loudness = filter(None, (meter.loudness() for meter in meters))
+    return max(
+        loudness, key=lambda each: (_is_audible(each), each.is_dynamic, each.loud), default=None
+    )

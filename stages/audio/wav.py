@@ -3,27 +3,27 @@
 import struct
 from dataclasses import dataclass
 
-from tapemill.stages.audio.source import Source
+from tapemill.stages.audio.source import ByteSource
 
-MOST_CHUNKS = 1000  # before the samples
+MAX_CHUNKS = 1000  # before the samples
 SLACK = 4096  # bytes; writers miscount by a header or a block
 PLACEHOLDERS = 0x7F00_0000, 2**31, 2**32  # a writer that cannot seek gives about these sizes
 TRAILERS = (b"ID3", b"TAG", b"APETAGEX")
 
 
 @dataclass(frozen=True)
-class Sizes:
+class HeaderCheck:
     truncated: bool = False  # the header promises more than there is
     unfinished: bool = False  # samples go on past the size in the header
 
 
-def check_sizes(source: Source) -> Sizes:
+def check_header(source: ByteSource) -> HeaderCheck:
     magic = source.read_at(0, 4)
     chunk = struct.Struct(">4sI" if magic in (b"RIFX", b"FORM") else "<4sI")
     if magic not in (b"RIFF", b"RIFX", b"RF64", b"FORM"):
-        return Sizes()
+        return HeaderCheck()
     position, long_size = 12, None
-    for _ in range(MOST_CHUNKS):
+    for _ in range(MAX_CHUNKS):
         if len(header := source.read_at(position, chunk.size)) < chunk.size:
             break
         name, size = chunk.unpack(header)
@@ -37,14 +37,14 @@ def check_sizes(source: Source) -> Sizes:
             size = size if long_size is None else long_size
             end = position + size
             if end > source.size + SLACK:
-                return Sizes(truncated=not placeholder)
+                return HeaderCheck(truncated=not placeholder)
             more = end + SLACK < source.size and name == b"data"
-            return Sizes(unfinished=more and _samples_at(source, end, chunk))
+            return HeaderCheck(unfinished=more and _has_samples_at(source, end, chunk))
         position += size + size % 2
-    return Sizes()
+    return HeaderCheck()
 
 
-def _samples_at(source: Source, position: int, chunk: struct.Struct) -> bool:
+def _has_samples_at(source: ByteSource, position: int, chunk: struct.Struct) -> bool:
     """Rather than metadata, or zeros that a recorder set aside and never filled."""
     for start in (position, position + 1):  # not all writers pad an odd size
         header = source.read_at(start, chunk.size)

@@ -24,8 +24,8 @@ class Edit:
 
 
 @dataclass(slots=True)
-class _Node:
-    following: dict[str, "_Node"] = field(default_factory=dict)
+class _TrieNode:
+    children: dict[str, "_TrieNode"] = field(default_factory=dict)
     right: str | None = None  # if a rule ends here
 
 
@@ -35,7 +35,7 @@ def find_edits(text: str, rules: ReplacementRules, openings: Collection[int] = (
     A capital at one of the places `openings` is taken to begin a sentence.
     """
     found = list(atoms(text))
-    matches = sorted(_matches([form for _, _, form in found], _tree(rules)), key=_longest_first)
+    matches = sorted(_matches([form for _, _, form in found], _trie(rules)), key=_longest_first)
     taken, edits = bytearray(len(found)), []
     for first, last, right in matches:
         if not any(taken[first:last]):
@@ -47,7 +47,9 @@ def find_edits(text: str, rules: ReplacementRules, openings: Collection[int] = (
     fitted = []
     for edit, last in sorted(edits, key=lambda each: each[1]):
         touching = last < len(found) and found[last][0] == edit.end and not taken[last]
-        fitted.append(_spaced(text, _ended(text, edit, found[last][2]) if touching else edit))
+        fitted.append(
+            _add_spaces(text, _fit_ending(text, edit, found[last][2]) if touching else edit)
+        )
     return fitted
 
 
@@ -62,21 +64,21 @@ def capitalised(text: str) -> str:
 
 
 @functools.lru_cache(maxsize=8)
-def _tree(rules: ReplacementRules) -> _Node:
-    root = _Node()
+def _trie(rules: ReplacementRules) -> _TrieNode:
+    root = _TrieNode()
     for phrase, right in rules.pairs:
         node = root
         for form in phrase:
-            node = node.following.setdefault(form, _Node())
+            node = node.children.setdefault(form, _TrieNode())
         node.right = right
     return root
 
 
-def _matches(forms: Sequence[str], root: _Node) -> Iterator[tuple[int, int, str]]:
+def _matches(forms: Sequence[str], root: _TrieNode) -> Iterator[tuple[int, int, str]]:
     for first in range(len(forms)):
         node, last = root, first
-        while last < len(forms) and forms[last] in node.following:
-            node, last = node.following[forms[last]], last + 1
+        while last < len(forms) and forms[last] in node.children:
+            node, last = node.children[forms[last]], last + 1
             if node.right is not None:
                 yield first, last, node.right
 
@@ -85,7 +87,7 @@ def _longest_first(match: tuple[int, int, str]) -> tuple[int, int]:
     return match[0] - match[1], match[0]
 
 
-def _ended(text: str, edit: Edit, following: str) -> Edit:
+def _fit_ending(text: str, edit: Edit, following: str) -> Edit:
     """Makes a possessive or a full stop that follows the match fit the new words."""
     right, end = edit.text, edit.end
     possessive = right[-2:-1] in tuple(APOSTROPHES) and right.endswith("s")
@@ -100,7 +102,7 @@ def _ended(text: str, edit: Edit, following: str) -> Edit:
     return Edit(edit.start, end, right)
 
 
-def _spaced(text: str, edit: Edit) -> Edit:
+def _add_spaces(text: str, edit: Edit) -> Edit:
     """Letters that replace a word in a script without spaces must not run into their neighbours."""
     right = edit.text
     if right and _SPACED.fullmatch(text[edit.start - 1 : edit.start] + right[0]):

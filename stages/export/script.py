@@ -34,8 +34,10 @@ def is_chinese(segment: Segment) -> bool:
 
 def first_script(segments: Iterable[Segment]) -> Script | None:
     """That of the first character that only one script has."""
-    shown = (script for each in segments if is_chinese(each) for _, script in _signs(each.text))
-    return next(shown, None)
+    scripts = (
+        script for each in segments if is_chinese(each) for _, script in _script_markers(each.text)
+    )
+    return next(scripts, None)
 
 
 def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
@@ -45,15 +47,18 @@ def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
     a one is converted only where the model was writing the other script.
     """
     result = []
-    writing = first_script(segments)
+    current_script = first_script(segments)
     for segment in segments:
         if is_chinese(segment):
             text = "".join(word.text for word in segment.words)
-            signs = _signs(text)
+            markers = _script_markers(text)
             converted = _convert(_CONVERSIONS[segment.language, script], text)
             optional = _OPTIONAL[segment.language]
             characters = (
-                old if old + new in optional or (_nearest(signs, i) or writing) == script else new
+                old
+                if old + new in optional
+                or (_nearest_script(markers, i) or current_script) == script
+                else new
                 for i, (old, new) in enumerate(zip(text, converted, strict=True))
             )
             words = [
@@ -61,31 +66,33 @@ def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
                 for word in segment.words
             ]
             segment = replace(segment, words=tuple(words))
-            writing = signs[-1][1] if signs else writing
+            current_script = markers[-1][1] if markers else current_script
         result.append(segment)
     return result
 
 
-def _signs(text: str) -> list[tuple[int, Script]]:
+def _script_markers(text: str) -> list[tuple[int, Script]]:
     """The places of the characters that only one script has."""
-    signs: list[tuple[int, Script]] = []
+    markers: list[tuple[int, Script]] = []
     forms = zip(text, _convert("t2s", text), _convert("s2t", text), strict=True)
     for index, (char, simplified, traditional) in enumerate(forms):
-        if char != simplified and not _within(char, *_EVERYDAY_SIMPLIFIED):
-            signs.append((index, "traditional"))
-        elif char not in traditional + _CANTONESE and not _within(char, *_EVERYDAY_TRADITIONAL):
-            signs.append((index, "simplified"))
-    return signs
+        if char != simplified and not _in_code_range(char, *_EVERYDAY_SIMPLIFIED):
+            markers.append((index, "traditional"))
+        elif char not in traditional + _CANTONESE and not _in_code_range(
+            char, *_EVERYDAY_TRADITIONAL
+        ):
+            markers.append((index, "simplified"))
+    return markers
 
 
-def _within(char: str, encoding: str, first: bytes, last: bytes) -> bool:
+def _in_code_range(char: str, encoding: str, first: bytes, last: bytes) -> bool:
     return first <= char.encode(encoding, "ignore") <= last
 
 
-def _nearest(signs: Sequence[tuple[int, Script]], index: int) -> Script | None:
-    after = bisect.bisect_left(signs, index, key=lambda sign: sign[0])
-    around = signs[max(after - 1, 0) : after + 1]
-    return min(around, key=lambda sign: abs(sign[0] - index))[1] if around else None
+def _nearest_script(markers: Sequence[tuple[int, Script]], index: int) -> Script | None:
+    after = bisect.bisect_left(markers, index, key=lambda marker: marker[0])
+    around = markers[max(after - 1, 0) : after + 1]
+    return min(around, key=lambda marker: abs(marker[0] - index))[1] if around else None
 
 
 def _convert(conversion: str, text: str) -> str:

@@ -23,11 +23,13 @@ from tapemill.types import Span
 
 FRAME = 512  # samples that one probability stands for
 _CONTEXT = 64  # earlier samples that the network sees before each frame
-_CALL = 512 * FRAME  # samples in one call; fixed, so that the sizes of blocks change nothing
-_ON, _OFF = 0.5, 0.35
+_CALL_SAMPLES = (
+    512 * FRAME
+)  # samples in one call; fixed, so that the sizes of blocks change nothing
+_ONSET, _OFFSET = 0.5, 0.35
 _FILE = "silero_vad_16k_sequence.onnx"
 _FILE_LIMIT = 64 << 20  # the real one is under 2 MB
-_WAY_OUT = (
+_INSTALL_HINT = (
     "Run `pip install --no-deps --upgrade silero-vad`, which leaves PyTorch out, "
     f"or set vad.weights to a copy of its {_FILE}."
 )
@@ -36,7 +38,7 @@ Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True)
-class _Network:
+class _SileroModel:
     session: Any
     digest: str
 
@@ -56,10 +58,10 @@ def probabilities(blocks: Iterable[Floats], settings: VadSettings) -> Floats:
     return _run(_load(settings.weights).session, blocks)
 
 
-def regions_of(chances: Floats, length: int, settings: VadSettings) -> tuple[Span, ...]:
+def regions_of(probs: Floats, length: int, settings: VadSettings) -> tuple[Span, ...]:
     # Between the two thresholds a frame goes the way of the last one that was outside them.
-    decided = np.where((chances >= _ON) | (chances < _OFF), np.arange(len(chances)), 0)
-    speech = chances[np.maximum.accumulate(decided)] >= _ON
+    decided = np.where((probs >= _ONSET) | (probs < _OFFSET), np.arange(len(probs)), 0)
+    speech = probs[np.maximum.accumulate(decided)] >= _ONSET
 
     padding = round(settings.padding * SAMPLE_RATE)
     marked = ((first * FRAME, last * FRAME) for first, last in runs(speech))
@@ -67,30 +69,30 @@ def regions_of(chances: Floats, length: int, settings: VadSettings) -> tuple[Spa
 
 
 def _run(session: Any, blocks: Iterable[Floats]) -> Floats:
-    found = [np.zeros(0, np.float32)]
+    outputs = [np.zeros(0, np.float32)]
     hidden = cell = np.zeros((1, 1, 128), np.float32)
-    for samples in _pieces(blocks):
+    for samples in _model_inputs(blocks):
         frames = sliding_window_view(samples, _CONTEXT + FRAME)[::FRAME]
-        given = {"input": np.ascontiguousarray(frames), "h": hidden, "c": cell}
-        chances, hidden, cell = session.run(["speech_probs", "hn", "cn"], given)
-        found.append(chances.reshape(len(frames)))
-    return np.concatenate(found)
+        inputs = {"input": np.ascontiguousarray(frames), "h": hidden, "c": cell}
+        probs, hidden, cell = session.run(["speech_probs", "hn", "cn"], inputs)
+        outputs.append(probs.reshape(len(frames)))
+    return np.concatenate(outputs)
 
 
-def _pieces(blocks: Iterable[Floats]) -> Iterator[Floats]:
+def _model_inputs(blocks: Iterable[Floats]) -> Iterator[Floats]:
     """Whole frames, after the context of the first. The last frame is filled with zeros."""
-    held = np.zeros(_CONTEXT, np.float32)
+    buffered = np.zeros(_CONTEXT, np.float32)
     for block in blocks:
-        held = np.concatenate([held, block], dtype=np.float32)
-        while len(held) >= _CONTEXT + _CALL:
-            yield held[: _CONTEXT + _CALL]
-            held = held[_CALL:]
-    if len(held) > _CONTEXT:
-        yield np.pad(held, (0, (_CONTEXT - len(held)) % FRAME))
+        buffered = np.concatenate([buffered, block], dtype=np.float32)
+        while len(buffered) >= _CONTEXT + _CALL_SAMPLES:
+            yield buffered[: _CONTEXT + _CALL_SAMPLES]
+            buffered = buffered[_CALL_SAMPLES:]
+    if len(buffered) > _CONTEXT:
+        yield np.pad(buffered, (0, (_CONTEXT - len(buffered)) % FRAME))
 
 
 @functools.lru_cache(maxsize=4)
-def _load(weights: Path | None) -> _Network:
+def _load(weights: Path | None) -> _SileroModel:
     # Official builds report to Microsoft as they start, before any call could turn that off.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
@@ -103,7 +105,7 @@ def _load(weights: Path | None) -> _Network:
     onnxruntime.disable_telemetry_events()
     path = weights or _installed()
     if not path.is_file():
-        raise UsageError(f"vad.method=silero: there is no file {path}. {_WAY_OUT}")
+        raise UsageError(f"vad.method=silero: there is no file {path}. {_INSTALL_HINT}")
     data = read_bytes(path, _FILE_LIMIT)
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
@@ -116,14 +118,14 @@ def _load(weights: Path | None) -> _Network:
     except Exception as error:  # onnxruntime's errors have no base of their own
         raise UsageError(
             f"vad.method=silero: {path} is not Silero's model for sequences "
-            f"({str(error).strip():.200}). {_WAY_OUT}"
+            f"({str(error).strip():.200}). {_INSTALL_HINT}"
         ) from error
-    return _Network(session, xxhash.xxh3_128_hexdigest(data))
+    return _SileroModel(session, xxhash.xxh3_128_hexdigest(data))
 
 
 def _installed() -> Path:
     """The package is only looked for: importing it would import PyTorch."""
     spec = importlib.util.find_spec("silero_vad")
     if spec is None or not spec.submodule_search_locations:
-        raise UsageError(f"vad.method=silero needs Silero's weights. {_WAY_OUT}")
+        raise UsageError(f"vad.method=silero needs Silero's weights. {_INSTALL_HINT}")
     return Path(next(iter(spec.submodule_search_locations))) / "data" / _FILE

@@ -17,7 +17,7 @@ SETTINGS = {
     "clip_timestamps": "vad.clips",
 }
 # Each with the values that ask for what tapemill does anyway, and why no other can apply.
-_FIXED: Mapping[str, tuple[tuple[object, ...], str]] = {
+_UNSUPPORTED: Mapping[str, tuple[tuple[object, ...], str]] = {
     "condition_on_previous_text": ((False,), "windows are decoded side by side"),
     "carry_initial_prompt": ((True,), "the prompt reaches every window"),
     "fp16": ((), "the engine's precision decides that"),
@@ -32,7 +32,7 @@ _FIXED: Mapping[str, tuple[tuple[object, ...], str]] = {
     "device": (("cpu",), "the engine decides that"),
     "model_dir": ((), "models are kept in Hugging Face's cache; set HF_HOME"),
 }
-KEYWORDS = (*_THRESHOLDS, *SETTINGS, *_FIXED, "without_timestamps")
+KEYWORDS = (*_THRESHOLDS, *SETTINGS, *_UNSUPPORTED, "without_timestamps")
 
 
 def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -49,6 +49,6 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]
             settings[SETTINGS[name]] = value.tolist() if hasattr(value, "tolist") else value
         elif name == "without_timestamps":
             settings["decode.timestamps"] = not value
-        elif value not in _FIXED[name][0]:
-            log.warning("%s=%s has no effect: %s.", name, value, _FIXED[name][1])
+        elif value not in _UNSUPPORTED[name][0]:
+            log.warning("%s=%s has no effect: %s.", name, value, _UNSUPPORTED[name][1])
     return settings, others

@@ -9,8 +9,8 @@ import typer
 Command = TypeVar("Command", bound=Callable[..., None])
 
 
-def option(metavar: str, explanation: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=explanation, show_default=False)
+def option(metavar: str, help_text: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help_text, show_default=False)
 
 
 # Keyword, flag, type, value and explanation. A flag that is not given stays None.
@@ -57,9 +57,9 @@ def with_run_options(command: Command) -> Command:
             keyword,
             inspect.Parameter.KEYWORD_ONLY,
             default=None,
-            annotation=Annotated[kind | None, option(value, explanation, flag)],
+            annotation=Annotated[kind | None, option(value, help_text, flag)],
         )
-        for keyword, flag, kind, value, explanation in _SHARED
+        for keyword, flag, kind, value, help_text in _SHARED
     ]
     command.__signature__ = signature.replace(parameters=own + shared)  # type: ignore[attr-defined]
     command.__annotations__ = {each.name: each.annotation for each in own + shared}

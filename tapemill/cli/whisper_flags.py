@@ -7,7 +7,7 @@ from typing import Any
 from tapemill.configs.values import FORMATS
 
 
-def _truth(text: str) -> bool:
+def _boolean(text: str) -> bool:
     if text.lower() not in ("true", "false"):
         raise argparse.ArgumentTypeError(f"it takes True or False, not {text!r}")
     return text.lower() == "true"
@@ -20,42 +20,42 @@ def _or_none(kind: Callable[[str], float]) -> Callable[[str], float | None]:
     return number
 
 
-_WHOLE, _NUMBER = _or_none(int), _or_none(float)
+_INTEGER, _FLOAT = _or_none(int), _or_none(float)
 _IGNORED = "Accepted, with a notice where it cannot apply."
 
 # Name, type and explanation.
 _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
     ("model", str, "A name, a Hub repository or a folder. Default: small."),
     ("output-name", str, "Without the extension. Default: the input's."),
-    ("verbose", _truth, "Print the text. Default: True."),
+    ("verbose", _boolean, "Print the text. Default: True."),
     ("task", str, "transcribe or translate."),
     ("language", str, "A code or a name. Default: detected."),
     ("initial-prompt", str, "Shown to the model before every window."),
     ("clip-timestamps", str, "start,end,start,end,... in seconds."),
-    ("word-timestamps", _truth, "Word times in the JSON and on screen."),
-    ("highlight-words", _truth, "Underline each word as it is said."),
-    ("max-line-width", _WHOLE, "Default: 42."),
-    ("max-line-count", _WHOLE, "Default: 2."),
-    ("max-words-per-line", _WHOLE, "Default: no limit."),
+    ("word-timestamps", _boolean, "Word times in the JSON and on screen."),
+    ("highlight-words", _boolean, "Underline each word as it is said."),
+    ("max-line-width", _INTEGER, "Default: 42."),
+    ("max-line-count", _INTEGER, "Default: 2."),
+    ("max-words-per-line", _INTEGER, "Default: no limit."),
     ("temperature", float, "Of the first attempt. Default: 0."),
-    ("temperature-increment-on-fallback", _NUMBER, "Default: 0.2."),
-    ("beam-size", _WHOLE, "Default: 1."),
-    ("best-of", _WHOLE, "Default: 1."),
-    ("patience", _NUMBER, "Of the beam search. Default: 1."),
-    ("length-penalty", _NUMBER, "Default: None."),
-    ("compression-ratio-threshold", _NUMBER, "Default: 2.4."),
-    ("logprob-threshold", _NUMBER, "Default: -1."),
-    ("no-speech-threshold", _NUMBER, "Default: 0.6."),
-    ("threads", _WHOLE, "Default: one for each core."),
+    ("temperature-increment-on-fallback", _FLOAT, "Default: 0.2."),
+    ("beam-size", _INTEGER, "Default: 1."),
+    ("best-of", _INTEGER, "Default: 1."),
+    ("patience", _FLOAT, "Of the beam search. Default: 1."),
+    ("length-penalty", _FLOAT, "Default: None."),
+    ("compression-ratio-threshold", _FLOAT, "Default: 2.4."),
+    ("logprob-threshold", _FLOAT, "Default: -1."),
+    ("no-speech-threshold", _FLOAT, "Default: 0.6."),
+    ("threads", _INTEGER, "Default: one for each core."),
     ("batch-size", int, "Windows in a decoder step."),
     *(
         (name, str, "As for `tapemill run`.")
         for name in ("draft", "engine", "precision", "glossary", "replace", "config", "cache")
     ),
-    ("condition-on-previous-text", _truth, _IGNORED),
-    ("carry-initial-prompt", _truth, _IGNORED),
-    ("fp16", _truth, _IGNORED),
-    ("hallucination-silence-threshold", _NUMBER, _IGNORED),
+    ("condition-on-previous-text", _boolean, _IGNORED),
+    ("carry-initial-prompt", _boolean, _IGNORED),
+    ("fp16", _boolean, _IGNORED),
+    ("hallucination-silence-threshold", _FLOAT, _IGNORED),
     *(
         (name, str, _IGNORED)
         for name in ("suppress-tokens", "prepend-punctuations", "append-punctuations")
@@ -81,9 +81,9 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("-f", "--output-format", choices=(*FORMATS, "all"), help="Default: all.")
     parser.add_argument("--strict", action="store_true", help="Stop at the first failed file.")
     parser.add_argument("--set", action="append", metavar="section.key=value", help="Any setting.")
-    for name, kind, explanation in _FLAGS:
-        value = "True|False" if kind is _truth else "VALUE"
-        parser.add_argument(f"--{name}", type=kind, metavar=value, help=explanation)
+    for name, kind, help_text in _FLAGS:
+        value = "True|False" if kind is _boolean else "VALUE"
+        parser.add_argument(f"--{name}", type=kind, metavar=value, help=help_text)
     return parser
 
 

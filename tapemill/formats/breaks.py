@@ -8,7 +8,7 @@ from tapemill.model.words import ends_sentence, is_unspaced, term
 _CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")  # noqa: RUF001
 
 # Words that open a clause, and words that lean on the next one.
-_OPENING = {
+_CONJUNCTION_LISTS = {
     "de": "aber als dass denn oder sondern und weil wenn",
     "en": "after although and because before but if or since so that until when where "
     "which while who",
@@ -18,7 +18,7 @@ _OPENING = {
     "nl": "als dat en maar of omdat want",
     "pt": "e mas onde ou porque quando que se",
 }
-_LEANING = {
+_FUNCTION_WORD_LISTS = {
     "de": "am an auf aus bei das dem den der des die ein eine einem einen einer für im in mit von "
     "zu zum zur",
     "en": "a an at between by dr during for from he her his i in into is its mr mrs ms my of on "
@@ -33,39 +33,39 @@ _PARTICLE = re.compile("[はがをにでとものへ的了]$")
 _SCRIPTS = re.compile("([\u3040-\u309f])|([\u30a0-\u30ff])|.", re.DOTALL)
 
 
-def _words(lists: dict[str, str]) -> dict[str | None, frozenset[str]]:
+def _word_sets(lists: dict[str, str]) -> dict[str | None, frozenset[str]]:
     return {language: frozenset(words.split()) for language, words in lists.items()}
 
 
-_OPENERS, _LEANERS = _words(_OPENING), _words(_LEANING)
+_CONJUNCTIONS, _FUNCTION_WORDS = _word_sets(_CONJUNCTION_LISTS), _word_sets(_FUNCTION_WORD_LISTS)
 
 
 def break_cost(before: str, after: str, pause: float, language: str | None) -> float:
     """0 after a sentence, about 5 between any two words, and 10 between two that go together."""
     if ends_sentence(before, after):
         return 0
-    openers = _OPENERS.get(language, frozenset())
+    conjunctions = _CONJUNCTIONS.get(language, frozenset())
     if _CLAUSE_END.search(before):
         cost = 1.5
     elif is_unspaced(after) and is_unspaced(term(before)[-1:]):
-        cost = 2 if after[:1].isspace() else _within_unspaced(before, after)
-    elif term(before) in openers | _LEANERS.get(language, frozenset()):
+        cost = 2 if after[:1].isspace() else _unspaced_break_cost(before, after)
+    elif term(before) in conjunctions | _FUNCTION_WORDS.get(language, frozenset()):
         cost = 10
-    elif term(after) in openers:
+    elif term(after) in conjunctions:
         cost = 3
     elif before.strip()[:1].isupper() and after.strip()[:1].isupper() and language != "de":
         cost = 8  # a name
     else:
-        cost = 4 if term(after) in _LEANERS.get(language, frozenset()) else 6
+        cost = 4 if term(after) in _FUNCTION_WORDS.get(language, frozenset()) else 6
     return cost / (1 + 3 * pause)
 
 
-def _within_unspaced(before: str, after: str) -> float:
+def _unspaced_break_cost(before: str, after: str) -> float:
     """Without a dictionary: a Japanese phrase ends in hiragana, and a loan word is all katakana."""
-    kinds = [match.lastindex for match in _SCRIPTS.finditer(before[-1] + after[0])]
-    if kinds[1] == 1 or kinds == [2, 2]:
+    scripts = [match.lastindex for match in _SCRIPTS.finditer(before[-1] + after[0])]
+    if scripts[1] == 1 or scripts == [2, 2]:
         return 10
-    return 3 if _PARTICLE.search(before) else 5 if kinds[0] == 1 else 7
+    return 3 if _PARTICLE.search(before) else 5 if scripts[0] == 1 else 7
 
 
 def width(text: str) -> int:

@@ -6,39 +6,44 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from tapemill.configs.settings import SubtitleSettings
-from tapemill.formats.overlaps import share_cues
-from tapemill.formats.result import Segment, Transcription
-from tapemill.formats.splitting import Run
-from tapemill.formats.types import LATEST, Cue, Piece, Voice, name_width
+from tapemill.formats.overlaps import merge_overlaps
+from tapemill.formats.result import ResultSegment, Transcription
+from tapemill.formats.splitting import CueSplitter
+from tapemill.formats.types import MAX_DELAY, Cue, CueWord, Speaker, name_width
 from tapemill.model.words import split_text
 
-_LINGER = 1500  # the longest that a cue outlasts its words, for the sake of reading
-_FLASH = 100  # the least that a cue gets, when two speakers leave no time for both
+_MAX_LINGER = 1500  # the longest that a cue outlasts its words, for the sake of reading
+_MIN_DISPLAY = 100  # the least that a cue gets, when two speakers leave no time for both
 
 
 def make_cues(
-    result: Transcription, seconds: float, limits: SubtitleSettings, named: bool
+    result: Transcription, seconds: float, limits: SubtitleSettings, with_names: bool
 ) -> list[Cue]:
     """In order and never overlapping. If `named`, a first line has room for `Speaker: `."""
-    channels: dict[Voice, list[Piece]] = defaultdict(list)
+    by_speaker: dict[Speaker, list[CueWord]] = defaultdict(list)
     for segment in result["segments"]:
-        voice = Voice(segment.get("channel"), segment.get("speaker"))
-        channels[voice] += _pieces(segment, voice)
+        speaker = Speaker(segment.get("channel"), segment.get("speaker"))
+        by_speaker[speaker] += _cue_words(segment, speaker)
     pause, language, cues = round(1000 * limits.max_pause), result["language"], list[Cue]()
-    runs = [run for words in channels.values() for run in _runs(words, pause)]
-    entries = sorted(run[0].start for run in runs)
-    for run in runs:
-        cut = Run(run, limits, language, name_width(run[0].voice, named)).cut(entries)
-        cues += map(Cue.of, cut)
-    shared = share_cues(sorted(cues, key=lambda cue: cue.start), limits, language, named)
-    return _scheduled(list(shared), int(1000 * seconds), limits)
+    utterances = [
+        utterance for words in by_speaker.values() for utterance in _split_at_pauses(words, pause)
+    ]
+    onsets = sorted(utterance[0].start for utterance in utterances)
+    for utterance in utterances:
+        split = CueSplitter(
+            utterance, limits, language, name_width(utterance[0].speaker, with_names)
+        ).split(onsets)
+        cues += map(Cue.of, split)
+    merged = merge_overlaps(sorted(cues, key=lambda cue: cue.start), limits, language, with_names)
+    return _schedule(list(merged), int(1000 * seconds), limits)
 
 
-def _pieces(segment: Segment, voice: Voice) -> list[Piece]:
+def _cue_words(segment: ResultSegment, speaker: Speaker) -> list[CueWord]:
     """A segment without word times shares its time among its words, by their length."""
     if words := segment.get("words"):
         return [
-            Piece(w["word"], round(1000 * w["start"]), round(1000 * w["end"]), voice) for w in words
+            CueWord(w["word"], round(1000 * w["start"]), round(1000 * w["end"]), speaker)
+            for w in words
         ]
     texts, length = split_text(segment["text"]), segment["end"] - segment["start"]
     edges = [
@@ -46,29 +51,29 @@ def _pieces(segment: Segment, voice: Voice) -> list[Piece]:
         for done in itertools.accumulate(map(len, texts), initial=0)
     ]
     return [
-        Piece(text, *span, voice)
+        CueWord(text, *span, speaker)
         for text, span in zip(texts, itertools.pairwise(edges), strict=True)
     ]
 
 
-def _runs(words: Sequence[Piece], pause: int) -> Iterator[Sequence[Piece]]:
+def _split_at_pauses(words: Sequence[CueWord], pause: int) -> Iterator[Sequence[CueWord]]:
     cuts = [i for i in range(1, len(words)) if words[i].start - words[i - 1].end > pause]
     return (words[first:last] for first, last in itertools.pairwise([0, *cuts, len(words)]))
 
 
-def _scheduled(cues: Sequence[Cue], length: int, limits: SubtitleSettings) -> list[Cue]:
+def _schedule(cues: Sequence[Cue], length: int, limits: SubtitleSettings) -> list[Cue]:
     """Each stays to be read, as far as the next allows. Over another's speech, it waits."""
     placed, free = list[Cue](), 0
     for cue, after in itertools.zip_longest(cues, cues[1:]):
         start = max(cue.start, free)
         reading = round(1000 * max(limits.min_duration, cue.size / limits.reading_speed))
-        end = max(cue.end, min(start + reading, max(cue.end, start) + _LINGER))
+        end = max(cue.end, min(start + reading, max(cue.end, start) + _MAX_LINGER))
         if after and after.start < end:
             waits = after.start < cue.end or start > cue.start
-            end = min(end, max(after.start, min(start + reading, after.start + LATEST) * waits))
+            end = min(end, max(after.start, min(start + reading, after.start + MAX_DELAY) * waits))
         free = max(min(end, start + round(1000 * limits.max_duration)), start + 1)
-        if after and after.voices != cue.voices:
-            free = max(free, start + _FLASH)
+        if after and after.speakers != cue.speakers:
+            free = max(free, start + _MIN_DISPLAY)
         placed.append(replace(cue, start=start, end=free))
     limit = max(length, len(placed))
     for index, cue in reversed(list(enumerate(placed))):  # none may outlast the recording

@@ -11,11 +11,11 @@ from tapemill.tables import disk
 from tapemill.tables.commits import STATE
 
 
-class Written(NamedTuple):
+class IndexedFile(NamedTuple):
     path: str  # of the recording
     kind: Format
     made_from: str  # a hash of the rows' identity and the settings; empty until the file is there
-    contents: list[str]  # hashes: two while one file replaces another
+    hashes: list[str]  # hashes: two while one file replaces another
 
 
 class FileIndex:
@@ -23,14 +23,14 @@ class FileIndex:
 
     def __init__(self, out: Path) -> None:
         self._file, self._lines = out / STATE / "transcripts.jsonl", 0
-        self.files: dict[str, Written] = {}  # by name below `transcripts`
-        for name, written in self._read():
-            self._apply(name, written)
+        self.files: dict[str, IndexedFile] = {}  # by name below `transcripts`
+        for name, indexed in self._read():
+            self._apply(name, indexed)
 
-    def note(self, name: str, written: Written | None) -> None:
+    def record(self, name: str, indexed: IndexedFile | None) -> None:
         with disk.writing(self._file), self._file.open("a") as file:
-            file.write(f"\n{json.dumps([name, written])}")  # a torn line before it stays apart
-        self._apply(name, written)
+            file.write(f"\n{json.dumps([name, indexed])}")  # a torn line before it stays apart
+        self._apply(name, indexed)
 
     def compact(self) -> None:
         if self._lines > len(self.files):
@@ -38,18 +38,18 @@ class FileIndex:
             disk.replace_file(self._file, "".join(lines).encode())
             self._lines = len(self.files)
 
-    def _apply(self, name: str, written: Written | None) -> None:
+    def _apply(self, name: str, indexed: IndexedFile | None) -> None:
         self._lines += 1
-        if written:
-            self.files[name] = written
+        if indexed:
+            self.files[name] = indexed
         else:
             self.files.pop(name, None)
 
-    def _read(self) -> Iterator[tuple[str, Written | None]]:
+    def _read(self) -> Iterator[tuple[str, IndexedFile | None]]:
         """A file whose line is lost counts as somebody else's, unless it is as it would be made."""
         with disk.writing(self._file), contextlib.suppress(FileNotFoundError):
             for line in self._file.read_bytes().splitlines():
                 with contextlib.suppress(ValueError, TypeError):
-                    name, written = json.loads(line)
+                    name, indexed = json.loads(line)
                     if not {"", ".."} & set(str(name).split("/")):
-                        yield name, written and Written(*written)
+                        yield name, indexed and IndexedFile(*indexed)

@@ -7,25 +7,29 @@ from dataclasses import replace
 
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import break_cost, width
-from tapemill.formats.types import DASH, LATEST, Cue, Piece, Voice, name_width
+from tapemill.formats.types import DASH, MAX_DELAY, Cue, CueWord, Speaker, name_width
 
 
-def share_cues(
-    cues: Sequence[Cue], limits: SubtitleSettings, language: str | None, named: bool
+def merge_overlaps(
+    cues: Sequence[Cue], limits: SubtitleSettings, language: str | None, with_names: bool
 ) -> Iterator[Cue]:
     """Takes and gives them in order of their starts."""
     for group, overlap in _overlapping(cues):
-        voices = {voice for cue in group for voice in cue.voices}
-        if overlap <= LATEST or not 1 < len(voices) <= limits.lines:
+        speakers = {speaker for cue in group for speaker in cue.speakers}
+        if overlap <= MAX_DELAY or not 1 < len(speakers) <= limits.lines:
             yield from group
             continue
         words = sorted((word for cue in group for word in cue.words), key=lambda word: word.start)
         costs, first = _cut_costs(words, language), 0
         while first < len(words):
-            most = _fitting(words, first, limits, named)
-            options = range(most, (first + most) // 2, -1) if most < len(words) else [most]
+            furthest = _furthest_end(words, first, limits, with_names)
+            options = (
+                range(furthest, (first + furthest) // 2, -1)
+                if furthest < len(words)
+                else [furthest]
+            )
             last = min(options, key=costs.__getitem__)
-            cue = Cue.of(list(_by_voice(words[first:last]).values()))
+            cue = Cue.of(list(_by_speaker(words[first:last]).values()))
             yield replace(cue, end=min(cue.end, words[last].start)) if last < len(words) else cue
             first = last
 
@@ -44,37 +48,39 @@ def _overlapping(cues: Sequence[Cue]) -> Iterator[tuple[list[Cue], int]]:
         yield group, overlap
 
 
-def _by_voice(words: Sequence[Piece]) -> dict[Voice, list[Piece]]:
+def _by_speaker(words: Sequence[CueWord]) -> dict[Speaker, list[CueWord]]:
     """In one order, so that a speaker keeps a line from cue to cue."""
     lines = defaultdict(list)
-    for word in sorted(words, key=lambda word: word.voice.channel or 0):
-        lines[word.voice].append(word)
+    for word in sorted(words, key=lambda word: word.speaker.channel or 0):
+        lines[word.speaker].append(word)
     return lines
 
 
-def _cut_costs(words: Sequence[Piece], language: str | None) -> list[float]:
+def _cut_costs(words: Sequence[CueWord], language: str | None) -> list[float]:
     """Before each word and after the last: the sum for the breaks in every speaker's text."""
     after = {
         id(word): break_cost(word.text, later.text, max(later.start - word.end, 0) / 1000, language)
-        for line in _by_voice(words).values()
+        for line in _by_speaker(words).values()
         for word, later in itertools.pairwise(line)
     }
-    costs, current = [0.0], dict[Voice, float]()
+    costs, current = [0.0], dict[Speaker, float]()
     for word in words:
-        current[word.voice] = after.get(id(word), 0)
+        current[word.speaker] = after.get(id(word), 0)
         costs.append(sum(current.values()))
     return costs
 
 
-def _fitting(words: Sequence[Piece], first: int, limits: SubtitleSettings, named: bool) -> int:
+def _furthest_end(
+    words: Sequence[CueWord], first: int, limits: SubtitleSettings, with_names: bool
+) -> int:
     """Where a cue from `first` must end at the latest. It holds at least one word."""
-    lines: dict[Voice, list[str]] = defaultdict(list)
+    lines: dict[Speaker, list[str]] = defaultdict(list)
     for last in range(first, len(words)):
-        word, line = words[last], lines[words[last].voice]
+        word, line = words[last], lines[words[last].speaker]
         line.append(word.text)
-        indent = name_width(word.voice, named) if word.voice.name else len(DASH)
-        long = indent + width("".join(line).lstrip()) > limits.line_length
-        slow = word.end - words[first].start > 1000 * limits.max_duration
-        if last > first and (long or slow or 0 < limits.line_words < len(line)):
+        indent = name_width(word.speaker, with_names) if word.speaker.name else len(DASH)
+        too_wide = indent + width("".join(line).lstrip()) > limits.line_length
+        too_long = word.end - words[first].start > 1000 * limits.max_duration
+        if last > first and (too_wide or too_long or 0 < limits.line_words < len(line)):
             return last
     return len(words)

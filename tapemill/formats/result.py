@@ -7,14 +7,14 @@ from tapemill.model.words import is_unspaced
 from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript
 
 
-class Word(TypedDict):
+class ResultWord(TypedDict):
     word: str
     start: float
     end: float
     probability: float
 
 
-class Segment(TypedDict):
+class ResultSegment(TypedDict):
     id: int
     seek: int  # its start, in hundredths of a second
     start: float
@@ -25,14 +25,14 @@ class Segment(TypedDict):
     avg_logprob: float
     compression_ratio: float
     no_speech_prob: float
-    words: NotRequired[list[Word]]
+    words: NotRequired[list[ResultWord]]
     channel: NotRequired[int]  # where more than the first one has words
     speaker: NotRequired[str]
 
 
 class Transcription(TypedDict):
     text: str
-    segments: list[Segment]
+    segments: list[ResultSegment]
     language: str | None
 
 
@@ -47,7 +47,7 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
         number = numbers[row.channel, row.segment]
         end = unread[number].index(row.word) + len(row.word)
         written, unread[number] = unread[number][:end], unread[number][end:]
-        word = Word(
+        word = ResultWord(
             word=written, start=row.start_time, end=row.end_time, probability=row.probability
         )
         segments[number].setdefault("words", []).append(word)
@@ -60,8 +60,8 @@ def written_language(row: RecordingRow) -> str | None:
     return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language
 
 
-def _segment(number: int, row: SegmentRow, with_channel: bool) -> Segment:
-    segment = Segment(
+def _segment(number: int, row: SegmentRow, with_channel: bool) -> ResultSegment:
+    segment = ResultSegment(
         id=number,
         seek=round(row.start_time * 100),
         start=row.start_time,

@@ -13,7 +13,7 @@ from tapemill.tables.commits import STATE
 
 
 @dataclass(frozen=True)
-class Style:
+class FormatStyle:
     name: str  # a template
     limits: SubtitleSettings
 
@@ -21,18 +21,18 @@ class Style:
         template(self.name)
 
 
-_STORED = TypeAdapter(dict[Format, Style])
+_STORED = TypeAdapter(dict[Format, FormatStyle])
 
 
-def settle_styles(
+def update_styles(
     out: Path, export: ExportSettings, limits: SubtitleSettings
-) -> dict[Format, Style]:
+) -> dict[Format, FormatStyle]:
     """This run's for the formats that it asks for, which are kept. Under the folder's lock only."""
-    file, own = out / STATE / "styles.json", Style(export.name, limits)
-    before: dict[Format, Style] = {}
+    file, requested = out / STATE / "styles.json", FormatStyle(export.name, limits)
+    before: dict[Format, FormatStyle] = {}
     with contextlib.suppress(OSError, ValueError):
         before = _STORED.validate_json(file.read_bytes())
-    after = before | dict.fromkeys(export.formats, own)
+    after = before | dict.fromkeys(export.formats, requested)
     if after != before:
         disk.replace_file(file, _STORED.dump_json(after))
-    return dict.fromkeys(FORMATS, own) | after
+    return dict.fromkeys(FORMATS, requested) | after

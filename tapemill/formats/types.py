@@ -6,26 +6,26 @@ from typing import NamedTuple
 
 from tapemill.formats.breaks import width
 
-LATEST = 1500  # a cue waits no longer than this for another speaker's to be read
+MAX_DELAY = 1500  # a cue waits no longer than this for another speaker's to be read
 DASH = "- "  # before each of two speakers who share a cue and have no names
 
 
-class Voice(NamedTuple):
+class Speaker(NamedTuple):
     channel: int | None
     name: str | None
 
 
 @dataclass(frozen=True)
-class Piece:
+class CueWord:
     """A word."""
 
     text: str  # with the space before it, if any
     start: int
     end: int
-    voice: Voice
+    speaker: Speaker
 
 
-Line = Sequence[Piece]  # of one voice
+Line = Sequence[CueWord]  # of one voice
 
 
 @dataclass(frozen=True)
@@ -41,19 +41,19 @@ class Cue:
         return cls(start, end, tuple(lines))
 
     @property
-    def words(self) -> list[Piece]:
+    def words(self) -> list[CueWord]:
         """In order of time."""
         return sorted((word for line in self.lines for word in line), key=lambda word: word.start)
 
     @property
-    def voices(self) -> set[Voice]:
-        return {line[0].voice for line in self.lines}
+    def speakers(self) -> set[Speaker]:
+        return {line[0].speaker for line in self.lines}
 
     @property
     def size(self) -> int:
         return sum(width(word.text) for line in self.lines for word in line)
 
 
-def name_width(voice: Voice, named: bool) -> int:
+def name_width(speaker: Speaker, with_names: bool) -> int:
     """Of `Speaker: `, in a format that writes it out."""
-    return width(f"{voice.name}: ") if voice.name and named else 0
+    return width(f"{speaker.name}: ") if speaker.name and with_names else 0

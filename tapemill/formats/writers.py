@@ -12,7 +12,7 @@ from tapemill.configs.settings import SubtitleSettings
 from tapemill.configs.values import Format
 from tapemill.formats.cues import make_cues
 from tapemill.formats.result import Transcription, as_result, written_language
-from tapemill.formats.types import DASH, Cue, Line, Piece
+from tapemill.formats.types import DASH, Cue, CueWord, Line
 from tapemill.tables.schemas import Transcript
 
 VERSION = 2  # raise it when the same rows give another file
@@ -35,35 +35,38 @@ def render_rows(
 
 def render(kind: Format, result: Transcription, seconds: float, limits: SubtitleSettings) -> str:
     if kind in _SUBTITLES:
-        cues = make_cues(result, seconds, limits, named=kind == "srt")
+        cues = make_cues(result, seconds, limits, with_names=kind == "srt")
         return "".join(_SUBTITLES[kind](cues, limits.highlight_words))
     return _TEXTS[kind](result)
 
 
 def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
     def escape(text: str) -> str:
-        return _MARKUP.sub("\\1\u2060", _plain(text))
+        return _MARKUP.sub("\\1\u2060", _without_controls(text))
 
-    for number, (cue, start, end, lit) in enumerate(_frames(cues, highlight), 1):
-        turns = (f"{name}: {text}" if name else text for name, text in _turns(cue, lit, escape))
-        times = f"{_clock(start)} --> {_clock(end)}".replace(".", ",")
+    for number, (cue, start, end, highlighted) in enumerate(_displays(cues, highlight), 1):
+        turns = (
+            f"{name}: {text}" if name else text for name, text in _turns(cue, highlighted, escape)
+        )
+        times = f"{_timestamp(start)} --> {_timestamp(end)}".replace(".", ",")
         yield "\n".join([str(number), times, *turns, "\n"])
 
 
 def _vtt(cues: list[Cue], highlight: bool) -> Iterator[str]:
     def escape(text: str) -> str:
-        return html.escape(_plain(text), quote=False)
+        return html.escape(_without_controls(text), quote=False)
 
     yield "WEBVTT\n\n"
-    for cue, start, end, lit in _frames(cues, highlight):
-        close = "</v>" if len(cue.voices) > 1 else ""
+    for cue, start, end, highlighted in _displays(cues, highlight):
+        close = "</v>" if len(cue.speakers) > 1 else ""
         turns = (
-            f"<v {name}>{text}{close}" if name else text for name, text in _turns(cue, lit, escape)
+            f"<v {name}>{text}{close}" if name else text
+            for name, text in _turns(cue, highlighted, escape)
         )
-        yield "\n".join([f"{_clock(start)} --> {_clock(end)}", *turns, "\n"])
+        yield "\n".join([f"{_timestamp(start)} --> {_timestamp(end)}", *turns, "\n"])
 
 
-def _frames(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, Piece | None]]:
+def _displays(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, CueWord | None]]:
     """With highlighting, a cue is shown anew as each word begins, with that word underlined."""
     for cue in cues:
         if not highlight:
@@ -77,18 +80,18 @@ def _frames(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, P
                 yield cue, start, end, word
 
 
-def _turns(cue: Cue, lit: Piece | None, escape: _Escape) -> Iterator[tuple[str, str]]:
+def _turns(cue: Cue, highlighted: CueWord | None, escape: _Escape) -> Iterator[tuple[str, str]]:
     """Each speaker's name, if any, and text."""
-    for voice, own in itertools.groupby(cue.lines, lambda line: line[0].voice):
-        dash = DASH if len(cue.voices) > 1 and not voice.name else ""
-        yield escape(voice.name or ""), dash + _lines(own, lit, escape)
+    for speaker, speaker_lines in itertools.groupby(cue.lines, lambda line: line[0].speaker):
+        dash = DASH if len(cue.speakers) > 1 and not speaker.name else ""
+        yield escape(speaker.name or ""), dash + _lines(speaker_lines, highlighted, escape)
 
 
-def _lines(own: Iterable[Line], lit: Piece | None, escape: _Escape) -> str:
+def _lines(speaker_lines: Iterable[Line], highlighted: CueWord | None, escape: _Escape) -> str:
     lines = []
-    for line in own:
+    for line in speaker_lines:
         texts = [word.text for word in line]
-        at = next((index for index, word in enumerate(line) if word is lit), None)
+        at = next((index for index, word in enumerate(line) if word is highlighted), None)
         if at is None:
             lines.append(escape("".join(texts)))
         else:
@@ -103,16 +106,16 @@ def _txt(result: Transcription) -> str:
     lines = []
     for segment in result["segments"]:
         name = f"{segment['speaker']}: " if "speaker" in segment else ""
-        lines.append(f"{_plain(name)}{_plain(segment['text']).strip()}\n")
+        lines.append(f"{_without_controls(name)}{_without_controls(segment['text']).strip()}\n")
     return "".join(lines)
 
 
 def _tsv(result: Transcription) -> str:
-    named, text = any("speaker" in each for each in result["segments"]), io.StringIO()
+    with_names, text = any("speaker" in each for each in result["segments"]), io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
-    writer.writerow(["start", "end", "text", "speaker"][: 3 + named])
+    writer.writerow(["start", "end", "text", "speaker"][: 3 + with_names])
     for each in result["segments"]:
-        cells = [_cell(each["text"]), _cell(each.get("speaker", ""))][: 1 + named]
+        cells = [_tsv_cell(each["text"]), _tsv_cell(each.get("speaker", ""))][: 1 + with_names]
         writer.writerow([round(1000 * each["start"]), round(1000 * each["end"]), *cells])
     return text.getvalue()
 
@@ -121,17 +124,17 @@ def _json(result: Transcription) -> str:
     return json.dumps(result, ensure_ascii=False) + "\n"
 
 
-def _cell(text: str) -> str:
+def _tsv_cell(text: str) -> str:
     """A spreadsheet would take these for the start of a formula."""
-    text = _plain(text).strip()
+    text = _without_controls(text).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
-def _plain(text: str) -> str:
+def _without_controls(text: str) -> str:
     return _CONTROL.sub(" ", text)
 
 
-def _clock(milliseconds: int) -> str:
+def _timestamp(milliseconds: int) -> str:
     minutes, rest = divmod(milliseconds, 60_000)
     return f"{minutes // 60:02}:{minutes % 60:02}:{rest // 1000:02}.{rest % 1000:03}"
 

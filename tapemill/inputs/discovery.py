@@ -113,7 +113,7 @@ def discover(
     own, chosen = {os.path.realpath(folder) for folder in ours}, dict[str, Recording]()
 
     def enter(folder: str) -> bool:
-        reason = _why_hidden(folder)
+        reason = _skip_reason(folder)
         if not reason and os.path.realpath(folder) in own:
             reason = "tapemill's own"
         if reason:
@@ -124,7 +124,7 @@ def discover(
         files = (
             [given]
             if given.kind == "file"
-            else _recordings(filesystem, given.location, enter, listing)
+            else _media_files(filesystem, given.location, enter, listing)
         )
         location = printable(given.location)
         if not any(file.kind == "file" for file in files) and any(
@@ -156,7 +156,7 @@ def same_path(recording: Recording, other: str) -> UsageError:
     )
 
 
-def _recordings(
+def _media_files(
     filesystem: FileSystem, folder: str, enter: Callable[[str], bool], listing: Listing
 ) -> list[FileInfo]:
     try:
@@ -175,7 +175,7 @@ def _recordings(
             listing.errors[printable(found.location)] = (
                 f"The folder cannot be listed ({found.cause}). Check its permissions."
             )
-        elif reason := _why_hidden(found.location) or (None if is_media else "not audio or video"):
+        elif reason := _skip_reason(found.location) or (None if is_media else "not audio or video"):
             listing.ignored[reason] += 1
             listing.dangling += [printable(found.location)] if found.kind == "dangling" else []
         else:
@@ -183,7 +183,7 @@ def _recordings(
     return files
 
 
-def _why_hidden(location: str) -> str | None:
+def _skip_reason(location: str) -> str | None:
     name = posixpath.basename(location)
     if name.startswith((".", "~$")):
         return "hidden"
@@ -194,8 +194,12 @@ def _matches(path: str, patterns: Sequence[str]) -> bool:
     """In any case. A pattern matches the path, a folder above it, or with no slash any name."""
     path = path.casefold()
     for pattern in patterns:
-        tidy = pattern.casefold().replace("\\", "/").removeprefix("./").strip("/")
-        forms = {tidy, tidy.replace("**/", "")} if "/" in tidy else {tidy, f"*/{tidy}"}
+        normalised = pattern.casefold().replace("\\", "/").removeprefix("./").strip("/")
+        forms = (
+            {normalised, normalised.replace("**/", "")}
+            if "/" in normalised
+            else {normalised, f"*/{normalised}"}
+        )
         if any(fnmatch.fnmatchcase(path, form + ending) for form in forms for ending in ("", "/*")):
             return True
     return False

@@ -13,13 +13,13 @@ from typing import IO, Any, Literal
 from tapemill.configs import settings
 from tapemill.inputs.paths import S3, below
 
-Kind = Literal["file", "folder", "special", "dangling", "unlistable"]
+FileKind = Literal["file", "folder", "special", "dangling", "unlistable"]
 
 
 @dataclass(frozen=True, slots=True)
 class FileInfo:
     location: str
-    kind: Kind
+    kind: FileKind
     size: int | None = None
     mtime_ns: int | None = None
     cause: str = ""  # why it is unlistable
@@ -39,7 +39,7 @@ class FileSystem:
             info = self._bucket(location).get_file_info(location.removeprefix(S3))
         if info.type.name == "NotFound":
             raise FileNotFoundError(2, "No such key or prefix")
-        return _object(info) if info.is_file else FileInfo(location, "folder")
+        return _s3_file_info(info) if info.is_file else FileInfo(location, "folder")
 
     def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
         """All that is below `folder` and no folder, but for what `enter` says no to."""
@@ -58,7 +58,7 @@ class FileSystem:
             if info.is_file and all(
                 enter("/".join([folder, *parents[: n + 1]])) for n in range(len(parents))
             ):
-                yield _object(info)
+                yield _s3_file_info(info)
 
     def open(self, location: str) -> IO[bytes]:
         if not location.startswith(S3):
@@ -85,10 +85,10 @@ class FileSystem:
                 try:
                     found = self.stat(entry.path)
                 except OSError as error:
-                    nothing = error.errno in (errno.ENOENT, errno.ELOOP)
+                    missing = error.errno in (errno.ENOENT, errno.ELOOP)
                     # Reading a plain file will say what is wrong with it.
                     plain = entry.is_file(follow_symlinks=False)
-                    kind: Kind = "dangling" if nothing or plain else "unlistable"
+                    kind: FileKind = "dangling" if missing or plain else "unlistable"
                     found = FileInfo(entry.path, kind, cause=error.strerror or "")
                 if found.kind != "folder":
                     yield found
@@ -124,6 +124,6 @@ def _connect(s3: settings.S3Settings, bucket: str) -> Any:
     )
 
 
-def _object(info: Any) -> FileInfo:
+def _s3_file_info(info: Any) -> FileInfo:
     """In whole seconds, as a listing may be more exact than a look at one object."""
     return FileInfo(S3 + info.path, "file", info.size, info.mtime_ns // 10**9 * 10**9)

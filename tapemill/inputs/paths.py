@@ -10,7 +10,7 @@ from tapemill.configs.errors import UsageError
 
 S3 = "s3://"
 
-_SPELLED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
+_ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 def to_location(name: str | os.PathLike[str]) -> str:
@@ -42,7 +42,7 @@ def on_disk(name: str) -> str:
     """Undoes `printable`, unless a file really has that name."""
     if os.path.lexists(name):
         return name
-    return os.fsdecode(_SPELLED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), name.encode()))
+    return os.fsdecode(_ESCAPED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), name.encode()))
 
 
 def is_inside(location: str, folder: str) -> bool:

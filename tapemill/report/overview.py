@@ -13,8 +13,8 @@ from tapemill.tables import parts
 
 CONCERNS = ("failed", "missed", "damaged", "doubtful")  # the gravest first
 
-_LISTED = ("path", "status", "flags", "duration", "language", "error")
-_LANGUAGES = 8
+_COLUMNS = ("path", "status", "flags", "duration", "language", "error")
+_MAX_LANGUAGES = 8
 
 
 class Bar(NamedTuple):
@@ -27,8 +27,8 @@ class Bar(NamedTuple):
 def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
     """What the page shows, and [path, page, concerns, status, seconds, language, note] in order."""
     listed, concerns = list[list[Any]](), Counter[str]()
-    statuses, languages = _Sums(), _Sums()
-    for path, status, flags, seconds, language, error in parts.rows(out, "recordings", _LISTED):
+    statuses, languages = _DurationTotals(), _DurationTotals()
+    for path, status, flags, seconds, language, error in parts.rows(out, "recordings", _COLUMNS):
         own = _concerns(status, flags)
         concerns.update(own)
         statuses.add(status, seconds)
@@ -44,9 +44,9 @@ def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
         "to_check": sum(bool(row[2]) for row in listed),
         "concerns": [(name, concerns[name]) for name in CONCERNS],
         "statuses": statuses.bars(),
-        "languages": languages.bars(_LANGUAGES),
+        "languages": languages.bars(_MAX_LANGUAGES),
     }
-    return figures | _work(out), listed
+    return figures | _stage_figures(out), listed
 
 
 def _concerns(status: str, flags: Sequence[str]) -> list[str]:
@@ -54,7 +54,7 @@ def _concerns(status: str, flags: Sequence[str]) -> list[str]:
     return [concern for concern in CONCERNS if concern in found]
 
 
-class _Sums:
+class _DurationTotals:
     def __init__(self) -> None:
         self.seconds, self._files = defaultdict[str, float](float), Counter[str]()
 
@@ -66,8 +66,8 @@ class _Sums:
         self.seconds[label] += seconds or 0
         self._files[label] += 1
 
-    def bars(self, most: int | None = None) -> list[Bar]:
-        shown = dict(sorted(self.seconds.items(), key=lambda each: -each[1])[:most])
+    def bars(self, limit: int | None = None) -> list[Bar]:
+        shown = dict(sorted(self.seconds.items(), key=lambda each: -each[1])[:limit])
         files = {label: self._files[label] for label in shown}
         if len(shown) < len(self.seconds):
             shown["Others"] = self.total - sum(shown.values())
@@ -76,7 +76,7 @@ class _Sums:
         return [Bar(name, value, value / top, f"{files[name]:,}") for name, value in shown.items()]
 
 
-def _work(out: Path) -> dict[str, Any]:
+def _stage_figures(out: Path) -> dict[str, Any]:
     """Over all runs."""
     names = ("seconds", "computed", "reused", "tokens", "target_passes")
     sums = {stage: dict.fromkeys(names, 0.0) for stage in STAGES}
@@ -85,16 +85,16 @@ def _work(out: Path) -> dict[str, Any]:
             sums[stage][name] += value or 0
     top, decode = max(each["seconds"] for each in sums.values()) or 1, sums["decode"]
     stages = [
-        Bar(stage, each["seconds"], each["seconds"] / top, _reuse(each))
+        Bar(stage, each["seconds"], each["seconds"] / top, _reuse_rate(each))
         for stage, each in sums.items()
     ]
     passes = decode["target_passes"]
     return {
         "stages": stages,
-        "reuse": _reuse(sums["encode"]),
+        "reuse": _reuse_rate(sums["encode"]),
         "tokens_per_pass": f"{decode['tokens'] / passes:.2f}" if passes else "\N{EN DASH}",
     }
 
 
-def _reuse(sums: dict[str, float]) -> str:
+def _reuse_rate(sums: dict[str, float]) -> str:
     return f"{sums['reused'] / max(sums['reused'] + sums['computed'], 1):.0%}"

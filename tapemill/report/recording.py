@@ -28,13 +28,13 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
         "row": row,
         "language": row.language and language_name(row.language),
         "written_language": written_language(row),
-        "sources": _addresses(row.source, page),
+        "sources": _audio_urls(row.source, page),
         "lanes": [(speakers.get(n) or f"Channel {n}", lanes[n]) for n in sorted(lanes)],
         "segments": as_result(transcript)["segments"],
     }
 
 
-def _addresses(source: str, page: Path) -> list[str]:
+def _audio_urls(source: str, page: Path) -> list[str]:
     """One that holds if the archive and the output move together, and one if the output moves."""
     if source.startswith(S3):
         return []

@@ -21,7 +21,7 @@ _PAGES = Path(__file__).with_name("pages")
 _ASSETS = ("style.css", "overview.js", "recording.js")
 _STATE = "pages.json"  # what each page was made from, by its name
 _IDENTITY = ("path", "source", "result_key", "run_id")
-_AT_ONCE = 200  # recordings whose rows are objects at one time
+_BATCH_SIZE = 200  # recordings whose rows are objects at one time
 
 
 def write_report(out: Path) -> int:
@@ -32,17 +32,17 @@ def write_report(out: Path) -> int:
         if root.exists() and (not root.is_dir() or any(root.iterdir())):
             raise UsageError(f"{root} was not written by tapemill. Move it away, and try again.")
         _write(root / _STATE, "{}")
-    before, now, written = _made_from(root), {}, 0
-    look = digest((_PAGES / "recording.html").read_text())
+    before, now, written = _page_hashes(root), {}, 0
+    template_hash = digest((_PAGES / "recording.html").read_text())
     for part in parts.numbers(out, "recordings"):
-        found = parts.read(out, "recordings", part, _IDENTITY).to_pylist()
-        due = set()
-        for row in found:
+        rows = parts.read(out, "recordings", part, _IDENTITY).to_pylist()
+        stale = set()
+        for row in rows:
             name = recording.page_name(row["path"])
-            now[name] = digest(look, row)[:16]
+            now[name] = digest(template_hash, row)[:16]
             if before.get(name) != now[name] or not (root / name).exists():
-                due.add(row["path"])
-        for transcript in _transcripts(out, part, sorted(due)):
+                stale.add(row["path"])
+        for transcript in _transcripts(out, part, sorted(stale)):
             page = root / recording.page_name(transcript.recording.path)
             _write(page, _render("recording.html", recording.describe(transcript, page)))
             written += 1
@@ -77,11 +77,11 @@ def _transcripts(out: Path, part: int, paths: list[str]) -> Iterator[Transcript]
     if not paths:
         return
     tables = {name: parts.read(out, name, part) for name in recording_tables()}
-    for first in range(0, len(paths), _AT_ONCE):
-        yield from gather(tables, paths[first : first + _AT_ONCE])
+    for first in range(0, len(paths), _BATCH_SIZE):
+        yield from gather(tables, paths[first : first + _BATCH_SIZE])
 
 
-def _made_from(root: Path) -> Mapping[str, str]:
+def _page_hashes(root: Path) -> Mapping[str, str]:
     with contextlib.suppress(OSError, ValueError, TypeError):
         return dict(json.loads((root / _STATE).read_bytes()))
     return {}

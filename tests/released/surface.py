@@ -13,7 +13,7 @@ from tapemill.cli import whisper_flags
 from tapemill.cli.app import app
 from tapemill.commands import status
 from tapemill.configs.loading import FIELDS, FLAGS, PROFILES
-from tapemill.formats.result import Segment, Word
+from tapemill.formats.result import ResultSegment, ResultWord
 from tapemill.tables.schemas import TABLES
 
 
@@ -75,7 +75,7 @@ def surface():
     yield from attributes("Summary", tapemill.Summary)
     yield from attributes("Summary.stages", typing.get_args(summary["stages"])[0])
     yield from attributes("Summary.decoding", summary["decoding"])
-    for name, kind in {"result": Result, "segment": Segment, "word": Word}.items():
+    for name, kind in {"result": Result, "segment": ResultSegment, "word": ResultWord}.items():
         yield from (f"key {name} {key}" for key in kind.__annotations__)
 
 

@@ -4,7 +4,7 @@ import numpy as np
 
 from tapemill.stages.audio import Choice
 from tapemill.stages.audio.convert import convert
-from tapemill.stages.audio.timeline import Sound
+from tapemill.stages.audio.timeline import DecodedAudio
 
 RATE = 16000
 
@@ -12,11 +12,11 @@ RATE = 16000
 def converted(*channels, choice=None, layout="", rate=RATE, packet=1 << 30):
     """The samples and the info that a file of these channels would give."""
     frames, blocks = np.stack(channels, axis=1).astype(np.float32), []
-    sounds = (
-        Sound(frames[start : start + packet], rate, "test", layout=tuple(layout.split()))
+    decoded = (
+        DecodedAudio(frames[start : start + packet], rate, "test", layout=tuple(layout.split()))
         for start in range(0, len(frames), packet)
     )
-    info = convert(sounds, blocks.append, choice or Choice(), set())
+    info = convert(decoded, blocks.append, choice or Choice(), set())
     return np.concatenate(blocks), info
 
 

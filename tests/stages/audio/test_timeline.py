@@ -1,15 +1,15 @@
 import numpy as np
 import pytest
 
-from tapemill.stages.audio.timeline import MOST_SILENCE, Silence, Sound, place
+from tapemill.stages.audio.timeline import MAX_TOTAL_SILENCE, DecodedAudio, Silence, fill_gaps
 
 
 def silences(times):
     """For sounds of one second each, stamped with `times`."""
-    sounds = [Sound(np.zeros((10, 1), np.float32), 10, "test", time) for time in times]
-    pieces = list(place(sounds))
-    assert sum(isinstance(piece, Sound) for piece in pieces) == len(sounds)
-    return [piece.seconds for piece in pieces if isinstance(piece, Silence)]
+    decoded = [DecodedAudio(np.zeros((10, 1), np.float32), 10, "test", time) for time in times]
+    blocks = list(fill_gaps(decoded))
+    assert sum(isinstance(block, DecodedAudio) for block in blocks) == len(decoded)
+    return [block.seconds for block in blocks if isinstance(block, Silence)]
 
 
 @pytest.mark.parametrize(
@@ -28,4 +28,4 @@ def test_only_real_holes_are_filled(times, expected):
 
 
 def test_many_jumps_do_not_add_up_to_days():
-    assert MOST_SILENCE - 3000 < sum(silences(range(0, 3_000_000, 3000))) <= MOST_SILENCE
+    assert MAX_TOTAL_SILENCE - 3000 < sum(silences(range(0, 3_000_000, 3000))) <= MAX_TOTAL_SILENCE
