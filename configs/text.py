@@ -1,21 +1,17 @@
 """Reads the text files that users write, as their editors save them."""
 
-import codecs
 import logging
-import re
+import string
 from pathlib import Path
 
 from tapemill.configs.errors import UsageError
 
-_MARKS = {  # UTF-32's little-endian mark starts with UTF-16's
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
-
-
 log = logging.getLogger(__name__)
+
+_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
+# chardet calls a file binary if it starts like one (BMW as a bitmap, OTTO as a font), or is short
+# and ends in DOS's Ctrl-Z. Masking those bytes leaves the evidence of the encoding as it is.
+_MASK = bytes.maketrans(f"{string.ascii_letters}\x1a".encode(), b"a" * 53)
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -35,25 +31,31 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode_text(path: Path, data: bytes) -> str:
-    """The text with plain line ends, from UTF-8, UTF-16 or Windows' Western code page."""
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), "utf-8")
-    # UTF-16 has a zero in every line end. A stray one, as fixed-width exports leave, is not that.
-    if encoding == "utf-8" and data[:200].count(0) >= max(data[:200].count(b"\n"), 2):
-        encoding = "utf-16-le" if data[1:200:2].count(0) > data[:200:2].count(0) else "utf-16-be"
+    """Decodes UTF-8, UTF-16, UTF-32 or Windows-1252, and turns every line end into a line feed.
+
+    Any other code page is taken for Windows-1252, which is why that encoding gets a warning.
+    """
+    import chardet  # slow to import, and most runs read no text file
+
+    encoding = chardet.detect(
+        data.translate(_MASK),
+        max_bytes=len(data) + 1,  # the only accent may be on the last line
+        include_encodings=_ENCODINGS.split(),
+        compat_names=False,
+    )["encoding"]
+    if encoding is None:
+        raise UsageError(f"{path} is not text in a known encoding. Save the file as UTF-8.")
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
-        place = f"{path}, line {len((data[: error.start] + b'.').splitlines())}"
-        # Western text has an accent here and there; other code pages spell whole words that way.
-        mixed = not data.decode(errors="ignore").isascii()
-        if (
-            encoding != "utf-8"
-            or mixed
-            or re.search(rb"[\x80-\xff]{4}|[\x81\x8d\x8f\x90\x9d]", data)
-        ):
-            raise UsageError(
-                f"{place}: its encoding is unclear. Save the file as UTF-8."
-            ) from error
-        log.warning("%s is not UTF-8, so the file is read as Windows-1252.", place)
-        text = data.decode("cp1252")
+        line = len((data[: error.start] + b".").splitlines())
+        raise UsageError(
+            f"{path}, line {line}: its encoding is unclear. Save the file as UTF-8."
+        ) from error
+    if encoding == "cp1252" and not text.isascii():
+        log.warning(
+            "%s is not UTF-8, so it is read as Windows-1252. "
+            "If its text looks wrong, save the file as UTF-8.",
+            path,
+        )
     return text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")

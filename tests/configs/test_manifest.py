@@ -42,6 +42,34 @@ def test_a_manifest_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
     assert found(tmp_path, content, "other.wav") is None
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_only_accent_may_be_on_the_last_line_of_a_large_file(tmp_path, encoding):
+    rows = "".join(f"{number}.wav,{'News' * 250}\n" for number in range(1000))
+    content = f"path,show\n{rows}2024/café.wav,Büro\n".encode(encoding)
+    assert found(tmp_path, content) == ((), (("show", "Büro"),))
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding", "warns"),
+    [
+        ("News", "ascii", False),
+        ("Büro", "utf-8", False),
+        ("Büro", "cp1252", True),
+        ("Новости", "cp1251", True),
+    ],
+)
+def test_only_a_legacy_code_page_gets_a_warning(tmp_path, caplog, text, encoding, warns):
+    found(tmp_path, f"path,show\na.wav,{text}".encode(encoding))
+    assert bool(re.search(r"m\.csv .* Windows-1252.* save the file as UTF-8", caplog.text)) == warns
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
+@pytest.mark.parametrize("term", ["BMW", "OTTO", "Dex", "Njörd", "渔船"])
+def test_a_short_glossary_is_text_whatever_it_starts_with(tmp_path, term, encoding):
+    (tmp_path / "names.txt").write_bytes(f"{term}\nSea Swift\n\x1a".encode(encoding))
+    assert load_settings(glossary=tmp_path / "names.txt").decode.glossary == (term, "Sea Swift")
+
+
 def test_parquet(tmp_path):
     columns = {
         "path": ["2024/café.wav"],
@@ -81,7 +109,8 @@ def test_a_glossary_is_a_file_beside_it_or_terms_in_the_cell(tmp_path):
         ('path,show\na.wav,"News\nb.wav,Talk\n', "line 2: a quotation mark is never closed"),
         ("path,glossary\na.wav,lost.txt", "lost.txt cannot be read"),
         ("path,show\n2024/CAFÉ.wav,a\n2024/Café.wav,b", "line 2 and line 3 could both mean"),
-        ("path,show\na.wav,Новости".encode("cp1251"), "line 2: its encoding is unclear"),
+        (b"path,caf\xc3\xa9\na.wav,caf\xe9\n", "line 2: its encoding is unclear"),
+        (bytes(range(256)), "m.csv is not text in a known encoding"),
         (b"PK\3\4", "is a workbook"),
     ],
 )
