@@ -1,7 +1,9 @@
 """Where a reader least minds the end of a line or a cue, and how wide text is."""
 
 import re
-import unicodedata
+
+import regex
+from rich.cells import cell_len
 
 from tapemill.model.words import ends_sentence, is_unspaced, term
 
@@ -30,6 +32,7 @@ _FUNCTION_WORD_LISTS = {
     "pt": "a ao as com da de do em na no o os para por um uma",
 }
 _PARTICLE = re.compile("[はがをにでとものへ的了]$")
+_SPACING_MARK = regex.compile(r"\p{Mc}")
 _SCRIPTS = re.compile("([\u3040-\u309f])|([\u30a0-\u30ff])|.", re.DOTALL)
 
 
@@ -69,12 +72,8 @@ def _unspaced_break_cost(before: str, after: str) -> float:
 
 
 def width(text: str) -> int:
-    """In Latin letters. A Chinese character takes two, and a combining mark none."""
+    """Returns the width in Latin letters. A Chinese character takes two, and an accent none."""
     if text.isascii():
         return len(text)
-    return sum(
-        0
-        if unicodedata.category(char) in ("Mn", "Me", "Cf")
-        else 1 + (unicodedata.east_asian_width(char) in "WF")
-        for char in text
-    )
+    # A terminal gives no cell to the vowel signs of Hindi or Tamil, but they take room in a cue.
+    return cell_len(text) + len(_SPACING_MARK.findall(text))

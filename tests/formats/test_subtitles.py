@@ -64,6 +64,22 @@ def test_text_without_spaces_is_half_as_long_and_no_line_starts_with_a_mark():
     assert all(len(line) <= 21 and line[-1] in "，。" for line in lines)
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("boat", 4),
+        ("cafe\u0301", 4),
+        ("海灯。", 6),
+        ("한국", 4),
+        ("น้ำที่", 3),
+        ("दिल्ली", 5),
+        ("a\u200d", 1),
+    ],
+)
+def test_width_counts_the_room_that_text_takes(text, expected):
+    assert width(text) == expected
+
+
 def test_a_word_longer_than_a_line_is_kept_whole():
     found = cues(segment(" The Donaudampfschifffahrtsgesellschaft sails."), line_length=12)
     assert " ".join(each for *_, each in found).split()[1] == "Donaudampfschifffahrtsgesellschaft"
