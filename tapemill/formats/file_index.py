@@ -3,19 +3,33 @@
 import contextlib
 import json
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Self
 
 from tapemill.configs.values import Format
 from tapemill.tables import disk
 from tapemill.tables.commits import STATE
 
 
-class IndexedFile(NamedTuple):
+@dataclass(slots=True)
+class IndexedFile:
     path: str  # of the recording
     kind: Format
-    made_from: str  # a hash of the rows' identity and the settings; empty until the file is there
-    hashes: list[str]  # hashes: two while one file replaces another
+    hashes: list[str]  # of the content; old and new while one file replaces another
+    # What the file was made from. Both are empty until it is written, and when it must be redone.
+    rows_version: str = ""
+    style_hash: str = ""
+
+    def to_json(self) -> list[Any]:
+        made_from = f"{self.rows_version} {self.style_hash}".strip()
+        return [self.path, self.kind, made_from, self.hashes]
+
+    @classmethod
+    def from_json(cls, stored: list[Any]) -> Self:
+        path, kind, made_from, hashes = stored
+        rows_version, _, style_hash = str(made_from).partition(" ")
+        return cls(path, kind, hashes, rows_version, style_hash)
 
 
 class FileIndex:
@@ -29,12 +43,12 @@ class FileIndex:
 
     def record(self, name: str, indexed: IndexedFile | None) -> None:
         with disk.writing(self._file), self._file.open("a") as file:
-            file.write(f"\n{json.dumps([name, indexed])}")  # a torn line before it stays apart
+            file.write(_line(name, indexed))
         self._apply(name, indexed)
 
     def compact(self) -> None:
         if self._lines > len(self.files):
-            lines = (f"\n{json.dumps(each)}" for each in self.files.items())
+            lines = (_line(name, indexed) for name, indexed in self.files.items())
             disk.replace_file(self._file, "".join(lines).encode())
             self._lines = len(self.files)
 
@@ -52,4 +66,9 @@ class FileIndex:
                 with contextlib.suppress(ValueError, TypeError):
                     name, indexed = json.loads(line)
                     if not {"", ".."} & set(str(name).split("/")):
-                        yield name, indexed and IndexedFile(*indexed)
+                        yield name, indexed and IndexedFile.from_json(indexed)
+
+
+def _line(name: str, indexed: IndexedFile | None) -> str:
+    """The line feed comes first, so that a line torn by a crash cannot run into this one."""
+    return f"\n{json.dumps([name, indexed and indexed.to_json()])}"

@@ -7,6 +7,7 @@ import logging
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 
 import xxhash
 
@@ -105,19 +106,17 @@ class TranscriptFiles:
         for path in [path for path in self._names if _stem(path) in stems] if gone else ():
             self._handled.discard(path)
             for name in list(self._names[path]):
-                self._record(name, self._index.files[name]._replace(made_from=""))
+                self._record(name, replace(self._index.files[name], rows_version="", style_hash=""))
 
     def _stale_formats(self, row: Entry | RecordingRow) -> list[Format]:
         """A format that this run does not ask for follows the rows, in the style that it had."""
         current, outdated = set(), set()
         for name in self._names.get(row.path, ()):
             indexed = self._index.files[name]
-            rows, _, style_hash = indexed.made_from.partition(" ")
-            if rows != _rows_version(row):
+            same_style = indexed.style_hash == self._style_hashes.get(indexed.kind)
+            if indexed.rows_version != _rows_version(row):
                 outdated.add(indexed.kind)
-            elif (
-                style_hash == self._style_hashes.get(indexed.kind) and (self._root / name).exists()
-            ):
+            elif same_style and (self._root / name).exists():
                 current.add(indexed.kind)
         wanted = {*self._requested, *outdated} - current
         return [kind for kind in FORMATS if kind in wanted]
@@ -133,7 +132,7 @@ class TranscriptFiles:
                     return
                 if present != new:
                     both = [new, present] if present else [new]
-                    self._record(name, IndexedFile(row.path, kind, "", both))
+                    self._record(name, IndexedFile(row.path, kind, both))
                     with replacing(file) as temporary:
                         disk.write_file(temporary, content)
             except OSError as error:
@@ -147,7 +146,7 @@ class TranscriptFiles:
                 self._delete(other, even_edited=False)
         self._record(
             name,
-            IndexedFile(row.path, kind, f"{_rows_version(row)} {self._style_hashes[kind]}", [new]),
+            IndexedFile(row.path, kind, [new], _rows_version(row), self._style_hashes[kind]),
         )
 
     def _file_name(self, row: RecordingRow, kind: Format) -> str:
