@@ -6,7 +6,6 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from tapemill.configs.languages import language_name
-from tapemill.configs.settings import STAGES
 from tapemill.inputs.paths import printable
 from tapemill.report.recording import page_name
 from tapemill.tables import parts
@@ -14,7 +13,9 @@ from tapemill.tables import parts
 CONCERNS = ("failed", "missed", "damaged", "doubtful")  # the gravest first
 
 _COLUMNS = ("path", "status", "flags", "duration", "language", "error")
+_SUMMED = ("seconds", "computed", "reused", "tokens", "target_passes")  # columns of `runs`
 _MAX_LANGUAGES = 8
+_NO_FIGURE = "\N{EN DASH}"
 
 
 class Bar(NamedTuple):
@@ -77,24 +78,33 @@ class _DurationTotals:
 
 
 def _stage_figures(out: Path) -> dict[str, Any]:
-    """Over all runs."""
-    names = ("seconds", "computed", "reused", "tokens", "target_passes")
-    sums = {stage: dict.fromkeys(names, 0.0) for stage in STAGES}
-    for stage, *values in parts.rows(out, "runs", ("stage", *names)):
-        for name, value in zip(names, values, strict=True):
-            sums[stage][name] += value or 0
-    top, decode = max(each["seconds"] for each in sums.values()) or 1, sums["decode"]
-    stages = [
-        Bar(stage, each["seconds"], each["seconds"] / top, _reuse_rate(each))
-        for stage, each in sums.items()
-    ]
-    passes = decode["target_passes"]
+    totals = _stage_totals(out)
+    longest = max((total["seconds"] for total in totals.values()), default=0) or 1
+    tokens = sum(total["tokens"] for total in totals.values())
+    passes = sum(total["target_passes"] for total in totals.values())
     return {
-        "stages": stages,
-        "reuse": _reuse_rate(sums["encode"]),
-        "tokens_per_pass": f"{decode['tokens'] / passes:.2f}" if passes else "\N{EN DASH}",
+        "stages": [
+            Bar(stage, total["seconds"], total["seconds"] / longest, _reuse_rate(total))
+            for stage, total in totals.items()
+        ],
+        "reuse": _reuse_rate(totals["encode"]) if "encode" in totals else _NO_FIGURE,
+        "tokens_per_pass": f"{tokens / passes:.2f}" if passes else _NO_FIGURE,
     }
 
 
-def _reuse_rate(sums: dict[str, float]) -> str:
-    return f"{sums['reused'] / max(sums['reused'] + sums['computed'], 1):.0%}"
+def _stage_totals(out: Path) -> dict[str, dict[str, float]]:
+    """Sums the rows of `runs` by stage.
+
+    Stages are in the order of the latest run, followed by those that only older runs have.
+    """
+    totals = defaultdict[str, dict[str, float]](lambda: dict.fromkeys(_SUMMED, 0.0))
+    stages_by_run = defaultdict[str, list[str]](list)  # the table has the oldest run first
+    for run_id, stage, *values in parts.rows(out, "runs", ("run_id", "stage", *_SUMMED)):
+        stages_by_run[run_id].append(stage)
+        for name, value in zip(_SUMMED, values, strict=True):
+            totals[stage][name] += value or 0
+    return {stage: totals[stage] for stages in reversed(stages_by_run.values()) for stage in stages}
+
+
+def _reuse_rate(total: dict[str, float]) -> str:
+    return f"{total['reused'] / max(total['reused'] + total['computed'], 1):.0%}"
