@@ -1,4 +1,4 @@
-"""Writes a file so that nobody ever sees half of it."""
+"""Writes files atomically, so that a reader never sees half of one."""
 
 import contextlib
 import secrets
@@ -8,7 +8,7 @@ from pathlib import Path
 
 @contextlib.contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """A temporary name beside `path`, which replaces it if the block ends without an error."""
+    """Yields a temporary path to write to, and renames it to `path` if the block succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     temporary = path.with_name(f".{secrets.token_hex(8)}.tmp")
     try:

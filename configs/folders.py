@@ -1,4 +1,4 @@
-"""Where tapemill keeps what it can make again."""
+"""Locates the folder for files that tapemill can regenerate."""
 
 import os
 from pathlib import Path
@@ -7,7 +7,7 @@ import platformdirs
 
 
 def home() -> Path:
-    """The user's cache folder: compiled kernels, packed weights and the default stage cache."""
+    """Returns the user's folder for compiled kernels, packed weights and the default cache."""
     chosen = os.environ.get("TAPEMILL_HOME")
     return (
         Path(chosen).expanduser().absolute() if chosen else platformdirs.user_cache_path("tapemill")

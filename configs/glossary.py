@@ -1,4 +1,4 @@
-"""Names and terms that the model should spell right."""
+"""Reads a glossary: the names and terms that the model should spell correctly."""
 
 import csv
 from pathlib import Path
@@ -9,7 +9,7 @@ _MAX_BYTES = 100_000
 
 
 def read_glossary(path: Path) -> tuple[str, ...]:
-    """A term on each line or in each cell. A line that starts with # is a comment."""
+    """Returns the distinct terms, one per line or cell. A line that starts with # is a comment."""
     lines = [line.strip() for line in read_text(path, _MAX_BYTES).split("\n")]
     terms = []
     for line in lines:

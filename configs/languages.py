@@ -48,11 +48,14 @@ def language_name(code: str) -> str:
 
 
 def language_code(text: str) -> str:
-    """The code for a code, a name or a locale in any case: `de`, `German`, `de-AT`, `deu`."""
+    """Returns Whisper's code for a code, name or locale, such as `German`, `de-AT` or `deu`.
+
+    Case is ignored. For an unknown language, the ValueError suggests the nearest one.
+    """
     word = text.strip().lower().replace("_", "-").partition("-")[0]
     if word in _SPELLINGS:
         return _SPELLINGS[word]
-    if len(word) == 3 and word.isascii() and word.isalpha():  # as containers and catalogues have it
+    if len(word) == 3 and word.isascii() and word.isalpha():  # ISO 639-2, as in media files
         from langcodes import standardize_tag
 
         if (short := standardize_tag(word, macro=True).partition("-")[0]) in _SPELLINGS:

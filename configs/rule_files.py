@@ -14,11 +14,9 @@ _MAX_BYTES = 10_000_000
 _HEADER_ROWS = 20  # a title and notes may come before the header
 
 _ARROW = r"[-=\u2013\u2014]{1,2}>|[→⇒⟶➔➜]"
-_OPERATORS = [
-    re.compile(operator) for operator in (_ARROW, r"\s=\s", "=")
-]  # the first that a line has
+_OPERATORS = [re.compile(operator) for operator in (_ARROW, r"\s=\s", "=")]  # in order of priority
 _TYPED = "->"  # stands for any arrow, and for =
-_SEPARATORS = {  # of two that are on as many lines, the earlier is taken
+_SEPARATORS = {  # a tie goes to the earlier one
     _TYPED: rf"{_ARROW}|\s=(\s|$)",
     "\t": "\t",
     "=": "=",
@@ -28,7 +26,7 @@ _SEPARATORS = {  # of two that are on as many lines, the earlier is taken
     "\uff0c": "\uff0c",
 }
 _QUOTED = r'"(?:[^"\n]|"")*"|“[^”\n]*”'
-# A comment, Excel's note of its separator, or the lines that Markdown draws.
+# A comment, Excel's `sep=` line, or a Markdown table rule or code fence.
 _IGNORED_LINE = r'(?m)^[^\S\n]*(#(?!\d)|"# ).*|\A"?sep=."?$|^\|[-|: ]+$|^```\w*$'
 _COMMENT = r"\s#\s+\S.*|(\s\s|\t)#\S.*"  # not the # of `C#`, `#1` or `-> #`
 
@@ -55,7 +53,7 @@ def _parse(path: Path, data: bytes) -> ReplacementRules:
     refuse_workbook(path, data)
     text = re.sub(_IGNORED_LINE, "", decode_text(path, data))
     if re.match(r'\s*(\{|\[\s*[\[{])\s*"', text):
-        raise UsageError(f"{path} is JSON. Write a line of wrong -> right for each rule.")
+        raise UsageError(f"{path} is JSON. Write one rule per line: wrong -> right.")
     try:
         separator = _separator(text)
         typed = separator in (_TYPED, "=")
@@ -66,7 +64,11 @@ def _parse(path: Path, data: bytes) -> ReplacementRules:
 
 
 def _separator(text: str) -> str:
-    """One for the whole file, or a line that lacks its arrow would be cut at a comma."""
+    """Returns the separator that the most lines contain.
+
+    The whole file uses one separator. Otherwise a line that lacks its arrow would be cut at a
+    comma.
+    """
     lines = re.sub(_QUOTED, "q", text).split("\n")
     lines_with = {
         separator: [number for number, line in enumerate(lines, 1) if search(line)]
@@ -80,15 +82,16 @@ def _separator(text: str) -> str:
         for separator in ",;":
             if lines_with[separator] == lines_with["="]:
                 raise ValueError(
-                    f"line {lines_with[separator][0]}: either = or {separator} could part the two "
-                    "sides. Write wrong -> right"
+                    f"line {lines_with[separator][0]}: either = or {separator} could be the "
+                    "separator. Write wrong -> right"
                 )
     return best
 
 
 def _typed_rows(text: str) -> Iterator[_RuleRow]:
+    """Splits each line at its arrow or equals sign."""
     for number, line in enumerate(text.split("\n"), 1):
-        # Signs inside quotation marks are text.
+        # An arrow inside quotation marks is text.
         masked = re.sub(_QUOTED, lambda quoted: "q" * len(quoted[0]), line.rstrip())
         masked = re.sub(_COMMENT, "", masked)
         operators = next(
@@ -97,7 +100,7 @@ def _typed_rows(text: str) -> Iterator[_RuleRow]:
         if len(operators) > 1:
             raise ValueError(
                 f"line {number}: it has {operators[1][0].strip()} twice. "
-                "Write one rule on a line, and put a side that holds the sign in double quotes"
+                "Write one rule on a line, and put text that contains it in double quotes"
             )
         cuts = [0, *(operators[0].span() if operators else ()), len(masked)]
         sides = (line[start:end].strip() for start, end in zip(cuts[::2], cuts[1::2], strict=True))
@@ -111,14 +114,15 @@ def _unquoted(side: str) -> str:
 
 
 def _entries(rows: Sequence[_RuleRow], separator: str) -> Iterator[tuple[str, str, str]]:
+    """Yields each rule's place, wrong text and right text."""
     shown = {_TYPED: " -> ", "\t": "<tab>"}.get(separator, separator)
     start, columns = _header(rows)
     if separator == _TYPED and not any(any(cells) for _, cells in rows[start:]):
-        start, columns = 0, None  # alone in its file, old -> new is meant as a rule
+        start, columns = 0, None  # if `old -> new` is the only line, it is a rule
     header = rows[start - 1][1] if start else []
     if not header and separator != _TYPED:
         _refuse_title(rows, shown)
-    # Spreadsheets save the empty columns before a table, too.
+    # Spreadsheets also save any empty columns to the left of the table.
     filled = (next(i for i, cell in enumerate(cells) if cell) for _, cells in rows if any(cells))
     margin = min(filled, default=0) if any(any(cells[2:]) for _, cells in rows) else 0
     wrong, right = columns or (margin, margin + 1)
@@ -128,20 +132,22 @@ def _entries(rows: Sequence[_RuleRow], separator: str) -> Iterator[tuple[str, st
         if len(cells) <= max(wrong, right):
             raise ValueError(
                 f"{place}: {next(filter(None, cells))!r:.80} has no replacement. Write "
-                f"wrong{shown}right, end the line after the {shown.strip()} to delete the words, "
-                "or start it with # if it is a comment"
+                f"wrong{shown}right. To delete the words, end the line after the {shown.strip()}. "
+                "To make it a comment, start it with #"
             )
         if any(cells[len(header) or right + 1 :]):
             raise ValueError(
-                f"{place}: it has more cells than {'the header' if header else 'two'}. Put a side "
-                f"that holds {shown} in double quotes, or name the columns: wrong{shown}right"
-                f"{shown}note"
+                f"{place}: it has more than {len(header) or 2} cells. Put text that contains "
+                f"{shown} in double quotes, or name the columns: wrong{shown}right{shown}note"
             )
         yield place, cells[wrong], cells[right]
 
 
 def _refuse_title(rows: Sequence[_RuleRow], shown: str) -> None:
-    """A spreadsheet pads a title with empty cells, which makes it look like a deletion."""
+    """Raises a ValueError if the first rows may be a title.
+
+    A spreadsheet pads a title with empty cells, which makes it look like a rule that deletes words.
+    """
     filled = [sum(map(bool, cells)) for _, cells in rows]
     if re.match(r"0*1{1,3}0+2", "".join(str(min(count, 2)) for count in filled[:_HEADER_ROWS])):
         place, cells = rows[filled.index(1)]
@@ -152,7 +158,7 @@ def _refuse_title(rows: Sequence[_RuleRow], shown: str) -> None:
 
 
 def _header(rows: Sequence[_RuleRow]) -> tuple[int, tuple[int, int] | None]:
-    """How many rows come before the rules, and the columns of the two sides if they are named."""
+    """Returns how many rows precede the rules, and the wrong and right columns if named."""
     for number, (_, cells) in enumerate(rows[:_HEADER_ROWS]):
         names = [plain_name(cell) for cell in cells]
         for wrong in (i for i, name in enumerate(names) if _WRONG_HEADER.fullmatch(name)):

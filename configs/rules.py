@@ -12,26 +12,27 @@ from tapemill.configs.writing import atoms, is_spoken
 _MAX_RULES = 100_000
 _MAX_CHARACTERS = 200  # on each side of a rule
 
-Phrase = tuple[str, ...]  # the forms of its atoms
+Phrase = tuple[str, ...]  # the normalised text of each of its `atoms`
 
 
 @dataclass(frozen=True)
 class ReplacementRules:
-    """Compared and hashed by the digest, as that is done for every recording."""
+    """A set of rules. Equality and hashing use only the digest, as they run for every recording."""
 
     digest: str = ""
     pairs: tuple[tuple[Phrase, str], ...] = field(default=(), compare=False, repr=False)
 
     @property
     def summary(self) -> str | None:
-        """What stands for them in each row's `settings`."""
+        """Returns the count and digest, which stand for the rules in each row's `settings`."""
         return f"{len(self.pairs)} rules, {self.digest}" if self.pairs else None
 
 
 def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
-    """From each rule's place, wrong text and right text. A ValueError starts with the place.
+    """Builds rules from (place, wrong text, right text) entries.
 
-    Their order, repeats and the case of the wrong text leave no trace.
+    The result does not depend on their order, on duplicates or on the case of the wrong text. The
+    message of a ValueError starts with the entry's place.
     """
     rules: dict[Phrase, tuple[str, str]] = {}
     for place, *sides in entries:
@@ -43,19 +44,17 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
         if not is_spoken(wrong):
             raise ValueError(
                 f"{place}: the text to replace, {wrong!r}, has no letter or digit. "
-                "Write the words that the model gets wrong first"
+                "Put the model's wrong words on the left"
             )
         phrase = tuple(form for _, _, form in atoms(wrong))
         first, earlier = rules.setdefault(phrase, (place, right))
         if earlier != right:
             raise ValueError(
                 f"{place}: {wrong!r} becomes {right!r}, but {first} makes it {earlier!r}, "
-                "and case does not count. Keep one of the two"
+                "and matching ignores case. Keep one of the two"
             )
         if len(rules) > _MAX_RULES:
-            raise ValueError(
-                f"{place}: there are over {_MAX_RULES:,} rules. Keep those that you need"
-            )
+            raise ValueError(f"{place}: there are over {_MAX_RULES:,} rules. Remove some")
     pairs = tuple(sorted((phrase, right) for phrase, (_, right) in rules.items()))
     text = "\n".join(f"{' '.join(phrase)}\t{right}" for phrase, right in pairs)
     return (
@@ -66,7 +65,7 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
 
 
 def as_rules(value: Any) -> ReplacementRules:
-    """From a mapping, or a list of pairs."""
+    """Builds rules from a mapping or a list of pairs."""
     if isinstance(value, ReplacementRules):
         return value
     pairs = list(value.items()) if isinstance(value, Mapping) else value or []
@@ -82,7 +81,7 @@ def as_rules(value: Any) -> ReplacementRules:
 
 
 def _normalise(text: str) -> str:
-    """Without the unseen characters that come along when text is pasted."""
+    """Collapses whitespace, drops the invisible characters of pasted text, and applies NFC."""
     text = " ".join(text.split())
     if not text.isprintable():
         text = "".join(

@@ -1,4 +1,4 @@
-"""Reads a table from CSV as spreadsheets save it, or from Parquet. Every cell comes as text."""
+"""Reads a table from Parquet, or from CSV as spreadsheets save it. Every cell becomes text."""
 
 import csv
 import io
@@ -12,23 +12,26 @@ from tapemill.configs.text import decode_text, read_bytes
 
 _MAX_BYTES = 256 << 20
 _MAX_ROWS = 2_000_000
-_SENTINEL = "\x04"  # put after the text: a cell that swallows it was never closed
+_SENTINEL = "\x04"  # appended to the text; it ends up in a cell if a quote is never closed
 _HEADER_LINES = 50  # a title and notes may come before the header
 
 
 @dataclass(frozen=True)
 class Row:
     place: str  # such as "line 7"
-    cells: dict[str, str]  # by column name in lower case; without the empty ones
+    cells: dict[str, str]  # by lower-case column name; empty cells are left out
 
 
 def plain_name(column: str) -> str:
-    """What `Channel names` and `channel_names` have in common."""
+    """Normalises a column name, so that `Channel names` equals `channel_names`."""
     return re.sub(r"[\W_]", "", column.lower())
 
 
 def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
-    """The header is the first row that has a column with one of the plain names `keys`."""
+    """Returns the rows below the header, without blank rows and repeated headers.
+
+    The header is the first row with a cell whose `plain_name` is in `keys`.
+    """
     data = read_bytes(path, _MAX_BYTES)
     refuse_workbook(path, data)
     lines = (
@@ -49,13 +52,13 @@ def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
         elif header and any(cells) and lowered != header:
             if any(cells[len(header) :]):
                 raise UsageError(
-                    f"{path}, {place}: it has {len(cells)} cells, and the header {len(header)}. "
-                    "Put a cell that holds the separator in double quotes."
+                    f"{path}, {place}: it has {len(cells)} cells, but the header has "
+                    f"{len(header)}. If a cell contains the separator, put it in double quotes."
                 )
             named = zip(header, cells, strict=False)
             rows.append(Row(place, {name: cell for name, cell in named if name and cell}))
     if not header:
-        raise UsageError(f"{path}, line 1: no column is named path. Add a header that has one.")
+        raise UsageError(f"{path}, line 1: no column is named path. Add a header row with one.")
     return rows
 
 
@@ -66,7 +69,7 @@ def refuse_workbook(path: Path, data: bytes) -> None:
 
 def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, list[str]]]:
     if text.count("\n") > _MAX_ROWS:
-        raise UsageError(f"{path} has over {_MAX_ROWS:,} rows. Split the archive and the file.")
+        raise UsageError(f"{path} has over {_MAX_ROWS:,} rows. Split it over several runs.")
     first_lines = [line[:10_000] for line in text.split("\n", _HEADER_LINES)[:_HEADER_LINES]]
 
     def columns(separator: str) -> int:
@@ -80,7 +83,7 @@ def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, li
 
 
 def csv_rows(path: Path, text: str, separator: str) -> Iterator[tuple[str, list[str]]]:
-    """The place of each row, and its cells."""
+    """Yields each row's place, such as "line 7", and its cells."""
     line = 1
     reader = csv.reader(
         io.StringIO(f"{text}\n{_SENTINEL}"), delimiter=separator, skipinitialspace=True
@@ -104,7 +107,7 @@ def _parquet(path: Path, data: bytes) -> Iterator[tuple[str, list[str]]]:
     try:
         file = pq.ParquetFile(pa.BufferReader(data))
         if file.metadata.num_rows > _MAX_ROWS:
-            raise UsageError(f"{path} has over {_MAX_ROWS:,} rows. Split the archive and the file.")
+            raise UsageError(f"{path} has over {_MAX_ROWS:,} rows. Split it over several runs.")
         table = file.read()
     except (OSError, pa.ArrowException) as error:
         raise UsageError(f"{path} is damaged: {error}. Write it again.") from error

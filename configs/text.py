@@ -1,4 +1,4 @@
-"""Reads the text files that users write, as their editors save them."""
+"""Reads the text files that users write, in whichever encoding their editor chose."""
 
 import logging
 import string
@@ -19,6 +19,7 @@ def read_text(path: Path, limit: int) -> str:
 
 
 def read_bytes(path: Path, limit: int) -> bytes:
+    """Returns the file's content. Raises a UsageError if it is over `limit` bytes."""
     try:
         too_large = path.stat().st_size > limit
         with path.open("rb") as file:

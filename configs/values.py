@@ -12,7 +12,7 @@ _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
 
 def as_list(value: Any) -> Any:
-    """One value, or text with commas, semicolons or bars, stands for a list."""
+    """Splits text at commas, semicolons and bars. Any other single value becomes a list of one."""
     if isinstance(value, str):
         return [part.strip() for part in re.split("[,;|]", value) if part.strip()]
     return one_or_more(value)
@@ -35,24 +35,25 @@ def formats(value: Any) -> Any:
 
 
 def template(value: str) -> str:
+    """Checks a template for `export.name`: it must give each file its own relative path."""
     rest = re.sub(r"\{(path|stem|language|format)\}", "x", value)
     unique = "{format}" in value and ("{path}" in value or "{stem}" in value)
     if not unique or re.search(r"[{}\x00]", rest) or {"", ".", ".."} & set(rest.split("/")):
         raise ValueError(
-            "it takes a name inside `transcripts` with {path} or {stem}, {format}, and perhaps "
-            "{language}, such as {stem}.{language}.{format}"
+            "it must stay inside `transcripts`, and contain {format} and either {path} or {stem}. "
+            "{language} is optional, as in {stem}.{language}.{format}"
         )
     return value
 
 
 def clips(value: Any) -> Any:
-    """Starts and ends in turn. A last start without an end runs to the end of the recording."""
+    """Parses start,end,start,end in seconds. A last start without an end runs to the end."""
     try:
         times = [float(each) for each in as_list(value)]
     except (TypeError, ValueError):
         times = [-1]
     if times != sorted(times) or min(times, default=0) < 0:
-        raise ValueError("it takes rising times in seconds, as start,end,start,end")
+        raise ValueError("it takes increasing times in seconds, as start,end,start,end")
     return [] if times == [0] else times
 
 
@@ -63,12 +64,12 @@ def odd(value: int) -> int:
 
 
 def off(value: Any) -> Any:
-    """TOML has no null."""
+    """Turns false, "none" and "off" into None, as TOML has no null."""
     return None if value is False or str(value).lower() in ("none", "off") else value
 
 
 def _integer(value: Any) -> int | None:
-    """A spreadsheet may have written 1 as 1.0."""
+    """Parses a small whole number, which a spreadsheet may have written as 1.0, or returns None."""
     match = re.fullmatch(r"([0-9]{1,4})([.,]0+)?", str(value).strip())
     return int(match[1]) if match else None
 

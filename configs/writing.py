@@ -1,4 +1,4 @@
-"""Where text may be cut: between written words, and in scripts without spaces between clusters."""
+"""Splits text into words, or into character clusters in scripts written without spaces."""
 
 import unicodedata
 from collections.abc import Iterator
@@ -13,18 +13,18 @@ UNSPACED = (
 APOSTROPHES = "'\u2019\u02bc"
 _HYPHENS = "\u2010\u2011"
 
-# What a reader takes for one sign or syllable. No part of it can stand alone.
+# A cluster is what a reader sees as one character or syllable. It must not be split.
 _CLUSTER = rf"""
     [\u0e40-\u0e44\u0ec0-\u0ec4]*  # Thai and Lao vowels that are written before their consonant
     [[{UNSPACED}]&&\p{{L}}]
     (?:
-        [\u17d2\u1039]\p{{L}}  # a Khmer or Burmese consonant set under the last
-      | \u0e31\p{{M}}*[\u0e01-\u0e2e] | [\u0eb1\u0ebb]\p{{M}}*[\u0e81-\u0eae]  # need a final
+        [\u17d2\u1039]\p{{L}}  # a Khmer or Burmese consonant stacked under the one before
+      | \u0e31\p{{M}}*[\u0e01-\u0e2e] | [\u0eb1\u0ebb]\p{{M}}*[\u0e81-\u0eae]  # vowel, then final
       | \u0e37\p{{M}}*\u0e2d | (?<=[\u0e40]\p{{L}}{{1,2}})\u0e35\p{{M}}*\u0e22  # two-part vowels
       | [\p{{M}}\u200c\u200d]
-      | [\u0e2f\u0e30\u0e32\u0e33\u0e45\u0e46\u0eb0\u0eb2\u0eb3\u0ebd\u0ec6\u17d7]  # after it
+      | [\u0e2f\u0e30\u0e32\u0e33\u0e45\u0e46\u0eb0\u0eb2\u0eb3\u0ebd\u0ec6\u17d7]  # trailing
       | \p{{L}}\u1039\p{{L}}  # the upper one of a Burmese stack closes the syllable before it
-      | \p{{L}}[\u0e34\u0e38\u1037]?[\u0e4c\u0ecc\u103a\u17cb\u17cd]  # silenced, or closing it
+      | \p{{L}}[\u0e34\u0e38\u1037]?[\u0e4c\u0ecc\u103a\u17cb\u17cd]  # silent or final
       | [ぁぃぅぇぉっゃゅょゎゕゖァィゥェォッャュョヮヵヶ\u31f0-\u31ff\uff67-\uff70\uff9e\uff9f]
       | [\u30fc\u3005\u309d\u309e\u30fd\u30fe]  # the marks of length and repetition
       | (?<=[\u0f00-\u0fff])[\u0f40-\u0f6c]  # a Tibetan syllable runs to its dot
@@ -48,12 +48,16 @@ _PLAIN = str.maketrans(dict.fromkeys(APOSTROPHES, "'") | dict.fromkeys(_HYPHENS,
 
 
 def pieces(text: str) -> Iterator[tuple[int, int]]:
-    """The start and end of each word, cluster and punctuation mark."""
+    """Yields the start and end of each word, cluster and punctuation mark."""
     return (match.span() for match in _PIECE.finditer(text))
 
 
 def atoms(text: str) -> Iterator[tuple[int, int, str]]:
-    """The pieces, each with the form to compare it by. `l'` and a possessive `'s` come apart."""
+    """Yields the units that replacement rules match: start, end and normalised text.
+
+    They are the `pieces`, except that an elision such as `l'` and a possessive `'s` are units of
+    their own.
+    """
     plain = text.translate(_PLAIN)
     for start, end in pieces(plain):
         cuts = [end]
@@ -68,4 +72,5 @@ def atoms(text: str) -> Iterator[tuple[int, int, str]]:
 
 
 def is_spoken(text: str) -> bool:
+    """Returns whether the text has a letter, digit or combining mark."""
     return any(unicodedata.category(char)[0] in "LNM" for char in text)

@@ -20,7 +20,7 @@ from tapemill.stages.audio.source import ByteSource, open_source
 def main() -> None:
     replies = os.fdopen(os.dup(1), "wb")
     devnull = os.open(os.devnull, os.O_WRONLY)
-    os.dup2(devnull, 1)  # C libraries print as they please
+    os.dup2(devnull, 1)  # C libraries would print into the replies
     os.dup2(devnull, 2)
     requests: SimpleQueue[bytes] = SimpleQueue()
     threading.Thread(target=read_requests, args=(requests,), daemon=True).start()
@@ -31,7 +31,10 @@ def main() -> None:
 
 
 def read_requests(requests: SimpleQueue[bytes]) -> None:
-    """A thread of its own, so that the parent's death ends even a process that hangs in a file."""
+    """Queues the requests from stdin, and exits the process when stdin closes.
+
+    It runs in its own thread, so that the parent's death ends this process even if decoding hangs.
+    """
     try:
         while header := sys.stdin.buffer.read(HEADER.size):
             _, size = HEADER.unpack(header)
@@ -43,6 +46,7 @@ def read_requests(requests: SimpleQueue[bytes]) -> None:
 def handle_request(
     path: Path, choice: Choice | None, replies: IO[bytes]
 ) -> tuple[MessageType, bytes]:
+    """Decodes the file, or hashes it if `choice` is None, and returns the final message."""
     try:
         with open_source(path) as source:
             if choice is None:
@@ -68,7 +72,7 @@ def _hash(source: ByteSource, replies: IO[bytes]) -> bytes:
     hasher = xxhash.xxh3_128()
     while block := source.read(1 << 20):
         hasher.update(block)
-        send(replies, MessageType.SAMPLES)  # a sign of life
+        send(replies, MessageType.SAMPLES)  # a heartbeat
     return hasher.hexdigest().encode()
 
 

@@ -1,4 +1,4 @@
-"""Stretches of 16 kHz sound with a view to either side, and the measures taken of them."""
+"""Cuts 16 kHz audio into chunks with context on both sides, and measures their spectra."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -9,11 +9,11 @@ from numpy.typing import NDArray
 
 RATE = 16000
 FRAME = 512  # samples
-TICK = 8 * FRAME  # a mix is decided afresh for each: about a quarter of a second
+TICK = 8 * FRAME  # about a quarter of a second; the mix is chosen once per tick
 CHUNK = 64 * TICK
 CROSSFADE = 256  # samples, from one mix to the next
 SPEECH_BINS = slice(6, 112)  # a frame's bins from 190 to 3500 Hz: no hum, no rumble, little hiss
-EPSILON = 1e-20  # of power; stands for digital silence
+EPSILON = 1e-20  # the power that stands for digital silence
 
 Floats = NDArray[np.float32]
 Spectra = NDArray[np.complex64]
@@ -23,7 +23,7 @@ _HANN = np.hanning(FRAME + 1)[:-1].astype(np.float32)
 
 @dataclass(frozen=True)
 class Chunk:
-    """Only `start` to `stop` is to be made; the rest is there to be looked at."""
+    """Samples from `start` to `stop` are to be processed. Those around them are only context."""
 
     samples: Floats  # [channels, samples]
     start: int
@@ -38,7 +38,10 @@ class Chunk:
 
 
 def chunks(blocks: Iterable[Floats], margin: int) -> Iterator[Chunk]:
-    """`margin` counts ticks. Where the chunks begin does not depend on the sizes of the blocks."""
+    """Regroups blocks into chunks with `margin` ticks of context on each side.
+
+    Chunk boundaries do not depend on the sizes of the blocks.
+    """
     buffered: list[Floats] = []
     start = count = 0
     reach = margin * TICK
@@ -55,7 +58,7 @@ def chunks(blocks: Iterable[Floats], margin: int) -> Iterator[Chunk]:
 
 
 def speech_spectra(samples: Floats) -> Spectra:
-    """[channels, samples] to [channels, frames, bins], padded to whole ticks."""
+    """Returns the speech band's spectra [channels, frames, bins], padded to whole ticks."""
     frames = np.pad(samples, ((0, 0), (0, -samples.shape[1] % TICK)))
     # NumPy's float32 transform is slower than its float64 one unless it is given a scale.
     spectra = np.fft.rfft(frames.reshape(len(samples), -1, FRAME) * _HANN, norm="ortho")
@@ -73,7 +76,7 @@ def decibels(powers: Floats) -> Floats:
 
 
 def around_ticks(levels: Floats, reach: int) -> Floats:
-    """[channels, frames] to [channels, ticks, frames within `reach` ticks of each]."""
+    """Returns the levels within `reach` ticks of each tick, as [channels, ticks, frames]."""
     frames_per_tick = TICK // FRAME
     padded = np.pad(
         levels, ((0, 0), (reach * frames_per_tick, reach * frames_per_tick)), mode="symmetric"
@@ -84,7 +87,7 @@ def around_ticks(levels: Floats, reach: int) -> Floats:
 
 
 def crossfade(before: Floats, after: Floats) -> Floats:
-    """`after`, but starting as `before` does, so that a change of mix makes no click."""
+    """Returns `after` with its start faded in from `before`, so that a new mix makes no click."""
     count = min(CROSSFADE, len(after))
     ramp = np.arange(count, dtype=np.float32) / CROSSFADE
     return np.concatenate([before[:count] * (1 - ramp) + after[:count] * ramp, after[count:]])

@@ -1,4 +1,4 @@
-"""Brings sound of any rate and channel count to 16 kHz mono, and takes its measure."""
+"""Converts audio of any rate and channel count to 16 kHz mono, and measures its level."""
 
 import itertools
 from collections.abc import Iterable, Iterator
@@ -24,7 +24,7 @@ _StreamFormat = tuple[int, int, tuple[str, ...]]  # rate, channels, layout
 
 
 class _Mixer(Protocol):
-    """Makes one channel of several."""
+    """Reduces several channels to one."""
 
     margin: int
 
@@ -37,7 +37,10 @@ class _Mixer(Protocol):
 def convert(
     timeline: Iterable[DecodedAudio | Silence], sink: Sink, choice: Choice, flags: set[str]
 ) -> MediaInfo:
-    """`flags` is read once the pieces are spent, so whoever makes them can add to it."""
+    """Sends the converted samples to `sink`, and returns what was learnt about the recording.
+
+    `flags` is read only after `timeline` is exhausted, so the decoder can still add to it.
+    """
     first: tuple[str, int, int] | None = None
     damaged: list[tuple[int, int]] = []
     count = 0
@@ -68,7 +71,7 @@ def convert(
     if first is None or not count:
         raise RecordingError("The file holds no samples that can be decoded. Check that it plays.")
     offset, gain = meter.correction()
-    if "leakage" in converter.flags:  # what remains of a leak is no quiet voice
+    if "leakage" in converter.flags:  # do not amplify a leak's residual as if it were speech
         gain = min(gain, converter.raw_meter.correction()[1])
     levels = {"very_quiet": gain > 1, "very_loud": gain < 1, "dc_offset": offset != 0}
     found = flags | converter.flags | {flag for flag, holds in levels.items() if holds}
@@ -84,7 +87,7 @@ def _format(item: DecodedAudio | Silence) -> _StreamFormat | None:
 def _check_format(audio: DecodedAudio, channel: int | None, channels: int) -> None:
     if channel and channel >= channels:
         raise RecordingError(
-            f"The file has no channel {channel}. Give --channels one below {channels}, or mix."
+            f"The file has no channel {channel}. Give --channels a number below {channels}, or mix."
         )
     if audio.rate not in RATES:
         raise RecordingError(
@@ -93,13 +96,13 @@ def _check_format(audio: DecodedAudio, channel: int | None, channels: int) -> No
 
 
 class _Converter:
-    """Keeps what it has learnt of the channels from one run of a format to the next."""
+    """Mixes and resamples. Each layout's mixer keeps its state across changes of format."""
 
     def __init__(self, choice: Choice) -> None:
         self._choice = choice
         self._mixers: dict[tuple[int, tuple[str, ...]], _Mixer] = {}
         self._clipping = ClippingDetector()
-        self.raw_meter = LevelMeter(RATE)  # of an isolated channel, as the file has it
+        self.raw_meter = LevelMeter(RATE)  # an isolated channel, before leaks are removed
 
     @property
     def flags(self) -> set[str]:
@@ -109,10 +112,10 @@ class _Converter:
     def run(self, first: DecodedAudio, decoded: Iterable[DecodedAudio]) -> Iterator[Floats]:
         channels, wanted = first.samples.shape[1], self._choice.channel
         if self._choice.isolated and wanted is not None and wanted >= channels:
-            # The file goes on with fewer channels, and their sound is transcribed already.
+            # This part of the file lacks the channel, and the others are transcribed separately.
             blocks = (np.zeros((1, len(each.samples)), np.float32) for each in decoded)
         elif channels == 1 or (wanted is not None and not self._choice.isolated):
-            at = min(wanted or 0, channels - 1)  # where channels are lacking, the last stands in
+            at = min(wanted or 0, channels - 1)  # the last channel replaces a missing one
             blocks = (each.T for each in self._batched(decoded, slice(at, at + 1)))
         else:
             mixer = self._mixer(channels, first.layout)
@@ -136,7 +139,7 @@ class _Converter:
         return self._mixers.setdefault((channels, layout), mixer)
 
     def _batched(self, decoded: Iterable[DecodedAudio], channels: slice) -> Iterator[Floats]:
-        """A packet's few samples, in blocks [frames, channels] of finite ones."""
+        """Joins short packets into blocks [frames, channels] of finite samples."""
         buffered: list[Floats] = []
         frames = 0
         for audio in decoded:
@@ -159,7 +162,7 @@ class _Converter:
 
 
 def _resampled(blocks: Iterable[Floats], rate: int) -> Iterator[Floats]:
-    """Of blocks [channels, samples]."""
+    """Resamples blocks [channels, samples] from `rate` to 16 kHz."""
     if rate == RATE:
         yield from blocks
         return

@@ -20,7 +20,11 @@ BLOCK = 1 << 18  # samples, all channels together
 def decode(
     source: ByteSource, track: int | str | None, flags: set[str], heartbeat: Callable[[], None]
 ) -> Iterator[DecodedAudio | Silence]:
-    """Adds to `flags` what it finds, and calls `alive` while it works without giving anything."""
+    """Yields the track's audio, with silence where it has gaps or damage.
+
+    Problems with the file are added to `flags`. `heartbeat` is called during long work that yields
+    nothing.
+    """
     frames_read = 0  # frames
     if (tag := id3_size(source)) and source.read_at(tag, 4) == b"RIFF":  # a tagger took it for MP3
         source = source.part(tag, source.size)
@@ -41,7 +45,7 @@ def decode(
 
 
 def _decode_with_soundfile(source: ByteSource) -> Generator[DecodedAudio, None, tuple[int, bool]]:
-    """Returns the number of frames given, and whether they were all."""
+    """Yields audio, then returns the number of frames read and whether that was the whole file."""
     frames_read = 0
     with suppress(soundfile.SoundFileError), soundfile.SoundFile(source) as file:
         if not file.subtype.startswith("MPEG"):

@@ -1,8 +1,8 @@
-"""Frees one channel of what belongs to the others: their crosstalk, their echo, or a whole copy.
+"""Removes the other channels' leakage from one channel: crosstalk, echo, or a whole copy.
 
 The leak is predicted from the other channel and subtracted, which leaves the channel's own speech
-intact even where both talk. What the prediction misses would still be intelligible, so stretches
-with nothing louder than that are replaced by the channel's noise.
+intact even where both people talk. The residual would still be intelligible, so stretches with
+nothing louder than it are replaced by noise at the channel's own floor.
 """
 
 from dataclasses import dataclass
@@ -14,8 +14,8 @@ from numpy.typing import NDArray
 
 from tapemill.stages.audio.chunks import EPSILON, RATE, Chunk, Floats, Spectra, power
 
-MARGIN = 32  # ticks; the path of the leak is learnt from the chunk and these
-HOP = 512  # samples; a frame is two
+MARGIN = 32  # ticks of context; the leak's path is fitted on these and the chunk
+HOP = 512  # samples; a frame is two hops
 MAX_DELAY = 20  # hops
 MAX_LEAD = 4  # hops; a leak comes early only where the channels were stored out of step
 TAPS = 0, 1, -1, 2, 3, 4  # hops by which the leak may trail its main delay, as in a room
@@ -23,14 +23,14 @@ FRAMES_PER_TAP = 20  # with fewer, the fit would explain the channel's own speec
 BANDS = 6, 20, 36, 60, 96, 150, 230, 350  # the first bin of each; a bin is 15.6 Hz
 
 MIN_PEAK = 12.0  # standard deviations of the correlation
-COPY_CORRELATION = 0.95  # correlation
+COPY_CORRELATION = 0.95
 # Ratios of power.
-MAX_LEAK_RATIO = 10**-0.5  # a leak, to its source
-MAX_COPY_RATIO = 10**0.75  # of two copies within this, the first keeps the sound; else the louder
-OVER_LEAK = 10**1.1  # own sound, to the usual remains of the leak
+MAX_LEAK_RATIO = 10**-0.5  # of a leak to its source
+MAX_COPY_RATIO = 10**0.75  # of two copies this close, the first is kept; otherwise the louder
+OVER_LEAK = 10**1.1  # of a channel's own sound to the leak's usual residual
 OVER_NOISE = 10**0.5
-MIN_RESIDUAL = 10**-4.2  # in any band, to the whole leak
-DECAY = 10**-0.25  # of a room's reverberation, in a hop
+MIN_RESIDUAL = 10**-4.2  # of the residual in any band to the whole leak
+DECAY = 10**-0.25  # of a room's reverberation, per hop
 
 HOLD = 8  # hops kept on either side of own sound
 
@@ -43,7 +43,7 @@ _T = TypeVar("_T", bound=np.generic)
 @dataclass(frozen=True)
 class _LeakPath:
     source: Floats  # power [frames, bands]
-    leak: Floats  # likewise, as predicted
+    leak: Floats  # predicted power [frames, bands]
     leaking: Mask  # the frames that the prediction was fitted to
 
 
@@ -69,7 +69,7 @@ class LeakCanceller:
         for number, other in enumerate(samples):
             if number == self._channel or not own.any() or not other.any():
                 continue
-            # In one order from either side, so that both sides reach the same verdict.
+            # Compare in channel order, so that both channels agree on whether one is a copy.
             first, second = (other, own) if number < self._channel else (own, other)
             if (delay := _copy_delay(first, second)) is not None:
                 if number < self._channel:
@@ -85,6 +85,7 @@ class LeakCanceller:
 
 
 def _copy_delay(first: Floats, second: Floats) -> int | None:
+    """Returns the delay in samples if `second` is a copy of `first`, and None otherwise."""
     first_energy, second_energy = (
         float(np.square(each, dtype=np.float64).sum()) for each in (first, second)
     )
@@ -94,7 +95,7 @@ def _copy_delay(first: Floats, second: Floats) -> int | None:
     if curve.max() < COPY_CORRELATION * np.sqrt(first_energy * second_energy):
         return None
     delay = int(curve.argmax()) - MAX_DELAY * HOP
-    # Hum that both channels share is no sign of a copy, so what is above it must agree too.
+    # Shared mains hum does not make a copy, so the higher bands must agree too.
     own, other = (
         power(_stft(each))[:, BANDS[1] :].sum(axis=1) for each in (second, _delayed(first, delay))
     )
@@ -105,14 +106,14 @@ def _copy_delay(first: Floats, second: Floats) -> int | None:
 
 
 def _leak_delays(own: Floats, other: Floats) -> list[int]:
-    """By how many samples `other` is heard later in `own`, if it is heard there."""
+    """Returns up to two delays, in samples, at which `other` leaks into `own`."""
     own_energy, other_energy = (
         _hops(np.diff(each, prepend=each[0]) ** 2).sum(axis=1) for each in (own, other)
     )
     weak = own_energy < MAX_LEAK_RATIO * _neighbours(other_energy, MAX_DELAY).max(axis=1)
     if not (weak & (own_energy > 0)).any():
         return []
-    # Each hop counts alike, or the channel's own speech would drown the leak.
+    # Each hop gets equal weight, or the channel's own speech would drown the leak.
     weights = weak / np.sqrt(_neighbours(own_energy, 1).max(axis=1) + np.float32(EPSILON))
     smooth = np.interp(np.arange(len(own)), (np.arange(len(weights)) + 0.5) * HOP, weights)
     curve = np.abs(_correlation(own * smooth.astype(np.float32), other, whiten=True))
@@ -130,7 +131,7 @@ def _leak_delays(own: Floats, other: Floats) -> list[int]:
 
 
 def _correlation(own: Floats, other: Floats, whiten: bool) -> Floats:
-    """At each delay up to the longest, with none in the middle."""
+    """Returns the cross-correlation at each delay within MAX_DELAY. Zero delay is in the middle."""
     reach = MAX_DELAY * HOP
     size = -(-(len(own) + reach) // (1 << 16)) << 16
     cross = np.fft.rfft(own, size, norm="ortho") * np.fft.rfft(other, size, norm="ortho").conj()
@@ -142,7 +143,7 @@ def _correlation(own: Floats, other: Floats, whiten: bool) -> Floats:
 
 
 def _cancel(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
-    """None if no source is audible in `own`."""
+    """Returns `own` without the leaks of `sources`, or None if none of them is audible in it."""
     rest = _stft(own)
     own_bands = _band_powers(rest)
     floor = _band_powers(rest[_quietest(rest)]).mean(axis=0)
@@ -183,21 +184,21 @@ def _cancel(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
 
 
 def _expected_residual(path: _LeakPath, remaining: Floats) -> Floats:
-    """The power [frames, bands] that this path usually leaves after the subtraction."""
+    """Returns the power [frames, bands] that subtracting this leak usually leaves behind."""
     source = path.source[path.leaking] + np.float32(EPSILON)
-    # Where the source is loudest, own speech is least likely to pass for remains.
+    # Where the source is loudest, own speech is least likely to be taken for residual.
     loudest = np.argsort(source, axis=0, kind="stable")[len(source) // 2 :]
     share = np.percentile(
         np.take_along_axis(remaining[path.leaking] / source, loudest, 0), 30, axis=0
     )
-    # No more can remain than about the leak itself; if more does, it is the channel's own.
+    # The residual cannot be much louder than the leak. Any excess is the channel's own sound.
     most = 4 * path.leak[path.leaking].sum(axis=0) / source.sum(axis=0)
     least = MIN_RESIDUAL * path.leak.sum(axis=1, keepdims=True)
     return np.asarray(np.minimum(share, most) * path.source + least)
 
 
 def _own_activity(remaining: Floats, residual: Floats, leaked: Floats, floor: Floats) -> Mask:
-    """The frames that neither the remains of the leak nor the noise explain."""
+    """Marks the frames that are louder than the leak's residual and the noise can explain."""
 
     def beyond(margin: float) -> Floats:
         return np.asarray(
@@ -208,13 +209,13 @@ def _own_activity(remaining: Floats, residual: Floats, leaked: Floats, floor: Fl
     audible = over > total / 4
     certain = _neighbours(audible & (over > leaked), 2).sum(axis=1) >= 3
     certain |= _neighbours(beyond(4 * OVER_LEAK) > total / 2, 3).sum(axis=1) >= 4
-    # A faint burst under the leak, far from any other, is more often a lapse of the prediction.
+    # An isolated burst that is quieter than the leak is usually a prediction error.
     sustained = audible & (_neighbours(audible, 15).sum(axis=1) >= 8)
     return np.asarray(certain | (sustained & _neighbours(certain, 60).any(axis=1)))
 
 
 def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
-    """The part of `own` that is `source` through a filter, fitted bin by bin where it leaks."""
+    """Predicts the leak of `source` into `own`, fitting a filter per bin on `leaking` frames."""
     taps = TAPS[: max(int(leaking.sum()) // FRAMES_PER_TAP, 1)]
     shifted = np.stack([np.roll(source.T, tap, axis=1) for tap in taps], axis=2)  # [bin, t, tap]
     inputs, target = shifted[:, leaking], own.T[:, leaking, None]
@@ -235,7 +236,7 @@ def _predict(own: Spectra, source: Spectra, leaking: Mask) -> Spectra:
 
 
 def _with_reverb(bands: Floats) -> Floats:
-    """[frames, bands] as a room would draw them out."""
+    """Spreads band powers [frames, bands] over time, as a room's reverberation would."""
     smeared = _neighbours(bands, 1).max(axis=2)
     for hops in (1, 2, 4, 8):
         smeared[hops:] = np.maximum(smeared[hops:], smeared[:-hops] * DECAY**hops)
@@ -248,7 +249,10 @@ def _quietest(spectra: Spectra) -> NDArray[np.intp]:
 
 
 def _noise(powers: Floats, count: int) -> Spectra:
-    """Frames with random phases lose half their power where they overlap."""
+    """Returns `count` frames of random noise with the spectrum `powers`.
+
+    They are made at twice that power, as frames with random phases lose half of it in overlap-add.
+    """
     parts = np.random.default_rng(0).standard_normal((count, 2 * len(powers)), np.float32)
     return np.asarray(parts.view(np.complex64) * np.sqrt(powers))
 
@@ -258,7 +262,7 @@ def _band_powers(spectra: Spectra) -> Floats:
 
 
 def _neighbours(values: NDArray[_T], reach: int) -> NDArray[_T]:
-    """Each row's neighbours, along a new last axis."""
+    """Returns the rows within `reach` of each row, along a new last axis."""
     padded = np.pad(values, [(reach, reach)] + [(0, 0)] * (values.ndim - 1))
     return sliding_window_view(padded, 2 * reach + 1, axis=0)
 

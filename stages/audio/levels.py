@@ -1,4 +1,4 @@
-"""Measures how loud a recording is, and says what would bring it into Whisper's range."""
+"""Measures a recording's loudness, and the gain and offset that bring it into Whisper's range."""
 
 from dataclasses import dataclass
 
@@ -8,12 +8,12 @@ from tapemill.stages.audio.chunks import Floats
 
 FRAMES_PER_SECOND = 20
 
-# In dB of a frame's power, from full scale.
+# A frame's power, in dBFS.
 TARGET_LEVEL = -20.0  # for the loud parts of speech
 MIN_LEVEL, MAX_LEVEL = -45.0, 3.0  # between these, nothing is changed
-MAX_NOISE_FLOOR = -50.0  # gain lifts the floor no higher
-SILENCE = -180.0  # under this lie only rounding errors
-CONTRAST = 9.0  # a sound stands this far above the floor; steady noise does not
+MAX_NOISE_FLOOR = -50.0  # gain never lifts the noise floor above this
+SILENCE = -180.0  # anything quieter is a rounding error
+CONTRAST = 9.0  # dB by which a real sound exceeds the noise floor
 
 MIN_OFFSET = 0.03  # of full scale, once the gain is applied
 CLIPPED_SHARE = 1e-3  # of all samples
@@ -21,9 +21,9 @@ CLIPPED_SHARE = 1e-3  # of all samples
 
 @dataclass(frozen=True)
 class Loudness:
-    floor: float
-    loud: float  # the loud parts, less a few clicks and bumps
-    p90: float  # a tenth of the frames are louder
+    floor: float  # the 10th percentile of the frames' levels
+    loud: float  # the highest level, ignoring a few clicks and bumps
+    p90: float
 
     @property
     def is_dynamic(self) -> bool:
@@ -31,7 +31,7 @@ class Loudness:
 
 
 class LevelMeter:
-    """Keeps two numbers a frame: 12 MB for ten hours."""
+    """Measures loudness from each frame's mean and power, which take 12 MB for ten hours."""
 
     def __init__(self, rate: int) -> None:
         self._frame = max(rate // FRAMES_PER_SECOND, 1)
@@ -50,7 +50,7 @@ class LevelMeter:
         self._powers.append(powers[non_silent])
 
     def loudness(self) -> Loudness | None:
-        """None for digital silence."""
+        """Returns the levels so far, or None for digital silence."""
         levels = np.sort(10 * np.log10(np.concatenate(self._powers)))
         if len(levels) < 4:
             return None
@@ -63,7 +63,7 @@ class LevelMeter:
         )
 
     def correction(self) -> tuple[float, float]:
-        """The offset to subtract and then the gain: 0 and 1 for an ordinary recording."""
+        """Returns the offset to subtract and the gain to apply next: normally 0 and 1."""
         if (loudness := self.loudness()) is None:
             return 0.0, 1.0
         change = 0.0
@@ -85,7 +85,7 @@ class ClippingDetector:
         self._flat = self._total = 0
 
     def add(self, frames: Floats, lowest: float, highest: float) -> None:
-        """[frames, channels], and their extremes."""
+        """Takes a block [frames, channels] with its lowest and highest sample."""
         self._total += frames.size
         if lowest < 0 < highest and max(highest, -lowest) > 0.1:
             # A lossy codec ripples the flat tops, and overshoots full scale.

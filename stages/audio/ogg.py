@@ -10,11 +10,11 @@ CHUNK = 1 << 20
 
 
 def split_chain(source: ByteSource) -> Iterator[ByteSource]:
-    """The links of a chained Ogg file. Any other file is one link."""
+    """Yields the links of a chained Ogg file. Any other file is one link."""
     start = page_end = 0
     if source.read_at(0, 4) == b"OggS":
         for page in _first_pages(source):
-            if page > page_end:  # streams that play together have their first pages side by side
+            if page > page_end:  # the first pages of multiplexed streams are adjacent
                 yield source.part(start, page)
                 start = page
             count = sum(source.read_at(page + PAGE_HEADER - 1, 1))

@@ -1,4 +1,4 @@
-"""Decodes with PyAV, one packet at a time, going on after damage."""
+"""Decodes with PyAV, one packet at a time, and continues after damage."""
 
 import functools
 import re
@@ -25,7 +25,7 @@ NO_PROTOCOLS = {"protocol_whitelist": "none"}
 UNTIMED = {"mp3", "aac", "ac3", "eac3"}
 MAX_FRAME_BYTES = 8192  # bytes, in those formats
 TAGS = (b"ID3", b"TAG", b"APETAGEX", b"LYRICSBEGIN")  # found between joined files; not damage
-RETRIES = 1000  # of a demuxer that fails again and again
+RETRIES = 1000  # consecutive demuxer errors before giving up
 LENGTH_IN_HEADER = {
     "flac",
     "avi",
@@ -33,7 +33,7 @@ LENGTH_IN_HEADER = {
     "wv",
     "ape",
     "tta",
-}  # in their headers
+}
 MIN_TRUNCATION = 1.0  # seconds; less is a codec's padding
 
 
@@ -43,7 +43,10 @@ def decode_packets(
     flags: set[str],
     heartbeat: Callable[[], None],
 ) -> Iterator[DecodedAudio]:
-    """A link that cannot be opened is skipped, unless none can."""
+    """Yields the chosen track's audio from each link in turn.
+
+    A link that cannot be opened is skipped. If none can be opened, a RecordingError is raised.
+    """
     open_error, opened = None, False
     for link in links:
         try:
@@ -81,7 +84,7 @@ def _probe_track(
 
 
 def _declared_seconds(link: ByteSource, container: InputContainer, stream: av.AudioStream) -> float:
-    """The length that was written into the header, or 0 where FFmpeg would only guess it."""
+    """Returns the duration that the header states, or 0 where FFmpeg would only estimate it."""
     name = container.format.name
     if name == "mp3":
         frame = link.read_at(id3_size(link), 64)
@@ -91,21 +94,21 @@ def _declared_seconds(link: ByteSource, container: InputContainer, stream: av.Au
     if stated and stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     match = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
-    if match and name.startswith("matroska"):  # the container's own length may be the picture's
+    if match and name.startswith("matroska"):  # the container's own length may be the video's
         end = sum(float(part) * 60**place for place, part in enumerate(match.groups()[::-1]))
         return float(end - (container.start_time or 0) / av.time_base)
     return 0.0
 
 
 def id3_size(source: ByteSource) -> int:
-    """The bytes of an ID3 tag at the start."""
+    """Returns the size in bytes of the ID3 tag at the start, or 0 if there is none."""
     tag = source.read_at(0, 10)
     size = sum(byte << 7 * place for place, byte in enumerate(reversed(tag[6:])))
     return len(tag) + size if tag.startswith(b"ID3") else 0
 
 
 def header_layout(source: ByteSource) -> tuple[str, ...]:
-    """For the formats that soundfile decodes, as it does not tell."""
+    """Reads the channel names with FFmpeg, as soundfile does not report them."""
     try:
         with _open(source.part(0, source.size)) as container:
             streams = container.streams.audio
@@ -119,7 +122,7 @@ def _channel_names(layout: av.AudioLayout) -> tuple[str, ...]:
 
 
 def claimed_seconds(file: Any) -> float | None:
-    """What the header of an open file says. It may lie, so this serves only for estimates."""
+    """Returns the duration in an open file's header, which may be wrong, or None."""
     try:
         with _open(file) as container:
             return container.duration / av.time_base if container.duration else None
@@ -147,11 +150,11 @@ def _decode_stream(
     origin = (container.start_time or 0) / av.time_base
     block, lost, damaged = None, 0.0, False
     size, seconds = 0, 0.0  # of what was decoded
-    # The AAC demuxer skips damage without a word, and its positions leave out what it skipped.
+    # The AAC demuxer skips damage silently, and its positions leave out what it skipped.
     expected = id3_size(link) if container.format.name == "aac" else None
     for packet, saw_damage in _packets(container, stream):
         damaged |= saw_damage
-        # FFmpeg judges the bit rate of bare frames by the first few.
+        # FFmpeg estimates the bit rate of bare frames from the first few only.
         bit_rate = 8 * size / seconds if seconds > 1 else stream.bit_rate or container.bit_rate
         if expected is not None and packet is not None:
             skipped, expected = _skipped_bytes(link, expected, packet)
@@ -184,7 +187,7 @@ def _decode_stream(
 def _skipped_bytes(
     link: ByteSource, expected: int, packet: "av.Packet[Any]"
 ) -> tuple[int, int | None]:
-    """The bytes of damage between `due` and the packet, and where the packet ends."""
+    """Returns the number of damaged bytes between `expected` and the packet, and its end offset."""
     if (at := link.find(bytes(packet)[:12], expected)) is None:
         return 0, None
     return 0 if at == expected or link.read_at(expected, 16).startswith(
@@ -195,7 +198,7 @@ def _skipped_bytes(
 def _packets(
     container: InputContainer, stream: av.AudioStream
 ) -> Iterator[tuple["av.Packet[Any] | None", bool]]:
-    """Each packet, and whether FFmpeg met damage on the way to it. None ends the stream."""
+    """Yields each packet, and whether FFmpeg met damage before it. The last packet is None."""
     for other in container.streams:
         if other is not stream:
             other.discard = Discard.all

@@ -1,4 +1,4 @@
-"""Lends readers to threads, so that several files are decoded at once."""
+"""A pool of readers, so that several threads can decode files at once."""
 
 import contextlib
 import threading
@@ -12,7 +12,7 @@ MAX_READERS = 16  # each is a process of some 70 MB
 
 
 class Readers:
-    """As a `Reader`, for any number of threads."""
+    """Offers the methods of `Reader` to any number of threads."""
 
     def __init__(self, timeout: float) -> None:
         self._timeout, self._idle = timeout, list[Reader]()
@@ -31,7 +31,7 @@ class Readers:
             reader.start()
 
     def close(self, keep: int = 0) -> None:
-        """Ends the idle ones' processes."""
+        """Stops the processes of all idle readers but `keep`."""
         with self._lock:
             self._idle, spare = self._idle[:keep], self._idle[keep:]
         for reader in spare:

@@ -1,4 +1,4 @@
-"""What passes between the reader and its child: a header, then that many bytes."""
+"""The messages between a reader and its child process. Each is a header and a payload."""
 
 import json
 import struct
@@ -12,13 +12,13 @@ from numpy.typing import NDArray
 
 Sink = Callable[[NDArray[np.float32]], None]
 
-HEADER = struct.Struct("<BI")  # kind, size of the payload
+HEADER = struct.Struct("<BI")  # message type, size of the payload
 
 
 class MessageType(IntEnum):
     READY = 0
-    REQUEST = 1  # JSON: a path, and a choice to decode or null to hash
-    SAMPLES = 2
+    REQUEST = 1  # JSON: a path and a Choice to decode it, or a path and null to hash it
+    SAMPLES = 2  # an empty one is a heartbeat
     INFO = 3
     RECORDING_ERROR = 4
     SOURCE_ERROR = 5
@@ -27,24 +27,24 @@ class MessageType(IntEnum):
 
 @dataclass(frozen=True)
 class Choice:
-    """Which of a file's signals is wanted."""
+    """Selects the track and the channel to decode."""
 
     track: int | str | None = None  # its number among the audio tracks, or its language
     channel: int | None = None  # None is the mix
-    isolated: bool = False  # the channel is to be freed of what the others leak into it
+    isolated: bool = False  # remove what the other channels leak into this one
 
 
 @dataclass(frozen=True)
 class MediaInfo:
-    """`codec`, `sample_rate` and `channels` are those that the recording starts with."""
+    """What decoding found. `codec`, `sample_rate` and `channels` are those at the file's start."""
 
     codec: str
     sample_rate: int
     channels: int
     samples: int  # at 16 kHz
-    damaged: tuple[tuple[int, int], ...]  # sample ranges that are silent for want of decodable data
+    damaged: tuple[tuple[int, int], ...]  # sample ranges that could not be decoded, now silence
     flags: tuple[str, ...] = ()  # what was unusual about the signal
-    offset: float = 0.0  # subtracting this and then multiplying by `gain` gives a usual level
+    offset: float = 0.0  # (samples - offset) * gain has a normal level
     gain: float = 1.0
 
     def to_bytes(self) -> bytes:

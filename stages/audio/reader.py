@@ -22,7 +22,7 @@ START_TIMEOUT = 120.0  # seconds
 
 
 class Reader:
-    """Keeps one child from file to file. For one thread at a time.
+    """Decodes files in one child process, which it reuses. It is not thread-safe.
 
     A recording fails when the child gives no output for `timeout` seconds.
     """
@@ -43,11 +43,14 @@ class Reader:
             child.stop()
 
     def read(self, path: Path, sink: Sink, choice: Choice | None = None) -> MediaInfo:
-        """Pass the samples to `sink` in blocks, which it may keep. An error can follow blocks."""
+        """Passes the samples to `sink` in blocks, which it may keep.
+
+        An error can still be raised after some blocks were passed.
+        """
         return MediaInfo.from_bytes(self._request(path, choice or Choice(), sink))
 
     def hash(self, path: Path) -> str:
-        """Of the file's bytes. The child reads them, as a dead share can hang this too."""
+        """Hashes the file's bytes. The child reads them, as a dead share can hang a read."""
         return self._request(path, None, lambda _: None).decode()
 
     def _request(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
@@ -57,11 +60,11 @@ class Reader:
             child.request(path, choice)
             kind, payload = child.receive(self._timeout)
             while kind is MessageType.SAMPLES:
-                if payload:  # or it is only a sign of life
+                if payload:  # an empty one is a heartbeat
                     sink(np.frombuffer(payload, np.float32))
                 kind, payload = child.receive(self._timeout)
         except BaseException:
-            self.close()  # it is dead, stuck, or in the middle of a file that nobody wants
+            self.close()  # the child is dead, stuck, or still decoding an abandoned file
             raise
         if kind in (MessageType.INFO, MessageType.HASH):
             return payload
@@ -70,7 +73,7 @@ class Reader:
         )
 
     def start(self) -> "_DecoderProcess":
-        """The child takes a while to start, which a caller may have a use for."""
+        """Starts the child if needed, without waiting, so that its start-up overlaps other work."""
         if self._child is None or (self._child.ready and self._child.process.poll() is not None):
             self.close()
             self._child = _DecoderProcess()
@@ -130,13 +133,13 @@ class _DecoderProcess:
             self.process.wait(5)
 
     def _has_output(self, timeout: float) -> bool:
-        """In short waits, as Ctrl-C does not reach this thread."""
+        """Waits for output in short steps, as Ctrl-C does not interrupt this thread."""
         deadline = time.monotonic() + timeout
         while (remaining := deadline - time.monotonic()) > 0:
             raise_if_cancelled()
             if self._selector.select(min(remaining, 0.2)):
                 return True
-        return bool(self._selector.select(0))  # this process may have been the one that stood still
+        return bool(self._selector.select(0))  # look once more, in case we were the one suspended
 
     def _read_exactly(self, size: int, timeout: float) -> bytearray:
         received = bytearray()
@@ -144,10 +147,10 @@ class _DecoderProcess:
             if not self._has_output(timeout):
                 raise SourceError(
                     f"Reading gave nothing for {timeout:g} s. "
-                    "Check that the file and its storage answer, then run again."
+                    "Check that the file's drive or share responds, then run again."
                 )
             if not (more := os.read(self._replies.fileno(), size - len(received))):
-                if -self.process.wait() in (signal.SIGKILL, signal.SIGTERM):  # not the file's doing
+                if -self.process.wait() in (signal.SIGKILL, signal.SIGTERM):  # not the file's fault
                     raise SourceError(
                         "The audio decoder was killed, perhaps for lack of memory. Run again."
                     )

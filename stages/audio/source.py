@@ -11,9 +11,10 @@ from tapemill.configs.errors import NOT_THERE, RecordingError, SourceError
 
 @dataclass
 class ByteSource:
-    """A range of an open file, as a file object.
+    """A file object for a byte range of an open file.
 
-    Decoders take a failed read for bad content or for the end, so it is noted in `errors` instead.
+    Decoders mistake a failed read for bad content or for the end of the file, so read errors are
+    collected in `errors` instead of raised.
     """
 
     descriptor: int
@@ -36,7 +37,7 @@ class ByteSource:
             return b""
 
     def find(self, pattern: bytes, position: int) -> int | None:
-        """Where these bytes next occur. It is quick if they are near."""
+        """Returns the next offset of `pattern`, or None. It reads little if that is near."""
         count = len(pattern)
         while len(chunk := self.read_at(position, count)) >= len(pattern):
             if (at := chunk.find(pattern)) >= 0:
@@ -59,7 +60,7 @@ class ByteSource:
 
 @contextmanager
 def open_source(path: Path) -> Iterator[ByteSource]:
-    """On leaving, a failed read outranks whatever the decoder made of it."""
+    """Opens a recording. On exit, a read error is raised in place of any error from the decoder."""
     errors: list[OSError] = []
     try:
         with path.open("rb", buffering=0) as file:

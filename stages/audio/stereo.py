@@ -1,4 +1,4 @@
-"""Mixes two channels: their mean, unless that would cancel the sound or bury it in noise."""
+"""Mixes two channels to their mean, unless that would cancel the sound or bury it in noise."""
 
 from dataclasses import dataclass
 
@@ -22,12 +22,12 @@ from tapemill.stages.audio.chunks import (
 MARGIN = 8  # ticks
 MAX_LAG = 64  # samples; microphones this far apart disagree in phase without being inverted
 
-# Of the correlation between the channels.
+# Thresholds for the correlation between the channels.
 IN_PHASE, OUT_OF_PHASE, MIRRORED = 0.3, -0.4, -0.95
 # In dB.
-NOISE_SWING = 5.0  # the level of mere noise swings less
-SPEECH_SWING = 10.0  # that of a voice swings more
-HARMLESS_NOISE = 20.0  # noise this far under the other channel's voice
+NOISE_SWING = 5.0  # the level of steady noise varies by less than this
+SPEECH_SWING = 10.0  # the level of speech varies by more than this
+HARMLESS_NOISE = 20.0  # noise this far below the other channel's speech may stay in the mix
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ _MEAN = _MixWeights()
 
 
 class StereoMixer:
-    """Takes chunks of mid and side, so that the mean costs nothing and is exact."""
+    """Mixes chunks given as mid and side, so that the usual mean is free and exact."""
 
     margin = MARGIN
 
@@ -54,7 +54,7 @@ class StereoMixer:
 
     @staticmethod
     def mid_and_side(frames: Floats) -> Floats:
-        """[frames, 2] to [2, frames]."""
+        """Converts left and right [frames, 2] to mid and side [2, frames]."""
         left, right = frames.T
         both: Floats = np.stack([left + right, left - right]) * np.float32(0.5)
         return both
@@ -89,7 +89,7 @@ class StereoMixer:
     def _find_dead(self, powers: Floats) -> None:
         if self._was_active.all() or powers.shape[1] < TICK // FRAME:
             return
-        # Over three frames, so that a click is no sign of life and the level of noise settles.
+        # Use three frames at a time, so that a click does not count and noise averages out.
         triples = np.lib.stride_tricks.sliding_window_view(decibels(powers), 3, axis=1)
         floor = np.percentile(triples.mean(axis=2), 10, axis=1)
         top = triples.min(axis=2).max(axis=1)
@@ -105,7 +105,7 @@ class StereoMixer:
             self._dropped = dead
 
     def _lags(self, spectra: Spectra, powers: Floats, ticks: range) -> list[int | None]:
-        """For each tick, the lag at which the channels are opposed, or None if they are not."""
+        """Returns, per tick, the lag at which the channels have opposite polarity, or else None."""
         frames_per_tick = TICK // FRAME
         cross = (
             (spectra[0].conj() * spectra[1])
@@ -119,7 +119,7 @@ class StereoMixer:
         if self._lag is None and correlation.min() > 0:
             return [None] * len(ticks)
         curves = _correlations(cross)
-        # Music has moments of opposed phase, so a tick needs the word of those before or after it.
+        # Music has moments of opposed phase, so the ticks before or after must agree.
         nearby = around_ticks(
             np.repeat(np.vstack([curves.T, scale]), frames_per_tick, axis=1), MARGIN
         )
@@ -141,13 +141,16 @@ class StereoMixer:
 
 
 def _correlations(cross: Spectra) -> Floats:
-    """[ticks, bins] to [ticks, lags], with no lag in the middle."""
+    """Converts cross-spectra [ticks, bins] to correlations [ticks, lags], centred on lag 0."""
     whole = np.fft.irfft(np.pad(cross, ((0, 0), (SPEECH_BINS.start, 0))), FRAME) * (FRAME / 2)
     return np.asarray(whole[:, np.arange(-MAX_LAG, MAX_LAG + 1)], np.float32)
 
 
 def _inversion_lag(curve: Floats) -> int | None:
-    """A delay alone also makes a trough, but beside a higher peak."""
+    """Returns the lag at which the correlation shows inverted polarity, or None.
+
+    A plain delay also makes a trough, but that trough lies beside a higher peak.
+    """
     if curve[MAX_LAG] < MIRRORED and curve[MAX_LAG] < curve.min() + 0.01:
         return 0
     lag = int(curve.argmin()) - MAX_LAG

@@ -1,6 +1,6 @@
-"""Mixes three or more channels, following the voices.
+"""Mixes three or more channels, favouring those that hold speech.
 
-A layout is a hint and no more: field recorders call their six microphones 5.1 too.
+The layout is only a hint, as field recorders also label their six microphones 5.1.
 """
 
 import numpy as np
@@ -22,16 +22,14 @@ from tapemill.stages.audio.chunks import (
 MARGIN = 8  # ticks
 NEAR = 2  # ticks
 OUT_OF_PHASE = -0.4  # correlation
-MAX_LFE_SPEECH_SHARE = (
-    0.01  # a true LFE channel has less of its power than this among the frequencies of voices
-)
+MAX_LFE_SPEECH_SHARE = 0.01  # a true LFE channel has less of its power in the speech band
 
-# In dB. A channel's swing is from its quiet frames to its loud ones.
-NOISE_SWING = 8.0  # the swing of mere noise is less
-SPEECH_SWING = 24.0  # that of clear speech is often more, and that of most music is not
-MIN_SPEECH_SWING = 12.0  # that of clear speech is never less
+# In dB. A channel's swing is the difference between its loud frames and its quiet ones.
+NOISE_SWING = 8.0  # steady noise swings less than this
+SPEECH_SWING = 24.0  # clear speech often swings more than this, and most music does not
+MIN_SPEECH_SWING = 12.0  # clear speech never swings less than this
 MAX_CENTRE_DEFICIT = 25.0  # a centre this far under another channel does not lead
-MAX_PAIR_DIFFERENCE = 6.0  # the two sides of music or ambience differ less
+MAX_PAIR_DIFFERENCE = 6.0  # the left and right of music or ambience differ by less than this
 
 _DEFAULT_LAYOUTS = {  # where a file names no layout: the order of WAV and FLAC
     3: "FL FR FC",
@@ -63,7 +61,7 @@ class SurroundMixer:
 
     @property
     def flags(self) -> set[str]:
-        """Damage can decode as a moment of surround."""
+        """Ignores a single tick of surround, as damaged data can decode that way."""
         return {"multichannel"} if self._samples > TICK else set()
 
     def __call__(self, chunk: Chunk) -> Floats:
@@ -94,7 +92,7 @@ class SurroundMixer:
         return np.concatenate(parts)
 
     def _select_channels(self, wide: Floats, near: Floats, has_speech: Mask, usable: Mask) -> Mask:
-        """Which channels are heard, from their levels [channels, frames] around a tick."""
+        """Marks the channels to mix, judging by their levels [channels, frames] around a tick."""
         floor, top = _floor_and_peak(wide)
         highest = top.max(where=usable, initial=top.min())
         swing = np.where(usable & (top > highest - 60), top - floor, 0)
@@ -121,7 +119,7 @@ class SurroundMixer:
         return voiced
 
     def _mix_weights(self, selected: Mask, products: Floats) -> Floats:
-        """So that no channel cancels another, and the sum is as loud as its loudest part."""
+        """Returns weights with which no channel cancels another and the mix matches the loudest."""
         powers = products.diagonal() * selected
         lead = int(powers.argmax())
         correlation = products[lead] / (
@@ -137,6 +135,6 @@ class SurroundMixer:
 
 
 def _floor_and_peak(levels: Floats) -> tuple[Floats, Floats]:
-    """The quiet and the loud level along the last axis. A click is too short to count."""
+    """Returns the quiet and the loud level along the last axis, ignoring brief clicks."""
     ranked = np.sort(levels, axis=-1)
     return ranked[..., ranked.shape[-1] // 10], ranked[..., -4]

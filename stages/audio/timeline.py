@@ -1,4 +1,4 @@
-"""Puts decoded sound where a player would: holes in the timestamps become silence."""
+"""Places decoded audio on a player's timeline: gaps in the timestamps become silence."""
 
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -10,11 +10,11 @@ from numpy.typing import NDArray
 
 # In seconds.
 JITTER = 0.1  # timestamps of healthy files stray this far from the count of samples
-MAX_STEP_BACK = 1.0  # a longer step back is a new clock, as where files were joined
-MAX_GAP = 3600.0  # and so is a longer step forward
-MAX_TOTAL_SILENCE = 6 * 3600.0  # in all holes together
+MAX_STEP_BACK = 1.0  # a longer step back means that the clock restarted, as in joined files
+MAX_GAP = 3600.0  # so does a longer step forward
+MAX_TOTAL_SILENCE = 6 * 3600.0  # in all gaps together
 
-LOOKAHEAD = 32  # sounds; more than share one timestamp in a transport stream
+LOOKAHEAD = 32  # blocks; a transport stream gives fewer than this the same timestamp
 
 
 @dataclass(frozen=True)
@@ -24,7 +24,7 @@ class DecodedAudio:
     codec: str
     time: float | None = None  # seconds from the file's start, by its own clock
     lost: float = 0.0  # estimated seconds that could not be decoded just before
-    after_damage: bool = False  # the file has shown damage, so a hole here is not by design
+    after_damage: bool = False  # the file has shown damage, so a gap here is damage too
     layout: tuple[str, ...] = ()  # FFmpeg's names for three or more channels, if the file has any
 
     @property
@@ -39,8 +39,11 @@ class Silence:
 
 
 def fill_gaps(blocks: Iterable[DecodedAudio]) -> Iterator[DecodedAudio | Silence]:
-    """Sound is never dropped: where timestamps overlap, what follows comes that much later."""
-    expected = 0.0  # the timestamp that the next sound would have without a hole
+    """Yields the blocks, with silence inserted where their timestamps leave a gap.
+
+    Audio is never dropped. Where timestamps overlap, what follows is delayed by the overlap.
+    """
+    expected = 0.0  # the timestamp that the next block would have without a gap
     filled = 0.0
     for block, later in _with_lookahead(blocks):
         step = block.lost if block.time is None else block.time - expected
@@ -57,7 +60,7 @@ def fill_gaps(blocks: Iterable[DecodedAudio]) -> Iterator[DecodedAudio | Silence
 
 
 def _is_glitch(expected: float, later: Iterable[DecodedAudio]) -> bool:
-    """Whether the timestamps soon agree with `due` again, which makes a jump a mere glitch."""
+    """Returns whether the timestamps soon agree with `expected` again after a jump."""
     for block in later:
         if block.time is not None and abs(block.time - expected) <= JITTER:
             return True

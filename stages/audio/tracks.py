@@ -1,4 +1,4 @@
-"""Which of a file's audio tracks is read."""
+"""Chooses which of a file's audio tracks to read."""
 
 from collections.abc import Callable, Iterable
 
@@ -12,15 +12,15 @@ from tapemill.configs.languages import language_code
 from tapemill.stages.audio.levels import LevelMeter, Loudness
 from tapemill.stages.audio.timeline import DecodedAudio
 
-# In dB from full scale, for a track's loud parts.
-MIN_STEADY_LEVEL = -35.0  # even if it is steady
-MIN_DYNAMIC_LEVEL = -60.0  # if it rises and falls
+# The level in dBFS that a track's loud parts must exceed for it to count as audible.
+MIN_STEADY_LEVEL = -35.0  # if its level is steady
+MIN_DYNAMIC_LEVEL = -60.0  # if its level rises and falls
 
 _SECONDARY = Disposition.comment | Disposition.visual_impaired | Disposition.karaoke
 
 
 def candidate_tracks(container: InputContainer, track: int | str | None) -> list[int]:
-    """The numbers of the tracks that would do, the one that a player would take first."""
+    """Returns the numbers of the tracks that match `track`, in a player's order of preference."""
     streams = container.streams.audio
     if not streams:
         raise RecordingError("The file has no audio stream. Leave it out of the inputs.")
@@ -40,7 +40,10 @@ def candidate_tracks(container: InputContainer, track: int | str | None) -> list
 
 
 def first_audible(numbers: list[int], decode_track: Callable[[int], Iterable[DecodedAudio]]) -> int:
-    """Failing a live one, the loudest that holds more than steady noise, or else the first."""
+    """Returns the first track that is clearly audible.
+
+    If none is, it returns the loudest that holds more than steady noise, or else the first.
+    """
     faint = {}
     for number in numbers:
         loudness = _measure(decode_track(number))
@@ -69,7 +72,7 @@ def _is_audible(loudness: Loudness | None) -> bool:
 
 
 def _measure(blocks: Iterable[DecodedAudio]) -> Loudness | None:
-    """Listens only until the track proves live."""
+    """Returns the loudness of the track's best channel, decoding only until it proves audible."""
     meters: list[LevelMeter] = []
     seconds, next_check = 0.0, 2.0
     for block in blocks:

@@ -45,7 +45,7 @@ def check_header(source: ByteSource) -> HeaderCheck:
 
 
 def _has_samples_at(source: ByteSource, position: int, chunk: struct.Struct) -> bool:
-    """Rather than metadata, or zeros that a recorder set aside and never filled."""
+    """Returns whether samples follow, rather than metadata or a recorder's preallocated zeros."""
     for start in (position, position + 1):  # not all writers pad an odd size
         header = source.read_at(start, chunk.size)
         name, size = chunk.unpack(header)

@@ -26,13 +26,14 @@ class Edit:
 @dataclass(slots=True)
 class _TrieNode:
     children: dict[str, "_TrieNode"] = field(default_factory=dict)
-    right: str | None = None  # if a rule ends here
+    right: str | None = None  # the replacement, if a rule ends here
 
 
 def find_edits(text: str, rules: ReplacementRules, openings: Collection[int] = ()) -> list[Edit]:
-    """In order, and apart. Of two matches that overlap the longer wins, or else the earlier.
+    """Returns the edits that the rules make to `text`, sorted and without overlaps.
 
-    A capital at one of the places `openings` is taken to begin a sentence.
+    Of two overlapping matches the longer wins, or else the earlier. `openings` are offsets at which
+    a capital letter counts as the start of a sentence.
     """
     found = list(atoms(text))
     matches = sorted(_matches([form for _, _, form in found], _trie(rules)), key=_longest_first)
@@ -58,7 +59,7 @@ def begins_sentence(text: str, place: int) -> bool:
 
 
 def capitalised(text: str) -> str:
-    """A first word that has a capital somewhere, such as iPhone, is spelled so on purpose."""
+    """Capitalises the first word, unless it already has a capital anywhere, as iPhone does."""
     found = _LOWER_WORD.match(text)
     return f"{found[1]}{found[2].title()}{text[found.end() :]}" if found else text
 
@@ -88,7 +89,7 @@ def _longest_first(match: tuple[int, int, str]) -> tuple[int, int]:
 
 
 def _fit_ending(text: str, edit: Edit, following: str) -> Edit:
-    """Makes a possessive or a full stop that follows the match fit the new words."""
+    """Adapts a possessive or a full stop after the match to the new words."""
     right, end = edit.text, edit.end
     possessive = right[-2:-1] in tuple(APOSTROPHES) and right.endswith("s")
     if following == "'s" and (possessive or not is_spoken(right)):
@@ -103,7 +104,10 @@ def _fit_ending(text: str, edit: Edit, following: str) -> Edit:
 
 
 def _add_spaces(text: str, edit: Edit) -> Edit:
-    """Letters that replace a word in a script without spaces must not run into their neighbours."""
+    """Adds a space where the new text would run into a neighbouring letter or digit.
+
+    That happens when letters replace a word in a script written without spaces.
+    """
     right = edit.text
     if right and _SPACED.fullmatch(text[edit.start - 1 : edit.start] + right[0]):
         right = f" {right}"

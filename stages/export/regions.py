@@ -1,4 +1,4 @@
-"""Says what became of each stretch of sound."""
+"""Labels each stretch of sound as speech, not speech, missed or damaged."""
 
 from collections.abc import Iterable, Sequence
 
@@ -8,12 +8,12 @@ from tapemill.types import Span
 
 Region = tuple[int, int, RegionKind]
 
-_MAX_PAUSE = 2 * SAMPLE_RATE  # more than this between words is not part of the speech
-_SPEECH_MARGIN = SAMPLE_RATE // 4  # on each side of speech, before such a stretch
+_MAX_PAUSE = 2 * SAMPLE_RATE  # a longer pause between words is not speech
+_SPEECH_MARGIN = SAMPLE_RATE // 4  # at each end of such a pause, this much still counts as speech
 
 
 def classify(spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span]) -> list[Region]:
-    """The regions of one window. What is neither near its words nor missed is not speech."""
+    """Labels one window's spans. Sound that is neither near a word nor missed is `not_speech`."""
     regions: list[Region] = []
     for start, end in spans:
         inside = [word for word in words if start <= word[0] < end]
@@ -30,7 +30,7 @@ def classify(spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span
 
 
 def tidy(regions: Iterable[Region], damaged: Sequence[Span]) -> list[Region]:
-    """In order, with damage cut into them, and neighbours of one kind joined."""
+    """Sorts the regions, overlays the damaged spans, and merges neighbours of the same kind."""
     joined: list[Region] = []
     for start, end, kind in _overlay(regions, damaged, "damaged"):
         if joined and joined[-1][1:] == (start, kind):
@@ -40,7 +40,7 @@ def tidy(regions: Iterable[Region], damaged: Sequence[Span]) -> list[Region]:
 
 
 def _overlay(regions: Iterable[Region], spans: Sequence[Span], kind: RegionKind) -> list[Region]:
-    """In order, with these spans, which are in order too, cut into them."""
+    """Returns the regions in order, with the sorted `spans` laid over them as `kind`."""
     pieces: list[Region] = [(start, end, kind) for start, end in spans]
     for start, end, region_kind in regions:
         for first, last in spans:

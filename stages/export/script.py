@@ -1,4 +1,4 @@
-"""Keeps Chinese in one script. Whisper changes between the two from window to window."""
+"""Keeps Chinese in one script, as Whisper switches between simplified and traditional."""
 
 import bisect
 import functools
@@ -20,10 +20,11 @@ _CONVERSIONS = {
     ("yue", "simplified"): "t2s",
     ("yue", "traditional"): "s2hk",
 }
-# Conversions that traditional text does without: 台 is the usual form, the rest are Cantonese.
+# Conversions to skip, as traditional text does not need them:
+# 台 is the usual form, and the rest are Cantonese.
 _OPTIONAL = {"zh": {"台臺"}, "yue": {"台臺", "吓嚇", "晒曬", "揾搵"}}
 _CANTONESE = "吓晒揾"
-# The first level of each script's old encoding lists its everyday characters.
+# Level 1 of GB2312 and of Big5 lists each script's everyday characters.
 _EVERYDAY_SIMPLIFIED = "gb2312", b"\xb0\xa1", b"\xd7\xf9"
 _EVERYDAY_TRADITIONAL = "big5", b"\xa4\x40", b"\xc6\x7e"
 
@@ -33,7 +34,7 @@ def is_chinese(segment: Segment) -> bool:
 
 
 def first_script(segments: Iterable[Segment]) -> Script | None:
-    """That of the first character that only one script has."""
+    """Returns the script of the first character that only one script has, or None."""
     scripts = (
         script for each in segments if is_chinese(each) for _, script in _script_markers(each.text)
     )
@@ -41,10 +42,10 @@ def first_script(segments: Iterable[Segment]) -> Script | None:
 
 
 def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
-    """Characters are changed one for one, so words keep their boundaries and times.
+    """Converts Chinese segments to `script`, character for character, so word times are kept.
 
-    Some belong to both scripts with different meanings: 后 is `queen`, and the simplified 後. Such
-    a one is converted only where the model was writing the other script.
+    Some characters belong to both scripts with different meanings: 后 is `queen`, and also the
+    simplified 後. These are converted only where the model was writing the other script.
     """
     result = []
     current_script = first_script(segments)
@@ -72,7 +73,7 @@ def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
 
 
 def _script_markers(text: str) -> list[tuple[int, Script]]:
-    """The places of the characters that only one script has."""
+    """Returns the index and the script of each character that only one script has."""
     markers: list[tuple[int, Script]] = []
     forms = zip(text, _convert("t2s", text), _convert("s2t", text), strict=True)
     for index, (char, simplified, traditional) in enumerate(forms):
@@ -96,7 +97,7 @@ def _nearest_script(markers: Sequence[tuple[int, Script]], index: int) -> Script
 
 
 def _convert(conversion: str, text: str) -> str:
-    """As many characters as went in."""
+    """Applies an OpenCC conversion without changing the number of characters."""
     convert = _converter(conversion).convert
     converted: str = convert(text)
     if len(converted) == len(text):

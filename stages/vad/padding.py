@@ -8,7 +8,11 @@ from tapemill.types import Span
 def pad_and_join(
     marked: Iterable[Span], padding: int, min_silence: float, length: int, frame: int
 ) -> tuple[Span, ...]:
-    """All in samples. Less than a `frame` at the recording's end was not judged, and is kept."""
+    """Pads the marked spans, and joins those less than `min_silence` apart. Units are samples.
+
+    The detector never saw a last partial `frame`, so a region that ends that near to `length` is
+    extended to it.
+    """
     gap = max(min_silence - 2 * padding, 0)
     regions: list[Span] = []
     for first, last in marked:

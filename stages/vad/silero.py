@@ -23,9 +23,7 @@ from tapemill.types import Span
 
 FRAME = 512  # samples that one probability stands for
 _CONTEXT = 64  # earlier samples that the network sees before each frame
-_CALL_SAMPLES = (
-    512 * FRAME
-)  # samples in one call; fixed, so that the sizes of blocks change nothing
+_CALL_SAMPLES = 512 * FRAME  # fixed, so that the result does not depend on block sizes
 _ONSET, _OFFSET = 0.5, 0.35
 _FILE = "silero_vad_16k_sequence.onnx"
 _FILE_LIMIT = 64 << 20  # the real one is under 2 MB
@@ -44,22 +42,22 @@ class _SileroModel:
 
 
 def identity(settings: VadSettings) -> str:
-    """The hash of the weights. Raises a UsageError if they cannot be run."""
+    """Returns the hash of the weights. Raises a UsageError if they cannot be run."""
     return _load(settings.weights).digest
 
 
 def find_regions(blocks: Iterable[Floats], length: int, settings: VadSettings) -> tuple[Span, ...]:
-    """Where there is speech, padded, and joined over short gaps."""
+    """Returns the spans that hold speech, padded, and joined across short gaps."""
     return regions_of(probabilities(blocks, settings), length, settings)
 
 
 def probabilities(blocks: Iterable[Floats], settings: VadSettings) -> Floats:
-    """That each FRAME of the samples holds speech."""
+    """Returns the probability of speech for each FRAME of the samples."""
     return _run(_load(settings.weights).session, blocks)
 
 
 def regions_of(probs: Floats, length: int, settings: VadSettings) -> tuple[Span, ...]:
-    # Between the two thresholds a frame goes the way of the last one that was outside them.
+    # Hysteresis: a frame between the two thresholds keeps the previous decision.
     decided = np.where((probs >= _ONSET) | (probs < _OFFSET), np.arange(len(probs)), 0)
     speech = probs[np.maximum.accumulate(decided)] >= _ONSET
 
@@ -80,7 +78,7 @@ def _run(session: Any, blocks: Iterable[Floats]) -> Floats:
 
 
 def _model_inputs(blocks: Iterable[Floats]) -> Iterator[Floats]:
-    """Whole frames, after the context of the first. The last frame is filled with zeros."""
+    """Yields whole frames, preceded by the first one's context. The last frame is zero-padded."""
     buffered = np.zeros(_CONTEXT, np.float32)
     for block in blocks:
         buffered = np.concatenate([buffered, block], dtype=np.float32)
@@ -93,7 +91,7 @@ def _model_inputs(blocks: Iterable[Floats]) -> Iterator[Floats]:
 
 @functools.lru_cache(maxsize=4)
 def _load(weights: Path | None) -> _SileroModel:
-    # Official builds report to Microsoft as they start, before any call could turn that off.
+    # Official builds send telemetry to Microsoft on import, before a call could turn it off.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
         import onnxruntime
@@ -115,7 +113,7 @@ def _load(weights: Path | None) -> _SileroModel:
             data, options, providers=["CPUExecutionProvider"], enable_fallback=False
         )
         _run(session, [np.zeros(2 * FRAME, np.float32)])
-    except Exception as error:  # onnxruntime's errors have no base of their own
+    except Exception as error:  # onnxruntime's errors have no common base class
         raise UsageError(
             f"vad.method=silero: {path} is not Silero's model for sequences "
             f"({str(error).strip():.200}). {_INSTALL_HINT}"
@@ -124,7 +122,7 @@ def _load(weights: Path | None) -> _SileroModel:
 
 
 def _installed() -> Path:
-    """The package is only looked for: importing it would import PyTorch."""
+    """Finds the weights in the silero-vad package. Importing it would load PyTorch."""
     spec = importlib.util.find_spec("silero_vad")
     if spec is None or not spec.submodule_search_locations:
         raise UsageError(f"vad.method=silero needs Silero's weights. {_INSTALL_HINT}")

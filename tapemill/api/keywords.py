@@ -1,4 +1,4 @@
-"""The keywords of openai-whisper and mlx_whisper, as settings."""
+"""Translates the keyword arguments of openai-whisper and mlx_whisper into settings."""
 
 import logging
 from collections.abc import Mapping
@@ -16,27 +16,30 @@ SETTINGS = {
     "length_penalty": "decode.length_penalty",
     "clip_timestamps": "vad.clips",
 }
-# Each with the values that ask for what tapemill does anyway, and why no other can apply.
+# For each keyword: the values that match what tapemill does anyway, and why others are ignored.
 _UNSUPPORTED: Mapping[str, tuple[tuple[object, ...], str]] = {
-    "condition_on_previous_text": ((False,), "windows are decoded side by side"),
-    "carry_initial_prompt": ((True,), "the prompt reaches every window"),
-    "fp16": ((), "the engine's precision decides that"),
+    "condition_on_previous_text": ((False,), "windows are decoded independently"),
+    "carry_initial_prompt": ((True,), "every window gets the prompt"),
+    "fp16": ((), "the `precision` setting decides that"),
     "suppress_tokens": (("-1", [-1], (-1,)), "Whisper's usual symbols are always suppressed"),
     "suppress_blank": ((True,), "a blank start is always suppressed"),
     "prepend_punctuations": ((), "punctuation joins words by Unicode's rules"),
     "append_punctuations": ((), "punctuation joins words by Unicode's rules"),
-    "hallucination_silence_threshold": ((), "invented words are always looked for"),
+    "hallucination_silence_threshold": ((), "hallucinations are always filtered"),
     "max_initial_timestamp": ((1.0,), "it is always 1 s"),
-    "sample_len": ((), "a window may use all its positions"),
+    "sample_len": ((), "a window may always use the decoder's whole context"),
     "prefix": (("",), "only a prompt can be given"),
-    "device": (("cpu",), "the engine decides that"),
+    "device": (("cpu",), "the `engine` setting decides that"),
     "model_dir": ((), "models are kept in Hugging Face's cache; set HF_HOME"),
 }
 KEYWORDS = (*_THRESHOLDS, *SETTINGS, *_UNSUPPORTED, "without_timestamps")
 
 
 def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
-    """Gives settings for those keywords, and the others as they are. It logs what cannot apply."""
+    """Returns the settings for Whisper's keywords, and the remaining keywords unchanged.
+
+    A keyword that has no effect in tapemill is logged as a warning.
+    """
     settings, others = dict[str, Any](), dict[str, Any]()
     for name, value in given.items():
         if name not in KEYWORDS:

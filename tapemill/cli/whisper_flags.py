@@ -1,4 +1,4 @@
-"""The flags of `whisper`, `mlx_whisper` and `vayu`. One that is not given is left out."""
+"""Parses the flags of `whisper`, `mlx_whisper` and `vayu`."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -21,33 +21,33 @@ def _or_none(kind: Callable[[str], float]) -> Callable[[str], float | None]:
 
 
 _INTEGER, _FLOAT = _or_none(int), _or_none(float)
-_IGNORED = "Accepted, with a notice where it cannot apply."
+_IGNORED = "Accepted for compatibility. Warns if it has no effect."
 
-# Name, type and explanation.
+# Name, type and help text.
 _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
     ("model", str, "A name, a Hub repository or a folder. Default: small."),
-    ("output-name", str, "Without the extension. Default: the input's."),
+    ("output-name", str, "File name without the extension. Default: the input's."),
     ("verbose", _boolean, "Print the text. Default: True."),
     ("task", str, "transcribe or translate."),
     ("language", str, "A code or a name. Default: detected."),
     ("initial-prompt", str, "Shown to the model before every window."),
     ("clip-timestamps", str, "start,end,start,end,... in seconds."),
-    ("word-timestamps", _boolean, "Word times in the JSON and on screen."),
+    ("word-timestamps", _boolean, "Add word times to the JSON and the screen."),
     ("highlight-words", _boolean, "Underline each word as it is said."),
     ("max-line-width", _INTEGER, "Default: 42."),
     ("max-line-count", _INTEGER, "Default: 2."),
     ("max-words-per-line", _INTEGER, "Default: no limit."),
-    ("temperature", float, "Of the first attempt. Default: 0."),
+    ("temperature", float, "Temperature of the first attempt. Default: 0."),
     ("temperature-increment-on-fallback", _FLOAT, "Default: 0.2."),
     ("beam-size", _INTEGER, "Default: 1."),
     ("best-of", _INTEGER, "Default: 1."),
-    ("patience", _FLOAT, "Of the beam search. Default: 1."),
+    ("patience", _FLOAT, "Beam search patience. Default: 1."),
     ("length-penalty", _FLOAT, "Default: None."),
     ("compression-ratio-threshold", _FLOAT, "Default: 2.4."),
     ("logprob-threshold", _FLOAT, "Default: -1."),
     ("no-speech-threshold", _FLOAT, "Default: 0.6."),
     ("threads", _INTEGER, "Default: one for each core."),
-    ("batch-size", int, "Windows in a decoder step."),
+    ("batch-size", int, "Windows decoded together."),
     *(
         (name, str, "As for `tapemill run`.")
         for name in ("draft", "engine", "precision", "glossary", "replace", "config", "cache")
@@ -66,6 +66,7 @@ _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
 
 
 def parse(words: Sequence[str]) -> dict[str, Any]:
+    """Returns the arguments by name. A flag that was not given is absent, except `output_dir`."""
     return vars(make_parser().parse_intermixed_args([_hyphenated(word) for word in words]))
 
 
@@ -76,8 +77,10 @@ def make_parser() -> argparse.ArgumentParser:
         description="Transcribe files as `whisper` does. Flags take underscores or hyphens.",
         argument_default=argparse.SUPPRESS,
     )
-    parser.add_argument("files", nargs="+", metavar="FILE", help="Or - for standard input.")
-    parser.add_argument("-o", "--output-dir", default=".", help="Default: here.")
+    parser.add_argument(
+        "files", nargs="+", metavar="FILE", help="A recording, or - for standard input."
+    )
+    parser.add_argument("-o", "--output-dir", default=".", help="Default: the current folder.")
     parser.add_argument("-f", "--output-format", choices=(*FORMATS, "all"), help="Default: all.")
     parser.add_argument("--strict", action="store_true", help="Stop at the first failed file.")
     parser.add_argument("--set", action="append", metavar="section.key=value", help="Any setting.")

@@ -1,4 +1,4 @@
-"""Where a reader least minds the end of a line or a cue, and how wide text is."""
+"""Scores the places where a line or a cue could break, and measures the width of text."""
 
 import re
 
@@ -9,7 +9,7 @@ from tapemill.model.words import ends_sentence, is_unspaced, term
 
 _CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")  # noqa: RUF001
 
-# Words that open a clause, and words that lean on the next one.
+# A conjunction opens a clause. Both kinds of word belong with the word after them.
 _CONJUNCTION_LISTS = {
     "de": "aber als dass denn oder sondern und weil wenn",
     "en": "after although and because before but if or since so that until when where "
@@ -44,7 +44,11 @@ _CONJUNCTIONS, _FUNCTION_WORDS = _word_sets(_CONJUNCTION_LISTS), _word_sets(_FUN
 
 
 def break_cost(before: str, after: str, pause: float, language: str | None) -> float:
-    """0 after a sentence, about 5 between any two words, and 10 between two that go together."""
+    """Returns the cost of a break between two words, which a `pause` in seconds lowers.
+
+    It is 0 after a sentence, about 5 between ordinary words, and 10 between two that belong
+    together.
+    """
     if ends_sentence(before, after):
         return 0
     conjunctions = _CONJUNCTIONS.get(language, frozenset())
@@ -64,7 +68,11 @@ def break_cost(before: str, after: str, pause: float, language: str | None) -> f
 
 
 def _unspaced_break_cost(before: str, after: str) -> float:
-    """Without a dictionary: a Japanese phrase ends in hiragana, and a loan word is all katakana."""
+    """Returns the cost of a break in text without spaces, using no dictionary.
+
+    A Japanese phrase ends in hiragana and a loan word is all katakana, so a break before hiragana
+    or inside katakana costs the most.
+    """
     scripts = [match.lastindex for match in _SCRIPTS.finditer(before[-1] + after[0])]
     if scripts[1] == 1 or scripts == [2, 2]:
         return 10

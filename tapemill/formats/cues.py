@@ -1,4 +1,4 @@
-"""Cuts timed words into subtitle cues. Times here count milliseconds."""
+"""Groups timed words into subtitle cues. Times here are in milliseconds."""
 
 import itertools
 from collections import defaultdict
@@ -12,14 +12,17 @@ from tapemill.formats.splitting import CueSplitter
 from tapemill.formats.types import MAX_DELAY, Cue, CueWord, Speaker, name_width
 from tapemill.model.words import split_text
 
-_MAX_LINGER = 1500  # the longest that a cue outlasts its words, for the sake of reading
-_MIN_DISPLAY = 100  # the least that a cue gets, when two speakers leave no time for both
+_MAX_LINGER = 1500  # how long a cue may stay after its last word, to give time to read
+_MIN_DISPLAY = 100  # the shortest time on screen, when two speakers compete for it
 
 
 def make_cues(
     result: Transcription, seconds: float, limits: SubtitleSettings, with_names: bool
 ) -> list[Cue]:
-    """In order and never overlapping. If `named`, a first line has room for `Speaker: `."""
+    """Returns the cues in order and without overlaps.
+
+    With `with_names`, each cue's first line leaves room for `Speaker: `.
+    """
     by_speaker: dict[Speaker, list[CueWord]] = defaultdict(list)
     for segment in result["segments"]:
         speaker = Speaker(segment.get("channel"), segment.get("speaker"))
@@ -39,7 +42,7 @@ def make_cues(
 
 
 def _cue_words(segment: ResultSegment, speaker: Speaker) -> list[CueWord]:
-    """A segment without word times shares its time among its words, by their length."""
+    """Returns the segment's words. Without word times, they share its duration by their length."""
     if words := segment.get("words"):
         return [
             CueWord(w["word"], round(1000 * w["start"]), round(1000 * w["end"]), speaker)
@@ -62,7 +65,10 @@ def _split_at_pauses(words: Sequence[CueWord], pause: int) -> Iterator[Sequence[
 
 
 def _schedule(cues: Sequence[Cue], length: int, limits: SubtitleSettings) -> list[Cue]:
-    """Each stays to be read, as far as the next allows. Over another's speech, it waits."""
+    """Sets when each cue is shown: long enough to be read, as far as the next cue allows.
+
+    A cue that starts during another speaker's cue is delayed until that one ends.
+    """
     placed, free = list[Cue](), 0
     for cue, after in itertools.zip_longest(cues, cues[1:]):
         start = max(cue.start, free)

@@ -1,4 +1,4 @@
-"""Remembers which files in `transcripts` are tapemill's, and what they held when it wrote them."""
+"""Records which files in `transcripts` tapemill wrote, and the hash of what it wrote."""
 
 import contextlib
 import json
@@ -33,7 +33,10 @@ class IndexedFile:
 
 
 class FileIndex:
-    """A line for each change, so a run that is killed loses none. Under the folder's lock only."""
+    """An append-only log with one line per change, so that a killed run loses nothing.
+
+    The caller must hold the output folder's lock.
+    """
 
     def __init__(self, out: Path) -> None:
         self._file, self._lines = out / STATE / "transcripts.jsonl", 0
@@ -42,6 +45,7 @@ class FileIndex:
             self._apply(name, indexed)
 
     def record(self, name: str, indexed: IndexedFile | None) -> None:
+        """Saves the entry for a file. None removes it from the index."""
         with disk.writing(self._file), self._file.open("a") as file:
             file.write(_line(name, indexed))
         self._apply(name, indexed)
@@ -60,7 +64,10 @@ class FileIndex:
             self.files.pop(name, None)
 
     def _read(self) -> Iterator[tuple[str, IndexedFile | None]]:
-        """A file whose line is lost counts as somebody else's, unless it is as it would be made."""
+        """Yields the log's entries, skipping damaged lines.
+
+        A file whose line is lost counts as the user's, unless it equals what tapemill would write.
+        """
         with disk.writing(self._file), contextlib.suppress(FileNotFoundError):
             for line in self._file.read_bytes().splitlines():
                 with contextlib.suppress(ValueError, TypeError):

@@ -1,4 +1,4 @@
-"""Puts speakers who talk at once into the same cues, a line for each, as neither can wait."""
+"""Puts speakers who talk at the same time into shared cues, with a line for each."""
 
 import itertools
 from collections import defaultdict
@@ -13,7 +13,10 @@ from tapemill.formats.types import DASH, MAX_DELAY, Cue, CueWord, Speaker, name_
 def merge_overlaps(
     cues: Sequence[Cue], limits: SubtitleSettings, language: str | None, with_names: bool
 ) -> Iterator[Cue]:
-    """Takes and gives them in order of their starts."""
+    """Yields the cues, merging those of speakers who overlap for more than MAX_DELAY.
+
+    Both input and output are sorted by start.
+    """
     for group, overlap in _overlapping(cues):
         speakers = {speaker for cue in group for speaker in cue.speakers}
         if overlap <= MAX_DELAY or not 1 < len(speakers) <= limits.lines:
@@ -35,7 +38,7 @@ def merge_overlaps(
 
 
 def _overlapping(cues: Sequence[Cue]) -> Iterator[tuple[list[Cue], int]]:
-    """Each run of cues that overlap, and for how long they do in all."""
+    """Yields each group of overlapping cues, with the total duration of the overlap."""
     group, overlap, reached = list[Cue](), 0, 0
     for cue in cues:
         if group and cue.start >= reached:
@@ -49,7 +52,7 @@ def _overlapping(cues: Sequence[Cue]) -> Iterator[tuple[list[Cue], int]]:
 
 
 def _by_speaker(words: Sequence[CueWord]) -> dict[Speaker, list[CueWord]]:
-    """In one order, so that a speaker keeps a line from cue to cue."""
+    """Groups words by speaker, in channel order, so that each keeps their line from cue to cue."""
     lines = defaultdict(list)
     for word in sorted(words, key=lambda word: word.speaker.channel or 0):
         lines[word.speaker].append(word)
@@ -57,7 +60,7 @@ def _by_speaker(words: Sequence[CueWord]) -> dict[Speaker, list[CueWord]]:
 
 
 def _cut_costs(words: Sequence[CueWord], language: str | None) -> list[float]:
-    """Before each word and after the last: the sum for the breaks in every speaker's text."""
+    """Returns the cost of a cut before each word and after the last, summed over the speakers."""
     after = {
         id(word): break_cost(word.text, later.text, max(later.start - word.end, 0) / 1000, language)
         for line in _by_speaker(words).values()
@@ -73,7 +76,7 @@ def _cut_costs(words: Sequence[CueWord], language: str | None) -> list[float]:
 def _furthest_end(
     words: Sequence[CueWord], first: int, limits: SubtitleSettings, with_names: bool
 ) -> int:
-    """Where a cue from `first` must end at the latest. It holds at least one word."""
+    """Returns the largest end index for a cue that starts at `first`. One word always fits."""
     lines: dict[Speaker, list[str]] = defaultdict(list)
     for last in range(first, len(words)):
         word, line = words[last], lines[words[last].speaker]

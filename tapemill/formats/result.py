@@ -1,4 +1,4 @@
-"""A recording's rows in the shape of openai-whisper's result."""
+"""Converts a recording's rows to the shape of openai-whisper's result."""
 
 import json
 from typing import NotRequired, TypedDict
@@ -26,7 +26,7 @@ class ResultSegment(TypedDict):
     compression_ratio: float
     no_speech_prob: float
     words: NotRequired[list[ResultWord]]
-    channel: NotRequired[int]  # where more than the first one has words
+    channel: NotRequired[int]  # only if a channel other than the first has words
     speaker: NotRequired[str]
 
 
@@ -37,7 +37,7 @@ class Transcription(TypedDict):
 
 
 def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
-    """As in openai-whisper, each text starts with the space that parts it from the one before."""
+    """Builds the result. As in openai-whisper, segments and words keep their leading space."""
     rows = sorted(transcript.segments, key=lambda row: row.start_time)
     several = any(row.channel for row in rows)
     segments = [_segment(number, row, several) for number, row in enumerate(rows)]
@@ -56,7 +56,7 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
 
 
 def written_language(row: RecordingRow) -> str | None:
-    """That of the text, which in a translation is not that of the speech."""
+    """Returns the language of the text, which is English for a translation."""
     return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language
 
 

@@ -1,4 +1,4 @@
-"""Cuts one speaker's words into the cues and lines that read best."""
+"""Splits one speaker's words into the cues and lines that are easiest to read."""
 
 import bisect
 import itertools
@@ -9,17 +9,17 @@ from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import break_cost, width
 from tapemill.formats.types import MAX_DELAY, CueWord, Line
 
-# Prices, against those of breaks.py.
-_CUE_COST = 2.5  # one more
-_END_WEIGHT = 1.5  # times that of the break where a cue ends
+# Costs, on the scale of `break_cost`.
+_CUE_COST = 2.5  # for every cue
+_END_WEIGHT = 1.5  # multiplies the cost of the break at which a cue ends
 _TOO_BRIEF_COST = 15  # a cue with no time to be read
 _INNER_SENTENCE_END_COST = 3  # a sentence's end inside a cue
 _FRAGMENT_COST = 3  # a cue with a few letters of a sentence
-_UNEVEN_COST = 24  # times the square of a line's share of the room over or under an even one
+_UNEVEN_COST = 24  # multiplies ((line's width - even width) / line_length) ** 2
 
 
 class CueSplitter:
-    """Words without a long pause among them. A stretch of them goes from one index to another."""
+    """Splits words that have no long pause among them. `first` and `last` slice the words."""
 
     def __init__(
         self, words: Sequence[CueWord], limits: SubtitleSettings, language: str | None, indent: int
@@ -34,9 +34,10 @@ class CueSplitter:
         self._breaks = [0.0, *between, 0.0]  # before each word
 
     def split(self, onsets: Sequence[int]) -> list[tuple[Line, ...]]:
-        """The cues, each as its lines, that cost the least together.
+        """Returns the cues, each as its lines, with the lowest total cost.
 
-        `entries` are the times when someone begins to speak. No cue outlasts the wait for one.
+        `onsets` are the sorted times at which any speaker starts. A cue must end within MAX_DELAY
+        of the next onset, so that the next speaker's cue does not wait longer.
         """
         words, longest = self._words, 1000 * self._limits.max_duration
         following = [bisect.bisect_right(onsets, word.start) for word in words]
@@ -64,7 +65,11 @@ class CueSplitter:
         return cues[::-1]
 
     def _cue_cost(self, first: int, last: int) -> float:
-        """Its end should be a good break, with no better one inside, and time to read before it."""
+        """Returns a cue's cost, apart from its line breaks.
+
+        A cheap cue ends at a good break, has no sentence end inside, and leaves time to be read
+        before the next.
+        """
         words, inner = self._words, self._breaks[first + 1 : last]
         spare = words[last].start - words[first].start if last < len(words) else math.inf
         too_brief = max(1 - spare / (1000 * self._limits.min_duration + 1), 0)
@@ -86,7 +91,10 @@ class CueSplitter:
     def _layout(
         self, first: int, last: int, lines: int, indent: int
     ) -> tuple[float, tuple[int, ...]] | None:
-        """The cost and the edges of its best lines. A word too long for any has one to itself."""
+        """Returns the cost and word indices of the best line breaks, or None if no layout fits.
+
+        A word that is too long for a line gets a line to itself.
+        """
         room, whole = self._limits.line_length, self._width(first, last) + indent
         max_words = self._limits.line_words or last
         if (whole <= room and last - first <= max_words) or last - first == 1:

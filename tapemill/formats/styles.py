@@ -1,4 +1,4 @@
-"""The name and the limits that each format was last asked for with."""
+"""Remembers the file name template and the subtitle limits last used for each format."""
 
 import contextlib
 from dataclasses import dataclass
@@ -27,7 +27,10 @@ _STORED = TypeAdapter(dict[Format, FormatStyle])
 def update_styles(
     out: Path, export: ExportSettings, limits: SubtitleSettings
 ) -> dict[Format, FormatStyle]:
-    """This run's for the formats that it asks for, which are kept. Under the folder's lock only."""
+    """Saves this run's style for the formats that it requests, and returns every format's style.
+
+    The caller must hold the output folder's lock.
+    """
     file, requested = out / STATE / "styles.json", FormatStyle(export.name, limits)
     before: dict[Format, FormatStyle] = {}
     with contextlib.suppress(OSError, ValueError):

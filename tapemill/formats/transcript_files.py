@@ -1,4 +1,4 @@
-"""Keeps `OUT/transcripts` in step with the tables, and spares every file that was edited."""
+"""Keeps `OUT/transcripts` in step with the tables, and never overwrites a file that was edited."""
 
 import contextlib
 import errno
@@ -25,7 +25,7 @@ from tapemill.tables.schemas import RecordingRow, Transcript
 
 log = logging.getLogger(__name__)
 
-_MAX_WARNINGS = 20  # of edited files, in one run
+_MAX_WARNINGS = 20  # about edited files, in one run
 _BAD_NAME_ERRORS = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL)
 
 
@@ -38,7 +38,7 @@ def _stem(path: str) -> str:
 
 
 def _style_hash(kind: Format, style: FormatStyle) -> str:
-    """A hash of all that decides a file besides its rows."""
+    """Hashes everything that affects a file, apart from its rows."""
     limits = [style.limits.model_dump()] if kind in ("srt", "vtt") else []
     return digest((writers.VERSION, style.name), *limits)
 
@@ -53,7 +53,7 @@ class TranscriptFiles:
         self._names: dict[str, set[str]] = defaultdict(set)  # by recording
         for name, indexed in self._index.files.items():
             self._names[indexed.path].add(name)
-        # In lower case, as some file systems tell no difference.
+        # In lower case, as some file systems ignore case.
         self._owners = {name.lower(): each.path for name, each in self._index.files.items()}
         self._handled: set[str] = set()
         self._edited = 0
@@ -62,7 +62,7 @@ class TranscriptFiles:
         }
 
     def write(self, transcripts: Iterable[Transcript]) -> None:
-        """In the formats asked for, and in those that a recording has from earlier runs."""
+        """Writes the requested formats, and updates those that earlier runs wrote."""
         for transcript in transcripts:
             row = transcript.recording
             self._handled.add(row.path)
@@ -75,7 +75,7 @@ class TranscriptFiles:
                 )
 
     def catch_up(self) -> None:
-        """For the recordings that this run did not store. It needs nothing but the tables."""
+        """Updates the files of recordings that this run did not write, from the tables alone."""
         entries = self._folder.entries()
         self._release([path for path in self._names if path not in entries])
         stale = [
@@ -88,20 +88,24 @@ class TranscriptFiles:
         for _, paths in itertools.groupby(sorted(stale, key=self._folder.part), self._folder.part):
             self.write(self._folder.transcripts(list(paths)).values())
         if self._edited > _MAX_WARNINGS:
-            log.warning("%d more edited files were left as they are.", self._edited - _MAX_WARNINGS)
+            log.warning("%d more edited files were left alone.", self._edited - _MAX_WARNINGS)
         self._index.compact()
 
     def remove(self, paths: Collection[str], even_edited: bool = False) -> None:
         for name in [name for path in paths for name in self._names.get(path, ())]:
             self._delete(name, even_edited)
         if even_edited:
-            self._index.compact()  # its earlier lines name them
+            self._index.compact()  # or the log's earlier lines would still name these recordings
 
     def _release(self, gone: Collection[str]) -> None:
-        """A namesake of a recording that is gone, as after a rename, may now have its name."""
+        """Removes the files of recordings that are gone, and frees their names.
+
+        Recordings with the same stem, as after a rename, are marked stale so that they can take
+        those names.
+        """
         self.remove(gone)
         for name in [name for path in gone for name in self._names[path]]:
-            self._record(name, None)  # edited, and the user's own from now on
+            self._record(name, None)  # it was edited, so it now belongs to the user
         stems = set(map(_stem, gone))
         for path in [path for path in self._names if _stem(path) in stems] if gone else ():
             self._handled.discard(path)
@@ -109,7 +113,11 @@ class TranscriptFiles:
                 self._record(name, replace(self._index.files[name], rows_version="", style_hash=""))
 
     def _stale_formats(self, row: Entry | RecordingRow) -> list[Format]:
-        """A format that this run does not ask for follows the rows, in the style that it had."""
+        """Returns the formats whose files must be written for this recording.
+
+        A format that this run did not request is rewritten only if the rows changed, and keeps its
+        earlier style.
+        """
         current, outdated = set(), set()
         for name in self._names.get(row.path, ()):
             indexed = self._index.files[name]
@@ -128,7 +136,7 @@ class TranscriptFiles:
             try:
                 present = self._hash(name)
                 if present not in (None, new, *(known.hashes if known else ())):
-                    self._warn_edited(name, "delete or rename it to get a new one")
+                    self._warn_edited(name, "Delete or rename it to get the new version")
                     return
                 if present != new:
                     both = [new, present] if present else [new]
@@ -150,7 +158,10 @@ class TranscriptFiles:
         )
 
     def _file_name(self, row: RecordingRow, kind: Format) -> str:
-        """Two recordings never share one: the second keeps its extension, or gets its key."""
+        """Returns a name that no other recording has.
+
+        After a clash, the name keeps the recording's extension, or else gains a hash of its path.
+        """
         stem, language = posixpath.splitext(row.path)[0], written_language(row) or "und"
         keyed, template = f"{row.path}.{digest(row.path)[:8]}", self._styles[kind].name
         for path, short in ((row.path, stem), (row.path, row.path), (keyed, keyed)):
@@ -165,7 +176,7 @@ class TranscriptFiles:
         with disk.writing(file):
             try:
                 if not even_edited and self._hash(name) not in (None, *ours):
-                    self._warn_edited(name, "it is no longer kept up")
+                    self._warn_edited(name, "It will not be updated again")
                     return
                 file.unlink(missing_ok=True)
             except OSError as error:
@@ -174,7 +185,7 @@ class TranscriptFiles:
                 ):  # under such a name, no file was ever written
                     raise
         self._record(name, None)
-        with contextlib.suppress(OSError):  # it stops at the first that holds something
+        with contextlib.suppress(OSError):  # stops at the first folder that is not empty
             for parent in file.relative_to(self._root).parents[:-1]:
                 (self._root / parent).rmdir()
 
@@ -196,4 +207,4 @@ class TranscriptFiles:
     def _warn_edited(self, name: str, advice: str) -> None:
         self._edited += 1
         if self._edited <= _MAX_WARNINGS:
-            log.warning("%s was edited, and is left as it is; %s.", self._root / name, advice)
+            log.warning("%s was edited, so it was left alone. %s.", self._root / name, advice)

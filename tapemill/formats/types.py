@@ -1,4 +1,4 @@
-"""What a subtitle is made of. Times count milliseconds."""
+"""The parts of a subtitle. Times are in milliseconds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from tapemill.formats.breaks import width
 
-MAX_DELAY = 1500  # a cue waits no longer than this for another speaker's to be read
+MAX_DELAY = 1500  # how long a cue may wait for another speaker's cue to be read
 DASH = "- "  # before each of two speakers who share a cue and have no names
 
 
@@ -17,15 +17,13 @@ class Speaker(NamedTuple):
 
 @dataclass(frozen=True)
 class CueWord:
-    """A word."""
-
     text: str  # with the space before it, if any
     start: int
     end: int
     speaker: Speaker
 
 
-Line = Sequence[CueWord]  # of one voice
+Line = Sequence[CueWord]  # the words of one speaker
 
 
 @dataclass(frozen=True)
@@ -36,13 +34,13 @@ class Cue:
 
     @classmethod
     def of(cls, lines: Sequence[Line]) -> "Cue":
-        """For just as long as its words are said."""
+        """Makes a cue that lasts from its first word's start to its last word's end."""
         start, end = min(line[0].start for line in lines), max(line[-1].end for line in lines)
         return cls(start, end, tuple(lines))
 
     @property
     def words(self) -> list[CueWord]:
-        """In order of time."""
+        """Returns the words of all lines, sorted by start."""
         return sorted((word for line in self.lines for word in line), key=lambda word: word.start)
 
     @property
@@ -55,5 +53,5 @@ class Cue:
 
 
 def name_width(speaker: Speaker, with_names: bool) -> int:
-    """Of `Speaker: `, in a format that writes it out."""
+    """Returns the width of the `Speaker: ` prefix, or 0 if none is written."""
     return width(f"{speaker.name}: ") if speaker.name and with_names else 0

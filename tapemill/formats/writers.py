@@ -1,4 +1,4 @@
-"""The text of each format. What was said stays text: never a tag, a timing or a formula."""
+"""Renders each format. Speech is escaped, so it is never read as a tag, a timing or a formula."""
 
 import csv
 import html
@@ -15,7 +15,7 @@ from tapemill.formats.result import Transcription, as_result, written_language
 from tapemill.formats.types import DASH, Cue, CueWord, Line
 from tapemill.tables.schemas import Transcript
 
-VERSION = 2  # raise it when the same rows give another file
+VERSION = 2  # raise it when a change makes the same rows render differently
 
 _Escape = Callable[[str], str]
 
@@ -67,7 +67,10 @@ def _vtt(cues: list[Cue], highlight: bool) -> Iterator[str]:
 
 
 def _displays(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int, CueWord | None]]:
-    """With highlighting, a cue is shown anew as each word begins, with that word underlined."""
+    """Yields each cue with its start, end and highlighted word.
+
+    With highlighting, a cue is repeated from the start of each word. Without it, the word is None.
+    """
     for cue in cues:
         if not highlight:
             yield cue, cue.start, cue.end, None
@@ -81,7 +84,7 @@ def _displays(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int,
 
 
 def _turns(cue: Cue, highlighted: CueWord | None, escape: _Escape) -> Iterator[tuple[str, str]]:
-    """Each speaker's name, if any, and text."""
+    """Yields the name and text of each speaker in the cue. The name may be empty."""
     for speaker, speaker_lines in itertools.groupby(cue.lines, lambda line: line[0].speaker):
         dash = DASH if len(cue.speakers) > 1 and not speaker.name else ""
         yield escape(speaker.name or ""), dash + _lines(speaker_lines, highlighted, escape)
@@ -125,7 +128,7 @@ def _json(result: Transcription) -> str:
 
 
 def _tsv_cell(text: str) -> str:
-    """A spreadsheet would take these for the start of a formula."""
+    """Returns the text, with an apostrophe in front if a spreadsheet would read it as a formula."""
     text = _without_controls(text).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 

@@ -33,23 +33,28 @@ class Listing:
     inputs: Sequence[str]
     roots: Sequence[str]  # one for each input
     recordings: list[Recording] = field(default_factory=list)  # in order of path
-    present: set[str] = field(default_factory=set)  # every file met, as `source` would name it
-    dangling: list[str] = field(default_factory=list)  # links, perhaps to a share that is away
+    present: set[str] = field(default_factory=set)  # every file seen, spelled as in `source`
+    dangling: list[str] = field(default_factory=list)  # broken links, as to an unmounted share
     errors: dict[str, str] = field(default_factory=dict)  # folders that could not be listed
     ignored: Counter[str] = field(default_factory=Counter)
 
 
 def unreachable(location: str, cause: str) -> RunError:
+    """Returns the error for an input that cannot be read now, such as an unmounted share."""
+    in_s3 = location.startswith(S3)
+    advice = "Check the S3 endpoint and credentials." if in_s3 else "Is the drive mounted?"
     return RunError(
-        f"Input {printable(location)} is out of reach: {cause}. If it is a share, mount it; "
-        "if it is in S3, check the endpoint and the credentials. No rows were removed."
+        f"Input {printable(location)} is out of reach: {cause}. {advice} Nothing was deleted."
     )
 
 
 def stat_inputs(
     filesystem: FileSystem, inputs: Sequence[str], known: Collection[str]
 ) -> list[FileInfo]:
-    """`known` are the sources that have rows. An input above one is not a typing error."""
+    """Looks up each input. `known` holds the sources that already have rows.
+
+    A missing input that contains a known source is reported as unreachable, not as a typing error.
+    """
     if not inputs:
         raise UsageError("There is no input. Give the recordings, or folders that hold them.")
     found = []
@@ -65,7 +70,7 @@ def stat_inputs(
             raise unreachable(location, error.strerror or str(error)) from error
         if found[-1].kind == "special":
             raise UsageError(
-                f"{printable(location)} is not a plain file. Save its audio to one first."
+                f"{printable(location)} is not a plain file. Save its audio to a file first."
             )
     return found
 
@@ -73,7 +78,11 @@ def stat_inputs(
 def choose_roots(
     inputs: Sequence[FileInfo], root: str | None, remembered: Sequence[str]
 ) -> list[str]:
-    """For each input: `root`, else a remembered one that holds it, else the folder they share."""
+    """Returns the root folder for each input.
+
+    It is `root` if given, or else a remembered root that contains the input, or else the common
+    folder of the remaining inputs.
+    """
     folders = [
         each.location if each.kind == "folder" else posixpath.dirname(each.location)
         for each in inputs
@@ -86,7 +95,7 @@ def choose_roots(
                     "Give a folder that holds it."
                 )
         return [to_location(root)] * len(inputs)
-    # The latest first: after --root has renamed everything, the earlier names are history.
+    # The latest root comes first: once --root has renamed the paths, earlier roots are obsolete.
     known = {
         folder: next((old for old in remembered[::-1] if is_inside(folder, old)), None)
         for folder in folders
@@ -108,7 +117,11 @@ def discover(
     filters: RunSettings,
     known: Collection[str],
 ) -> Listing:
-    """A file given by name counts whatever it is called. `known` are the sources that have rows."""
+    """Lists the recordings under the inputs. A file given by name counts whatever its extension.
+
+    `ours` are tapemill's own folders, which are skipped. `known` holds the sources that already
+    have rows.
+    """
     listing = Listing([each.location for each in inputs], roots)
     own, chosen = {os.path.realpath(folder) for folder in ours}, dict[str, Recording]()
 
@@ -130,7 +143,9 @@ def discover(
         if not any(file.kind == "file" for file in files) and any(
             is_inside(each, location) for each in known
         ):
-            raise unreachable(given.location, "it has rows, but now holds no recordings")
+            raise unreachable(
+                given.location, "it was transcribed before, but now has no audio files"
+            )
         for file in files:
             recording = Recording(
                 printable(below(file.location, root)), file.location, file.size, file.mtime_ns
@@ -145,11 +160,13 @@ def discover(
 
 
 def wanted(path: str, filters: RunSettings) -> bool:
+    """Returns whether the path passes --include and --exclude."""
     included = not filters.include or _matches(path, filters.include)
     return included and not _matches(path, filters.exclude)
 
 
 def same_path(recording: Recording, other: str) -> UsageError:
+    """Returns the error for two files that would get the same path in the tables."""
     return UsageError(
         f"{printable(recording.source)} and {other} would both have the path {recording.path}. "
         "Give --root a folder that holds both, or use another output folder."
@@ -191,7 +208,10 @@ def _skip_reason(location: str) -> str | None:
 
 
 def _matches(path: str, patterns: Sequence[str]) -> bool:
-    """In any case. A pattern matches the path, a folder above it, or with no slash any name."""
+    """Returns whether a pattern matches the path or a folder above it, ignoring case.
+
+    A pattern without a slash also matches any single name in the path.
+    """
     path = path.casefold()
     for pattern in patterns:
         normalised = pattern.casefold().replace("\\", "/").removeprefix("./").strip("/")

@@ -1,4 +1,4 @@
-"""Lists and opens files, wherever they are. Whatever goes wrong is an OSError."""
+"""Lists and opens files, locally or in S3. Every failure is raised as an OSError."""
 
 import contextlib
 import errno
@@ -42,7 +42,10 @@ class FileSystem:
         return _s3_file_info(info) if info.is_file else FileInfo(location, "folder")
 
     def walk(self, folder: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
-        """All that is below `folder` and no folder, but for what `enter` says no to."""
+        """Yields the files below `folder`, skipping each subfolder for which `enter` is false.
+
+        A folder is yielded only if it cannot be listed.
+        """
         if not folder.startswith(S3):
             yield from self._walk_local(folder, enter)
             return
@@ -68,7 +71,7 @@ class FileSystem:
         return file
 
     def _walk_local(self, top: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:
-        """Follows links, but into no folder twice, and only once the real ones have been walked."""
+        """Walks real folders first and linked ones after them, visiting no folder twice."""
         real, linked, visited = [top], list[str](), set()
         while real or linked:
             folder = real.pop() if real else linked.pop(0)
@@ -101,7 +104,7 @@ class FileSystem:
 
 @contextlib.contextmanager
 def _as_os_error() -> Iterator[None]:
-    """Arrow refuses an odd key or endpoint with a ValueError."""
+    """Turns the ValueError that Arrow raises for an odd key or endpoint into an OSError."""
     try:
         yield
     except ValueError as error:
@@ -110,7 +113,7 @@ def _as_os_error() -> Iterator[None]:
 
 @functools.cache
 def _connect(s3: settings.S3Settings, bucket: str) -> Any:
-    """Credentials come from the usual AWS variables, files and roles."""
+    """Returns Arrow's S3 client. Credentials come from the usual AWS variables, files and roles."""
     from pyarrow import fs
 
     variables = os.environ
@@ -125,5 +128,5 @@ def _connect(s3: settings.S3Settings, bucket: str) -> Any:
 
 
 def _s3_file_info(info: Any) -> FileInfo:
-    """In whole seconds, as a listing may be more exact than a look at one object."""
+    """Truncates the time to whole seconds, as a listing may be more precise than a lookup."""
     return FileInfo(S3 + info.path, "file", info.size, info.mtime_ns // 10**9 * 10**9)

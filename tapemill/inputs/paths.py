@@ -1,4 +1,4 @@
-"""A place is an absolute path, or an s3:// address. Neither ends in a slash, except `/`."""
+"""Handles locations: absolute paths and s3:// addresses. Only `/` itself ends in a slash."""
 
 import os
 import posixpath
@@ -14,13 +14,17 @@ _ESCAPED_BYTE = re.compile(rb"\\x([89a-f][0-9a-f])")
 
 
 def to_location(name: str | os.PathLike[str]) -> str:
-    """Links are kept: the user's name for a share outlasts where it is mounted."""
+    """Turns what the user typed into a location.
+
+    Symbolic links are not resolved, as a link to a share stays the same when its mount point
+    changes.
+    """
     text = os.fspath(name)
     if text.startswith(S3) and text[len(S3) :].strip("/"):
         return text.rstrip("/")
     if not text or ("://" in text and not os.path.lexists(text)):
         raise UsageError(
-            f"{text!r} is no place that tapemill reads. Give a path, or s3://bucket/prefix."
+            f"{text!r} is not a supported location. Give a path, or s3://bucket/prefix."
         )
     return os.path.abspath(os.path.expanduser(text))  # noqa: PTH100, PTH111
 
@@ -28,13 +32,14 @@ def to_location(name: str | os.PathLike[str]) -> str:
 def output_folder(name: str | os.PathLike[str]) -> Path:
     if (location := to_location(name)).startswith(S3):
         raise UsageError(
-            f"The output cannot be in S3, as commits need renames. Give a folder, not {location}."
+            f"The output cannot be in S3, which cannot rename files. "
+            f"Give a local folder, not {location}."
         )
     return Path(location)
 
 
 def printable(name: str | os.PathLike[str]) -> str:
-    """A file name that Arrow accepts: bytes that are not UTF-8 are written as `\\xe9`."""
+    """Returns the name as text that Arrow accepts. A byte that is not UTF-8 becomes `\\xe9`."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
 
@@ -50,11 +55,12 @@ def is_inside(location: str, folder: str) -> bool:
 
 
 def below(location: str, folder: str) -> str:
+    """Returns the path of `location` relative to `folder`, which must contain it."""
     return location[len(folder.rstrip("/")) + 1 :]
 
 
 def shared_folder(folders: Sequence[str]) -> str:
-    """Of places that are all local or all in S3."""
+    """Returns the deepest folder that contains them all. They must be all local or all in S3."""
     if not folders[0].startswith(S3):
         return posixpath.commonpath(folders)
     return S3 + posixpath.commonpath([folder.removeprefix(S3) for folder in folders])

@@ -1,4 +1,4 @@
-"""The figures of the report's first page, and its list of recordings."""
+"""Computes the figures and the list of recordings for the report's first page."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -21,12 +21,15 @@ _NO_FIGURE = "\N{EN DASH}"
 class Bar(NamedTuple):
     label: str
     value: float
-    share: float  # of the largest
+    share: float  # of the largest value in its chart
     note: str
 
 
 def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
-    """What the page shows, and [path, page, concerns, status, seconds, language, note] in order."""
+    """Returns the values for the page's template, and the recordings with the gravest first.
+
+    Each recording is [path, page, concerns, status, seconds, language, note].
+    """
     listed, concerns = list[list[Any]](), Counter[str]()
     statuses, languages = _DurationTotals(), _DurationTotals()
     for path, status, flags, seconds, language, error in parts.rows(out, "recordings", _COLUMNS):

@@ -1,4 +1,4 @@
-"""What a recording's page shows."""
+"""Computes what a recording's page shows."""
 
 import os
 import urllib.parse
@@ -14,7 +14,7 @@ from tapemill.tables.schemas import Transcript
 
 
 def page_name(path: str) -> str:
-    """By a hash, as a recording's own name may be too long, or no name for a file at all."""
+    """Returns the page's path. It uses a hash, as `path` may not be a valid file name."""
     name = digest(path)[:16]
     return f"recordings/{name[:2]}/{name[2:]}.html"
 
@@ -35,7 +35,11 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
 
 
 def _audio_urls(source: str, page: Path) -> list[str]:
-    """One that holds if the archive and the output move together, and one if the output moves."""
+    """Returns a relative and an absolute URL for the audio, or none for a file in S3.
+
+    The relative one works if the archive and the output move together, and the absolute one if only
+    the output moves.
+    """
     if source.startswith(S3):
         return []
     source = on_disk(source)

@@ -1,4 +1,4 @@
-"""Writes the report's files, and of the recordings' pages only those that have changed."""
+"""Writes the report's files. A recording's page is rewritten only if the recording changed."""
 
 import contextlib
 import functools
@@ -19,13 +19,13 @@ from tapemill.tables.schemas import Transcript, gather, recording_tables
 
 _PAGES = Path(__file__).with_name("pages")
 _ASSETS = ("style.css", "overview.js", "recording.js")
-_STATE = "pages.json"  # what each page was made from, by its name
+_STATE = "pages.json"  # maps each page's name to a hash of what it was made from
 _IDENTITY = ("path", "source", "result_key", "run_id")
-_BATCH_SIZE = 200  # recordings whose rows are objects at one time
+_BATCH_SIZE = 200  # recordings whose rows are held as Python objects at once
 
 
 def write_report(out: Path) -> int:
-    """Gives the number of recordings' pages that were written. It needs no lock."""
+    """Updates the report, and returns how many recording pages it wrote. It needs no lock."""
     parts.check_output(out)
     root = out / "report"
     if not (root / _STATE).exists():
@@ -56,7 +56,7 @@ def write_report(out: Path) -> int:
 
 
 def drop_pages(out: Path, paths: Collection[str]) -> None:
-    """For recordings that have left the tables."""
+    """Deletes the pages of recordings that have left the tables, and updates the overview."""
     if (out / "report" / _STATE).exists():
         with disk.writing(out / "report"):
             for path in paths:

@@ -70,7 +70,7 @@ def test_a_short_glossary_is_text_whatever_it_starts_with(tmp_path, term, encodi
     assert load_settings(glossary=tmp_path / "names.txt").decode.glossary == (term, "Sea Swift")
 
 
-def test_parquet(tmp_path):
+def test_a_parquet_manifest_reads_like_a_csv(tmp_path):
     columns = {
         "path": ["2024/café.wav"],
         "Language": ["de"],

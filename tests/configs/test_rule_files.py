@@ -39,7 +39,7 @@ def test_a_file_counts_by_its_rules_however_it_is_written(tmp_path, text):
 
 
 @pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-16-le", "cp1252"])
-def test_windows_files(tmp_path, encoding):
+def test_files_saved_on_windows_are_read(tmp_path, encoding):
     assert read(tmp_path, "nyörd;Njörd\r\nsee swift;Sea Swift\r\num;\r\n", encoding) == WANTED
 
 
@@ -60,7 +60,7 @@ def test_windows_files(tmp_path, encoding):
         ("# nothing yet\n", {}),
     ],
 )
-def test_signs_that_are_text(tmp_path, text, rules):
+def test_a_separator_or_hash_can_be_part_of_a_rule(tmp_path, text, rules):
     assert read(tmp_path, text) == as_rules(rules)
 
 
@@ -72,7 +72,7 @@ def test_signs_that_are_text(tmp_path, text, rules):
             "line 3: 'hello, world' has no replacement. Write wrong -> ",
         ),
         ("a,b\nc", "line 2: 'c' has no replacement. Write wrong,right"),
-        ("a,b\nc,1,000", "line 2: it has more cells than two. Put a side that holds , in"),
+        ("a,b\nc,1,000", "line 2: it has more than 2 cells. Put text that contains , in"),
         ("Fixes,\n,\na,b", "line 1: 'Fixes' could be a title, or words to delete"),
         ("a -> b -> c", "line 1: it has -> twice"),
         ("a -> b\n -> c", "line 2: the text to replace, '', has no letter"),

@@ -1,4 +1,4 @@
-"""In a real browser, from disk."""
+"""Opens the report from disk in a real browser."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-// Only a page of rows is ever in the document, so the list is as quick for any archive.
+// Only a page of rows is ever in the document, so the list stays quick for any archive.
 const PAGE = 200;
 const filters = document.getElementById("filters");
 const more = document.getElementById("more");
@@ -42,4 +42,4 @@ function show() {
 filters.addEventListener("input", () => { limit = PAGE; show(); });
 filters.addEventListener("submit", (event) => event.preventDefault());
 more.addEventListener("click", () => { limit += PAGE; show(); });
-addEventListener("pageshow", show); // by then a browser has put back the filters of a page gone back to
+addEventListener("pageshow", show); // after Back, the browser has restored the filters by this event

@@ -31,7 +31,7 @@ def flac(examples):
 
 @pytest.fixture(scope="session")
 def speech(flac):
-    """Ten seconds at 16 kHz."""
+    """Returns ten seconds of speech at 16 kHz."""
     return soundfile.read(flac, 160_000, dtype="int16")[0] / np.float32(32768)
 
 

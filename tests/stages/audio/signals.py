@@ -1,4 +1,4 @@
-"""What the tests of mixing, leakage and levels share."""
+"""Signals and measures that the tests of mixing, leakage and levels share."""
 
 import numpy as np
 
@@ -10,7 +10,7 @@ RATE = 16000
 
 
 def converted(*channels, choice=None, layout="", rate=RATE, packet=1 << 30):
-    """The samples and the info that a file of these channels would give."""
+    """Returns the samples and the info that a file of these channels would give."""
     frames, blocks = np.stack(channels, axis=1).astype(np.float32), []
     decoded = (
         DecodedAudio(frames[start : start + packet], rate, "test", layout=tuple(layout.split()))
@@ -25,7 +25,7 @@ def hiss(like, level=3e-4, seed=0):
 
 
 def chord(like):
-    """Stands for music: as loud as `like`, and swelling gently."""
+    """Returns a stand-in for music that is as loud as `like` and swells gently."""
     time = np.arange(len(like)) / RATE
     notes = sum(np.sin(2 * np.pi * pitch * time) for pitch in (262, 330, 392, 784, 1320))
     notes *= 1 + 0.5 * np.sin(2 * np.pi * time)
@@ -37,11 +37,11 @@ def level(samples):
 
 
 def share(samples, voice):
-    """How much of `voice` is in the samples, whatever its sign."""
+    """Returns the gain of `voice` within the samples, ignoring its sign."""
     return abs(samples @ voice / (voice @ voice))
 
 
 def purity(samples, voice):
-    """By how many dB `voice` is above everything else in the samples."""
+    """Returns by how many dB `voice` exceeds everything else in the samples."""
     part = voice * (samples @ voice / (voice @ voice))
     return level(part) - level(samples - part)

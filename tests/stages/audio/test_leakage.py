@@ -8,7 +8,7 @@ from tests.stages.audio.signals import RATE, converted, hiss, level, purity, sha
 ALONE, LEAK_ONLY, OVERLAP = slice(0, 3 * RATE), slice(4 * RATE, 7 * RATE), slice(8 * RATE, None)
 
 
-def side(number, *channels):
+def isolated_channel(number, *channels):
     return converted(*channels, choice=Choice(channel=number, isolated=True))
 
 
@@ -28,7 +28,7 @@ def room(samples):
 
 @pytest.fixture(scope="module")
 def voices(speech):
-    """One talks for three seconds, then the other, and at last both."""
+    """Returns two voices: one talks for three seconds, then the other, and then both."""
     first, second = speech.copy(), np.roll(speech, 5 * RATE)
     first[3 * RATE : 8 * RATE] = second[: 7 * RATE // 2] = 0
     return first, second
@@ -38,7 +38,9 @@ def voices(speech):
 @pytest.mark.parametrize("loudness", [1, 0.1])
 def test_a_leak_sinks_to_the_noise_and_own_speech_stays(voices, path, loudness):
     own, other = loudness * voices[0], voices[1]
-    samples, info = side(0, own + path(other) + hiss(own), other + path(own) + hiss(own, seed=1))
+    samples, info = isolated_channel(
+        0, own + path(other) + hiss(own), other + path(own) + hiss(own, seed=1)
+    )
     assert info.flags == ("leakage",)
     assert level(samples[LEAK_ONLY]) == pytest.approx(level(hiss(own)), abs=3)
     assert purity(samples[ALONE], own[ALONE]) > 20
@@ -49,7 +51,7 @@ def test_without_a_leak_or_by_number_a_channel_is_as_the_file_has_it(voices):
     first, second = (np.float32(each + hiss(each, seed=n)) for n, each in enumerate(voices))
     leaky = first + second / 4
     for (samples, info), wanted in (
-        (side(0, first, second), first),
+        (isolated_channel(0, first, second), first),
         (converted(leaky, second, choice=Choice(channel=0)), leaky),
     ):
         np.testing.assert_array_equal(samples, wanted)
@@ -62,8 +64,8 @@ def test_without_a_leak_or_by_number_a_channel_is_as_the_file_has_it(voices):
     ids=["identical", "louder", "inverted", "late and noisy"],
 )
 def test_of_two_copies_the_first_keeps_the_sound(speech, copy):
-    np.testing.assert_array_equal(side(0, speech, copy(speech))[0], speech)
-    samples, info = side(1, speech, copy(speech))
+    np.testing.assert_array_equal(isolated_channel(0, speech, copy(speech))[0], speech)
+    samples, info = isolated_channel(1, speech, copy(speech))
     assert (info.flags, samples.any()) == (("duplicate_channel",), False)
 
 
@@ -76,7 +78,7 @@ def test_a_copy_is_known_through_a_lossy_codec(reader, encode, speech):
 def test_what_a_copy_alone_holds_is_kept(speech):
     aside = np.zeros_like(speech)
     aside[5 * RATE : 6 * RATE] = speech[RATE : 2 * RATE] / 4
-    assert share(side(1, speech, speech + aside)[0], aside) > 0.9
+    assert share(isolated_channel(1, speech, speech + aside)[0], aside) > 0.9
 
 
 def test_public_dialogues_keep_every_sample(reader, data):

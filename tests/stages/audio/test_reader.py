@@ -28,7 +28,7 @@ def children():
 
 @pytest.fixture
 def pipe(tmp_path):
-    """Opening it blocks, as a file on a dead mount does."""
+    """Returns a path that blocks when opened, as a file on a dead mount does."""
     os.mkfifo(tmp_path / "pipe.wav")
     return tmp_path / "pipe.wav"
 

@@ -5,7 +5,7 @@ from tapemill.stages.audio.timeline import MAX_TOTAL_SILENCE, DecodedAudio, Sile
 
 
 def silences(times):
-    """For sounds of one second each, stamped with `times`."""
+    """Returns the silences inserted among one-second blocks with these timestamps."""
     decoded = [DecodedAudio(np.zeros((10, 1), np.float32), 10, "test", time) for time in times]
     blocks = list(fill_gaps(decoded))
     assert sum(isinstance(block, DecodedAudio) for block in blocks) == len(decoded)
@@ -18,12 +18,12 @@ def silences(times):
         pytest.param([0, 1.05, 1.95, 3], [], id="jitter"),
         pytest.param([0, 1, 500, 3, 4], [], id="one timestamp too late"),
         pytest.param([0, 1, -500, 3, 4], [], id="one timestamp too early"),
-        pytest.param([0, 1, 2, 0, 1, 7], [5], id="a hole after the clock restarts"),
-        pytest.param([0, 1.06, 2.12, 3.18], [0.12], id="small holes add up"),
+        pytest.param([0, 1, 2, 0, 1, 7], [5], id="a gap after the clock restarts"),
+        pytest.param([0, 1.06, 2.12, 3.18], [0.12], id="small gaps add up"),
         pytest.param([0, None, 5], [3], id="a missing timestamp"),
     ],
 )
-def test_only_real_holes_are_filled(times, expected):
+def test_only_real_gaps_are_filled(times, expected):
     assert silences(times) == pytest.approx(expected)
 
 
