@@ -59,4 +59,5 @@ def decode_text(path: Path, data: bytes) -> str:
             "If its text looks wrong, save the file as UTF-8.",
             path,
         )
-    return text.replace("\ufeff", "").rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")
+    text = text.replace("\ufeff", "").replace("\0", "")  # fixed-width exports pad with NULs
+    return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")

@@ -34,8 +34,9 @@ def found(tmp_path, content, path="2024/café.wav"):
         CLEAN.replace("2024/", "D:\\Tapes\\2024\\"),
         CLEAN.replace("2024/", "in/2024/"),
         CLEAN + CLEAN,
+        CLEAN.replace("Büro", "Büro\0"),
     ],
-    ids=range(10),
+    ids=range(11),
 )
 def test_a_manifest_as_people_save_it_reads_like_a_clean_one(tmp_path, content):
     assert found(tmp_path, content) == WANTED
