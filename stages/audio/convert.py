@@ -79,9 +79,7 @@ def convert(
 
 
 def _format(item: DecodedAudio | Silence) -> _StreamFormat | None:
-    return (
-        (item.rate, item.samples.shape[1], item.layout) if isinstance(item, DecodedAudio) else None
-    )
+    return None if isinstance(item, Silence) else (item.rate, item.samples.shape[1], item.layout)
 
 
 def _check_format(audio: DecodedAudio, channel: int | None, channels: int) -> None:
@@ -154,9 +152,8 @@ class _Converter:
     def _sanitised(self, frames: Floats) -> Floats:
         lowest, highest = float(frames.min()), float(frames.max())
         if not -MAX_AMPLITUDE <= lowest <= highest <= MAX_AMPLITUDE:
-            return np.nan_to_num(frames, nan=0, posinf=0, neginf=0).clip(
-                -MAX_AMPLITUDE, MAX_AMPLITUDE
-            )
+            finite = np.nan_to_num(frames, nan=0, posinf=0, neginf=0)
+            return finite.clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
         self._clipping.add(frames, lowest, highest)
         return frames
 

@@ -99,10 +99,8 @@ def _copy_delay(first: Floats, second: Floats) -> int | None:
     own, other = (
         power(_stft(each))[:, BANDS[1] :].sum(axis=1) for each in (second, _delayed(first, delay))
     )
-    follows = np.sqrt(own) @ np.sqrt(other) > COPY_CORRELATION * np.sqrt(own.sum()) * np.sqrt(
-        other.sum()
-    )
-    return delay if follows else None
+    threshold = COPY_CORRELATION * np.sqrt(own.sum()) * np.sqrt(other.sum())
+    return delay if np.sqrt(own) @ np.sqrt(other) > threshold else None
 
 
 def _leak_delays(own: Floats, other: Floats) -> list[int]:
@@ -157,9 +155,8 @@ def _cancel(own: Floats, sources: list[Floats], copied: bool) -> Floats | None:
             leaking = total > 0
         else:
             leaking &= own_bands.sum(axis=1) < MAX_LEAK_RATIO * total
-            leaking &= (
-                total > 0.1 * recent_peak
-            )  # or the source may be only this channel's own echo
+            # A much weaker source may be only an echo of this channel.
+            leaking &= total > 0.1 * recent_peak
         if np.count_nonzero(leaking) < 4:
             continue
         leak = _predict(rest, source, leaking)

@@ -69,9 +69,8 @@ class LevelMeter:
         change = 0.0
         if loudness.loud < MIN_LEVEL and loudness.is_dynamic:
             change = max(min(TARGET_LEVEL - loudness.loud, MAX_NOISE_FLOOR - loudness.floor), 0)
-        elif (
-            loudness.loud > MAX_LEVEL and loudness.p90 > loudness.loud - 70
-        ):  # not a burst of garbage
+        # A brief burst of garbage, far above the rest, does not make a recording loud.
+        elif loudness.loud > MAX_LEVEL and loudness.p90 > loudness.loud - 70:
             change = TARGET_LEVEL - loudness.loud
         gain = 2.0 ** round(change / 6.02)  # a power of two loses no bits
         offset = float(np.median(np.concatenate(self._means)))

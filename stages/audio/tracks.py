@@ -66,9 +66,9 @@ def _language(tag: str) -> str | None:
 
 
 def _is_audible(loudness: Loudness | None) -> bool:
-    return loudness is not None and loudness.loud > (
-        MIN_DYNAMIC_LEVEL if loudness.is_dynamic else MIN_STEADY_LEVEL
-    )
+    if loudness is None:
+        return False
+    return loudness.loud > (MIN_DYNAMIC_LEVEL if loudness.is_dynamic else MIN_STEADY_LEVEL)
 
 
 def _measure(blocks: Iterable[DecodedAudio]) -> Loudness | None:
@@ -87,7 +87,7 @@ def _measure(blocks: Iterable[DecodedAudio]) -> Loudness | None:
 
 
 def _loudest(meters: list[LevelMeter]) -> Loudness | None:
-    loudness = filter(None, (meter.loudness() for meter in meters))
+    levels = filter(None, (meter.loudness() for meter in meters))
     return max(
-        loudness, key=lambda each: (_is_audible(each), each.is_dynamic, each.loud), default=None
+        levels, key=lambda each: (_is_audible(each), each.is_dynamic, each.loud), default=None
     )

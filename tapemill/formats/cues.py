@@ -33,10 +33,8 @@ def make_cues(
     ]
     onsets = sorted(utterance[0].start for utterance in utterances)
     for utterance in utterances:
-        split = CueSplitter(
-            utterance, limits, language, name_width(utterance[0].speaker, with_names)
-        ).split(onsets)
-        cues += map(Cue.of, split)
+        indent = name_width(utterance[0].speaker, with_names)
+        cues += map(Cue.of, CueSplitter(utterance, limits, language, indent).split(onsets))
     merged = merge_overlaps(sorted(cues, key=lambda cue: cue.start), limits, language, with_names)
     return _schedule(list(merged), int(1000 * seconds), limits)
 

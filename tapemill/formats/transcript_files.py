@@ -180,9 +180,7 @@ class TranscriptFiles:
                     return
                 file.unlink(missing_ok=True)
             except OSError as error:
-                if (
-                    error.errno not in _BAD_NAME_ERRORS
-                ):  # under such a name, no file was ever written
+                if error.errno not in _BAD_NAME_ERRORS:  # a bad name never had a file
                     raise
         self._record(name, None)
         with contextlib.suppress(OSError):  # stops at the first folder that is not empty
