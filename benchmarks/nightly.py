@@ -90,7 +90,7 @@ def clips(given: argparse.Namespace, folder: Path) -> list[bool]:
         soundfile.write(archive / f"{number}.flac", samples[start : start + 3 * RATE], RATE)
     result = harness.run_tapemill([archive], "--model", given.model, "--language", "en")
     stages = {row["stage"]: row["seconds"] for row in result.tables["runs"]}
-    model = sum(stages[stage] for stage in ("encode", "decode", "align"))
+    model = sum(stages[stage] for stage in ("encode", "language", "decode", "align"))
     print(f"2,000 clips of 3 s: {result.cost.seconds:.0f} s, {model:.0f} s in the model")
     print(", ".join(f"{stage} {seconds:.1f}" for stage, seconds in stages.items()))
     return [

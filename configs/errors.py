@@ -2,11 +2,15 @@
 
 
 class TapemillError(Exception):
-    """Base of every error that tapemill raises on purpose."""
+    """The base of every error that tapemill raises on purpose."""
 
 
 class UsageError(TapemillError):
     """A wrong argument or setting, found before any work. Exit status 2."""
+
+    def __init__(self, message: str, setting: str | None = None) -> None:
+        super().__init__(message)
+        self.setting = setting  # the `section.key` whose value was refused, if that is the cause
 
 
 class RunError(TapemillError):
@@ -23,6 +27,19 @@ class RecordingError(TapemillError):
 
 class SourceError(RecordingError):
     """One recording could not be read this time, whatever it holds. A later run tries again."""
+
+
+class StillChangingError(SourceError):
+    """The file is being written. That is no failure: it gets no row, and a later run takes it."""
+
+
+class LostSourceError(SourceError):
+    """A recording's samples had left the cache, and its file could not be read again."""
+
+    def __init__(self, path: str, cause: RecordingError) -> None:
+        super().__init__(path, cause)
+        self.path = path
+        self.cause = cause if isinstance(cause, SourceError) else SourceError(str(cause))
 
 
 NOT_THERE = "The file is not there. Check its name, or put it back."

@@ -64,7 +64,7 @@ def nearest(word: str, choices: Iterable[str]) -> str:
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
-    """From `section.key=value`, where the value is TOML or a bare word."""
+    """Parses each `section.key=value`, where the value is TOML or a bare word."""
     values = {}
     for assignment in assignments:
         key, equals, text = assignment.partition("=")
@@ -82,7 +82,10 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
 def load_settings(
     config: Name | None = None, settings: Mapping[str, Any] | None = None, **flags: Any
 ) -> Settings:
-    """`settings` is keyed by `section.key`, or nested. A flag that is None was not given."""
+    """Returns validated settings from a file or profile, then `settings`, then flags.
+
+    `settings` is keyed by `section.key`, or nested. A flag that is None counts as not given.
+    """
     given: dict[str, tuple[Any, str]] = {}  # each value, and where the user wrote it
     if config is not None:
         file = find_config(config)
@@ -97,7 +100,7 @@ def load_settings(
 
 
 def overrides(settings: Mapping[str, Any] | None = None, **flags: Any) -> dict[str, Any]:
-    """Both by `section.key`, as a flow's parameter that means the same from any working folder."""
+    """Merges settings and flags into a flow's parameter, by `section.key`, with absolute paths."""
     values = _merged(settings, flags)
     if len(json.dumps(values.get("export.replace"), default=str)) > _PARAMETER_LIMIT:
         raise UsageError(
@@ -118,7 +121,7 @@ def _merged(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dic
 
 
 def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
-    """Takes each value with the place where the user wrote it."""
+    """Builds settings from each key's value and its origin, which an error message names."""
     sections: dict[str, dict[str, Any]] = {}
     for key, (value, origin) in given.items():
         if key not in FIELDS:
@@ -131,12 +134,13 @@ def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
         return Settings.model_validate(sections)
     except ValidationError as error:
         problem = error.errors()[0]
-        value, origin = given[".".join(map(str, problem["loc"][:2]))]
-        raise UsageError(f"{origin} cannot be {value!r:.200}: {_explain(problem)}.") from error
+        value, origin = given[key := ".".join(map(str, problem["loc"][:2]))]
+        message = f"{origin} cannot be {value!r:.200}: {_explain(problem)}."
+        raise UsageError(message, setting=key) from error
 
 
 def _anchored(key: str, value: Any, folder: Path) -> Any:
-    """A relative path counts from `folder`."""
+    """Makes a relative path absolute, counting from `folder`. Other values stay as they are."""
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, str) or not value or "://" in value:
         return value
@@ -158,7 +162,7 @@ def _explain(problem: ErrorDetails) -> str:
 
 
 def _nearest_key(key: str) -> str:
-    """A right name in the wrong section, or in none, counts as near."""
+    """Returns the setting that was probably meant, even if its section is wrong or missing."""
     name = key.rpartition(".")[2].strip().lower()
     homes = [known for known in FIELDS if known.partition(".")[2] == name]
     return FLAGS.get(key) or nearest(key, homes or FIELDS)
@@ -174,7 +178,7 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
 
 
 def find_config(name: Name) -> Path:
-    """The file of that name, or else the profile."""
+    """Returns the file of that name, or else the file of the profile."""
     config = os.fspath(name)
     profiles = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
     path = Path(config).expanduser()
@@ -189,9 +193,9 @@ def find_config(name: Name) -> Path:
 
 
 def _read_config(path: Path) -> dict[str, Any]:
+    text = path.read_text("utf-8") if path.parent == PROFILES else read_text(path, _FILE_LIMIT)
     try:
-        # Text pasted from a web page has no-break spaces.
-        return tomllib.loads(read_text(path, _FILE_LIMIT).replace("\u00a0", " "))
+        return tomllib.loads(text.replace("\u00a0", " "))  # pasted text has no-break spaces
     except tomllib.TOMLDecodeError as error:
         raise UsageError(
             f"{path} is not valid TOML: {error}. Write lines such as `timestamps = true` under "

@@ -12,7 +12,7 @@ from typing import Any
 from tapemill.configs import values
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import validate
-from tapemill.configs.sheets import Row, plain_name, read_sheet
+from tapemill.configs.sheets import SheetRow, normalise_column, read_sheet
 
 _PATH_COLUMNS = ("path", "filepath", "file", "filename")  # the first that the table has is used
 _SETTINGS = {
@@ -26,7 +26,7 @@ _NOTHING = ("-", "na", "n/a", "#n/a", "nan", "null", "none")  # as tools write a
 
 
 @dataclass(frozen=True)
-class Listed:
+class ManifestRow:
     path: str = field(compare=False)
     place: str = field(compare=False)
     overrides: tuple[tuple[str, Any], ...]
@@ -36,17 +36,17 @@ class Listed:
 class Manifest:
     def __init__(self, file: Path) -> None:
         self.file = file
-        self.rows: dict[str, Listed] = {}
+        self.rows: dict[str, ManifestRow] = {}
         self._parsed: dict[tuple[str, str], Any] = {}
         for row in read_sheet(file, _PATH_COLUMNS):
-            listed = self._listed(row)
-            if (first := self.rows.setdefault(listed.path, listed)) != listed:
+            parsed = self._parse_row(row)
+            if (first := self.rows.setdefault(parsed.path, parsed)) != parsed:
                 raise UsageError(
-                    f"{file}, {row.place}: {listed.path} is on {first.place} too, with other "
+                    f"{file}, {row.place}: {parsed.path} is on {first.place} too, with other "
                     "values. Keep one of the two."
                 )
 
-    def find(self, path: str, source: str) -> Listed | None:
+    def find(self, path: str, source: str) -> ManifestRow | None:
         """A row may give the path from the root, from the manifest's folder, or whole."""
         beside = source.removeprefix(f"{self.file.parent}/")
         names = [_tidy(name) for name in (path, source, beside)]
@@ -65,21 +65,21 @@ class Manifest:
         return near[0] if near else None
 
     @functools.cached_property
-    def _loosely(self) -> dict[str, list[Listed]]:
+    def _loosely(self) -> dict[str, list[ManifestRow]]:
         """As Windows has paths: in any case, and below a drive that has another name here."""
-        found: dict[str, list[Listed]] = {}
-        for path, listed in self.rows.items():
+        found: dict[str, list[ManifestRow]] = {}
+        for path, parsed in self.rows.items():
             parts = path.casefold().split("/")
             for first in range(len(parts)) if _WINDOWS_ROOT.match(path) else [0]:
-                found.setdefault("/".join(parts[first:]), []).append(listed)
+                found.setdefault("/".join(parts[first:]), []).append(parsed)
         # Of the rows that end in a name, those nearest to the top are the ones that it stands for.
         for rows in found.values():
             least = min(row.path.count("/") for row in rows)
             rows[:] = [row for row in rows if row.path.count("/") == least]
         return found
 
-    def _listed(self, row: Row) -> Listed:
-        columns = {plain_name(column): column for column in row.cells}
+    def _parse_row(self, row: SheetRow) -> ManifestRow:
+        columns = {normalise_column(column): column for column in row.cells}
         named = next((columns[name] for name in _PATH_COLUMNS if name in columns), None)
         if named is None:
             raise UsageError(
@@ -87,14 +87,14 @@ class Manifest:
             )
         overrides, metadata = [], []
         for column, cell in row.cells.items():
-            if key := _SETTINGS.get(plain_name(column)):
+            if key := _SETTINGS.get(normalise_column(column)):
                 if cell.lower() not in _NOTHING:
                     overrides.append(
                         (key, self._value(key, cell, f"{self.file}, {row.place}: {column}"))
                     )
             elif column != named:
                 metadata.append((column, cell))
-        return Listed(
+        return ManifestRow(
             _tidy(row.cells[named]), row.place, tuple(sorted(overrides)), tuple(sorted(metadata))
         )
 
@@ -109,7 +109,7 @@ class Manifest:
             try:
                 settings = validate({key: (value, origin)})
             except UsageError as error:
-                if str(error).startswith(origin):
+                if error.setting:
                     raise
                 raise UsageError(f"{origin}: {error}") from error  # it is about the cell's file
             self._parsed[key, cell] = getattr(getattr(settings, section), name)

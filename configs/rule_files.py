@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.rules import ReplacementRules, make_rules
-from tapemill.configs.sheets import csv_rows, plain_name, refuse_workbook
+from tapemill.configs.sheets import csv_rows, normalise_column, refuse_workbook
 from tapemill.configs.text import decode_text, read_bytes
 
 _MAX_BYTES = 10_000_000
@@ -160,7 +160,7 @@ def _refuse_title(rows: Sequence[_RuleRow], shown: str) -> None:
 def _header(rows: Sequence[_RuleRow]) -> tuple[int, tuple[int, int] | None]:
     """Returns how many rows precede the rules, and the wrong and right columns if named."""
     for number, (_, cells) in enumerate(rows[:_HEADER_ROWS]):
-        names = [plain_name(cell) for cell in cells]
+        names = [normalise_column(cell) for cell in cells]
         for wrong in (i for i, name in enumerate(names) if _WRONG_HEADER.fullmatch(name)):
             for right in (i for i, name in enumerate(names) if _RIGHT_HEADER.fullmatch(name)):
                 if wrong != right:

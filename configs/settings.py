@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal
 
 from pydantic import (
     AfterValidator,
@@ -18,9 +18,6 @@ from pydantic import (
 from tapemill.configs import values
 from tapemill.configs.folders import home
 from tapemill.configs.rules import ReplacementRules, as_rules
-
-Stage = Literal["audio", "vad", "windows", "mel", "encode", "decode", "align", "export"]
-STAGES: tuple[Stage, ...] = get_args(Stage)
 
 _NEUTRAL = object()  # marks a setting that changes how rows are made but never what they hold
 
@@ -61,7 +58,7 @@ class AudioSettings(_Section):
 
     @property
     def split(self) -> bool:
-        """Names for the channels would mean nothing in a mix."""
+        """Whether channels are transcribed apart. Naming the channels implies that."""
         return self.channels == "split" or (self.channels == "mix" and bool(self.channel_names))
 
 
@@ -105,7 +102,7 @@ class DecodeSettings(_Section):
 
     @property
     def context(self) -> str:
-        """What the model reads before every window."""
+        """The glossary and the prompt, as the text that the model reads before every window."""
         terms = f"{', '.join(self.glossary)}." if self.glossary else ""
         return f"{terms} {self.prompt.strip()}".strip()
 
@@ -188,7 +185,7 @@ class Settings(BaseModel):
     run: RunSettings = RunSettings()
 
     def overridden(self, changes: Iterable[tuple[str, Any]]) -> "Settings":
-        """With other values, which are valid already, for some `section.key`."""
+        """Returns a copy with other values for some `section.key`. They must be valid already."""
         result = self
         for key, value in changes:
             section, _, name = key.partition(".")
@@ -198,7 +195,7 @@ class Settings(BaseModel):
         return result
 
     def affecting_rows(self) -> Mapping[str, Any]:
-        """By `section.key`."""
+        """Returns the settings that can change rows, by `section.key`, as JSON values."""
         return {
             f"{name}.{key}": value
             for name, section in self

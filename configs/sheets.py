@@ -17,17 +17,17 @@ _HEADER_LINES = 50  # a title and notes may come before the header
 
 
 @dataclass(frozen=True)
-class Row:
+class SheetRow:
     place: str  # such as "line 7"
     cells: dict[str, str]  # by lower-case column name; empty cells are left out
 
 
-def plain_name(column: str) -> str:
+def normalise_column(column: str) -> str:
     """Normalises a column name, so that `Channel names` equals `channel_names`."""
     return re.sub(r"[\W_]", "", column.lower())
 
 
-def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
+def read_sheet(path: Path, keys: Collection[str]) -> list[SheetRow]:
     """Returns the rows below the header, without blank rows and repeated headers.
 
     The header is the first row with a cell whose `plain_name` is in `keys`.
@@ -43,7 +43,7 @@ def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
     rows = []
     for place, cells in lines:
         lowered = [cell.lower() for cell in cells]
-        if not header and any(plain_name(cell) in keys for cell in cells):
+        if not header and any(normalise_column(cell) in keys for cell in cells):
             header = lowered
             if duplicates := [name for name in header if name and header.count(name) > 1]:
                 raise UsageError(
@@ -56,7 +56,7 @@ def read_sheet(path: Path, keys: Collection[str]) -> list[Row]:
                     f"{len(header)}. If a cell contains the separator, put it in double quotes."
                 )
             named = zip(header, cells, strict=False)
-            rows.append(Row(place, {name: cell for name, cell in named if name and cell}))
+            rows.append(SheetRow(place, {name: cell for name, cell in named if name and cell}))
     if not header:
         raise UsageError(f"{path}, line 1: no column is named path. Add a header row with one.")
     return rows
@@ -77,7 +77,9 @@ def _csv(path: Path, text: str, keys: Collection[str]) -> Iterator[tuple[str, li
             next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
             for line in first_lines
         )
-        return next((len(row) for row in rows if any(plain_name(cell) in keys for cell in row)), 0)
+        return next(
+            (len(row) for row in rows if any(normalise_column(cell) in keys for cell in row)), 0
+        )
 
     return csv_rows(path, text, max(",;\t|", key=columns))
 

@@ -1,38 +1,31 @@
-"""The archive flow: the pipeline, with each call of a stage as a Prefect task."""
+"""The archive flow, in which each stage's work on each shard is a Prefect task."""
 
 import contextlib
-from collections.abc import Sequence
-from contextvars import ContextVar
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
 from prefect.states import Completed
+from pydantic import WithJsonSchema
 
 from tapemill.archive.run import run_archive
 from tapemill.configs.errors import BusyError
-from tapemill.configs.loading import load_settings
-from tapemill.configs.settings import Stage
-from tapemill.flows.reporting import Report
-from tapemill.flows.tasks import as_task
-from tapemill.inputs.paths import output_folder, to_location
-from tapemill.runtime.context import RunContext
-from tapemill.runtime.stats import RunStats, Summary
-from tapemill.stages.pipeline import Spread, Work, in_this_process
+from tapemill.flows.parameters import FlowParameters
+from tapemill.flows.reporting import FlowReport
+from tapemill.flows.tasks import run_as_task
+from tapemill.inputs.paths import output_folder, printable, to_location
+from tapemill.runtime.stage import AnyStage
+from tapemill.runtime.stats import RunStats
+from tapemill.runtime.summary import Summary
+from tapemill.stages.pipeline import graph
 
+# Prefect's form offers the stages in a list.
+StageName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(graph().by_name)})]
 
-@dataclass(frozen=True)
-class Caller:
-    """What cannot be a flow's parameter: those are JSON in UTF-8, of at most 512 KiB."""
-
-    stats: RunStats
-    inputs: Sequence[str]
-    output: str
-
-
-caller: ContextVar[Caller | None] = ContextVar("caller", default=None)
+_INPUTS_SHOWN = 100
 
 
 @flow(name="transcribe-archive", persist_result=False)
@@ -41,14 +34,16 @@ def transcribe_archive(
     output: str | Path,
     config: str | None = None,
     settings: dict[str, Any] | None = None,
-    from_stage: Stage | None = None,
-    until_stage: Stage | None = None,
+    from_stage: StageName | None = None,
+    until_stage: StageName | None = None,
 ) -> Summary:
     """Transcribe the recordings under `inputs` into Parquet tables in `output`.
 
     `config` is a TOML file or a profile; `settings` overrides it, by `section.key`.
     """
-    return _run(inputs, output, config, settings, from_stage, until_stage)
+    locations = list(map(str, inputs))
+    given = FlowParameters(locations, str(output), config, settings or {}, from_stage, until_stage)
+    return _run(given, RunStats())
 
 
 @flow(name="transcribe-archive", persist_result=False)
@@ -57,52 +52,79 @@ def scheduled_archive(
     output: str,
     config: str | None = None,
     settings: dict[str, Any] | None = None,
-    from_stage: Stage | None = None,
-    until_stage: Stage | None = None,
+    from_stage: StageName | None = None,
+    until_stage: StageName | None = None,
 ) -> Summary | State[Any]:
-    """Transcribe what is new or changed. While an earlier run is at work, this one is skipped.
+    """Transcribe what is new or changed. The run is skipped if an earlier one is still at work.
 
     Args:
         inputs: Files, folders or s3:// prefixes.
         output: The folder for the tables.
         config: A TOML file or a profile.
         settings: Overrides, by section.key.
-        from_stage: Recompute this stage and the later ones.
-        until_stage: Stop after this stage.
+        from_stage: Recompute this stage and the stages that depend on it.
+        until_stage: Run only this stage and the stages that it needs.
     """
+    given = FlowParameters(inputs, output, config, settings or {}, from_stage, until_stage)
     try:
-        return _run(inputs, output, config, settings, from_stage, until_stage)
+        return _run(given, RunStats())
     except BusyError:
         return Completed(name="Skipped", message=f"An earlier run is still writing to {output}.")
 
 
-def _run(
-    inputs: Sequence[str | Path],
-    output: str | Path,
-    config: str | None,
-    settings: dict[str, Any] | None,
-    from_stage: Stage | None,
-    until_stage: Stage | None,
-) -> Summary:
+@dataclass(frozen=True)
+class _LocalArguments:
+    parameters: FlowParameters
+    stats: RunStats
+
+    def __reduce__(self) -> tuple[type[None], tuple[()]]:
+        """Pickles as None. Prefect sends the flow with each Dask task, which needs none of this."""
+        return type(None), ()
+
+
+def run_flow(parameters: FlowParameters, stats: RunStats) -> Summary:
+    """Runs the flow for a caller in this process, who may watch `stats` meanwhile.
+
+    Prefect's parameters must be JSON in UTF-8, of at most 512 KiB. So Prefect gets a copy to show,
+    and the work takes the caller's own.
+    """
+    local = _LocalArguments(parameters, stats)
+
+    @flow(name="transcribe-archive", persist_result=False)
+    def transcribe_archive(
+        inputs: list[str],
+        output: str,
+        config: str | None,
+        settings: dict[str, Any],
+        from_stage: str | None,
+        until_stage: str | None,
+    ) -> Summary:
+        """Transcribe the recordings under `inputs` into Parquet tables in `output`."""
+        return _run(local.parameters, local.stats)
+
+    shown: dict[str, Any] = {
+        "inputs": list(map(printable, parameters.inputs[:_INPUTS_SHOWN])),
+        "output": printable(parameters.output),
+    }
+    summary: Summary = transcribe_archive(**asdict(parameters) | shown)
+    return summary
+
+
+def _run(parameters: FlowParameters, stats: RunStats) -> Summary:
     with contextlib.ExitStack() as stack:
-        stats = RunStats()
-        if near := caller.get():
-            stats, inputs, output = near.stats, near.inputs, near.output
-        report = stack.enter_context(Report(stats))
-        context = stack.enter_context(
-            RunContext(load_settings(config, settings), from_stage, until_stage, stats)
-        )
-        places = [to_location(place) for place in inputs]
+        report = stack.enter_context(FlowReport(stats))
+        settings = parameters.load_settings()
 
-        def call(stage: Stage, work: Work, context: RunContext, items: Sequence[Any]) -> Any:
+        def run_task(stage: AnyStage, items: Sequence[Any], work: Callable[[], None]) -> None:
             report.progress()
-            return as_task(stage, work, context, items)
+            run_as_task(stage, items, work, settings.run.retries)
 
-        spread: Spread = in_this_process
-        if context.settings.run.dask and "mel" in context.stages:
-            from tapemill.flows.cluster import Cluster
+        context = stack.enter_context(parameters.context(settings, stats=stats, run_task=run_task))
+        inputs, executor = list(map(to_location, parameters.inputs)), None
+        if settings.run.dask:
+            from tapemill.flows.cluster import DaskExecutor
 
-            spread = stack.enter_context(Cluster(context, places)).spread
-        summary = run_archive(context, places, output_folder(output), call, spread)
+            executor = stack.enter_context(DaskExecutor(context, inputs))
+        summary = run_archive(context, inputs, output_folder(parameters.output), executor)
         report.summary(summary)
         return summary

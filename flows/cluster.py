@@ -5,8 +5,7 @@ import logging
 import secrets
 import time
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
+from collections.abc import Iterator, Sequence
 from typing import Any, Self
 
 import distributed
@@ -17,7 +16,8 @@ from tapemill.configs.errors import RunError
 from tapemill.flows import worker
 from tapemill.formatting import pluralise
 from tapemill.runtime.context import RunContext
-from tapemill.stages.pipeline import Call, Shard
+from tapemill.runtime.plan import plan
+from tapemill.runtime.shards import Shard
 
 log = logging.getLogger(__name__)
 
@@ -25,12 +25,16 @@ _CONNECT_SECONDS = 15
 _DESERTED_SECONDS = 120  # how long to wait for a worker, when there is none
 
 
-class Cluster:
-    """It connects only when there is work, so a night without new files starts no worker."""
+class DaskExecutor:
+    """Connects only when there is work, so a night without new files starts no worker."""
+
+    workers = threads = 1
 
     def __init__(self, context: RunContext, inputs: Sequence[str]) -> None:
         self._context, self._inputs, self._address = context, inputs, str(context.settings.run.dask)
         self._stack = contextlib.ExitStack()
+        self._running: dict[Any, tuple[Shard, int]] = {}  # with its attempt's number, by future
+        self._warned = False
 
     def __enter__(self) -> Self:
         return self
@@ -38,49 +42,65 @@ class Cluster:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def spread(self, context: RunContext, shards: Iterable[Shard], _: Call) -> Iterator[Shard]:
-        if not context.stats.bytes_to_read:
-            yield from shards
-            return
-        runner = self._connect()
-        order = self._check_workers(runner.client)
-        running: dict[Any, tuple[Shard, int]] = {}  # with the number of its attempt, by future
+    def start(self) -> None:
+        self._runner = self._connect()
+        cores = self._check_workers(self._runner.client)
+        hosts = Counter(address.rpartition(":")[0] for address in cores)
+        share = min(count // hosts[address.rpartition(":")[0]] for address, count in cores.items())
+        self.workers = len(cores)
+        self.threads = self._context.settings.engine.threads or max(share, 1)
+        workers, threads = pluralise(self.workers, "worker"), pluralise(self.threads, "thread")
+        log.info("Dask has %s of %s.", workers, threads)
 
-        def submit(shard: Shard, attempt: int) -> None:
-            named = worker.shard_task.with_options(
-                task_run_name=f"shard of {pluralise(len(shard), 'window')}"
-            )
-            future = runner.submit(named, {"parcel": worker.ShardPayload(order, shard)})
-            running[future] = shard, attempt
+    @property
+    def running(self) -> int:
+        return len(self._running)
 
-        def collect() -> Iterator[Shard]:
-            context.stats.stage = "shards"
-            for future in self._finished(runner.client, list(running)):
-                shard, attempt = running.pop(future)
-                try:
-                    done: worker.Done = future.result()  # `wait` would hide a worker's death
-                except distributed.KilledWorker as error:
-                    if attempt >= context.settings.run.retries:
-                        raise RunError(
-                            "Dask workers keep dying on one shard, perhaps for lack of memory. "
-                            "Start them with --memory-limit 0, or lower --batch-size."
-                        ) from error
-                    submit(shard, attempt + 1)
-                    continue
-                context.stats.absorb(done.stages, done.decoding)
-                context.stats.meet(context.window_stages, done.second_windows)
-                context.failures.update(done.failures)
-                yield shard
+    def submit(self, shard: Shard, attempt: int = 0) -> None:
+        failed, noun = self._context.failures, type(shard[0]).__name__.lower()
+        failures = {item.path: failed[item.path] for item in shard if item.path in failed}
+        task = worker.shard_task.with_options(
+            task_run_name=f"shard of {pluralise(len(shard), noun)}"
+        )
+        payload = worker.ShardPayload(self._spec(), shard, failures)
+        self._running[self._runner.submit(task, {"payload": payload})] = shard, attempt
 
-        for shard in shards:
-            if not shard:
-                yield shard
+    def wait(self) -> Iterator[Shard]:
+        context = self._context
+        context.stats.activity = "shards"
+        for future in self._finished(self._runner.client, list(self._running)):
+            shard, attempt = self._running.pop(future)
+            try:
+                report: worker.ShardReport = future.result()  # `wait` would hide a worker's death
+            except distributed.KilledWorker as error:
+                if attempt >= context.settings.run.retries:
+                    raise RunError(
+                        "Dask workers keep dying on one shard, perhaps for lack of memory. "
+                        "Start them with --memory-limit 0, or lower --batch-size."
+                    ) from error
+                self.submit(shard, attempt + 1)
                 continue
-            while len(running) >= context.workers:
-                yield from collect()
-            submit(shard, 0)
-        while running:
-            yield from collect()
+            context.stats.add_worker(report.stages, report.decoding)
+            context.failures.update(report.failures)
+            self._check_results(shard)
+            yield shard
+
+    def _spec(self) -> worker.JobSpec:
+        """Names the cache's folder, as its default lies in a home that differs between machines."""
+        context, selection = self._context, self._context.selection
+        fixed = [("cache.dir", context.cache.folder), ("engine.threads", self.threads)]
+        settings = context.settings.overridden(fixed)
+        return worker.JobSpec(settings, selection.from_stage, selection.until_stage, context.run_id)
+
+    def _check_results(self, shard: Shard) -> None:
+        if not self._warned and (undone := plan(self._context, shard)):
+            self._warned = True
+            log.warning(
+                "A Dask worker's results of `%s` are not in %s, so this process computes them "
+                "again. Check that all machines share that folder, and that nothing empties it.",
+                undone[-1].stage.name,
+                self._context.cache.folder,
+            )
 
     def _connect(self) -> DaskTaskRunner:
         kind, _, count = self._address.partition(":")
@@ -114,54 +134,38 @@ class Cluster:
             ) from error
         return runner
 
-    def _check_workers(self, client: distributed.Client) -> worker.JobSpec:
+    def _check_workers(self, client: distributed.Client) -> dict[str, int]:
+        """Returns each worker's number of cores by its address, or refuses one that is unfit."""
         context = self._context
-        mark = context.cache.folder / f".{secrets.token_hex(8)}.tmp"
-        with context.cache.writing():
-            context.cache.folder.mkdir(parents=True, exist_ok=True)
-            mark.touch()
-        first = context.redo[0] if context.redo else None
-        order = worker.JobSpec(context.settings, first, context.stages[-1], context.run_id)
-        expected = worker.Expected(
+        marker = context.cache.folder / f".{secrets.token_hex(8)}.tmp"
+        required = worker.Requirements(
             worker.release(),
-            mark,
+            marker,
             tuple(self._inputs),
-            worker.identity(context),
+            worker.fingerprints(context),
             get_current_settings(),
         )
+        with context.cache.writing():
+            context.cache.folder.mkdir(parents=True, exist_ok=True)
+            marker.touch()
         try:
-            answers = client.run(worker.check, order, expected, on_error="return")
+            answers = client.run(worker.check, self._spec(), required, on_error="return")
         except Exception as error:  # a worker that cannot even unpack the question
             answers = {f"at {self._address}": error}
         finally:
-            mark.unlink(missing_ok=True)
+            marker.unlink(missing_ok=True)
         for address, answer in answers.items():
             if not isinstance(answer, int):
                 cause = (
                     answer
                     if isinstance(answer, str)
-                    else f"it lacks tapemill {expected.release} ({answer!r}). Install that there."
+                    else f"it lacks tapemill {required.release} ({answer!r}). Install that there."
                 )
                 raise RunError(f"Dask worker {address} cannot take part: {cause}")
-        hosts = Counter(address.rpartition(":")[0] for address in answers)
-        share = min(
-            cores // hosts[address.rpartition(":")[0]] for address, cores in answers.items()
-        )
-        context.workers, context.threads = (
-            len(answers),
-            context.settings.engine.threads or max(share, 1),
-        )
-        log.info(
-            "Dask has %s of %s.",
-            pluralise(context.workers, "worker"),
-            pluralise(context.threads, "thread"),
-        )
-        return replace(
-            order, settings=context.settings.overridden([("engine.threads", context.threads)])
-        )
+        return dict(answers)
 
     def _finished(self, client: distributed.Client, futures: Sequence[Any]) -> list[Any]:
-        """Waits for at least one. Dask itself moves the shard of a dead worker to another."""
+        """Waits until some futures are done. Dask itself moves a dead worker's shard to another."""
         deserted = time.monotonic()
         while not (done := [future for future in futures if future.wrapped_future.done()]):
             time.sleep(0.1)

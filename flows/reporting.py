@@ -16,15 +16,16 @@ from prefect.artifacts import (
     update_progress_artifact,
 )
 
-from tapemill.formatting import escape_controls, format_duration, sentences
-from tapemill.runtime.stats import RunStats, Summary
+from tapemill.formatting import escape_controls, format_duration
+from tapemill.runtime.stats import RunStats
+from tapemill.runtime.summary import Summary, describe
 
 _FAILURES_SHOWN = 100
 _PROGRESS_SECONDS = 5
 
 
-class Report(logging.Handler):
-    """A server that stops answering costs the run these, and nothing else."""
+class FlowReport(logging.Handler):
+    """Sends them to Prefect. If its server stops answering, the run goes on without them."""
 
     def __init__(self, stats: RunStats) -> None:
         super().__init__()
@@ -32,7 +33,7 @@ class Report(logging.Handler):
         self._progress: UUID | None = None
         self._due, self._context = 0.0, contextvars.copy_context()
 
-    def __enter__(self) -> "Report":
+    def __enter__(self) -> "FlowReport":
         ours = logging.getLogger("tapemill")
         self._level = ours.level
         ours.setLevel(self._level or logging.INFO)
@@ -44,7 +45,7 @@ class Report(logging.Handler):
         logging.getLogger("tapemill").setLevel(self._level)
 
     def emit(self, record: logging.LogRecord) -> None:
-        """An engine's thread lacks the flow's settings, so Prefect would start a server for it."""
+        """Logs in the flow's context. From an engine's thread, Prefect would start a server."""
         message = escape_controls(record.getMessage())
         self._context.copy().run(self._logger.log, record.levelno, "%s", message)
 
@@ -64,10 +65,10 @@ class Report(logging.Handler):
 
     def summary(self, summary: Summary) -> None:
         self.progress(finished=True)
-        self._logger.info("%s", " ".join(sentences(summary)))
+        self._logger.info("%s", " ".join(describe(summary)))
         stages = [(s.stage, s.computed, s.reused, f"{s.seconds:.1f}") for s in summary.stages]
         failures = [(_literal(path), _literal(cause)) for path, cause in summary.failures.items()]
-        blocks = [*sentences(summary), _table(("stage", "computed", "reused", "seconds"), stages)]
+        blocks = [*describe(summary), _table(("stage", "computed", "reused", "seconds"), stages)]
         blocks += [_table(("failed", "cause"), failures[:_FAILURES_SHOWN])] if failures else []
         with contextlib.suppress(Exception):
             create_markdown_artifact(
@@ -82,5 +83,5 @@ def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:
 
 
 def _literal(text: str) -> str:
-    """A file's name is neither Markdown nor HTML."""
+    """Escapes text such as a file's name, so that it is read as neither Markdown nor HTML."""
     return re.sub(r"[^\w ]|_", lambda mark: f"&#{ord(mark[0])};", escape_controls(text))

@@ -1,38 +1,37 @@
-"""Calls a stage as a Prefect task."""
+"""Runs one stage on one shard as a Prefect task."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
-from prefect.utilities.annotations import quote
 
 from tapemill.configs.errors import TapemillError
-from tapemill.configs.settings import Stage
 from tapemill.formatting import pluralise
-from tapemill.runtime.context import RunContext
-from tapemill.runtime.stats import WINDOW_STAGES
-from tapemill.stages.pipeline import Work
+from tapemill.runtime.stage import AnyStage
+from tapemill.runtime.stats import unit_name
+from tapemill.types import Recording
 
 
 def _may_pass(_task: object, _run: object, state: State[Any]) -> bool:
-    """Our own errors say what the user must do, so trying again would only delay that."""
+    """Says whether to retry. Our own errors tell the user what to do, so they are not retried."""
     return not isinstance(state.data, TapemillError)
 
 
 @task(cache_policy=NO_CACHE, persist_result=False, retry_condition_fn=_may_pass)
-def _stage(work: Any, context: Any, items: Any) -> Any:
-    return quote(work(context, items))
+def _stage(work: Any) -> None:
+    work()
 
 
-def as_task(stage: Stage, work: Work, context: RunContext, items: Sequence[Any]) -> Any:
-    """A retry repeats nothing that the failed attempt had put in the cache."""
-    noun = "window" if stage in WINDOW_STAGES else "recording"
-    named = _stage.with_options(
-        name=stage,
-        task_run_name=f"{stage} {pluralise(len(items), noun)}",
-        retries=context.settings.run.retries,
+def run_as_task(
+    stage: AnyStage, items: Sequence[Any], work: Callable[[], None], retries: int
+) -> None:
+    """Runs `work` as a task. A retry repeats nothing that the failed attempt put in the cache."""
+    count = len({item.path for item in items} if stage.unit is Recording else items)
+    _stage.with_options(
+        name=stage.name,
+        task_run_name=f"{stage.name} {pluralise(count, unit_name(stage))}",
+        retries=retries,
         retry_delay_seconds=1,
-    )
-    return named(work, quote(context), quote(items)).unquote()
+    )(work)

@@ -5,6 +5,7 @@ import logging
 import signal
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,100 +15,116 @@ from prefect.context import SettingsContext
 from prefect.settings import Profile
 
 from tapemill.configs.errors import RecordingError, TapemillError
+from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Settings
 from tapemill.flows.server import reach_configured
-from tapemill.flows.tasks import as_task
+from tapemill.flows.tasks import run_as_task
 from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.threads import available_cores
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.stats import StageSummary
-from tapemill.stages.pipeline import Shard, run_shard
+from tapemill.runtime.runner import run_shard
+from tapemill.runtime.shards import Shard
+from tapemill.runtime.summary import StageSummary
+from tapemill.stages.pipeline import graph
+from tapemill.types import Recording, Window
 
 
 @dataclass(frozen=True)
 class JobSpec:
-    """A job in a form that can travel."""
+    """What a worker needs to build the run's context for itself."""
 
     settings: Settings
     from_stage: str | None
-    until_stage: str
+    until_stage: str | None
     run_id: str
 
     def context(self) -> RunContext:
-        return RunContext(self.settings, self.from_stage, self.until_stage, run_id=self.run_id)
+        return RunContext.create(
+            graph(),
+            self.settings,
+            self.from_stage,
+            self.until_stage,
+            run_task=partial(run_as_task, retries=self.settings.run.retries),
+            run_id=self.run_id,
+        )
 
 
 class ShardPayload:
-    """No dataclass, so that neither Prefect nor Dask takes it apart in search of futures."""
+    """This is no dataclass, so that neither Prefect nor Dask searches it for futures."""
 
-    def __init__(self, order: JobSpec, shard: Shard) -> None:
-        self.order, self.shard = order, shard
+    def __init__(self, spec: JobSpec, shard: Shard, failures: Mapping[str, RecordingError]) -> None:
+        self.spec, self.shard, self.failures = spec, shard, failures
 
 
 @dataclass(frozen=True)
-class Expected:
+class Requirements:
     """What a worker must share with the process that writes the output."""
 
     release: str
-    mark: Path  # a file just made in the cache
+    marker: Path  # a file just made in the cache
     inputs: tuple[str, ...]
-    model: tuple[str, ...]
+    fingerprints: Mapping[str, str]  # by stage
     prefect: Any  # Prefect's settings, with its server's address
 
 
 @dataclass(frozen=True)
-class Done:
+class ShardReport:
     stages: tuple[StageSummary, ...]
     decoding: DecodingCounts
     failures: Mapping[str, RecordingError]
-    second_windows: int
 
 
 def release() -> str:
     return importlib.metadata.version("tapemill")
 
 
-def identity(context: RunContext) -> tuple[str, ...]:
-    return context.engine.identity, *context.engine.checkpoint.digests
+def fingerprints(context: RunContext) -> dict[str, str]:
+    """Returns a digest of what each stage would put in its keys on this machine."""
+    recording = Recording("", "", None, None)
+    items = {Recording: recording, Window: Window(recording, "", ())}
+    return {
+        stage.name: digest(stage.version, stage.fingerprint(context, items[stage.unit]))
+        for stage in context.selection.stages
+        if stage.enabled(context, recording)
+    }
 
 
-def check(order: JobSpec, expected: Expected) -> int | str:
-    """This machine's cores, or why it cannot take part."""
-    if release() != expected.release:
-        return f"it has tapemill {release()}, not {expected.release}. Install the same release."
-    if not expected.mark.exists():
-        return f"it does not see the cache in {expected.mark.parent}. Give --cache a shared folder."
+def check(spec: JobSpec, required: Requirements) -> int | str:
+    """Returns this machine's number of cores, or the reason why it cannot take part."""
+    if release() != required.release:
+        return f"it has tapemill {release()}, not {required.release}. Install the same release."
+    if not required.marker.exists():
+        folder = required.marker.parent
+        return f"it does not see the cache in {folder}. Give --cache a shared folder."
     try:
         with (
-            order.context() as context,
-            SettingsContext(profile=Profile(name="dask"), settings=expected.prefect),
+            spec.context() as context,
+            SettingsContext(profile=Profile(name="dask"), settings=required.prefect),
         ):
-            for place in expected.inputs:
+            for location in required.inputs:
                 try:
-                    context.filesystem.stat(place)
+                    context.filesystem.stat(location)
                 except OSError:
-                    return f"it does not see {place}. Mount the inputs at the same path there."
+                    return f"it does not see {location}. Mount the inputs at the same path there."
             try:
                 reach_configured()
             except TapemillError:
                 return "it cannot reach the Prefect server. Set PREFECT_API_URL to one that it can."
-            context.check_model()
-            if identity(context) != expected.model:
-                return "its weights or engine differ. Give it the same checkpoint and --engine."
+            context.check(spec.settings)
+            own = fingerprints(context)
     except TapemillError as error:
         return str(error)
+    if other := [name for name, each in required.fingerprints.items() if own.get(name) != each]:
+        return f"its weights or engine for {other[0]} differ. Give it the same files and --engine."
     return available_cores()
 
 
-def run(parcel: ShardPayload) -> Done:
-    with parcel.order.context() as context:
-        run_shard(context, parcel.shard, as_task)
-    return Done(
-        context.stats.by_stage(),
-        context.stats.decoding,
-        context.failures,
-        context.stats.second_windows,
-    )
+def run(payload: ShardPayload) -> ShardReport:
+    with payload.spec.context() as context:
+        context.failures.update(payload.failures)
+        run_shard(context, payload.shard)
+    stages = context.stats.by_stage(context.graph.stages)
+    return ShardReport(stages, context.stats.decoding, context.failures)
 
 
 shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(run)

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tapemill.configs.errors import TapemillError, UsageError
 from tapemill.configs.settings import Settings
 from tapemill.model.checkpoint import load_checkpoint
-from tapemill.model.checkpoint.hub import REPOSITORIES, within_reach
+from tapemill.model.checkpoint.hub import REPOSITORIES, is_available
 from tapemill.model.decoding.batch import batch_size
 from tapemill.model.engine import Engine
 from tapemill.model.tokenizer import ENGLISH_ONLY
@@ -29,7 +29,18 @@ _MIN_WINDOWS = {(768, 12): 4}
 _MIN_MEAN_SECONDS = 15  # a shorter window has too few tokens to repay a draft's own encoder
 
 
-def check_pair(
+def check_draft(settings: Settings) -> None:
+    """Raises a UsageError for a draft that cannot work, as far as that shows without any model."""
+    draft, beams = settings.model.draft, settings.decode.beam_size
+    _check_pair(settings.model.name, draft)
+    if beams > 1 and draft not in ("auto", "none"):
+        raise UsageError(
+            f"--draft {draft} cannot be used with --beam-size {beams}: "
+            "a draft speeds up greedy decoding only. Leave out one of the two."
+        )
+
+
+def _check_pair(
     target: str,
     draft: str,
     target_vocabulary: int | None = None,
@@ -59,7 +70,7 @@ def _vocabulary(name: str) -> int | None:
     return ENGLISH_ONLY if repository.endswith(".en") else 51866 if "v3" in repository else 51865
 
 
-def suits(draft: str, language: str, settings: Settings) -> bool:
+def supports_language(draft: str, language: str, settings: Settings) -> bool:
     """Says whether the draft should be used for a window in this language.
 
     distil-large-v3 drafts only English, unless the user chose it by name.
@@ -67,7 +78,7 @@ def suits(draft: str, language: str, settings: Settings) -> bool:
     return language == "en" or draft != _DISTILLED or draft == settings.model.draft
 
 
-class Drafts:
+class DraftSelector:
     """Applies the `model.draft` setting for one run."""
 
     def __init__(self, target: Engine, settings: Settings) -> None:
@@ -81,15 +92,9 @@ class Drafts:
         self._usable: bool | None = None
 
     def check(self) -> None:
-        """Raises a UsageError if the user asked for a draft that cannot work."""
-        if self._setting in ("auto", "none"):
-            return
-        if (beams := self._settings.decode.beam_size) > 1:
-            raise UsageError(
-                f"--draft {self._setting} cannot be used with --beam-size {beams}: "
-                "a draft speeds up greedy decoding only. Leave out one of the two."
-            )
-        self._check_vocabulary()
+        """Raises a UsageError if the user asked for a draft with another vocabulary."""
+        if self._setting not in ("auto", "none"):
+            self._check_vocabulary()
 
     def choose(self, seconds: Sequence[float]) -> str | None:
         """Returns the name of the draft to use for waiting windows of these lengths, or None."""
@@ -115,7 +120,7 @@ class Drafts:
         """Says whether the default draft can be loaded. Its failure must not stop the run."""
         if self._usable is None:
             try:
-                self._usable = within_reach(self._name)
+                self._usable = is_available(self._name)
                 if self._usable:
                     self._check_vocabulary()
             except TapemillError:
@@ -126,5 +131,5 @@ class Drafts:
 
     def _check_vocabulary(self) -> None:
         pair = self._target.checkpoint.name, self._name, self._shapes.vocabulary
-        check_pair(*pair)
-        check_pair(*pair, load_checkpoint(self._name).shapes.vocabulary)
+        _check_pair(*pair)
+        _check_pair(*pair, load_checkpoint(self._name).shapes.vocabulary)

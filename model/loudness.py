@@ -54,7 +54,7 @@ def runs(marked: NDArray[np.bool_]) -> list[tuple[int, int]]:
     return [(first, last) for first, last in edges.tolist()]
 
 
-def floor_and_top(levels: Levels) -> tuple[float, float]:
+def noise_floor_and_peak(levels: Levels) -> tuple[float, float]:
     """Returns the noise floor and the level of the loud parts, in dB."""
     ordered = np.sort(levels)
     top = float(ordered[-min(len(ordered) // 10, 30) - 1])
@@ -68,7 +68,7 @@ def pauses(levels: Levels) -> list[tuple[int, int]]:
     do not count as a pause.
     """
     smooth = moving_mean(levels, 3)
-    floor, top = floor_and_top(smooth)
+    floor, top = noise_floor_and_peak(smooth)
     peaks = np.pad(np.maximum.reduceat(smooth, np.arange(0, len(smooth), 100)), 1, mode="edge")
     near = np.maximum(np.maximum(peaks[:-2], peaks[2:]), peaks[1:-1])
     rise = np.repeat(np.maximum(near - floor, (top - floor) / 3), 100)[: len(smooth)]

@@ -48,12 +48,12 @@ class Tokenizer:
         self.multilingual = size != ENGLISH_ONLY
         self.eot = 50257 if self.multilingual else 50256
         self.sot = self.eot + 1
-        self.first_timestamp = size - (FRAMES + 1)
-        self.translate = self.first_timestamp - 6
-        self.transcribe = self.first_timestamp - 5
-        self.sot_prev = self.first_timestamp - 3
-        self.no_speech = self.first_timestamp - 2
-        self.no_timestamps = self.first_timestamp - 1
+        self.timestamp_begin = size - (FRAMES + 1)
+        self.translate = self.timestamp_begin - 6
+        self.transcribe = self.timestamp_begin - 5
+        self.sot_prev = self.timestamp_begin - 3
+        self.no_speech = self.timestamp_begin - 2
+        self.no_timestamps = self.timestamp_begin - 1
         self.languages = CODES[: self.translate - self.sot - 1] if self.multilingual else ("en",)
 
     def encode(self, text: str) -> list[int]:

@@ -1,1 +1,1 @@
-"""The eight stages, their cache and the output folder. Nothing here imports Prefect."""
+"""The stages, a module or a package each. `pipeline.py` lists them."""

@@ -1,104 +1,151 @@
-"""Stage 6. From a window's features: its tokens and their scores."""
+"""The `decode` stage runs Whisper's decoder on a window's features, for its tokens and scores."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 
+from tapemill.configs.settings import Settings
 from tapemill.model import drafting
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.decoding.slots import DecodingRequest
-from tapemill.model.engine import DecoderSlot
-from tapemill.runtime.cache import owned
+from tapemill.model.engine import DecoderSlot, Engine, Features
+from tapemill.model.loading import check_settings
 from tapemill.runtime.context import RunContext
-from tapemill.stages import encode, language
-from tapemill.types import Window
+from tapemill.runtime.plan import find_missing
+from tapemill.runtime.stage import AnyStage, Results, Stage
+from tapemill.runtime.storage import RecordStorage
+from tapemill.stages.encode import ENCODE
+from tapemill.stages.language import LANGUAGE, awaits_only_itself, language_of
+from tapemill.types import Overrides, Window, WindowText
 
-VERSION = 2
+# These reach the decoder with each window, so windows that differ in them can share a batch.
+_OWN_TO_A_WINDOW = ("decode.language", "decode.glossary", "decode.prompt")
 
-Then = Callable[[RunContext, Window, DecodingResult, DecoderSlot], None]
+
+@dataclass(frozen=True)
+class DecodedWindow:
+    text: WindowText
+    result: DecodingResult  # the model's own text, with its scores
 
 
-def key(context: RunContext, window: Window) -> str:
-    """It holds the language, so the same window has one key whether that was given or detected."""
-    chosen = context.settings_of(window.recording).decode
-    settings = chosen.affecting_rows() | {"language": language.load(context, window).code}
-    del settings["language_scope"], settings["second_pass"]
-    decoder = context.engine.checkpoint.digests.decoder
-    return owned(
-        window.owner, "decode", VERSION, encode.key(context.engine, window), decoder, settings
+class DecodeStage(Stage[Window, DecodedWindow]):
+    name = "decode"
+    version = 3
+    unit = Window
+    needs = (ENCODE, LANGUAGE)
+    settings = (
+        "decode.task",
+        "decode.prompt",
+        "decode.glossary",
+        "decode.timestamps",
+        "decode.beam_size",
+        "decode.patience",
+        "decode.length_penalty",
+        "decode.best_of",
+        "decode.temperatures",
+        "decode.logprob_threshold",
+        "decode.compression_ratio_threshold",
+        "decode.no_speech_threshold",
+    )
+    storage = RecordStorage("decode", rank=90, record=DecodedWindow)
+    # Both use the cross-attention keys and values that decoding has projected anyway.
+    byproducts = ("language", "align")
+    progress_share = 0.25
+
+    def fingerprint(self, context: RunContext, window: Window) -> object:
+        return context.engine(window).checkpoint.digests.decoder
+
+    def check(self, context: RunContext, settings: Settings) -> None:
+        chosen = settings.decode
+        if chosen.language or chosen.context or chosen.task != "transcribe":
+            check_settings(settings.model.name, context.models.tokenizer(settings), chosen)
+        context.models.drafts(settings).check()
+
+    def inputs(
+        self, context: RunContext, need: AnyStage, windows: Sequence[Window]
+    ) -> Sequence[Window]:
+        """Adds the draft model's features, and leaves out the languages that it detects itself."""
+        found: list[Window] = []
+        for _, draft, group in _batches(context, windows):
+            if need is ENCODE:
+                found += [*group, *(replace(window, draft=draft) for window in group if draft)]
+            else:
+                found += (each for each in group if draft or not awaits_only_itself(context, each))
+        return found
+
+    def compute(
+        self,
+        context: RunContext,
+        windows: Sequence[Window],
+        results: Results[Window, DecodedWindow],
+    ) -> None:
+        for settings, draft, group in _batches(context, windows):
+            by_draft: defaultdict[str | None, list[DecodingRequest]] = defaultdict(list)
+            # The longest go first, so that the batch does not end with one of them running alone.
+            for window in sorted(group, key=lambda window: -window.samples):
+                suits = draft and drafting.supports_language(
+                    draft, language_of(context, window).code, settings
+                )
+                own = draft if suits else None
+                by_draft[own].append(_request(context, window, own, results))
+            for own, requests in by_draft.items():
+                drafter = context.models.engine(settings, own) if own else None
+                decode(context.models.engine(settings), requests, settings.decode, drafter)
+
+
+DECODE = DecodeStage()
+
+
+def _request(
+    context: RunContext, window: Window, draft: str | None, results: Results[Window, DecodedWindow]
+) -> DecodingRequest:
+    def features(engine: Engine) -> Features:
+        is_target = engine is context.engine(window)
+        return context.get(ENCODE, window if is_target else replace(window, draft=draft))
+
+    def choose_language(slot: DecoderSlot) -> str | None:
+        if awaits_only_itself(context, window):
+            results.put_byproduct("language", window, slot)
+            if context.peek(DECODE, window):  # its key is known only now
+                return None
+        return language_of(context, window).code
+
+    def on_decoded(result: DecodingResult, counts: DecodingCounts, slot: DecoderSlot) -> None:
+        text = WindowText(result.tokens, language_of(context, window).code, "model")
+        results.put(window, DecodedWindow(text, result))
+        context.stats.add_decoding(counts)
+        results.put_byproduct("align", window, slot)
+
+    prompt = context.settings_of(window).decode.context
+    return DecodingRequest(
+        window.key, window.seconds, choose_language, prompt, features, on_decoded
     )
 
 
-def run(context: RunContext, windows: Sequence[Window], then: Then | None = None) -> None:
-    """`then` is given each result while the decoder still holds its window."""
-    alone = {  # by all that their keys will hold but the language
-        (window.key, window.recording.overrides): window
-        for window in windows
-        if not window.draft and language.votes_alone(context, window)
-    }
-    others = [w for w in windows if (w.key, w.recording.overrides) not in alone]
-    language.settle(context, others)
-    distinct = {key(context, window): window for window in others}
-    missing = [window for window in distinct.values() if stored(context, window) is None]
-    _compute(context, [*missing, *alone.values()], then)
-
-
-def stored(context: RunContext, window: Window) -> DecodingResult | None:
-    return context.cache.read("decode", key(context, window), DecodingResult)
-
-
-def load(context: RunContext, window: Window) -> DecodingResult:
-    return stored(context, window) or _compute(context, [window])[0]
-
-
-def _compute(
-    context: RunContext, windows: Sequence[Window], then: Then | None = None
-) -> list[DecodingResult]:
-    """In the order in which they finish."""
-    results = []
-
-    def request(window: Window) -> DecodingRequest:
-        def choose_language(admitted: DecoderSlot) -> str | None:
-            if language.votes_alone(context, window):
-                language.cast(context, window, admitted)
-                if stored(context, window):
-                    return None
-            return language.load(context, window).code
-
-        def on_decoded(
-            decoded: DecodingResult, counts: DecodingCounts, admitted: DecoderSlot
-        ) -> None:
-            name = key(context, window)
-            context.cache.write("decode", name, decoded)
-            context.stats.computed("decode", name, window.seconds)
-            context.stats.decoded(counts)
-            results.append(decoded)
-            if then:
-                then(context, window, decoded, admitted)
-
-        return DecodingRequest(
-            window.key,
-            window.seconds,
-            choose_language,
-            context.settings_of(window.recording).decode.context,
-            lambda engine: encode.load(context, engine, window),
-            on_decoded,
+def _batches(
+    context: RunContext, windows: Sequence[Window]
+) -> Iterator[tuple[Settings, str | None, list[Window]]]:
+    """Yields the windows that can share a batch, with their settings and their draft, if any."""
+    groups: defaultdict[Overrides, list[Window]] = defaultdict(list)
+    for window in windows:
+        shared = tuple(
+            (key, value)
+            for key, value in window.recording.overrides
+            if key.startswith(("model.", "engine.", "decode.")) and key not in _OWN_TO_A_WINDOW
         )
+        groups[shared].append(window)
+    for overrides, group in groups.items():
+        settings = context.settings.overridden(overrides)
+        yield settings, _choose_draft(context, settings, group), group
 
-    by_draft: defaultdict[str | None, list[DecodingRequest]] = defaultdict(list)
-    # The longest first, so that the batch does not end with one of them running alone.
-    for window in sorted(windows, key=lambda window: -window.samples):
-        draft = window.draft
-        suited = draft and drafting.suits(
-            draft, language.load(context, window).code, context.settings
-        )
-        by_draft[draft if suited else None].append(request(window))
-    for draft, requests in by_draft.items():
-        decode(
-            context.engine,
-            requests,
-            context.settings.decode,
-            context.engine_of(draft) if draft else None,
-        )
-    return results
+
+def _choose_draft(context: RunContext, settings: Settings, windows: Sequence[Window]) -> str | None:
+    draft = context.models.drafts(settings).choose([window.seconds for window in windows])
+    redo = context.selection.redo
+    # `--from decode` promises to encode nothing, so `auto` then drafts only from cached features.
+    if draft and settings.model.draft == "auto" and redo and ENCODE not in redo:
+        drafted = (replace(window, draft=draft) for window in windows)
+        return None if find_missing(context, ENCODE, drafted) else draft
+    return draft

@@ -1,34 +1,37 @@
-"""Stage 5. From a window's mel: the encoder's features."""
+"""The `encode` stage runs Whisper's encoder on a window's mel spectrogram."""
 
 from collections.abc import Sequence
 
-from tapemill.model.engine import Engine, Features
+from tapemill.model.engine import DecoderSlot, Features
 from tapemill.model.shapes import FRAMES
-from tapemill.runtime.cache import owned
 from tapemill.runtime.context import RunContext
-from tapemill.stages import mel
+from tapemill.runtime.stage import Results, Stage
+from tapemill.runtime.storage import ArrayStorage
+from tapemill.stages.mel import MEL
 from tapemill.types import Window
 
-VERSION = 1
+
+class EncodeStage(Stage[Window, Features]):
+    name = "encode"
+    version = 1
+    unit = Window
+    needs = (MEL,)
+    storage = ArrayStorage("encode", rank=30, bulky=True, shape=(FRAMES, -1))
+    progress_share = 0.72
+
+    def fingerprint(self, context: RunContext, window: Window) -> object:
+        engine = context.engine(window)
+        return engine.identity, engine.checkpoint.digests.encoder
+
+    def compute(
+        self, context: RunContext, windows: Sequence[Window], results: Results[Window, Features]
+    ) -> None:
+        results.map(lambda window: context.engine(window).encode(context.get(MEL, window)), windows)
 
 
-def key(engine: Engine, window: Window) -> str:
-    encoder = engine.identity, engine.checkpoint.digests.encoder
-    return owned(window.owner, "encode", VERSION, mel.key(engine, window), encoder)
+ENCODE = EncodeStage()
 
 
-def run(context: RunContext, windows: Sequence[Window]) -> None:
-    def ensure(window: Window) -> None:
-        load(context, context.engine_of(window.draft), window)
-
-    context.engine.map(ensure, windows)
-
-
-def load(context: RunContext, engine: Engine, window: Window) -> Features:
-    """Call it on one of the engine's threads."""
-    features = context.cache.read_matrix("encode", key(engine, window), FRAMES)
-    if features is None:
-        features = engine.encode(mel.load(context, engine, window))
-        context.cache.write_matrix("encode", key(engine, window), features)
-        context.stats.computed("encode", window.key, window.seconds)
-    return features
+def load_slot(context: RunContext, window: Window) -> DecoderSlot:
+    """Returns a decoder slot that holds the window's features. Call it on an engine's thread."""
+    return context.engine(window).load_slot(context.get(ENCODE, window))

@@ -1,106 +1,106 @@
-"""A window's language: given, or voted by a few windows that hold speech. Part of `decode`."""
+"""The `language` stage scores the languages in a few windows of each channel, called probes.
 
-from collections.abc import Sequence
+A window's language is then the one given in the settings, or the vote of its channel's probes.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from tapemill.model.decoding.language import Language, LanguageProbs, detect, vote
 from tapemill.model.engine import DecoderSlot
-from tapemill.runtime.cache import owned
 from tapemill.runtime.context import RunContext
-from tapemill.stages import encode
-from tapemill.types import Window
+from tapemill.runtime.stage import AnyItem, KeyPendingError, Results, Stage
+from tapemill.runtime.storage import RecordStorage
+from tapemill.stages.encode import ENCODE, load_slot
+from tapemill.stages.windows import SPEECH_PROBES
+from tapemill.types import Recording, Window
 
-VERSION = 2
-QUORUM = 3  # voters that hold speech; later ones are asked only until there are so many
-
-_SURE = 0.7  # of a window's own language, before it may differ from its recording's
-_REMEMBERED = 4096  # ballots; every key from `decode` on needs some
-
-
-def key(context: RunContext, voter: Window) -> str:
-    decoder = context.engine.checkpoint.digests.decoder
-    return owned(voter.owner, "language", VERSION, encode.key(context.engine, voter), decoder)
+_SURE = 0.7  # the probability that a window's own language needs, to differ from its recording's
 
 
-def missing_voters(context: RunContext, windows: Sequence[Window]) -> list[Window]:
-    """Those that have yet to vote on these windows. If some hold no speech, more will follow."""
-    undecided = (window for window in windows if len(_allowed(context, window)) > 1)
-    voters = {voter.key: voter for window in undecided for voter in _electorate(context, window)}
-    return [voter for voter in voters.values() if _stored(context, voter) is None]
+class LanguageStage(Stage[Window, LanguageProbs]):
+    name = "language"
+    version = 3
+    unit = Window
+    needs = (ENCODE,)
+    storage = RecordStorage("language", rank=70, memoize=True, record=LanguageProbs)
+
+    def fingerprint(self, context: RunContext, probe: Window) -> object:
+        return context.engine(probe).checkpoint.digests.decoder
+
+    def enabled(self, context: RunContext, recording: Recording) -> bool:
+        return len(_candidates(context, recording)) > 1
+
+    def select(self, context: RunContext, window: Window) -> Sequence[Window]:
+        return _windows_to_probe(context, window, partial(context.peek, self))
+
+    def output_key(self, context: RunContext, window: Window) -> object:
+        """Returns the language itself, so that giving it and detecting it lead to the same keys."""
+        if missing_probes(context, window):
+            raise KeyPendingError
+        return language_of(context, window).code
+
+    def compute(
+        self, context: RunContext, probes: Sequence[Window], results: Results[Window, LanguageProbs]
+    ) -> None:
+        results.map(lambda probe: self.from_slot(context, probe, load_slot(context, probe)), probes)
+
+    def from_slot(self, context: RunContext, probe: Window, slot: DecoderSlot) -> LanguageProbs:
+        return detect(context.engine(probe), slot)
 
 
-def settle(context: RunContext, windows: Sequence[Window]) -> None:
-    while voters := missing_voters(context, windows):
-        _collect(context, voters)
+LANGUAGE = LanguageStage()
 
 
-def votes_alone(context: RunContext, window: Window) -> bool:
-    """Whether its own ballot is all that is missing, so that it can be cast as decoding begins."""
-    return [voter.key for voter in _electorate(context, window)] == [window.key] and bool(
-        missing_voters(context, [window])
-    )
-
-
-def cast(context: RunContext, voter: Window, admitted: DecoderSlot) -> LanguageProbs:
-    ballot = detect(context.engine, admitted)
-    context.cache.write("language", key(context, voter), ballot)
-    context.ballots[voter.key] = ballot
-    return ballot
-
-
-def load(context: RunContext, window: Window) -> Language:
-    allowed = _allowed(context, window)
-    if len(allowed) == 1:
-        return Language(allowed[0], None)
-    settle(context, [window])
-    voters = _electorate(context, window)
-    votes = [(_stored(context, voter) or _collect(context, [voter])[0], voter) for voter in voters]
-    if _by_window(context, window) and votes[-1][0].speech_scores.holds_speech:
-        own = vote([votes[-1][0]], [1], allowed)
+def language_of(context: RunContext, window: Window) -> Language:
+    """Returns the window's language, and detects it first if its probes are not in the cache."""
+    if len(candidates := _candidates(context, window)) == 1:
+        return Language(candidates[0], None)
+    probes = _windows_to_probe(context, window, partial(context.get, LANGUAGE))
+    scored = [(context.get(LANGUAGE, probe), probe.samples) for probe in probes]
+    if _may_switch(context, window) and scored[-1][0].speech_scores.holds_speech:
+        own = vote([scored[-1][0]], [1], candidates)
         if (own.probability or 0) >= _SURE:
             return own
-    votes = [each for each in votes if each[0].speech_scores.holds_speech] or votes
-    return vote([ballot for ballot, _ in votes], [voter.samples for _, voter in votes], allowed)
+    scored = [each for each in scored if each[0].speech_scores.holds_speech] or scored
+    return vote([probs for probs, _ in scored], [length for _, length in scored], candidates)
 
 
-def _electorate(context: RunContext, window: Window) -> list[Window]:
-    """The window itself comes last, if the language may switch or no voter holds speech."""
-    asked, speaking = [], 0
-    for voter in window.voters:
-        if speaking < QUORUM:
-            asked.append(voter)
-            ballot = _stored(context, voter)
-            speaking += ballot is None or ballot.speech_scores.holds_speech
-    if _by_window(context, window) or not speaking:
-        return [*(voter for voter in asked if voter.key != window.key), window]
-    return asked
+def missing_probes(context: RunContext, window: Window) -> list[Window]:
+    """Returns the probes that must be scored before the window's language is known."""
+    probes = LANGUAGE.select(context, window) if LANGUAGE.enabled(context, window.recording) else ()
+    return [probe for probe in probes if context.peek(LANGUAGE, probe) is None]
 
 
-def _collect(context: RunContext, voters: Sequence[Window]) -> list[LanguageProbs]:
-    def compute(voter: Window) -> LanguageProbs:
-        return cast(
-            context, voter, context.engine.load_slot(encode.load(context, context.engine, voter))
-        )
-
-    return context.engine.map(compute, voters)
+def awaits_only_itself(context: RunContext, window: Window) -> bool:
+    """Says whether the window is its own only probe, as in a short clip, and is not scored yet."""
+    if not missing_probes(context, window):
+        return False
+    return [probe.key for probe in LANGUAGE.select(context, window)] == [window.key]
 
 
-def _stored(context: RunContext, voter: Window) -> LanguageProbs | None:
-    ballot = context.ballots.get(voter.key) or context.cache.read(
-        "language", key(context, voter), LanguageProbs
-    )
-    if ballot:
-        if len(context.ballots) > _REMEMBERED:
-            context.ballots.clear()
-        context.ballots[voter.key] = ballot
-    return ballot
+def _windows_to_probe(
+    context: RunContext, window: Window, read: Callable[[Window], LanguageProbs | None]
+) -> list[Window]:
+    """Returns the first probes that include enough with speech. An unscored one counts as speech.
+
+    The window itself comes last if the language may switch, or if no probe holds speech.
+    """
+    probes, with_speech = [], 0
+    for probe in window.probes:
+        if with_speech < SPEECH_PROBES:
+            probes.append(probe)
+            probs = read(probe)
+            with_speech += probs is None or probs.speech_scores.holds_speech
+    if _may_switch(context, window) or not with_speech:
+        return [*(probe for probe in probes if probe.key != window.key), window]
+    return probes
 
 
-def _by_window(context: RunContext, window: Window) -> bool:
-    return context.settings_of(window.recording).decode.may_switch_language
+def _may_switch(context: RunContext, window: Window) -> bool:
+    return context.settings_of(window).decode.may_switch_language
 
 
-def _allowed(context: RunContext, window: Window) -> Sequence[str]:
-    return (
-        context.settings_of(window.recording).decode.language
-        or context.engine.checkpoint.tokenizer.languages
-    )
+def _candidates(context: RunContext, item: AnyItem) -> Sequence[str]:
+    settings = context.settings_of(item)
+    return settings.decode.language or context.engine(item).checkpoint.tokenizer.languages

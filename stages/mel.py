@@ -1,39 +1,63 @@
-"""Stage 4. From a window's samples: its log-mel spectrogram."""
+"""The `mel` stage computes a window's log-mel spectrogram, and its loudness every 10 ms."""
 
 from collections.abc import Sequence
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.model.engine import Engine
+from tapemill.configs.settings import Settings
+from tapemill.model.loudness import Levels, speech_levels
 from tapemill.model.mel import log_mel
 from tapemill.model.shapes import MEL_FRAMES
-from tapemill.runtime.cache import owned
 from tapemill.runtime.context import RunContext
-from tapemill.stages import levels
-from tapemill.stages.audio import stage as audio
+from tapemill.runtime.runner import lost_entry
+from tapemill.runtime.stage import Results, Stage
+from tapemill.runtime.storage import ArrayStorage
+from tapemill.stages.audio.stage import SAMPLES, samples
+from tapemill.stages.windows import WINDOWS
 from tapemill.types import Window
 
-VERSION = 1
+Mel = NDArray[np.float32]
+
+# They time the words and find the gaps, so they outlast the samples and the mel in the cache.
+LEVELS = ArrayStorage("levels", rank=40)
 
 
-def key(engine: Engine, window: Window) -> str:
-    return owned(window.owner, "mel", VERSION, window.key, engine.checkpoint.shapes.n_mels)
+class MelStage(Stage[Window, Mel]):
+    name = "mel"
+    version = 1
+    unit = Window
+    needs = (WINDOWS,)
+    storage = ArrayStorage("mel", rank=10, bulky=True, shape=(MEL_FRAMES, -1))
+    attachments = (LEVELS,)
+    reads = (SAMPLES,)
+
+    def fingerprint(self, context: RunContext, window: Window) -> object:
+        return context.engine(window).checkpoint.shapes.n_mels
+
+    def check(self, context: RunContext, settings: Settings) -> None:
+        context.models.engine(settings)  # finds or downloads the model
+
+    def compute(
+        self, context: RunContext, windows: Sequence[Window], results: Results[Window, Mel]
+    ) -> None:
+        results.map(partial(_analyse, context), windows)
 
 
-def run(context: RunContext, windows: Sequence[Window]) -> None:
-    def ensure(window: Window) -> None:
-        load(context, context.engine_of(window.draft), window)
-
-    context.engine.map(ensure, windows)
+MEL = MelStage()
 
 
-def load(context: RunContext, engine: Engine, window: Window) -> NDArray[np.float32]:
-    mel = context.cache.read_matrix("mel", key(engine, window), MEL_FRAMES)
-    if mel is None:
-        samples = audio.samples(context, window.recording, window.spans)
-        levels.store(context, window, samples)
-        mel = log_mel(samples, engine.checkpoint.shapes.n_mels)
-        context.cache.write_matrix("mel", key(engine, window), mel)
-        context.stats.computed("mel", window.key)
-    return mel
+def levels(context: RunContext, window: Window) -> Levels:
+    read = partial(LEVELS.read, context.cache, context.key(MEL, window))
+    if (found := read()) is None:
+        context.recompute(MEL, window)
+        if (found := read()) is None:
+            raise lost_entry(context)
+    return found.astype(np.float32)
+
+
+def _analyse(context: RunContext, window: Window) -> Mel:
+    audio = samples(context, window.recording, window.spans)
+    LEVELS.write(context.cache, context.key(MEL, window), speech_levels(audio).astype(np.float16))
+    return log_mel(audio, context.engine(window).checkpoint.shapes.n_mels)

@@ -1,8 +1,9 @@
-"""Stage 3. From a recording's regions: windows of at most 30 s, filled, and cut in pauses."""
+"""The `windows` stage packs a channel's regions into windows of up to 30 s, cut in pauses."""
 
 import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import xxhash
@@ -10,17 +11,19 @@ from numpy.typing import NDArray
 
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
 from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
-from tapemill.runtime.cache import owned
 from tapemill.runtime.context import RunContext
-from tapemill.stages import language
-from tapemill.stages.audio import stage as audio
-from tapemill.stages.vad import stage as vad
+from tapemill.runtime.stage import AnyItem, Results, Stage
+from tapemill.runtime.storage import RecordStorage
+from tapemill.stages.audio.stage import SAMPLES, blocks, samples
+from tapemill.stages.vad.energy import FRAMES_A_SECOND
+from tapemill.stages.vad.stage import VAD
 from tapemill.types import Recording, Span, Window
 
-VERSION = 3
-_VOTERS = 12  # the most that are asked, when the first ones hold no speech
-_PRICE = 2  # of a window; a cut in a pause costs about 0.1, and one through a word about 5
-_EAGER = -0.2  # the price of a window where the language may switch: every clear pause is a cut
+SPEECH_PROBES = 3  # windows with speech that a channel's language is detected from
+_MOST_PROBES = 12  # that are tried, when the first ones hold no speech
+
+_WINDOW_COST = 2  # a cut in a pause costs about 0.1, and one through a word about 5
+_SWITCHING_WINDOW_COST = -0.2  # where the language may switch, so that every clear pause is a cut
 
 _STRETCH = 25  # frames; the best place in each is a candidate for a cut
 _SHORTEST = 3 * SAMPLE_RATE  # the model invents words for less, so a cut avoids leaving that
@@ -28,43 +31,58 @@ _SLIVER = SAMPLE_RATE // 4  # no cut falls this near a splice, except on it
 
 
 @dataclass(frozen=True)
-class Cut:
-    keys: tuple[str, ...]
+class Windowing:
+    """`forget` reads entries of earlier releases too, so these fields must keep their names."""
+
+    keys: tuple[str, ...]  # the hash of each window's samples
     spans: tuple[tuple[Span, ...], ...]
 
 
-def key(context: RunContext, recording: Recording) -> str:
-    scope = context.settings_of(recording).decode.language_scope
-    return owned(recording.content_hash, "windows", VERSION, vad.key(context, recording), scope)
+class WindowsStage(Stage[Recording, Windowing]):
+    name = "windows"
+    version = 3
+    unit = Recording
+    needs = (VAD,)
+    settings = ("vad.method", "decode.language_scope")
+    # It is evicted last, as it leads `forget` from a recording to its windows' entries.
+    storage = RecordStorage("windows", rank=1000, record=Windowing, owners=lambda each: each.keys)
+    reads = (SAMPLES,)
+
+    def output_key(self, context: RunContext, item: AnyItem) -> object:
+        """Returns the hash of a window's samples, so the same sound is never encoded twice."""
+        return item.key if isinstance(item, Window) else super().output_key(context, item)
+
+    def compute(
+        self,
+        context: RunContext,
+        channels: Sequence[Recording],
+        results: Results[Recording, Windowing],
+    ) -> None:
+        results.map(partial(_cut, context), channels)
+
+    def windows(self, context: RunContext, channel: Recording) -> Sequence[Window]:
+        """Returns the windows with the probes first, as the others wait for their language."""
+        own = windows_in_order(context, channel)
+        probes = own[0].probes[:SPEECH_PROBES] if own else ()
+        return sorted(own, key=lambda window: window not in probes)
 
 
-def run(context: RunContext, recordings: Sequence[Recording]) -> list[Window]:
-    """Each recording's voters come first, as its other windows wait for their language."""
-    windows = []
-    for own in audio.for_each_channel(context, recordings, load):
-        voting = {voter.spans for voter in own[0].voters[: language.QUORUM]} if own else set()
-        windows += sorted(own, key=lambda window: window.spans not in voting)
-    return windows
+WINDOWS = WindowsStage()
 
 
-def load(context: RunContext, recording: Recording) -> list[Window]:
-    """In order of time."""
-    found = stored(context, recording)
-    return _expand(recording, _compute(context, recording)) if found is None else found
-
-
-def stored(context: RunContext, recording: Recording) -> list[Window] | None:
-    cut = context.cache.read("windows", key(context, recording), Cut)
-    return None if cut is None else _expand(recording, cut)
-
-
-def _expand(recording: Recording, cut: Cut) -> list[Window]:
-    windows = [Window(recording, *both) for both in zip(cut.keys, cut.spans, strict=True)]
+def windows_in_order(context: RunContext, channel: Recording) -> list[Window]:
+    found = context.get(WINDOWS, channel)
+    windows = [Window(channel, *both) for both in zip(found.keys, found.spans, strict=True)]
     longest = max((window.samples for window in windows), default=0)
     full = [window for window in windows if 2 * window.samples >= longest]
-    turns = [*_evenly(full, language.QUORUM), *_evenly(windows, _VOTERS - language.QUORUM)]
-    voters = tuple({window.key: window for window in turns}.values())
-    return [replace(window, voters=voters) for window in windows]
+    spread = [*_evenly(full, SPEECH_PROBES), *_evenly(windows, _MOST_PROBES - SPEECH_PROBES)]
+    probes = tuple({window.key: window for window in spread}.values())
+    return [replace(window, probes=probes) for window in windows]
+
+
+def part_of(window: Window, stretch: Span) -> Window:
+    """Returns a stretch of a window, given in the window's time, as a window of its own."""
+    return replace(window, spans=split(window.spans, [0, *stretch])[1], part=stretch)
 
 
 def _evenly(windows: Sequence[Window], most: int) -> list[Window]:
@@ -72,38 +90,26 @@ def _evenly(windows: Sequence[Window], most: int) -> list[Window]:
     return [windows[(2 * number + 1) * len(windows) // (2 * count)] for number in range(count)]
 
 
-def part(window: Window, stretch: Span) -> Window:
-    """A stretch of it, in its own time, as a window."""
-    start, end = stretch
-    spans = split(window.spans, [0, start, end])[1]
-    return Window(window.recording, f"{window.key}:{start}:{end}", spans, window.voters)
-
-
-def _compute(context: RunContext, recording: Recording) -> Cut:
-    regions = vad.load(context, recording).regions
+def _cut(context: RunContext, channel: Recording) -> Windowing:
+    settings, regions = context.settings_of(channel), context.get(VAD, channel).regions
     length = sum(end - start for start, end in regions)
-    switching = context.settings_of(recording).decode.may_switch_language
-    if context.settings.vad.method == "none" or length <= (
-        _SHORTEST if switching else WINDOW_SAMPLES
-    ):
+    switching = settings.decode.may_switch_language
+    if settings.vad.method == "none" or length <= (_SHORTEST if switching else WINDOW_SAMPLES):
         cuts = [*range(0, length, WINDOW_SAMPLES), length]
     else:
-        energies = frame_energies(audio.blocks(context, recording))
-        cuts = choose_cuts(regions, energies, _EAGER if switching else _PRICE)
+        energies = frame_energies(blocks(context, channel))
+        cuts = choose_cuts(regions, energies, _SWITCHING_WINDOW_COST if switching else _WINDOW_COST)
     spans = split(regions, cuts)
-    keys = [
-        xxhash.xxh3_128_hexdigest(audio.samples(context, recording, each).data) for each in spans
-    ]
-    cut = Cut(tuple(keys), spans)
-    context.cache.write("windows", key(context, recording), cut)
-    context.stats.computed("windows", recording.path)
-    return cut
+    keys = (xxhash.xxh3_128_hexdigest(samples(context, channel, each).data) for each in spans)
+    return Windowing(tuple(keys), spans)
 
 
-def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = _PRICE) -> list[int]:
-    """Positions in the joined regions, both ends included, that cost the least together.
+def choose_cuts(
+    regions: Sequence[Span], energies: Energies, window_cost: float = _WINDOW_COST
+) -> list[int]:
+    """Returns the cheapest set of cuts, as positions in the joined regions, both ends included.
 
-    Every window has one price, because the encoder takes as long for 20 s as for 30.
+    Every window has the same cost, because the encoder takes as long for 20 s as for 30.
     """
     positions, costs = _candidates(regions, energies)
     totals, previous = np.zeros(len(positions)), np.zeros(len(positions), np.intp)
@@ -112,7 +118,7 @@ def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = _PRI
         reach = slice(earliest[here], here)
         options = totals[reach] + (positions[here] - positions[reach] < _SHORTEST)
         previous[here] = earliest[here] + options.argmin()
-        totals[here] = options.min() + price + costs[here]
+        totals[here] = options.min() + window_cost + costs[here]
     path = [len(positions) - 1]
     while path[-1]:
         path.append(int(previous[path[-1]]))
@@ -122,8 +128,8 @@ def choose_cuts(regions: Sequence[Span], energies: Energies, price: float = _PRI
 def _candidates(
     regions: Sequence[Span], energies: Energies
 ) -> tuple[NDArray[np.int64], NDArray[np.float64]]:
-    """A splice is free. A cut costs by the loudness there, against that around it."""
-    around = moving_mean(energies, 6 * vad.FRAMES_A_SECOND) + 1e-12
+    """Returns the places for a cut and their costs: 0 at a splice, else the relative loudness."""
+    around = moving_mean(energies, 6 * FRAMES_A_SECOND) + 1e-12
     cost = 4 * np.sqrt(moving_mean(energies, 16) / around)
     cost += np.sqrt(moving_mean(energies, 60) / around)
     positions, costs, offset = [0], [0.0], 0
@@ -140,7 +146,7 @@ def _candidates(
 
 
 def split(regions: Sequence[Span], cuts: Sequence[int]) -> tuple[tuple[Span, ...], ...]:
-    """The spans of the recording between each two cuts."""
+    """Returns the spans of the recording between each two cuts."""
     windows, rest = [], list(reversed(regions))
     for first, last in itertools.pairwise(cuts):
         spans, wanted = [], last - first

@@ -11,7 +11,7 @@ from tapemill.configs.errors import RecordingError, RunError, TapemillError, Usa
 if TYPE_CHECKING:
     from tapemill.api.archive import run
     from tapemill.api.transcription import transcribe
-    from tapemill.runtime.stats import Summary
+    from tapemill.runtime.summary import Summary
 
 __all__ = [
     "RecordingError",
@@ -27,7 +27,7 @@ __all__ = [
 _LAZY = {
     "run": "tapemill.api.archive",
     "transcribe": "tapemill.api.transcription",
-    "Summary": "tapemill.runtime.stats",
+    "Summary": "tapemill.runtime.summary",
 }
 
 

@@ -1,43 +1,53 @@
-"""What the stages pass to each other: keys and places, never arrays. Times count samples."""
+"""What the stages work on: recordings and windows. They hold no arrays, and count in samples."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, Literal
 
-from tapemill.configs.errors import RecordingError, SourceError
 from tapemill.model.shapes import SAMPLE_RATE
 
-Span = tuple[int, int]  # from a sample, up to but without another
+Span = tuple[int, int]  # the first sample, and the one after the last
+Overrides = tuple[tuple[str, Any], ...]  # valid values, by `section.key`
 
 
 @dataclass(frozen=True, slots=True)
 class Recording:
     path: str  # below the root; its name in the tables
     source: str  # an absolute path, or an s3:// address
-    size: int | None  # None, as is the time, for a file that could not even be looked at
+    size: int | None  # None, like the time, if the file could not be examined
     mtime_ns: int | None
-    content_hash: str | None = None  # known from the audio stage on
-    overrides: tuple[tuple[str, Any], ...] = ()  # settings of its own, from the manifest
+    content_hash: str | None = None  # set before the first stage
+    overrides: Overrides = ()  # its own settings, from the manifest
     metadata: tuple[tuple[str, str], ...] = ()
     channel: int | None = None  # set on the copies that stand for its channels; None is the mix
+
+    @property
+    def recording(self) -> "Recording":
+        """The recording itself, so that recordings and windows can be handled alike."""
+        return self
+
+    @property
+    def owner(self) -> str:
+        """The hash that its cache entries are filed under."""
+        return str(self.content_hash)
 
 
 @dataclass(frozen=True, slots=True)
 class Window:
     recording: Recording
-    key: str  # the hash of its samples; for a part of a window, that of the whole and its place
+    owner: str  # the hash of its samples, or for a part those of the whole window
     spans: tuple[Span, ...]  # of the recording, joined; each join is a splice
-    voters: tuple["Window", ...] = ()  # the windows that decide its language, in their turn
-    # The draft model that a stage is to work for, or in `decode`, with. A shard's plan sets it.
-    draft: str | None = None
+    part: Span | None = None  # for a second-pass window, its place in the whole one
+    probes: tuple["Window", ...] = field(default=(), compare=False)  # to detect its language in
+    draft: str | None = None  # set on a copy that stands for a draft model's view of it
+
+    @property
+    def key(self) -> str:
+        """Identifies its samples. It also seeds the sampling of tokens, so it must not change."""
+        return ":".join(map(str, (self.owner, *(self.part or ()))))
 
     @property
     def path(self) -> str:
         return self.recording.path
-
-    @property
-    def owner(self) -> str:
-        """The key of the whole window, by which `forget` and eviction know a part's results."""
-        return self.key.partition(":")[0]
 
     @property
     def samples(self) -> int:
@@ -48,14 +58,10 @@ class Window:
         return self.samples / SAMPLE_RATE
 
 
-class StillChangingError(SourceError):
-    """The file is being written. That is no failure: it gets no row, and a later run takes it."""
+@dataclass(frozen=True)
+class WindowText:
+    """The text of a window, as `align` and `postprocess` take it, whoever wrote it."""
 
-
-class LostSourceError(SourceError):
-    """A recording's samples had left the cache, and its file could not be read again."""
-
-    def __init__(self, path: str, cause: RecordingError) -> None:
-        super().__init__(path, cause)
-        self.path = path
-        self.cause = cause if isinstance(cause, SourceError) else SourceError(str(cause))
+    tokens: tuple[int, ...]  # text, and perhaps timestamps
+    language: str
+    origin: Literal["model", "person"]

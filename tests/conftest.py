@@ -10,7 +10,7 @@ from hypothesis import settings
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
 from tapemill.configs.settings import EngineSettings
 from tapemill.model.loading import load_engine
-from tapemill.stages.audio import Reader
+from tapemill.stages.audio import AudioReader
 from tests.servers import prefect_server
 from tests.support import run_directly
 
@@ -48,7 +48,7 @@ def exact(request):
 def speech(examples):
     """The samples of each example, by its name without folder or extension."""
     found = {}
-    with Reader() as reader:
+    with AudioReader() as reader:
         for path in sorted(examples.rglob("*.*")):
             blocks = []
             reader.read(path, blocks.append)

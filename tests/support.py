@@ -6,6 +6,7 @@ import sys
 
 import duckdb
 
+from tapemill.archive.dry_run import dry_run
 from tapemill.archive.run import run_archive
 from tapemill.configs.loading import load_settings
 from tapemill.configs.result_keys import ResultKeys
@@ -16,7 +17,7 @@ from tapemill.model.decoding.slots import DecodingRequest
 from tapemill.model.mel import log_mel
 from tapemill.model.words import term
 from tapemill.runtime.context import RunContext
-from tapemill.stages.pipeline import call_directly
+from tapemill.stages.pipeline import graph
 
 
 def encode(engine, samples):
@@ -50,12 +51,39 @@ def decode_all(engine, features, language="en", draft=None, **settings):
     return results
 
 
-def run_directly(inputs, folder, from_stage=None, until_stage=None, call=call_directly, **given):
-    """A run into folder/out without Prefect, with whisper-tiny and folder/cache unless `given`."""
+def context_for(folder, from_stage=None, until_stage=None, before=None, dry_run=False, **given):
+    """A run's context with whisper-tiny and folder/cache, unless `given` says otherwise.
+
+    `before(stage_name, items)` is called at the start of each task.
+    """
+
+    def run_task(stage, items, work):
+        if before:
+            before(stage.name, items)
+        work()
+
     settings = load_settings(**{"model": "tiny", "cache": folder / "cache"} | given)
-    places = inputs if isinstance(inputs, list) else [inputs]
-    with RunContext(settings, from_stage, until_stage) as context:
-        return run_archive(context, list(map(to_location, places)), folder / "out", call)
+    return RunContext.create(
+        graph(), settings, from_stage, until_stage, run_task=run_task, dry_run=dry_run
+    )
+
+
+def run_directly(inputs, folder, *stages, **given):
+    """Runs into folder/out without Prefect. The other arguments are those of `context_for`."""
+    with context_for(folder, *stages, **given) as context:
+        return run_archive(context, locations(inputs), folder / "out")
+
+
+def planned(inputs, folder, *stages, **given):
+    """The stages that --dry-run names for any recording, in order."""
+    with context_for(folder, *stages, dry_run=True, **given) as context:
+        _, plans = dry_run(context, locations(inputs), folder / "out")
+        named = {name for each in plans for name in each.stages}
+    return [name for name in context.graph.by_name if name in named]
+
+
+def locations(inputs):
+    return list(map(to_location, inputs if isinstance(inputs, list) else [inputs]))
 
 
 def result_key(**given):

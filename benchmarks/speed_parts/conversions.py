@@ -14,7 +14,7 @@ from whisper.audio import mel_filters
 from whisper.model import ModelDimensions
 from whisper.tokenizer import get_encoding
 
-from tapemill.configs.files import replacing
+from tapemill.configs.files import atomic_write
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint import Checkpoint, load_checkpoint
 from tapemill.model.checkpoint.checkpoint import expected_tensors
@@ -26,7 +26,7 @@ def for_openai_whisper(model: str) -> Path:
     if not file.exists():
         checkpoint = load_checkpoint(model)
         state = {name: torch.tensor(array).half() for name, array in tensors(checkpoint)}
-        with replacing(file) as temporary, temporary.open("wb") as out:
+        with atomic_write(file) as temporary, temporary.open("wb") as out:
             torch.save({"dims": asdict(dimensions(checkpoint)), "model_state_dict": state}, out)
     return file
 
@@ -34,7 +34,7 @@ def for_openai_whisper(model: str) -> Path:
 def for_whisper_cpp(model: str, quantiser: Path) -> Path:
     file = home() / "benchmarks" / f"ggml-{model}-q8_0.bin"
     if not file.exists():
-        with tempfile.NamedTemporaryFile() as halves, replacing(file) as temporary:
+        with tempfile.NamedTemporaryFile() as halves, atomic_write(file) as temporary:
             halves.writelines(ggml(load_checkpoint(model)))
             halves.flush()
             command = [quantiser, halves.name, temporary, "q8_0"]

@@ -11,7 +11,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from tapemill.stages import pipeline
+from tapemill.archive import run
 
 RATE = 50  # samples a second
 
@@ -29,21 +29,21 @@ def start_sampler(file: Path, which: str) -> subprocess.Popen:
 
 
 def main() -> None:
-    folder, transcribe = Path(sys.argv.pop(1)), pipeline.transcribe
+    folder, process = Path(sys.argv.pop(1)), run.process
 
     def sampled(*arguments: object, **options: object) -> int:
         samplers = []
         try:
             samplers.append(start_sampler(folder / "all.txt", "--idle"))
             samplers.append(start_sampler(folder / "gil.txt", "--idle --gil"))
-            return transcribe(*arguments, **options)
+            return process(*arguments, **options)
         finally:
             for sampler in samplers:
                 sampler.send_signal(signal.SIGINT)
             for sampler in samplers:
                 sampler.communicate()
 
-    pipeline.transcribe = sampled
+    run.process = sampled
     runpy.run_module("tapemill", run_name="__main__")
 
 

@@ -40,10 +40,10 @@ def serial_samples(folder: Path) -> tuple[Counter[str], int]:
     serial, total = Counter(), 0
     for frames, count in stacks(folder / "all.txt"):
         total += count * in_pipeline(frames)
-        if outside_team(frames):
+        if outside_pool(frames):
             serial[f"serial {place(frames)}"] += count
     for frames, count in stacks(folder / "gil.txt"):
-        if not outside_team(frames):  # those are counted already
+        if not outside_pool(frames):  # those are counted already
             serial[f"GIL    {place(frames)}"] += count
     return serial, total
 
@@ -56,16 +56,16 @@ def stacks(file: Path) -> Iterator[tuple[list[str], int]]:
 
 
 def in_pipeline(frames: list[str]) -> bool:
-    return any(f.startswith("transcribe (") and "stages/pipeline.py" in f for f in frames)
+    return any(f.startswith("process (") and "runtime/coordinator.py" in f for f in frames)
 
 
-def outside_team(frames: list[str]) -> bool:
-    """The pipeline's own thread, working or waiting for anything but the team."""
-    return in_pipeline(frames) and not any("model/team.py" in frame for frame in frames)
+def outside_pool(frames: list[str]) -> bool:
+    """Says whether the run's own thread is working, or waiting for anything but the pool."""
+    return in_pipeline(frames) and not any("model/threads.py" in frame for frame in frames)
 
 
 def place(frames: list[str]) -> str:
-    """The innermost function, after the nearest of tapemill's own if it is a library's."""
+    """Names the innermost function. A library's comes after the nearest of tapemill's own."""
     ours = [f for f in frames if "site-packages/tapemill/" in f or not is_library(f)]
     shown = dict.fromkeys([*ours[-1:], frames[-1]])
     return " > ".join(re.sub(r"\(.*/(?=[^/]+/)", "(", frame) for frame in shown)

@@ -13,7 +13,7 @@ import xxhash
 from safetensors import SafetensorError
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.configs.files import replacing
+from tapemill.configs.files import atomic_write
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint.hub import (
     VOCABULARY_FILES,
@@ -185,6 +185,6 @@ def _digests(tensors: Tensors, shapes: Shapes, files: str) -> Digests:
     for key, _ in expected_tensors(shapes):
         halves[key.partition(".")[0]].update(tensors[key].data)
     digests = Digests(*(half.hexdigest() for half in halves.values()))
-    with contextlib.suppress(OSError), replacing(path) as temporary:
+    with contextlib.suppress(OSError), atomic_write(path) as temporary:
         temporary.write_text(json.dumps(digests))
     return digests

@@ -86,7 +86,7 @@ def is_local(name: str) -> bool:
     return _local_folder(name) is not None
 
 
-def within_reach(name: str) -> bool:
+def is_available(name: str) -> bool:
     """Says whether a named model is on disk or on the Hub, waiting at most 5 s for the Hub."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
 

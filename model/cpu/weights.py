@@ -10,7 +10,7 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tapemill.configs.files import replacing
+from tapemill.configs.files import atomic_write
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.kernels.matrix import PackedMatrices, aligned_zeros, new_matrices, padded
@@ -164,7 +164,7 @@ class _WeightLoader:
         # If the file cannot be written, the weights are packed again next time.
         with (
             contextlib.suppress(OSError),
-            replacing(path) as temporary,
+            atomic_write(path) as temporary,
             temporary.open("wb") as file,
         ):
             file.writelines(data.data for data in self._bytes())

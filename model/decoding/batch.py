@@ -18,7 +18,7 @@ from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.fallback import TemperatureFallback
 from tapemill.model.decoding.logit_filter import FilterState, LogitFilter
 from tapemill.model.decoding.searches import BeamSearch
-from tapemill.model.decoding.slots import DecodingRequest, HypothesisRow, Slot, prompt_tokens
+from tapemill.model.decoding.slots import DecodingRequest, HypothesisRow, WindowState, prompt_tokens
 from tapemill.model.decoding.speech_scores import compute_speech_scores
 from tapemill.model.engine import Array, DecoderSlot, Engine, Integers
 from tapemill.model.shapes import POSITIONS
@@ -63,7 +63,7 @@ class _BatchDecoder:
         )
         self._target = engine.decoder(slots, self._n_group)
         self._draft = (draft, draft.decoder(slots, self._n_group)) if draft else None
-        self._slots: dict[int, Slot] = {}
+        self._slots: dict[int, WindowState] = {}
 
     def run(self, waiting: queue.SimpleQueue[DecodingRequest]) -> None:
         while True:
@@ -97,7 +97,7 @@ class _BatchDecoder:
         if prompt != unprompted[: len(prompt)]:
             decoder_slot.feed(self._xp, prompt, 0)
         fallback = TemperatureFallback(self._settings, tokenizer, speech_scores, request.seconds)
-        self._slots[number] = Slot(request, prompt, fallback, self._settings, tokenizer.eot)
+        self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer.eot)
         self._reorder(number, [])
 
     def _decoder_slot(self, number: int) -> DecoderSlot:
@@ -227,7 +227,7 @@ class _BatchDecoder:
                 continue
             if (decoded := slot.fallback.finish_attempt(slot.search.best())) is None:
                 slot.counts.fallbacks += 1
-                slot.begin()
+                slot.start_attempt()
             else:
                 slot.request.on_decoded(decoded, slot.counts, self._decoder_slot(number))
                 del self._slots[number]

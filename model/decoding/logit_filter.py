@@ -29,7 +29,7 @@ class FilterState(NamedTuple):
 class LogitFilter:
     def __init__(self, xp: Any, tokenizer: Tokenizer, timestamps: bool) -> None:
         self._xp, self._timestamps = xp, timestamps
-        self._timestamp_begin = tokenizer.first_timestamp
+        self._timestamp_begin = tokenizer.timestamp_begin
         masks = np.full((3, self._timestamp_begin), MASKED_LOGIT, np.float32)
         default, at_start, after_segment = masks
         default[: tokenizer.eot + 1] = after_segment[tokenizer.eot] = 0

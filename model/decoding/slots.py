@@ -42,7 +42,7 @@ def prompt_tokens(
     ]
 
 
-class Slot:
+class WindowState:
     """One window in a batch, with its prompt, its fallback and the current attempt's search."""
 
     def __init__(
@@ -56,9 +56,9 @@ class Slot:
         self.request, self.prompt, self.fallback = request, prompt, fallback
         self._settings, self._eot = settings, eot
         self.counts = DecodingCounts()
-        self.begin()
+        self.start_attempt()
 
-    def begin(self) -> None:
+    def start_attempt(self) -> None:
         """Starts the search of the next attempt."""
         max_tokens = POSITIONS - len(self.prompt)
         self.search = start_search(self._settings, self.fallback.temperature, self._eot, max_tokens)
@@ -69,7 +69,7 @@ class HypothesisRow:
     """A live hypothesis, and its place in the batch during one round."""
 
     number: int  # among the decoder's rows
-    slot: Slot
+    slot: WindowState
     index: int  # among the slot's hypotheses
     hypothesis: Hypothesis
     sequence: Sequence[int]  # the prompt and the tokens so far

@@ -1,12 +1,12 @@
 """Turns a file into 16 kHz mono float32 samples, streamed in blocks, on the player's timeline.
 
-`Reader` talks to a child process, where a file goes through source → decode → timeline → convert.
+`AudioReader` talks to a child process, where a file goes through source → decode → timeline → convert.
 During conversion, `stereo` or `surround` mixes the channels, or `leakage` removes crosstalk from
 one of them, and `levels` measures the result.
 """
 
-from tapemill.stages.audio.pool import Readers
-from tapemill.stages.audio.protocol import Choice, MediaInfo
-from tapemill.stages.audio.reader import Reader
+from tapemill.stages.audio.pool import ReaderPool
+from tapemill.stages.audio.protocol import AudioSelection, MediaInfo
+from tapemill.stages.audio.reader import AudioReader
 
-__all__ = ["Choice", "MediaInfo", "Reader", "Readers"]
+__all__ = ["AudioReader", "AudioSelection", "MediaInfo", "ReaderPool"]

@@ -13,7 +13,7 @@ import xxhash
 from tapemill.configs.errors import RecordingError, SourceError
 from tapemill.stages.audio.convert import convert
 from tapemill.stages.audio.decode import decode
-from tapemill.stages.audio.protocol import HEADER, Choice, MessageType, send
+from tapemill.stages.audio.protocol import HEADER, AudioSelection, MessageType, send
 from tapemill.stages.audio.source import ByteSource, open_source
 
 
@@ -27,7 +27,7 @@ def main() -> None:
     send(replies, MessageType.READY)
     while True:
         path, choice = json.loads(requests.get())
-        send(replies, *handle_request(Path(path), choice and Choice(**choice), replies))
+        send(replies, *handle_request(Path(path), choice and AudioSelection(**choice), replies))
 
 
 def read_requests(requests: SimpleQueue[bytes]) -> None:
@@ -44,7 +44,7 @@ def read_requests(requests: SimpleQueue[bytes]) -> None:
 
 
 def handle_request(
-    path: Path, choice: Choice | None, replies: IO[bytes]
+    path: Path, choice: AudioSelection | None, replies: IO[bytes]
 ) -> tuple[MessageType, bytes]:
     """Decodes the file, or hashes it if `choice` is None, and returns the final message."""
     try:

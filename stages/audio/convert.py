@@ -11,7 +11,7 @@ from tapemill.configs.errors import RecordingError
 from tapemill.stages.audio.chunks import RATE, Chunk, Floats, chunks
 from tapemill.stages.audio.leakage import LeakCanceller
 from tapemill.stages.audio.levels import ClippingDetector, LevelMeter
-from tapemill.stages.audio.protocol import Choice, MediaInfo, Sink
+from tapemill.stages.audio.protocol import AudioSelection, MediaInfo, Sink
 from tapemill.stages.audio.stereo import StereoMixer
 from tapemill.stages.audio.surround import SurroundMixer
 from tapemill.stages.audio.timeline import DecodedAudio, Silence
@@ -35,7 +35,7 @@ class _Mixer(Protocol):
 
 
 def convert(
-    timeline: Iterable[DecodedAudio | Silence], sink: Sink, choice: Choice, flags: set[str]
+    timeline: Iterable[DecodedAudio | Silence], sink: Sink, choice: AudioSelection, flags: set[str]
 ) -> MediaInfo:
     """Sends the converted samples to `sink`, and returns what was learnt about the recording.
 
@@ -96,7 +96,7 @@ def _check_format(audio: DecodedAudio, channel: int | None, channels: int) -> No
 class _Converter:
     """Mixes and resamples. Each layout's mixer keeps its state across changes of format."""
 
-    def __init__(self, choice: Choice) -> None:
+    def __init__(self, choice: AudioSelection) -> None:
         self._choice = choice
         self._mixers: dict[tuple[int, tuple[str, ...]], _Mixer] = {}
         self._clipping = ClippingDetector()

@@ -121,7 +121,7 @@ def _channel_names(layout: av.AudioLayout) -> tuple[str, ...]:
     return tuple(each.name for each in layout.channels) if layout.nb_channels > 2 else ()
 
 
-def claimed_seconds(file: Any) -> float | None:
+def header_duration(file: Any) -> float | None:
     """Returns the duration in an open file's header, which may be wrong, or None."""
     try:
         with _open(file) as container:

@@ -5,20 +5,20 @@ import threading
 from collections.abc import Iterator
 from pathlib import Path
 
-from tapemill.stages.audio.protocol import Choice, MediaInfo, Sink
-from tapemill.stages.audio.reader import Reader
+from tapemill.stages.audio.protocol import AudioSelection, MediaInfo, Sink
+from tapemill.stages.audio.reader import AudioReader
 
 MAX_READERS = 16  # each is a process of some 70 MB
 
 
-class Readers:
-    """Offers the methods of `Reader` to any number of threads."""
+class ReaderPool:
+    """Offers the methods of `AudioReader` to any number of threads."""
 
     def __init__(self, timeout: float) -> None:
-        self._timeout, self._idle = timeout, list[Reader]()
+        self._timeout, self._idle = timeout, list[AudioReader]()
         self._semaphore, self._lock = threading.Semaphore(MAX_READERS), threading.Lock()
 
-    def read(self, path: Path, sink: Sink, choice: Choice) -> MediaInfo:
+    def read(self, path: Path, sink: Sink, choice: AudioSelection) -> MediaInfo:
         with self._borrow() as reader:
             return reader.read(path, sink, choice)
 
@@ -38,10 +38,10 @@ class Readers:
             reader.close()
 
     @contextlib.contextmanager
-    def _borrow(self) -> Iterator[Reader]:
+    def _borrow(self) -> Iterator[AudioReader]:
         with self._semaphore:
             with self._lock:
-                reader = self._idle.pop() if self._idle else Reader(self._timeout)
+                reader = self._idle.pop() if self._idle else AudioReader(self._timeout)
             try:
                 yield reader
             finally:

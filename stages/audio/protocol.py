@@ -26,7 +26,7 @@ class MessageType(IntEnum):
 
 
 @dataclass(frozen=True)
-class Choice:
+class AudioSelection:
     """Selects the track and the channel to decode."""
 
     track: int | str | None = None  # its number among the audio tracks, or its language

@@ -16,12 +16,19 @@ import numpy as np
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
 from tapemill.model.threads import raise_if_cancelled
-from tapemill.stages.audio.protocol import HEADER, Choice, MediaInfo, MessageType, Sink, send
+from tapemill.stages.audio.protocol import (
+    HEADER,
+    AudioSelection,
+    MediaInfo,
+    MessageType,
+    Sink,
+    send,
+)
 
 START_TIMEOUT = 120.0  # seconds
 
 
-class Reader:
+class AudioReader:
     """Decodes files in one child process, which it reuses. It is not thread-safe.
 
     A recording fails when the child gives no output for `timeout` seconds.
@@ -42,18 +49,18 @@ class Reader:
         if child:
             child.stop()
 
-    def read(self, path: Path, sink: Sink, choice: Choice | None = None) -> MediaInfo:
+    def read(self, path: Path, sink: Sink, choice: AudioSelection | None = None) -> MediaInfo:
         """Passes the samples to `sink` in blocks, which it may keep.
 
         An error can still be raised after some blocks were passed.
         """
-        return MediaInfo.from_bytes(self._request(path, choice or Choice(), sink))
+        return MediaInfo.from_bytes(self._request(path, choice or AudioSelection(), sink))
 
     def hash(self, path: Path) -> str:
         """Hashes the file's bytes. The child reads them, as a dead share can hang a read."""
         return self._request(path, None, lambda _: None).decode()
 
-    def _request(self, path: Path, choice: Choice | None, sink: Sink) -> bytearray:
+    def _request(self, path: Path, choice: AudioSelection | None, sink: Sink) -> bytearray:
         try:
             child = self.start()
             child.wait_until_ready()
@@ -114,7 +121,7 @@ class _DecoderProcess:
                 f"The audio decoder did not start ({lines[-1]}). Reinstall av, soundfile and soxr."
             ) from None
 
-    def request(self, path: Path, choice: Choice | None) -> None:
+    def request(self, path: Path, choice: AudioSelection | None) -> None:
         request = json.dumps([str(path.absolute()), choice and asdict(choice)])
         with suppress(BrokenPipeError):  # `receive` reports the death
             send(self._requests, MessageType.REQUEST, request.encode())

@@ -1,183 +1,160 @@
-"""Stage 1. From a recording's file: the hash of its content, and its samples at 16 kHz."""
+"""The `audio` stage decodes each channel of a recording's file into samples at 16 kHz."""
 
-import contextlib
+import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import astuple, replace
-from pathlib import Path
+from dataclasses import replace
+from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.configs.errors import RecordingError, RunError
-from tapemill.inputs.reading import check_unchanged, local_file, refreshed
-from tapemill.model.engine import Result
+from tapemill.configs.errors import RecordingError
+from tapemill.inputs.reading import check_unchanged, refreshed
+from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.threads import raise_if_cancelled
-from tapemill.runtime.cache import owned
 from tapemill.runtime.context import RunContext
-from tapemill.stages.audio import Choice, MediaInfo
-from tapemill.types import LostSourceError, Recording, Span
+from tapemill.runtime.runner import lost_entry
+from tapemill.runtime.stage import Results, SourceStage
+from tapemill.runtime.storage import ArrayStorage, RecordStorage
+from tapemill.stages.audio import AudioSelection, MediaInfo, ReaderPool
+from tapemill.types import Recording, Span
 
-VERSION = 3
 BLOCK = 1 << 18  # samples stored together
+SAMPLES = ArrayStorage("samples", rank=20, bulky=True)
+
 _BYTES_A_READER = 4 << 20  # less is read sooner than another process starts
+
+# Two threads that miss the same samples decode them once. Contents share these by their hash.
+_RECOMPUTING = [threading.Lock() for _ in range(256)]
 
 Samples = NDArray[np.float32]
 
 
-def key(context: RunContext, recording: Recording) -> str:
-    """From here on, a recording is one of those that `channels` gives."""
-    return owned(recording.content_hash, "audio", VERSION, astuple(_choice(context, recording)))
+class AudioStage(SourceStage[MediaInfo]):
+    name = "audio"
+    version = 3
+    unit = Recording
+    settings = ("audio.track",)
+    storage = RecordStorage("audio", rank=60, record=MediaInfo)
+    attachments = (SAMPLES,)
+
+    def fingerprint(self, context: RunContext, recording: Recording) -> object:
+        return recording.channel, context.settings_of(recording).audio.split
+
+    def select(self, context: RunContext, recording: Recording) -> Sequence[Recording]:
+        """Returns the channels to transcribe. Decoding the first tells how many there are."""
+        chosen = context.settings_of(recording).audio
+        if not chosen.split:
+            number = chosen.channels if isinstance(chosen.channels, int) else None
+            return [replace(recording, channel=number)]
+        info = context.peek(self, replace(recording, channel=0))
+        return [replace(recording, channel=n) for n in range(info.channels if info else 1)]
+
+    def compute(
+        self,
+        context: RunContext,
+        channels: Sequence[Recording],
+        results: Results[Recording, MediaInfo],
+    ) -> None:
+        results.map(partial(_decode, context), channels, _reader_count(context, channels))
+        readers(context).close(keep=1)
+
+    def identify(self, context: RunContext, recordings: Sequence[Recording]) -> list[Recording]:
+        found = {recording.path: recording for recording in recordings}
+
+        def identify_one(recording: Recording) -> None:
+            try:
+                found[recording.path] = recording = refreshed(context.filesystem, recording)
+                if recording.content_hash is None or self in context.selection.redo:
+                    found[recording.path] = hashed(context, recording)
+                    check_unchanged(context.filesystem, recording)
+            except RecordingError as error:
+                context.failures[recording.path] = error
+
+        context.map(identify_one, recordings, _reader_count(context, recordings))
+        return list(found.values())
+
+    def seconds(self, context: RunContext, recording: Recording) -> float:
+        info = context.peek(self, self.select(context, recording)[0])
+        return info.samples / SAMPLE_RATE if info else 0
 
 
-def run(context: RunContext, recordings: Sequence[Recording]) -> list[Recording]:
-    """Gives the recordings with their hashes, less those whose rows the output has already.
-
-    One that cannot be read joins the job's failures.
-    """
-    numbers, found = iter(range(len(recordings))), dict[int, tuple[Recording, bool]]()
-
-    def work(_: int) -> None:
-        for number in numbers:  # shared, so each thread takes the next that is free
-            found[number] = _read(context, recordings[number])
-
-    size = sum(recording.size or 0 for recording in recordings)
-    context.team.map(
-        work, range(min(context.threads, len(recordings), 1 + size // _BYTES_A_READER))
-    )
-    context.reader.close(keep=1)
-    ordered = [found[number] for number in range(len(recordings))]
-    context.output.reuse([recording for recording, known in ordered if known])
-    return [recording for recording, known in ordered if not known]
+AUDIO = AudioStage()
 
 
-def _read(context: RunContext, recording: Recording) -> tuple[Recording, bool]:
-    """With its hash, and whether the output knows it."""
-    try:
-        with contextlib.ExitStack() as stack:
-            recording = refreshed(context.filesystem, recording)
-            file = None
-            if recording.content_hash is None or "audio" in context.redo:
-                file = stack.enter_context(local_file(context.filesystem, context.cache, recording))
-                recording = replace(recording, content_hash=context.reader.hash(file))
-                check_unchanged(context.filesystem, recording)
-            if context.output.knows(recording):
-                return recording, True
-            stack.enter_context(context.guard(recording))
-            for channel in channels(context, recording):
-                if stored(context, channel) is None:
-                    file = file or stack.enter_context(
-                        local_file(context.filesystem, context.cache, recording)
-                    )
-                    _compute(context, channel, file)
-    except RecordingError as error:
-        context.failures[recording.path] = error
-    return recording, False
+def hashed(context: RunContext, recording: Recording) -> Recording:
+    """Returns the recording with the hash of its file's bytes."""
+    file = context.downloads.local_file(recording, shared=True)
+    return replace(recording, content_hash=readers(context).hash(file))
 
 
-def for_each_channel(
-    context: RunContext,
-    recordings: Sequence[Recording],
-    work: Callable[[RunContext, Recording], Result],
-) -> list[Result]:
-    """On all threads, with the results in order."""
-
-    def one(recording: Recording) -> list[Result]:
-        with context.guard(recording):
-            return [work(context, channel) for channel in channels(context, recording)]
-
-    return [result for results in context.team.map(one, recordings) for result in results]
+def readers(context: RunContext) -> ReaderPool:
+    return context.resource(_start_readers)
 
 
-def channels(context: RunContext, recording: Recording) -> Iterator[Recording]:
-    """A copy for each channel that is transcribed. The first tells how many there are."""
-    yield (first := first_channel(context, recording))
-    if context.settings_of(recording).audio.split:
-        yield from (
-            replace(recording, channel=number) for number in range(1, info(context, first).channels)
-        )
+def all_channels(context: RunContext, recording: Recording) -> Sequence[Recording]:
+    """Returns every channel to transcribe, even if the cache has lost how many there are."""
+    context.get(AUDIO, context.channels(recording)[0])
+    return context.channels(recording)
 
 
-def first_channel(context: RunContext, recording: Recording) -> Recording:
-    chosen = context.settings_of(recording).audio
-    number = chosen.channels if isinstance(chosen.channels, int) else 0 if chosen.split else None
-    return replace(recording, channel=number)
-
-
-def stored(context: RunContext, recording: Recording) -> MediaInfo | None:
-    return context.cache.read("audio", key(context, recording), MediaInfo)
-
-
-def info(context: RunContext, recording: Recording) -> MediaInfo:
-    return stored(context, recording) or _recompute(context, recording)
-
-
-def samples(context: RunContext, recording: Recording, spans: Sequence[Span]) -> Samples:
-    """These parts of the recording, joined, and brought to a usual level if it is far from one."""
+def samples(context: RunContext, channel: Recording, spans: Sequence[Span]) -> Samples:
+    """Returns these spans of a channel, joined, and brought to a usual level if far from one."""
     parts = []
     for start, end in spans:
         numbers = range(start // BLOCK, (end - 1) // BLOCK + 1)
-        if (
-            found := context.cache.read_blocks("samples", key(context, recording), numbers)
-        ) is None:
-            _recompute(context, recording, numbers)
-            found = context.cache.read_blocks("samples", key(context, recording), numbers)
-        if found is None:
-            raise RunError(
-                f"The cache in {context.cache.folder} lost what was just written to it. "
-                "Check that nothing else empties it, or give --cache another folder."
-            )
-        for number, block in zip(numbers, found, strict=True):
+        for number, block in zip(numbers, _read_blocks(context, channel, numbers), strict=True):
             parts.append(block[max(start - number * BLOCK, 0) : end - number * BLOCK])
     joined: Samples = np.concatenate(parts)
-    measured = info(context, recording)
-    if context.settings.vad.method == "none" or (measured.offset, measured.gain) == (0, 1):
+    info = context.get(AUDIO, channel)
+    if context.settings_of(channel).vad.method == "none" or (info.offset, info.gain) == (0, 1):
         return joined
     # The level is known only at the file's end; correcting it here saves decoding the file twice.
-    corrected = (joined - np.float32(measured.offset)) * np.float32(measured.gain)
+    corrected = (joined - np.float32(info.offset)) * np.float32(info.gain)
     return corrected.clip(-1, 1)  # a click that the gain ignored would swamp the log-mel
 
 
-def blocks(context: RunContext, recording: Recording) -> Iterator[Samples]:
-    length = info(context, recording).samples
+def blocks(context: RunContext, channel: Recording) -> Iterator[Samples]:
+    """Yields all samples of a channel, a few seconds at a time."""
+    length = context.get(AUDIO, channel).samples
     for start in range(0, length, BLOCK):
         raise_if_cancelled()
-        yield samples(context, recording, [(start, min(start + BLOCK, length))])
+        yield samples(context, channel, [(start, min(start + BLOCK, length))])
 
 
-def _choice(context: RunContext, recording: Recording) -> Choice:
-    chosen = context.settings_of(recording).audio
-    return Choice(chosen.track, recording.channel, isolated=chosen.split)
+def _start_readers(context: RunContext) -> ReaderPool:
+    return ReaderPool(context.settings.audio.timeout)
 
 
-def _recompute(context: RunContext, recording: Recording, needed: Sequence[int] = ()) -> MediaInfo:
-    with context.guard(recording):
-        known = stored(context, recording)
-        if (
-            known
-            and context.cache.read_blocks("samples", key(context, recording), needed) is not None
-        ):
-            return known  # another thread got here first
-        try:
-            with local_file(context.filesystem, context.cache, recording) as file:
-                return _compute(context, recording, file)
-        except RecordingError as error:
-            raise LostSourceError(recording.path, error) from error
+def _reader_count(context: RunContext, recordings: Sequence[Recording]) -> int:
+    size = sum(recording.size or 0 for recording in recordings)
+    return min(context.threads, 1 + size // _BYTES_A_READER)
 
 
-def _compute(context: RunContext, recording: Recording, file: Path) -> MediaInfo:
-    with context.cache.block_writer("samples", key(context, recording), np.float32) as append:
+def _decode(context: RunContext, channel: Recording) -> MediaInfo:
+    chosen, file = context.settings_of(channel).audio, context.downloads.local_file(channel)
+    choice = AudioSelection(chosen.track, channel.channel, isolated=chosen.split)
+    with SAMPLES.block_writer(context.cache, context.key(AUDIO, channel), np.float32) as append:
         regular = _RegularBlocks(append)
         try:
-            found = context.reader.read(file, regular.add, _choice(context, recording))
+            info = readers(context).read(file, regular.add, choice)
         except RecordingError:
-            check_unchanged(
-                context.filesystem, recording
-            )  # half a file says nothing of the whole one
+            check_unchanged(context.filesystem, channel)  # half a file says nothing of the whole
             raise
         regular.finish()
-        check_unchanged(context.filesystem, recording)
-    context.cache.write("audio", key(context, recording), found)
-    context.stats.computed("audio", recording.path)
+        check_unchanged(context.filesystem, channel)
+    return info
+
+
+def _read_blocks(context: RunContext, channel: Recording, numbers: range) -> list[Samples]:
+    read = partial(SAMPLES.read_blocks, context.cache, context.key(AUDIO, channel), numbers)
+    if (found := read()) is None:
+        with _RECOMPUTING[hash(channel.owner) % len(_RECOMPUTING)]:
+            if (found := read()) is None:
+                context.recompute(AUDIO, channel)
+                found = read()
+    if found is None:
+        raise lost_entry(context)
     return found
 
 

@@ -1,5 +1,1 @@
-"""Stage 8. From a recording's windows: its rows, in the file's own time."""
-
-from tapemill.stages.export.stage import identity, run
-
-__all__ = ["identity", "run"]
+"""Turns a recording's results into rows, in the file's own time."""

@@ -12,7 +12,9 @@ _MAX_PAUSE = 2 * SAMPLE_RATE  # a longer pause between words is not speech
 _SPEECH_MARGIN = SAMPLE_RATE // 4  # at each end of such a pause, this much still counts as speech
 
 
-def classify(spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span]) -> list[Region]:
+def label_regions(
+    spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span]
+) -> list[Region]:
     """Labels one window's spans. Sound that is neither near a word nor missed is `not_speech`."""
     regions: list[Region] = []
     for start, end in spans:
@@ -29,7 +31,7 @@ def classify(spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span
     return _overlay(regions, missed, "missed")
 
 
-def tidy(regions: Iterable[Region], damaged: Sequence[Span]) -> list[Region]:
+def merge_regions(regions: Iterable[Region], damaged: Sequence[Span]) -> list[Region]:
     """Sorts the regions, overlays the damaged spans, and merges neighbours of the same kind."""
     joined: list[Region] = []
     for start, end, kind in _overlay(regions, damaged, "damaged"):

@@ -23,7 +23,7 @@ _CLOSERS = regex.compile(r"[\p{Pe}\p{Pf}\"']")
 
 
 @dataclass(frozen=True)
-class _Placed:
+class _WordInSegment:
     segment: int
     word: TimedWord
 
@@ -38,18 +38,18 @@ def apply_rules(segments: Sequence[Segment], rules: ReplacementRules) -> list[Se
     ]
 
 
-def _passages(segments: Sequence[Segment]) -> Iterator[list[_Placed]]:
-    passage: list[_Placed] = []
+def _passages(segments: Sequence[Segment]) -> Iterator[list[_WordInSegment]]:
+    passage: list[_WordInSegment] = []
     for number, segment in enumerate(segments):
         if passage and segment.words[0].start - passage[-1].word.end > _LONGEST_PAUSE:
             yield passage
             passage = []
-        passage += (_Placed(number, word) for word in segment.words)
+        passage += (_WordInSegment(number, word) for word in segment.words)
     if passage:
         yield passage
 
 
-def _rewrite(old: Sequence[_Placed], rules: ReplacementRules) -> list[_Placed]:
+def _rewrite(old: Sequence[_WordInSegment], rules: ReplacementRules) -> list[_WordInSegment]:
     texts = [each.word.text for each in old]
     firsts = [i for i in range(1, len(old)) if old[i].segment != old[i - 1].segment]
     for index in firsts:  # a window's first word may lack its space
@@ -58,7 +58,7 @@ def _rewrite(old: Sequence[_Placed], rules: ReplacementRules) -> list[_Placed]:
     text, edges = "".join(texts), [0, *itertools.accumulate(map(len, texts))]
     openings = {edges[index + 1] - len(texts[index].lstrip()) for index in firsts}
 
-    new: list[_Placed] = []
+    new: list[_WordInSegment] = []
     heirs: list[tuple[int, int, str, bool]] = []  # of deleted words
     done = 0
     for first, last, edits in _groups(find_edits(text, rules, openings), edges):
@@ -85,7 +85,7 @@ def _rewrite(old: Sequence[_Placed], rules: ReplacementRules) -> list[_Placed]:
 
 
 def _groups(edits: Sequence[Edit], edges: Sequence[int]) -> list[tuple[int, int, list[Edit]]]:
-    """Runs of words with their edits. Two edits may share a word where there are no spaces."""
+    """Returns runs of words with their edits. Without spaces, two edits may share a word."""
     groups: list[tuple[int, int, list[Edit]]] = []
     for edit in edits:
         first = bisect.bisect_right(edges, edit.start) - 1
@@ -105,11 +105,11 @@ def _edited(text: str, start: int, end: int, edits: Sequence[Edit]) -> str:
     return "".join(parts) + text[start:end]
 
 
-def _written(placed: _Placed, text: str) -> _Placed:
-    return _Placed(placed.segment, replace(placed.word, text=text))
+def _written(placed: _WordInSegment, text: str) -> _WordInSegment:
+    return _WordInSegment(placed.segment, replace(placed.word, text=text))
 
 
-def _close(words: list[_Placed], segment: int, left: str) -> str:
+def _close(words: list[_WordInSegment], segment: int, left: str) -> str:
     """Gives the last word the closing marks `left` of a deleted one. Returns the opening marks.
 
     A comma goes with its word, and so do brackets that held nothing else.
@@ -127,7 +127,7 @@ def _close(words: list[_Placed], segment: int, left: str) -> str:
     return marks
 
 
-def _timed(old: Sequence[_Placed], before: str, after: str) -> list[_Placed]:
+def _timed(old: Sequence[_WordInSegment], before: str, after: str) -> list[_WordInSegment]:
     texts = split_text(after)
     if len(after) == len(before) and all(map(is_unspaced, texts)):
         # Character for character: the model's own boundaries hold.
@@ -150,19 +150,20 @@ def _timed(old: Sequence[_Placed], before: str, after: str) -> list[_Placed]:
     ]
 
 
-def _spread(old: Sequence[_Placed], texts: Sequence[str]) -> Iterator[_Placed]:
-    """Longer words get more of the time."""
+def _spread(old: Sequence[_WordInSegment], texts: Sequence[str]) -> Iterator[_WordInSegment]:
+    """Shares the old words' time among the new ones, giving longer words more."""
     start, length = old[0].word.start, old[-1].word.end - old[0].word.start
     if len(texts) > length:
         texts = ["".join(texts)]
     probability = statistics.fmean(each.word.probability for each in old)
     cuts = _share(length, [len(text.strip()) for text in texts])
     for text, (first, last) in zip(texts, itertools.pairwise(cuts), strict=True):
-        yield _Placed(old[0].segment, TimedWord(text, start + first, start + last, probability))
+        word = TimedWord(text, start + first, start + last, probability, old[0].word.speaker)
+        yield _WordInSegment(old[0].segment, word)
 
 
 def _share(total: int, weights: Sequence[int]) -> list[int]:
-    """The edges of parts from 0 to `total`, in proportion, each of at least 1."""
+    """Returns the edges of parts from 0 to `total`, in proportion and each at least 1 long."""
     spare, whole = total - len(weights), sum(weights)
     reached = itertools.accumulate(weights, initial=0)
     return [number + round(spare * weight / whole) for number, weight in enumerate(reached)]

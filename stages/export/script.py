@@ -41,7 +41,7 @@ def first_script(segments: Iterable[Segment]) -> Script | None:
     return next(scripts, None)
 
 
-def unify(segments: Sequence[Segment], script: Script) -> list[Segment]:
+def convert_script(segments: Sequence[Segment], script: Script) -> list[Segment]:
     """Converts Chinese segments to `script`, character for character, so word times are kept.
 
     Some characters belong to both scripts with different meanings: 后 is `queen`, and also the

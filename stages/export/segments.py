@@ -10,6 +10,7 @@ import numpy as np
 from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import ends_sentence
+from tapemill.stages.postprocess.merging import WindowWords
 from tapemill.stages.postprocess.words import AlignedWord
 from tapemill.types import Span
 
@@ -23,6 +24,7 @@ class TimedWord:
     start: int
     end: int
     probability: float
+    speaker: str | None = None
 
 
 @dataclass(frozen=True)
@@ -37,19 +39,25 @@ class Segment:
     def text(self) -> str:
         return "".join(word.text for word in self.words).strip()
 
+    @property
+    def speaker(self) -> str | None:
+        return self.words[0].speaker
 
-def make_segments(words: Sequence[AlignedWord], spans: Sequence[Span]) -> list[Segment]:
-    """A segment ends at a timestamp, a splice or a long pause, and with a sentence or a pass."""
-    if not words:
+
+def make_segments(
+    found: WindowWords, spans: Sequence[Span], speaker: str | None = None
+) -> list[Segment]:
+    """Ends a segment at a timestamp, a splice or a long pause, and with a sentence or a pass."""
+    if not (words := found.words):
         return []
-    places = place([(word.start, word.end) for word in words], spans)
+    places = to_recording_time([(word.start, word.end) for word in words], spans)
     breaks = [
         index
         for index in range(1, len(words))
         if places[index - 1][0] != places[index][0] or _are_apart(words[index - 1], words[index])
     ]
     timed = [
-        TimedWord(word.text, *when, word.probability)
+        TimedWord(word.text, *when, word.probability, speaker)
         for word, (_, when) in zip(words, places, strict=True)
     ]
     return [
@@ -57,23 +65,23 @@ def make_segments(words: Sequence[AlignedWord], spans: Sequence[Span]) -> list[S
             words=tuple(timed[first:last]),
             tokens=tuple(token for word in words[first:last] for token in word.tokens),
             avg_logprob=statistics.fmean(each for w in words[first:last] for each in w.logprobs),
-            language=words[first].language,
-            decoded=words[first].decoded,
+            language=found.passes[words[first].pass_index].text.language,
+            decoded=found.passes[words[first].pass_index].result,
         )
         for first, last in itertools.pairwise([0, *breaks, len(words)])
     ]
 
 
 def _are_apart(word: AlignedWord, after: AlignedWord) -> bool:
-    if word.decoded is not after.decoded or word.phrase != after.phrase:
+    if word.pass_index != after.pass_index or word.phrase != after.phrase:
         return True
     aligned = word.focus is not None  # or there is no telling when a sentence ends
     paused = after.start - word.end > _LONGEST_PAUSE
     return aligned and (paused or ends_sentence(word.text, after.text))
 
 
-def place(times: Sequence[Span], spans: Sequence[Span]) -> list[tuple[int, Span]]:
-    """For each time in the window, the span that holds most of it and its time in the recording.
+def to_recording_time(times: Sequence[Span], spans: Sequence[Span]) -> list[tuple[int, Span]]:
+    """Maps each time in the window to the span that holds most of it, and to the recording.
 
     The results have a length, are in order, do not overlap, and never cross a splice.
     """

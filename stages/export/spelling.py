@@ -4,17 +4,19 @@ from collections.abc import Iterable, Sequence
 
 from tapemill.configs.settings import Settings
 from tapemill.stages.export.replacing import apply_rules
-from tapemill.stages.export.script import first_script, unify
+from tapemill.stages.export.script import convert_script, first_script
 from tapemill.stages.export.segments import Segment
 
 
 def respell(
     segments: Sequence[Segment], settings: Settings, every_channel: Iterable[Segment] = ()
 ) -> list[Segment]:
-    """Takes one channel's segments, in order. One that loses all its words is left out.
+    """Returns one channel's segments respelled. A segment that loses all its words is left out.
 
     Channels agree on a script if each call is given the segments of `every_channel`.
     """
     heard = sorted(every_channel, key=lambda segment: segment.words[0].start) or segments
     script = first_script(heard) if settings.export.script == "auto" else settings.export.script
-    return apply_rules(unify(segments, script) if script else segments, settings.export.replace)
+    return apply_rules(
+        convert_script(segments, script) if script else segments, settings.export.replace
+    )

@@ -1,4 +1,4 @@
-"""Gathers a recording's results from the cache into rows."""
+"""The `export` stage is the sink: it gathers a recording's results from the cache into rows."""
 
 import functools
 import importlib.metadata
@@ -12,58 +12,70 @@ from typing import Any
 
 from tapemill.configs.errors import SourceError
 from tapemill.inputs.paths import printable
-from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.decoding.language import Language
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.words import join_texts, term
+from tapemill.model.words import join_texts
 from tapemill.runtime.context import RunContext
-from tapemill.stages import language, postprocess, windows
+from tapemill.runtime.plan import selected
+from tapemill.runtime.stage import FillsTable, Results, Stage
 from tapemill.stages.audio import MediaInfo
-from tapemill.stages.audio import stage as audio
-from tapemill.stages.export.regions import Region, classify, tidy
+from tapemill.stages.audio.stage import AUDIO, all_channels
+from tapemill.stages.export.regions import Region, label_regions, merge_regions
+from tapemill.stages.export.rows import region_rows, text_rows
 from tapemill.stages.export.segments import Segment, make_segments
 from tapemill.stages.export.spelling import respell
-from tapemill.tables.schemas import (
-    RecordingRow,
-    RegionRow,
-    SegmentRow,
-    Status,
-    Transcript,
-    WordRow,
-)
-from tapemill.types import Recording
+from tapemill.stages.language import language_of
+from tapemill.stages.postprocess.merging import window_words
+from tapemill.stages.postprocess.stage import POSTPROCESS
+from tapemill.stages.windows import WINDOWS, part_of, windows_in_order
+from tapemill.tables.schemas import RecordingRow, RegionRow, SegmentRow, Status, Transcript, WordRow
+from tapemill.types import Recording, Window
 
 _version = functools.cache(importlib.metadata.version)
 
 
+class ExportStage(Stage[Recording, Transcript]):
+    """Its results are filed under `result_key`, so every setting that affects rows reruns it."""
+
+    name = "export"
+    version = 1
+    unit = Recording
+    needs = (AUDIO, WINDOWS, POSTPROCESS)
+    storage = None
+
+    def compute(
+        self,
+        context: RunContext,
+        recordings: Sequence[Recording],
+        results: Results[Recording, Transcript],
+    ) -> None:
+        for recording in recordings:
+            results.put(recording, _transcript(context, recording))
+
+
+EXPORT = ExportStage()
+
+
 @dataclass(frozen=True)
 class _Channel:
-    """What came of all its windows."""
+    """The results of all windows of one channel."""
 
-    recording: Recording
+    number: int
     info: MediaInfo
+    windows: list[Window]
     segments: list[Segment]
     regions: list[Region]
-    languages: Counter[Language]  # tokens
+    languages: Counter[Language]  # the number of tokens in each
 
 
-def run(context: RunContext, recordings: Sequence[Recording]) -> None:
-    context.output.store([_transcript(context, recording) for recording in recordings])
-    for recording in recordings:
-        context.stats.computed("export", recording.path)
-
-
-def identity(context: RunContext, recording: Recording) -> dict[str, Any]:
-    """The columns of `recordings` that owe nothing to the sound."""
+def file_columns(context: RunContext, recording: Recording) -> dict[str, Any]:
+    """Returns the columns of `recordings` that describe the file and the run, not the sound."""
     return {
         "path": recording.path,
-        "result_key": context.result_key(recording),
         "source": printable(recording.source),
         "size": recording.size,
         "mtime_ns": recording.mtime_ns,
         "content_hash": recording.content_hash,
-        "model": printable(context.settings.model.name),
-        "settings": json.dumps(context.settings_of(recording).affecting_rows()),
         "metadata": dict(recording.metadata),
         "run_id": context.run_id,
         "processed_at": datetime.now(UTC),
@@ -71,33 +83,27 @@ def identity(context: RunContext, recording: Recording) -> dict[str, Any]:
 
 
 def _transcript(context: RunContext, recording: Recording) -> Transcript:
+    settings = context.settings_of(recording)
     row = RecordingRow(
-        **identity(context, recording), status="failed", tapemill_version=_version("tapemill")
+        **file_columns(context, recording),
+        result_key=str(context.result_key(recording)),
+        model=printable(settings.model.name),
+        settings=json.dumps(context.values_of(recording)),
+        status="failed",
+        tapemill_version=_version("tapemill"),
     )
     if error := context.failures.get(recording.path):
         return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
 
-    channels = [_hear(context, channel) for channel in audio.channels(context, recording)]
+    channels = [_gather(context, channel) for channel in all_channels(context, recording)]
     everything = [segment for channel in channels for segment in channel.segments]
-    segments: list[SegmentRow] = []
-    words: list[WordRow] = []
-    regions: list[RegionRow] = []
+    segments, words, regions = list[SegmentRow](), list[WordRow](), list[RegionRow]()
     for channel in channels:
-        spelled = respell(channel.segments, context.settings_of(recording), everything)
-        its_segments, its_words = _text_rows(context, row, channel.recording, spelled)
+        spelled = respell(channel.segments, settings, everything)
+        its_segments, its_words = text_rows(row, channel.number, spelled, settings)
         segments += its_segments
         words += its_words
-        regions += (
-            RegionRow(
-                path=row.path,
-                result_key=row.result_key,
-                channel=channel.recording.channel or 0,
-                start_time=start / SAMPLE_RATE,
-                end_time=end / SAMPLE_RATE,
-                kind=kind,
-            )
-            for start, end, kind in channel.regions
-        )
+        regions += region_rows(row, channel.number, channel.regions)
     info, spoken = channels[0].info, _main_language(channels)
     flags = {flag for segment in segments for flag in segment.flags}
     flags |= {region.kind for region in regions} & {"missed", "damaged"}
@@ -116,26 +122,41 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
         language_probability=spoken.probability if spoken else None,
         text=_whole_text(segments),
     )
-    return Transcript(row, tuple(segments), tuple(words), tuple(regions))
+    other = dict(_other_tables(context, recording, channels))
+    return Transcript(row, tuple(segments), tuple(words), tuple(regions), other)
 
 
-def _hear(context: RunContext, channel: Recording) -> _Channel:
-    info, segments, regions = audio.info(context, channel), list[Segment](), list[Region]()
-    languages: Counter[Language] = Counter()
-    for window in windows.load(context, channel):
-        heard = postprocess.hear(context, window)
-        own = make_segments(heard.words, window.spans)
-        missed = [span for gap in heard.missed for span in windows.part(window, gap).spans]
+def _gather(context: RunContext, channel: Recording) -> _Channel:
+    info, windows = context.get(AUDIO, channel), windows_in_order(context, channel)
+    number, names = channel.channel or 0, context.settings_of(channel).audio.channel_names
+    segments, regions, languages = list[Segment](), list[Region](), Counter[Language]()
+    for window in windows:
+        found = window_words(context, window)
+        own = make_segments(found, window.spans, names[number] if number < len(names) else None)
+        missed = [span for gap in found.missed for span in part_of(window, gap).spans]
         spoken = [(word.start, word.end) for segment in own for word in segment.words]
         segments += own
-        regions += classify(window.spans, spoken, missed)
+        regions += label_regions(window.spans, spoken, missed)
         if own:
-            languages[language.load(context, window)] += sum(len(each.tokens) for each in own)
-    return _Channel(channel, info, segments, tidy(regions, info.damaged), languages)
+            languages[language_of(context, window)] += sum(len(each.tokens) for each in own)
+    return _Channel(
+        number, info, windows, segments, merge_regions(regions, info.damaged), languages
+    )
+
+
+def _other_tables(
+    context: RunContext, recording: Recording, channels: Sequence[_Channel]
+) -> Iterator[tuple[str, tuple[Any, ...]]]:
+    """Yields the name and the rows of each table that another stage fills."""
+    windows = [window for channel in channels for window in channel.windows]
+    for stage in context.graph.stages:
+        if isinstance(stage, FillsTable):
+            items = selected(context, stage, windows if stage.unit is Window else [recording])
+            yield stage.table, tuple(row for item in items for row in stage.rows(context, item))
 
 
 def _main_language(channels: Sequence[_Channel]) -> Language | None:
-    """The one with the most tokens, and the probability that most of those had."""
+    """Returns the language with the most tokens, and the probability that most of those had."""
     found = sum((channel.languages for channel in channels), Counter[Language]())
     codes: Counter[str] = Counter()
     for each, tokens in found.items():
@@ -144,7 +165,7 @@ def _main_language(channels: Sequence[_Channel]) -> Language | None:
 
 
 def _speech_seconds(regions: Sequence[RegionRow]) -> float:
-    """Speech on two channels at once counts once."""
+    """Returns the length of all speech. Speech on two channels at once counts once."""
     total = reached = 0.0
     for start, end in sorted((r.start_time, r.end_time) for r in regions if r.kind == "speech"):
         total, reached = total + max(end - max(start, reached), 0), max(end, reached)
@@ -152,70 +173,10 @@ def _speech_seconds(regions: Sequence[RegionRow]) -> float:
 
 
 def _whole_text(segments: Sequence[SegmentRow]) -> str:
-    """In order of time, with a line for each turn of a channel."""
+    """Returns the text in order of time, with a line for each turn of a channel."""
     ordered = sorted(segments, key=lambda segment: segment.start_time)
     turns = itertools.groupby(ordered, lambda segment: (segment.channel, segment.speaker))
     return "\n".join(
         (f"{speaker}: " if speaker else "") + join_texts(segment.text for segment in turn)
         for (_, speaker), turn in turns
     )
-
-
-def _text_rows(
-    context: RunContext, row: RecordingRow, channel: Recording, heard: Sequence[Segment]
-) -> tuple[list[SegmentRow], list[WordRow]]:
-    segments: list[SegmentRow] = []
-    words: list[WordRow] = []
-    number, names = channel.channel or 0, context.settings_of(channel).audio.channel_names
-    speaker = names[number] if number < len(names) else None
-    for segment in heard:
-        for word in segment.words if context.settings.align.enabled else ():
-            words.append(
-                WordRow(
-                    path=row.path,
-                    result_key=row.result_key,
-                    channel=number,
-                    speaker=speaker,
-                    segment=len(segments),
-                    word_index=len(words),
-                    start_time=word.start / SAMPLE_RATE,
-                    end_time=word.end / SAMPLE_RATE,
-                    word=word.text.strip(),
-                    term=term(word.text),
-                    probability=word.probability,
-                )
-            )
-        segments.append(
-            SegmentRow(
-                path=row.path,
-                result_key=row.result_key,
-                channel=number,
-                speaker=speaker,
-                segment=len(segments),
-                start_time=segment.words[0].start / SAMPLE_RATE,
-                end_time=segment.words[-1].end / SAMPLE_RATE,
-                text=segment.text,
-                language=segment.language,
-                tokens=segment.tokens,
-                avg_logprob=segment.avg_logprob,
-                no_speech_prob=segment.decoded.speech_scores.no_speech_prob,
-                compression_ratio=segment.decoded.compression_ratio,
-                temperature=segment.decoded.temperature,
-                flags=tuple(_flags(context, segment.decoded)),
-            )
-        )
-    return segments, words
-
-
-def _flags(context: RunContext, decoded: DecodingResult) -> Iterator[str]:
-    settings = context.settings.decode
-    if decoded.doubtful(settings):
-        yield "doubtful"
-    if not context.settings.align.enabled and not settings.timestamps:
-        yield "estimated_times"
-    if decoded.temperature != settings.temperatures[0]:
-        yield "fallback"
-    if decoded.repetitive:
-        yield "repetitive"
-    if not decoded.finished and not decoded.repetitive:
-        yield "token_limit"

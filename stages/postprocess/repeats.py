@@ -1,4 +1,4 @@
-"""Tells words that were said again from a loop of the model's."""
+"""Tells words that the speaker repeated from a repetition loop of the model."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,7 +18,7 @@ _ALIKE = 0.9  # a correlation of loudness
 
 
 def without_loops(words: Sequence[AlignedWord], levels: Levels) -> Iterator[AlignedWord]:
-    """Leaves out each repeat that has no sound of its own to go with it."""
+    """Yields the words, without the repeats that have no sound of their own."""
     terms, usual, index = [term(word.text) for word in words], usual_focus(words), 0
     original: Sequence[AlignedWord] = ()
     while index < len(words):
@@ -39,7 +39,7 @@ def without_loops(words: Sequence[AlignedWord], levels: Levels) -> Iterator[Alig
 
 
 def _cycle(terms: Sequence[str], index: int) -> int:
-    """The fewest words before this one that come again from here on, or 0."""
+    """Returns the length of the shortest phrase that is repeated from `index` on, or 0."""
     for size in range(1, min(index, _LONGEST_CYCLE) + 1):
         if terms[index - size] == terms[index]:
             copy = terms[index : index + size]
@@ -58,7 +58,7 @@ def _is_third(terms: Sequence[str], index: int, size: int) -> bool:
 def _sounds_alike(
     original: Sequence[AlignedWord], copy: Sequence[AlignedWord], levels: Levels
 ) -> bool:
-    """As a recorded announcement does each time that it plays."""
+    """Says whether the loudness of both follows one curve, as with a recorded announcement."""
     first = levels[original[0].start // HOP : original[-1].end // HOP]
     start = max(copy[0].start // HOP - _SEARCH, original[-1].end // HOP)
     later = levels[start : copy[0].start // HOP + _SEARCH + len(first)]

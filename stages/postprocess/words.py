@@ -1,4 +1,4 @@
-"""A window's tokens as words, with their times in the window."""
+"""Groups a window's tokens into words, and times them in the window."""
 
 import itertools
 import math
@@ -9,13 +9,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from tapemill.model.alignment import Alignment
-from tapemill.model.decoding.fallback import DecodingResult
+from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.loudness import Levels
-from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE, Shapes
+from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE
 from tapemill.model.timing import count_letters, word_times
 from tapemill.model.tokenizer import Tokenizer
 from tapemill.model.words import WordTokens, split_words
-from tapemill.types import Span
+from tapemill.types import Span, WindowText
 
 USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
 
@@ -25,7 +25,7 @@ _LETTER = SAMPLE_RATE // 16  # about as long as one takes to say
 
 @dataclass(frozen=True)
 class AlignedWord:
-    """A word that the model wrote."""
+    """A written word. Its times count samples from the start of its window."""
 
     text: str  # with the space before it, if any
     start: int
@@ -37,34 +37,36 @@ class AlignedWord:
     tokens: tuple[int, ...]
     logprobs: tuple[float, ...]
     phrase: int  # counts the timestamps before it
-    decoded: DecodingResult
-    language: str
+    pass_index: int = 0  # 0 in a window's first pass, and then one for each of its gaps
 
 
 def time_words(
-    tokenizer: Tokenizer,
-    shapes: Shapes,
-    decoded: DecodingResult,
-    language: str,
+    checkpoint: Checkpoint,
+    text: WindowText,
+    token_logprobs: Sequence[float],
     alignment: Alignment | None,
     levels: Levels | None,
     length: int,
 ) -> list[AlignedWord]:
-    """Without `levels`, times are those of plain DTW; without an alignment, they are spread."""
-    kept = [index for index, token in enumerate(decoded.tokens) if token < tokenizer.eot]
-    tokens = [decoded.tokens[index] for index in kept]
-    logprobs = [decoded.logprobs[index] for index in kept]
+    """Returns the words of a text, with their times in a window of `length` samples.
+
+    Without `levels`, the times are those of plain DTW. Without an alignment, they are even.
+    """
+    tokenizer = checkpoint.tokenizer
+    kept = [index for index, token in enumerate(text.tokens) if token < tokenizer.eot]
+    tokens = [text.tokens[index] for index in kept]
+    logprobs = [token_logprobs[index] for index in kept]
     if not (words := split_words(tokenizer, tokens)):
         return []
     letters = [count_letters(tokenizer.bytes_of([token])) for token in tokens]
     if alignment is None:
-        spread = _spread(tokenizer, decoded.tokens, length)
+        spread = _spread(tokenizer, text.tokens, length)
         times = [(spread[word.spoken[0]][0], spread[word.spoken[-1]][1]) for word in words]
     elif levels is None:
         edges = [start * FRAME_SAMPLES for start in alignment.starts]
         times = [(edges[word.spoken[0]], edges[word.spoken[-1] + 1]) for word in words]
     else:
-        times = word_times(words, letters, alignment, levels, shapes)
+        times = word_times(words, letters, alignment, levels, checkpoint.shapes)
     chances = alignment.probabilities if alignment else [math.exp(each) for each in logprobs]
     return [
         AlignedWord(
@@ -78,8 +80,6 @@ def time_words(
             tokens=tuple(tokens[word.tokens.start : word.tokens.stop]),
             logprobs=tuple(logprobs[word.tokens.start : word.tokens.stop]),
             phrase=kept[word.spoken[0]] - word.spoken[0],
-            decoded=decoded,
-            language=language,
         )
         for word, (start, end) in zip(words, times, strict=True)
     ]
@@ -90,7 +90,7 @@ def mean_focus(words: Sequence[AlignedWord]) -> float:
 
 
 def usual_focus(words: Sequence[AlignedWord]) -> float:
-    """That of the better ones."""
+    """Returns the upper quartile of the words' focus, or USUAL_FOCUS if that is higher."""
     ordered = sorted(word.focus or 0.0 for word in words) or [0.0]
     return max(ordered[3 * len(ordered) // 4], USUAL_FOCUS)
 
@@ -102,6 +102,7 @@ def _mean(values: Sequence[float], word: WordTokens) -> float:
 def _reach(
     word: WordTokens, letters: Sequence[int], alignment: Alignment | None, times: Span
 ) -> Span:
+    """Returns the stretch that a word's attention covers, in which no gap is looked for."""
     if alignment is None:
         return times
     first, last = word.spoken[0], word.spoken[-1]
@@ -114,11 +115,11 @@ def _reach(
 
 
 def _spread(tokenizer: Tokenizer, tokens: Sequence[int], length: int) -> list[Span]:
-    """Each text token's even share of the time between its timestamps."""
+    """Returns each text token's even share of the time between its timestamps."""
     runs = [list(run) for _, run in itertools.groupby(tokens, lambda token: token < tokenizer.eot)]
 
     def time_of(token: int) -> int:
-        return min((token - tokenizer.first_timestamp) * FRAME_SAMPLES, length)
+        return min((token - tokenizer.timestamp_begin) * FRAME_SAMPLES, length)
 
     times: list[Span] = []
     for number, run in enumerate(runs):

@@ -1,39 +1,16 @@
 """`tapemill.run`: the archive flow, with a Prefect server started for it if need be."""
 
-import importlib.util
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import Name, find_config, load_settings, overrides
+from tapemill.flows.parameters import FlowParameters, check_extras
 from tapemill.flows.server import Server
-from tapemill.inputs.paths import output_folder, printable, to_location
-from tapemill.runtime.stats import RunStats, Summary
-
-if TYPE_CHECKING:
-    from tapemill.runtime.context import RunContext
-
-
-@dataclass(frozen=True)
-class Parameters:
-    """Those of the flow. Files are named, not read, so that each scheduled run reads them anew."""
-
-    inputs: list[str]
-    output: str
-    config: str | None
-    settings: dict[str, Any]
-    from_stage: str | None
-    until_stage: str | None
-
-    def context(self) -> "RunContext":
-        from tapemill.runtime.context import RunContext
-
-        return RunContext(
-            load_settings(self.config, self.settings), self.from_stage, self.until_stage
-        )
+from tapemill.inputs.paths import output_folder, to_location
+from tapemill.runtime.stats import RunStats
+from tapemill.runtime.summary import Summary
 
 
 def run(
@@ -53,7 +30,7 @@ def run(
     gets a `failed` row, and is listed in the summary's `failures`.
     """
     places = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return run_watched(
+    return run_with_stats(
         prepare(places, output, config, settings, from_stage, until_stage, **flags), RunStats()
     )
 
@@ -66,12 +43,10 @@ def prepare(
     from_stage: str | None,
     until_stage: str | None,
     **flags: Any,
-) -> Parameters:
-    if load_settings(config, settings, **flags).run.dask and not importlib.util.find_spec(
-        "prefect_dask"
-    ):
-        raise UsageError("--dask needs prefect-dask. Install tapemill with its `dask` extra.")
-    return Parameters(
+) -> FlowParameters:
+    """Validates a run's options, and returns them with absolute paths."""
+    check_extras(load_settings(config, settings, **flags))
+    return FlowParameters(
         [to_location(place) for place in inputs],
         str(output_folder(output)),
         None if config is None else str(find_config(config)),
@@ -81,32 +56,23 @@ def prepare(
     )
 
 
-def check(parameters: Parameters) -> None:
-    """Refuse what is wrong before there is a flow run or an output folder."""
-    from tapemill.archive.run import check_model_early
-    from tapemill.archive.scan import check_inputs
+def check(parameters: FlowParameters) -> None:
+    """Refuses what is wrong before there is a flow run or an output folder."""
+    from tapemill.archive.checks import check_before_scan, check_inputs
 
     with parameters.context() as context:
         check_inputs(context, parameters.inputs, Path(parameters.output))
-        check_model_early(context, Path(parameters.output))
+        check_before_scan(context, Path(parameters.output))
 
 
-def run_watched(parameters: Parameters, stats: RunStats) -> Summary:
+def run_with_stats(parameters: FlowParameters, stats: RunStats) -> Summary:
+    """Runs the flow, and counts its progress in `stats`."""
     with Server() as server:
         from tapemill.model import jit
 
         check(parameters)  # the server starts meanwhile, and takes longer
         jit.warm_up()
         with server.connect(quiet=True):
-            from tapemill.flows.archive import Caller, caller, transcribe_archive
+            from tapemill.flows.archive import run_flow
 
-            token = caller.set(Caller(stats, parameters.inputs, parameters.output))
-            shown: dict[str, Any] = {
-                "inputs": list(map(printable, parameters.inputs[:100])),
-                "output": printable(parameters.output),
-            }
-            try:
-                summary: Summary = transcribe_archive(**asdict(parameters) | shown)
-            finally:
-                caller.reset(token)
-    return summary
+            return run_flow(parameters, stats)

@@ -20,8 +20,10 @@ from tapemill.inputs.paths import to_location
 from tapemill.inputs.reading import refreshed
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.runtime.context import RunContext
+from tapemill.runtime.coordinator import process
 from tapemill.runtime.stats import RunStats
-from tapemill.stages import pipeline
+from tapemill.stages.audio.stage import readers
+from tapemill.stages.pipeline import graph
 from tapemill.tables.schemas import Transcript
 from tapemill.types import Recording
 
@@ -31,51 +33,48 @@ Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike
 _SCRATCH = ByteSize(10**9)  # nothing is kept, so little more than work in flight needs room
 
 
-class _Passed:
-    """An output that holds nothing, and hands each transcript on."""
+class _CallbackOutput:
+    """An output that stores nothing, and passes each transcript to a callback."""
 
-    def __init__(self, take: Callable[[int, Transcript], None], languages: Sequence[str]) -> None:
-        self._take, self._given = take, languages[0] if len(languages) == 1 else None
+    def __init__(
+        self, on_done: Callable[[int, Transcript], None], languages: Sequence[str]
+    ) -> None:
+        self._on_done, self._given = on_done, languages[0] if len(languages) == 1 else None
 
-    def knows(self, recording: Recording) -> bool:
-        return False
-
-    def reuse(self, recordings: Sequence[Recording]) -> None:
-        """There are none, as it knows none."""
+    def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
+        return recordings
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         for transcript in transcripts:
             row = transcript.recording
             row = replace(row, language=row.language or self._given)  # with no speech, as whisper
-            self._take(int(row.path), replace(transcript, recording=row))
+            self._on_done(int(row.path), replace(transcript, recording=row))
 
 
 def transcribe_each(
     recordings: Sequence[Audio],
     settings: Settings,
-    take: Callable[[int, Transcript], None],
+    on_done: Callable[[int, Transcript], None],
     stats: RunStats,
 ) -> None:
-    """`take` is given each one's place among them and its rows, as soon as it is done."""
+    """Calls `on_done` with each recording's index and rows, as soon as it is done."""
     with tempfile.TemporaryDirectory(prefix="tapemill-") as scratch:
         folder = Path(scratch)
         settings = settings.overridden([("run.max_time", None)])  # no later run takes the rest
         if cold := settings.cache.dir is None:
             settings = settings.overridden([("cache.dir", folder), ("cache.limit", _SCRATCH)])
-        with RunContext(settings, stats=stats) as context:
-            context.reader.start()
-            context.check_model()
+        with RunContext.create(graph(), settings, stats=stats) as context:
+            readers(context).start()
+            context.check(settings)
             if cold:
-                context.engine.prepare()
-            context.output = _Passed(take, settings.decode.language)
+                context.models.engine(settings).prepare()
             sources = (_as_file(each, folder / str(n)) for n, each in enumerate(recordings))
-            pipeline.transcribe(
-                context, [_recording(context, *each) for each in enumerate(sources)]
-            )
+            found = [_recording(context, *each) for each in enumerate(sources)]
+            process(context, found, _CallbackOutput(on_done, settings.decode.language))
 
 
 def _recording(context: RunContext, number: int, source: str) -> Recording:
-    """Its size bounds how much is read at a time, and tells the progress."""
+    """Describes a file. Its size bounds how much is read at a time, and drives progress."""
     recording = Recording(str(number), source, None, None)
     with contextlib.suppress(SourceError):  # it comes again when the file is read
         return refreshed(context.filesystem, recording)

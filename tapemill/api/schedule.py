@@ -10,16 +10,17 @@ from pathlib import Path
 import cronsim
 import tzlocal
 
-from tapemill.api.archive import Parameters, check
+from tapemill.api.archive import check
 from tapemill.configs.errors import UsageError
 from tapemill.configs.hashing import digest
 from tapemill.configs.loading import nearest
+from tapemill.flows.parameters import FlowParameters
 from tapemill.flows.server import Server
 
 log = logging.getLogger(__name__)
 
 
-def schedule(parameters: Parameters, cron: str, timezone: str | None, name: str | None) -> None:
+def schedule(parameters: FlowParameters, cron: str, timezone: str | None, name: str | None) -> None:
     timezone = timezone or tzlocal.get_localzone_name() or "UTC"
     if timezone not in (zones := zoneinfo.available_timezones()):
         closest = {zone.lower(): zone for zone in zones}[nearest(timezone, map(str.lower, zones))]

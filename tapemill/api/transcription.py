@@ -16,7 +16,7 @@ from tapemill.runtime.stats import RunStats
 from tapemill.tables.schemas import Transcript
 
 
-class Result(Transcription):
+class TranscriptionResult(Transcription):
     stats: dict[str, float]
 
 
@@ -35,7 +35,7 @@ def transcribe(
     config: str | os.PathLike[str] | None = None,
     settings: Mapping[str, Any] | None = None,
     **flags: Any,
-) -> Result:
+) -> TranscriptionResult:
     """Transcribe a file, open or by name, or 16 kHz mono samples, into openai-whisper's result.
 
     `config`, `settings` and `flags` are as for `tapemill.run`, and the keywords of
@@ -62,7 +62,9 @@ def transcribe(
         "speedup_factor": counts.tokens_per_pass,  # vayu's name for it; no time was measured
         "acceptance_rate": counts.acceptance_rate,
     }
-    return Result(**as_result(transcript, word_timestamps), stats=asdict(counts) | rates)
+    return TranscriptionResult(
+        **as_result(transcript, word_timestamps), stats=asdict(counts) | rates
+    )
 
 
 def verbose_lines(transcript: Transcript, with_words: bool) -> Iterator[str]:

@@ -1,94 +1,92 @@
-"""What a run would do. It writes nothing, takes no lock and needs no model."""
+"""Works out what a run would do, by planning it against the cache.
+
+It writes nothing, takes no lock, runs no model and downloads no weights.
+"""
 
 import contextlib
 import json
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
+from tapemill.archive.checks import check_after_scan, check_before_scan
+from tapemill.archive.duplicates import Duplicates
 from tapemill.archive.scan import Reason, Scan, scan
 from tapemill.configs.errors import RecordingError
-from tapemill.configs.settings import STAGES, Settings, Stage
+from tapemill.configs.result_keys import FIRST_DEFAULTS
 from tapemill.inputs.paths import S3
 from tapemill.runtime.context import RunContext
-from tapemill.stages.audio.packets import claimed_seconds
+from tapemill.runtime.forecast import enabled_stages, stages_to_compute
+from tapemill.stages.audio.packets import header_duration
+from tapemill.stages.audio.stage import hashed
+from tapemill.stages.windows import WINDOWS
 from tapemill.tables import parts
-from tapemill.tables.folder import Entry, peek_entries
+from tapemill.tables.folder import peek_entries
 from tapemill.types import Recording
-
-# The first stage that a setting affects, where that is not the one that its section is named for.
-_FIRST: Mapping[str, Stage] = {"model": "mel", "engine": "encode", "audio.channel_names": "export"}
 
 
 @dataclass(frozen=True)
-class Planned:
+class PlannedRecording:
     path: str
     seconds: float | None  # from its header, for a new file
-    stages: Sequence[Stage]  # if the cache still holds the results of the earlier ones
+    stages: Sequence[str]  # that would compute something, in order
+    enabled: Sequence[str]  # all stages that its settings call for
     why: str
+    recut: bool  # its windows are cut anew, and those that come out as before will be reused
 
 
 def dry_run(
     context: RunContext, inputs: Sequence[str], out: Path
-) -> tuple[Scan, Iterator[Planned]]:
+) -> tuple[Scan, Iterator[PlannedRecording]]:
+    """Refuses what the run would refuse. Returns the scan, and a plan for each pending file."""
+    check_before_scan(context, out)
     entries = peek_entries(out)
     found = scan(context, inputs, out, entries)
+    check_after_scan(context, found)
     before = dict(parts.rows(out, "recordings", ["path", "settings"])) if found.pending else {}
-    sizes = {entry.size for entry in entries.values()}
-    donors = {entry.result_key: entry for entry in entries.values() if entry.status != "failed"}
+    sizes, duplicates = {entry.size for entry in entries.values()}, Duplicates(context, entries)
 
-    def plan(recording: Recording, reason: Reason) -> Planned:
-        entry, first, why = entries.get(recording.path), "audio", str(reason)
+    def plan(recording: Recording, reason: Reason) -> PlannedRecording:
+        entry, why = entries.get(recording.path), str(reason)
         seconds = entry.duration if entry and recording.content_hash else None
-        if reason == "--from":
-            first = context.redo[0]
-        elif reason == "settings changed" and entry and entry.status != "failed":
-            first, why = _difference(
-                json.loads(before[recording.path]), context.settings_of(recording)
-            )
-            first = min([first, *context.redo], key=STAGES.index)
-        elif (
-            not context.redo
-            and recording.size in sizes
-            and (donor := _same_content(context, recording, donors))
-        ):
-            same = (
-                "only its time or place changed"
-                if donor.path == recording.path
-                else f"the same as {donor.path}"
-            )
-            first, why, seconds = "export", same, donor.duration
-        stages = context.stages[STAGES.index(first) :]
-        return Planned(recording.path, seconds or _claimed(context, recording), stages, why)
+        if recording.content_hash is None and recording.size in sizes:
+            recording = _with_hash(context, recording)
+        if duplicate := duplicates.find(recording):
+            stages = {context.graph.sink} & {*context.selection.stages}
+            seconds, original = duplicate.entry.duration, duplicate.entry.path
+            same_file = original == recording.path
+            why = "only its time or place changed" if same_file else f"the same as {original}"
+        else:
+            stages = stages_to_compute(context, recording)
+        if reason == "settings changed":
+            why = _difference(json.loads(before[recording.path]), context.values_of(recording))
+        enabled = enabled_stages(context, recording)
+        return PlannedRecording(
+            recording.path,
+            seconds or _header_duration(context, recording),
+            [stage.name for stage in enabled if stage in stages],
+            [stage.name for stage in enabled],
+            why,
+            recut=reason == "settings changed" and WINDOWS in stages,
+        )
 
     return found, (plan(*each) for each in found.pending)
 
 
-def _difference(stored: Mapping[str, object], settings: Settings) -> tuple[Stage, str]:
-    defaults = Settings().affecting_rows()
-    keys = [
-        key
-        for key, value in settings.affecting_rows().items()
-        if stored.get(key, defaults[key]) != value
-    ]
-    names = {
-        _FIRST.get(key) or _FIRST.get(section := key.partition(".")[0], section) for key in keys
-    }
-    first = next((stage for stage in STAGES if stage in names), STAGES[-1])
-    return first, f"{', '.join(keys) or 'its metadata'} changed"
+def _difference(stored: Mapping[str, Any], values: Mapping[str, Any]) -> str:
+    keys = [key for key, value in values.items() if stored.get(key, FIRST_DEFAULTS[key]) != value]
+    return f"{', '.join(keys) or 'its metadata'} changed"
 
 
-def _same_content(
-    context: RunContext, recording: Recording, donors: Mapping[str, Entry]
-) -> Entry | None:
-    if not recording.source.startswith(S3):  # not worth a download
+def _with_hash(context: RunContext, recording: Recording) -> Recording:
+    if not recording.source.startswith(S3):  # which is not worth a download
         with contextlib.suppress(RecordingError):
-            hashed = replace(recording, content_hash=context.reader.hash(Path(recording.source)))
-            return donors.get(context.result_key(hashed))
-    return None
+            return hashed(context, recording)
+    return recording
 
 
-def _claimed(context: RunContext, recording: Recording) -> float | None:
+def _header_duration(context: RunContext, recording: Recording) -> float | None:
     with contextlib.suppress(OSError), context.filesystem.open(recording.source) as file:
-        return claimed_seconds(file)
+        return header_duration(file)
     return None

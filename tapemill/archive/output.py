@@ -1,68 +1,63 @@
-"""Puts a run's rows into the output folder, and reuses those that it holds."""
+"""Stores a run's rows in the output folder, and copies stored rows for known content."""
 
-import itertools
-from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
+from tapemill.archive.duplicates import Duplicates
+from tapemill.configs.errors import StillChangingError
 from tapemill.formats.transcript_files import TranscriptFiles
-from tapemill.inputs.discovery import unreachable
+from tapemill.inputs.discovery import unreachable_error
 from tapemill.inputs.paths import S3, printable
 from tapemill.runtime.context import RunContext
-from tapemill.stages import export
-from tapemill.tables.folder import Entry, OutputFolder
-from tapemill.tables.schemas import RecordingRow, Transcript
-from tapemill.types import Recording, StillChangingError
+from tapemill.stages.export.stage import file_columns
+from tapemill.tables.folder import OutputFolder, RecordingEntry
+from tapemill.tables.schemas import Transcript
+from tapemill.types import Recording
 
 
-def _sound(result_key: str) -> str:
-    """Without the part that stands for metadata."""
-    return result_key.partition("-")[0]
-
-
-class FolderRows:
+class FolderOutput:
     """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache."""
 
     def __init__(
         self,
         context: RunContext,
         folder: OutputFolder,
-        shelf: TranscriptFiles,
+        files: TranscriptFiles,
         inputs: Sequence[str],
     ) -> None:
-        self._context, self._folder, self._shelf, self._inputs = context, folder, shelf, inputs
-        self._paths: dict[str, list[str]] = defaultdict(list)
-        for entry in folder.entries().values():
-            self._index(entry)
+        self._context, self._folder, self._files, self._inputs = context, folder, files, inputs
+        self._duplicates = Duplicates(context, folder.entries())
 
-    def knows(self, recording: Recording) -> bool:
-        return not self._context.redo and self._donor(recording) is not None
-
-    def reuse(self, recordings: Sequence[Recording]) -> None:
-        context, touched, copied = self._context, [], []
-        if "export" not in context.stages:
-            context.stats.skipped += len(recordings)
-            return
+    def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
+        context, new, touched, copied = self._context, [], [], []
         for recording in recordings:
-            donor, key = self._donor(recording), context.result_key(recording)
-            if donor and (donor.path, donor.result_key) == (recording.path, key):
-                seen = printable(recording.source)
+            if (found := self._duplicates.find(recording)) is None:
+                new.append(recording)
+            elif (found.entry.path, found.entry.result_key) == (recording.path, found.result_key):
+                source, size = printable(recording.source), recording.size
                 touched.append(
-                    replace(donor, source=seen, size=recording.size, mtime_ns=recording.mtime_ns)
+                    replace(found.entry, source=source, size=size, mtime_ns=recording.mtime_ns)
                 )
-            elif donor:
-                copied.append((recording, donor.path))
-        stored = self._folder.transcripts({path for _, path in copied})
+            else:
+                copied.append((recording, found))
+        count_as_reused(context, len(recordings) - len(new))
+        if context.graph.sink not in context.selection.stages:
+            context.stats.skipped += len(recordings) - len(new)
+            return new
+        stored = self._folder.transcripts({found.entry.path for _, found in copied})
         self._commit(
-            [self._renamed(stored[path], recording) for recording, path in copied], touched
+            [
+                self._copy(stored[found.entry.path], each, found.result_key)
+                for each, found in copied
+            ],
+            touched,
         )
-        context.stats.skipped += len(recordings) - len(copied)
-        context.stats.meet(["export"], len(recordings))
+        context.stats.skipped += len(touched)
+        return new
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
-        """An error in reading a file never replaces its earlier result."""
+        """Commits the transcripts. An error in reading a file never replaces its earlier result."""
         unread = [each for each in transcripts if each.recording.retry]
         self._commit([each for each in transcripts if not each.recording.retry])
         if unread:
@@ -77,51 +72,39 @@ class FolderRows:
                 ]
             )
 
-    def _index(self, row: Entry | RecordingRow) -> None:
-        if row.status != "failed":
-            self._paths[_sound(row.result_key)].append(row.path)
+    def _copy(self, stored: Transcript, recording: Recording, result_key: str) -> Transcript:
+        tables = {
+            name: [replace(row, path=recording.path, result_key=result_key) for row in rows]
+            for name, rows in stored.by_table().items()
+        }
+        copy = Transcript.from_tables(tables)
+        row = replace(copy.recording, **file_columns(self._context, recording))
+        return replace(copy, recording=row)
 
-    def _donor(self, recording: Recording) -> Entry | None:
-        """The recording's own entry if that will do. A failure is never copied to another path."""
-        key, entries = _sound(self._context.result_key(recording)), self._folder.entries()
-        for path in itertools.chain([recording.path], self._paths.get(key, ())):
-            entry = entries.get(path)
-            if entry and _sound(entry.result_key) == key:
-                settled = (
-                    path == recording.path
-                    and not entry.retry
-                    and "failed" not in self._context.settings.run.only
-                )
-                if entry.status != "failed" or settled:
-                    return entry
-        return None
-
-    def _renamed(self, stored: Transcript, recording: Recording) -> Transcript:
-        row = replace(stored.recording, **export.identity(self._context, recording))
-        names: dict[str, Any] = {"path": row.path, "result_key": row.result_key}
-        return Transcript(
-            row,
-            tuple(replace(each, **names) for each in stored.segments),
-            tuple(replace(each, **names) for each in stored.words),
-            tuple(replace(each, **names) for each in stored.regions),
-        )
-
-    def _commit(self, transcripts: Sequence[Transcript], touched: Sequence[Entry] = ()) -> None:
+    def _commit(
+        self, transcripts: Sequence[Transcript], touched: Sequence[RecordingEntry] = ()
+    ) -> None:
         self._folder.commit(transcripts, touched=touched)
         for row in (each.recording for each in transcripts):
-            self._index(row)
+            self._duplicates.add(row)
             self._context.stats.statuses[row.status] += 1
-        self._shelf.write(transcripts)
+        self._files.write(transcripts)
 
     def _check_inputs(self) -> None:
-        """When a share goes away mid-run, that is not the fault of every file on it."""
-        for place in self._inputs:
+        """Stops the run if an input has gone away, which is not the fault of every file in it."""
+        for location in self._inputs:
             try:
-                self._context.filesystem.stat(place)
-                emptied = not place.startswith(S3) and not any(Path(place).iterdir())
+                self._context.filesystem.stat(location)
+                emptied = not location.startswith(S3) and not any(Path(location).iterdir())
             except FileNotFoundError:
                 emptied = True
             except OSError as error:
-                raise unreachable(place, str(error)) from error
+                raise unreachable_error(location, str(error)) from error
             if emptied:
-                raise unreachable(place, "it went away during the run")
+                raise unreachable_error(location, "it went away during the run")
+
+
+def count_as_reused(context: RunContext, recordings: int) -> None:
+    """Counts recordings whose rows were there already, in each stage that works on recordings."""
+    stages = (stage for stage in context.selection.stages if stage.unit is Recording)
+    context.stats.add_seen(stages, recordings)

@@ -1,4 +1,4 @@
-"""Holds the output folder, and sends what needs work through the stages."""
+"""One incremental run: it locks the output folder, and sends what needs work through the stages."""
 
 import contextlib
 import logging
@@ -7,59 +7,57 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from tapemill.archive.output import FolderRows
-from tapemill.archive.scan import Scan, check_model, scan
-from tapemill.configs.errors import TapemillError
+from tapemill.archive.checks import check_after_scan, check_before_scan
+from tapemill.archive.output import FolderOutput, count_as_reused
+from tapemill.archive.scan import Scan, scan
+from tapemill.configs.errors import StillChangingError, TapemillError
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.stats import WINDOW_STAGES, Summary
-from tapemill.stages import encode, pipeline, windows
-from tapemill.stages.audio import stage as audio
-from tapemill.tables import parts, state
-from tapemill.tables.folder import Entry, OutputFolder
+from tapemill.runtime.coordinator import process
+from tapemill.runtime.executor import ShardExecutor
+from tapemill.runtime.plan import find_missing
+from tapemill.runtime.summary import Summary
+from tapemill.stages.decode import DECODE
+from tapemill.stages.encode import ENCODE
+from tapemill.stages.windows import WINDOWS, windows_in_order
+from tapemill.tables import state
+from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.schemas import RunRow
-from tapemill.types import Recording, StillChangingError
+from tapemill.types import Recording
 
 log = logging.getLogger(__name__)
 
 
 def run_archive(
-    context: RunContext,
-    inputs: Sequence[str],
-    out: Path,
-    call: pipeline.Call = pipeline.call_directly,
-    spread: pipeline.Spread = pipeline.in_this_process,
+    context: RunContext, inputs: Sequence[str], out: Path, executor: ShardExecutor | None = None
 ) -> Summary:
-    started, stats = time.perf_counter(), context.stats
-    check_model_early(context, out)
+    started, stats, settings = time.perf_counter(), context.stats, context.settings
+    check_before_scan(context, out)
     with OutputFolder(out) as folder:
         found = scan(context, inputs, out, folder.entries())
-        if found.pending:
-            check_model(context, found)
-        if "encode" in context.stages and any(why == "new" for _, why in found.pending):
-            context.engine.prepare()  # while the first files are read
-        exporting = "export" in context.stages
+        check_after_scan(context, found)
+        if ENCODE in context.selection.stages and any(why == "new" for _, why in found.pending):
+            context.models.engine(settings).prepare()  # while the first files are read
+        exporting = context.graph.sink in context.selection.stages
         folder.update_state("roots", add=found.listing.roots if exporting else ())
         folder.update_state("caches", add=[str(context.cache.folder)])
         stats.skipped = found.done
-        stats.meet(set(context.stages) - set(WINDOW_STAGES), found.done)
-        shelf = TranscriptFiles(folder, context.settings.export, context.settings.subtitles)
-        context.output = FolderRows(context, folder, shelf, found.folders)
-        pending = _in_order(
-            context, [recording for recording, _ in found.pending], folder.entries()
-        )
+        count_as_reused(context, found.done)
+        files = TranscriptFiles(folder, settings.export, settings.subtitles)
+        output = FolderOutput(context, folder, files, found.folders)
+        pending = _in_order(context, [each for each, _ in found.pending], folder.entries())
         try:
-            left = pipeline.transcribe(context, pending, call, spread)
+            left = process(context, pending, output, executor)
         except BaseException:
             with contextlib.suppress(TapemillError):  # the first error is the one to report
                 folder.commit(runs=_run_rows(context))
             raise
-        # Last, so that a renamed file has had its old rows to copy.
-        pruned = _unclaimed(found, folder.entries()) if exporting else []
+        # Pruning comes last, so that a renamed file has had its old rows to copy.
+        pruned = _safe_to_prune(found, folder.entries()) if exporting else []
         interrupted = [path for path in state.read(out, "forgotten") if path in folder.entries()]
         folder.commit(runs=_run_rows(context), removed=list({*pruned, *interrupted}))
         if exporting:
-            shelf.catch_up()
+            files.catch_up()
         if stats.statuses or pruned or interrupted:
             folder.compact(now=bool(interrupted))
     changing = {
@@ -80,19 +78,13 @@ def run_archive(
         pruned=len(pruned),
         failures=found.listing.errors
         | {p: str(error) for p, error in context.failures.items() if p not in changing},
-        stages=stats.by_stage(),
+        stages=stats.by_stage(context.graph.stages),
         decoding=stats.decoding,
     )
 
 
-def check_model_early(context: RunContext, out: Path) -> None:
-    """Unless the run may be one that only makes text files from the tables, and needs none."""
-    if not context.settings.export.formats or not parts.numbers(out, "recordings"):
-        context.check_model()
-
-
-def _unclaimed(found: Scan, entries: Mapping[str, Entry]) -> list[str]:
-    """Rows stay while a file of their size waits for a result: it may be theirs, renamed."""
+def _safe_to_prune(found: Scan, entries: Mapping[str, RecordingEntry]) -> list[str]:
+    """Returns the paths that are gone, except where a file of their size may be them, renamed."""
     waiting = {
         recording.size
         for recording, _ in found.pending
@@ -102,31 +94,40 @@ def _unclaimed(found: Scan, entries: Mapping[str, Entry]) -> list[str]:
 
 
 def _in_order(
-    context: RunContext, recordings: Sequence[Recording], entries: Mapping[str, Entry]
+    context: RunContext, recordings: Sequence[Recording], entries: Mapping[str, RecordingEntry]
 ) -> list[Recording]:
-    """Those with features in the cache go first, or in a large archive the others would evict them.
+    """Puts recordings with cached features first, as the others would evict those features.
 
-    Before that, --from takes the oldest results first, so that repeating it reaches them all.
+    Above that, --from takes the oldest results first, so that repeating it reaches them all.
     """
 
     def rank(recording: Recording) -> tuple[str, bool]:
         entry = entries.get(recording.path)
-        return entry.run_id if entry and context.redo else "", not _is_encoded(context, recording)
+        age = entry.run_id if entry and context.selection.redo else ""
+        return age, not _is_encoded(context, recording)
 
     return sorted(recordings, key=rank)
 
 
 def _is_encoded(context: RunContext, recording: Recording) -> bool:
-    if recording.content_hash is None or "encode" not in context.stages:
+    if recording.content_hash is None or ENCODE not in context.selection.stages:
         return False
-    own = windows.stored(context, audio.first_channel(context, recording))
-    return bool(own and context.cache.has("encode", encode.key(context.engine, own[-1])))
+    if context.peek(WINDOWS, channel := context.channels(recording)[0]) is None:
+        return False
+    last = windows_in_order(context, channel)[-1:]
+    return bool(last) and not find_missing(context, ENCODE, last)
 
 
 def _run_rows(context: RunContext) -> list[RunRow]:
-    rows = []
-    for stage in context.stats.by_stage():
-        columns = asdict(stage)
-        columns |= asdict(context.stats.decoding) if stage.stage == "decode" else {}
-        rows.append(RunRow(run_id=context.run_id, started_at=context.started_at, **columns))
-    return rows
+    return [
+        RunRow(
+            run_id=context.run_id,
+            started_at=context.started_at,
+            stage=each.stage,
+            computed=each.computed,
+            reused=each.reused,
+            seconds=each.seconds,
+            **(asdict(context.stats.decoding) if each.stage == DECODE.name else {}),
+        )
+        for each in context.stats.by_stage(context.graph.stages)
+    ]

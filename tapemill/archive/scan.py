@@ -6,26 +6,25 @@ import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from tapemill.configs.errors import RecordingError, UsageError
+from tapemill.configs.errors import RecordingError
 from tapemill.configs.folders import home
 from tapemill.configs.manifest import Manifest
 from tapemill.inputs.discovery import (
     Listing,
     choose_roots,
     discover,
-    same_path,
+    passes_filters,
+    path_clash_error,
     stat_inputs,
-    wanted,
 )
 from tapemill.inputs.paths import S3, is_inside, printable
-from tapemill.inputs.reading import local_file
-from tapemill.model.loading import check_settings
 from tapemill.runtime.context import RunContext
+from tapemill.stages.audio.stage import hashed
 from tapemill.tables import state
-from tapemill.tables.folder import Entry, peek_entries
-from tapemill.types import Recording
+from tapemill.tables.folder import RecordingEntry
+from tapemill.types import Overrides, Recording
 
 log = logging.getLogger(__name__)
 
@@ -39,27 +38,14 @@ class Scan:
     done: int = 0
     gone: list[str] = field(default_factory=list)  # the paths to prune
     folders: list[str] = field(default_factory=list)  # the inputs that are folders
-    # Each set of settings in the manifest, with the first place that has it.
-    variants: dict[tuple[tuple[str, Any], ...], str] = field(default_factory=dict)
-
-
-def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
-    """The quick part of a survey, for before the output folder is made or locked."""
-    try:
-        given = stat_inputs(context.filesystem, inputs, known=())
-    except UsageError:
-        given = stat_inputs(
-            context.filesystem, inputs, [entry.source for entry in peek_entries(out).values()]
-        )
-    choose_roots(given, context.settings.run.root, remembered=())
-    if context.settings.run.manifest:
-        Manifest(context.settings.run.manifest)
+    # Each set of settings in the manifest, with the first line that has it.
+    variants: dict[Overrides, str] = field(default_factory=dict)
 
 
 def scan(
-    context: RunContext, inputs: Sequence[str], out: Path, entries: Mapping[str, Entry]
+    context: RunContext, inputs: Sequence[str], out: Path, entries: Mapping[str, RecordingEntry]
 ) -> Scan:
-    """It opens no recording whose size and time are as they were."""
+    """Finds the recordings that need work. It opens none whose size and time are unchanged."""
     chosen, sources = context.settings.run, [entry.source for entry in entries.values()]
     given = stat_inputs(context.filesystem, inputs, sources)
     remembered = state.read(out, "roots")
@@ -80,7 +66,7 @@ def scan(
         recording, reason = _compare(context, recording, entry)
         if reason is None:
             found.done += 1
-        elif not chosen.only or set(chosen.only) & _kinds(reason, entry):
+        elif not chosen.only or set(chosen.only) & _only_values(reason, entry):
             found.pending.append((recording, reason))
         else:
             found.listing.ignored[f"not {' or '.join(chosen.only)}"] += 1
@@ -88,21 +74,9 @@ def scan(
     return found
 
 
-def check_model(context: RunContext, found: Scan) -> None:
-    """Refuse settings that the model cannot follow, the manifest's too."""
-    context.check_model()
-    for overrides, place in found.variants.items() if "mel" in context.stages else ():
-        try:
-            check_settings(
-                context.settings.model.name,
-                context.engine.checkpoint.tokenizer,
-                context.settings.overridden(overrides).decode,
-            )
-        except UsageError as error:
-            raise UsageError(f"{place}: {error}") from error
-
-
-def _to_prune(context: RunContext, entries: Mapping[str, Entry], listing: Listing) -> list[str]:
+def _to_prune(
+    context: RunContext, entries: Mapping[str, RecordingEntry], listing: Listing
+) -> list[str]:
     paths = {recording.path for recording in listing.recordings}
     sources = {printable(recording.source) for recording in listing.recordings}
     unlisted = [entry for entry in entries.values() if entry.path not in paths]
@@ -123,7 +97,7 @@ def _to_prune(context: RunContext, entries: Mapping[str, Entry], listing: Listin
 
 
 def _compare(
-    context: RunContext, recording: Recording, entry: Entry | None
+    context: RunContext, recording: Recording, entry: RecordingEntry | None
 ) -> tuple[Recording, Reason | None]:
     if entry is None:
         return recording, "new"
@@ -135,14 +109,15 @@ def _compare(
     recording = replace(recording, content_hash=entry.content_hash)
     if entry.retry or (entry.status == "failed" and "failed" in context.settings.run.only):
         return recording, "failed before"
-    if entry.result_key != context.result_key(recording):
+    if entry.result_key not in map(str, context.accepted_keys(recording)):
         return recording, "settings changed"
-    forced = context.redo and (entry.status != "failed" or "audio" in context.redo)
+    redo = context.selection.redo
+    forced = redo and (entry.status != "failed" or context.graph.source in redo)
     return recording, "--from" if forced else None
 
 
-def _kinds(reason: Reason, entry: Entry | None) -> set[str]:
-    """The words of --only that take this recording in."""
+def _only_values(reason: Reason, entry: RecordingEntry | None) -> set[str]:
+    """Returns the values of --only that select this recording."""
     if entry is None:
         return {"new"}
     kinds = {
@@ -153,25 +128,27 @@ def _kinds(reason: Reason, entry: Entry | None) -> set[str]:
     return {kind for kind, applies in kinds.items() if applies}
 
 
-def _check_same(context: RunContext, recording: Recording, entry: Entry) -> None:
-    """A path may move to another root, but not be taken from another file that is still there."""
+def _check_same(context: RunContext, recording: Recording, entry: RecordingEntry) -> None:
+    """Refuses a file whose path in the tables belongs to another file that still exists."""
     with contextlib.suppress(OSError, RecordingError):  # what cannot be seen cannot be in the way
         context.filesystem.stat(entry.source)
         local = not recording.source.startswith(S3) and not entry.source.startswith(S3)
         if local and Path(recording.source).samefile(entry.source):
             return
         if recording.size == entry.size:
-            with local_file(context.filesystem, context.cache, recording) as file:
-                if context.reader.hash(file) == entry.content_hash:
+            try:
+                if hashed(context, recording).content_hash == entry.content_hash:
                     return
-        raise same_path(recording, entry.source)
+            finally:
+                context.downloads.release([recording.source])
+        raise path_clash_error(recording, entry.source)
 
 
-def _is_gone(context: RunContext, entry: Entry, listing: Listing) -> bool:
+def _is_gone(context: RunContext, entry: RecordingEntry, listing: Listing) -> bool:
     return (
         entry.source not in listing.present
         and any(is_inside(entry.source, printable(place)) for place in listing.inputs)
-        and wanted(entry.path, context.settings.run)
+        and passes_filters(entry.path, context.settings.run)
         and not any(is_inside(entry.source, link) for link in listing.dangling)
         # It may have been given by name once, from a folder that a listing passes over.
         and not os.path.lexists(entry.source)

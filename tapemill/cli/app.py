@@ -17,8 +17,8 @@ from tapemill.cli.options import option, with_run_options
 from tapemill.configs.errors import TapemillError, UsageError
 
 if TYPE_CHECKING:
-    from tapemill.api.archive import Parameters
     from tapemill.configs.settings import CacheSettings
+    from tapemill.flows.parameters import FlowParameters
 
 FAILED, USAGE, STOPPED, INTERRUPTED = 1, 2, 3, 130
 
@@ -75,10 +75,11 @@ def run(
 ) -> None:
     """Transcribe recordings into Parquet tables. What is done already is skipped.
 
-    The stages are audio, vad, windows, mel, encode, decode, align and export.
+    The stages are audio, vad, windows, mel, encode, language, decode, align, postprocess and
+    export.
     """
     try:
-        from tapemill.api.archive import run_watched
+        from tapemill.api.archive import run_with_stats
         from tapemill.cli.terminal import Terminal
 
         with Terminal(progress=not dry_run) as terminal:
@@ -88,7 +89,7 @@ def run(
 
                 print_dry_run(parameters)
                 return
-            summary = run_watched(parameters, terminal.stats)
+            summary = run_with_stats(parameters, terminal.stats)
         terminal.report(summary)
     except KeyboardInterrupt:
         print("Stopped. What is done is kept, and the next run takes the rest.", file=sys.stderr)
@@ -179,11 +180,12 @@ def info(cache: CacheFolder = None, config: Config = None) -> None:
 @cache_app.command()
 def clear(cache: CacheFolder = None, config: Config = None) -> None:
     """Delete all stage results. Tables, kernels and models stay."""
-    from tapemill.cli.printing import size
+    from rich.filesize import decimal
+
     from tapemill.commands.cache import clear
 
     folder = _cache(config, cache).folder
-    print(f"Freed {size(clear(folder))} in {folder}.")
+    print(f"Freed {decimal(clear(folder))} in {folder}.")
 
 
 def _cache(config: str | None, folder: str | None) -> "CacheSettings":
@@ -198,7 +200,7 @@ def _prepare(
     assignments: list[str] | None,
     only: list[str] | None,
     **options: Any,
-) -> "Parameters":
+) -> "FlowParameters":
     from tapemill.api.archive import prepare
     from tapemill.configs.loading import parse_assignments
 

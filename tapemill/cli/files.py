@@ -14,7 +14,7 @@ from tapemill.api import keywords
 from tapemill.api.direct import Audio, transcribe_each
 from tapemill.api.transcription import verbose_lines
 from tapemill.configs.errors import UsageError
-from tapemill.configs.files import replacing
+from tapemill.configs.files import atomic_write
 from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import FORMATS
@@ -46,7 +46,7 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
     with disk.writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
 
-    def take(first: int, later: int, transcript: Transcript) -> None:
+    def on_done(first: int, later: int, transcript: Transcript) -> None:
         number, row = first + later, transcript.recording
         if row.error:
             failed.append(number)
@@ -59,7 +59,10 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
         for kind in settings.export.formats or FORMATS:
             content = writers.render_rows(kind, transcript, settings.subtitles, with_words)
-            with disk.writing(folder), replacing(folder / f"{names[number]}.{kind}") as temporary:
+            with (
+                disk.writing(folder),
+                atomic_write(folder / f"{names[number]}.{kind}") as temporary,
+            ):
                 disk.write_file(temporary, content)
 
     recordings: list[Audio] = [sys.stdin.buffer if file == "-" else file for file in files]
@@ -67,7 +70,7 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
     size = 1 if given.get("strict") else len(files)
     for first in range(0, len(files), size):
         transcribe_each(
-            recordings[first : first + size], settings, functools.partial(take, first), stats
+            recordings[first : first + size], settings, functools.partial(on_done, first), stats
         )
         if failed:
             break
@@ -108,10 +111,12 @@ def _settings(given: dict[str, Any]) -> Settings:
     assigned, config = parse_assignments(rest.pop("set", ())), rest.pop("config", None)
     formats = rest.pop("output_format", None)
     implied, flags = keywords.translate(rest)
+    from_flags = {*chosen, *implied} - {*assigned}
     try:
         return load_settings(config, chosen | implied | assigned, formats=formats, **flags)
     except UsageError as error:
-        key, _, cause = str(error).partition(" ")
-        if key in assigned or key not in _FLAG_OF:
+        if error.setting not in _FLAG_OF or error.setting not in from_flags:
             raise
-        raise UsageError(f"--{_FLAG_OF[key]} ({key}) {cause}") from error
+        raise UsageError(
+            f"--{_FLAG_OF[error.setting]} is refused: {error}", error.setting
+        ) from error

@@ -1,42 +1,43 @@
-"""What the commands that only look print."""
+"""Prints the results of the commands that change nothing."""
 
+import itertools
 import json
 import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from rich.filesize import decimal
+
 from tapemill.configs.settings import CacheSettings
+from tapemill.flows.parameters import FlowParameters
 from tapemill.formatting import (
     escape_controls,
     format_counts,
     format_duration,
+    format_table,
     pluralise,
-    stage_lines,
 )
-from tapemill.runtime.stats import StageSummary
+from tapemill.runtime.summary import StageSummary, stage_table
 
 if TYPE_CHECKING:
-    from tapemill.api.archive import Parameters
+    from tapemill.archive.dry_run import PlannedRecording
 
 _SHOWN = 20
 
 
-def size(count: int) -> str:
-    return f"{count / 1e9:.1f} GB" if count >= 1e9 else f"{count / 1e6:.1f} MB"
-
-
-def print_dry_run(parameters: "Parameters") -> None:
+def print_dry_run(parameters: FlowParameters) -> None:
     from tapemill.archive.dry_run import dry_run
 
-    with parameters.context() as context:
+    with parameters.context(dry_run=True) as context:
         found, planned = dry_run(context, parameters.inputs, Path(parameters.output))
-        seconds, unknown = 0.0, 0
+        seconds, unknown, recut = 0.0, 0, False
         for each in planned:
             seconds, unknown = seconds + (each.seconds or 0), unknown + (each.seconds is None)
-            stages = " to ".join(dict.fromkeys([*each.stages[:1], *each.stages[-1:]])) or "nothing"
+            recut |= each.recut
             length = "?" if each.seconds is None else format_duration(each.seconds)
-            print(f"{length:>8}  {stages:<17} " + escape_controls(f"{each.path}: {each.why}"))
+            why = escape_controls(f"{each.path}: {each.why}")
+            print(f"{length:>8}  {_stage_ranges(each):<17} {why}")
     for path in found.gone:
         print(f"{'':>8}  {'prune':<17} {escape_controls(path)}: gone")
     for folder, cause in found.listing.errors.items():
@@ -46,8 +47,17 @@ def print_dry_run(parameters: "Parameters") -> None:
     )
     work = f"{pluralise(len(found.pending), 'file')}, {seconds / 3600:.2f} hours"
     print(f"Would work on {work}{'; ' if others else ''}{others}.")
+    if recut:
+        print("Stages after `windows` skip any window that is cut as before and still cached.")
     if found.listing.ignored:
         print(f"Skipped: {format_counts(found.listing.ignored)}.")
+
+
+def _stage_ranges(planned: "PlannedRecording") -> str:
+    """Returns text such as `audio, decode to export`, for neighbours among the enabled stages."""
+    groups = itertools.groupby(planned.enabled, lambda name: name in planned.stages)
+    runs = [list(names) for computes, names in groups if computes]
+    return ", ".join(" to ".join(dict.fromkeys([run[0], run[-1]])) for run in runs) or "nothing"
 
 
 def print_status(out: Path, as_json: bool) -> None:
@@ -70,12 +80,17 @@ def print_status(out: Path, as_json: bool) -> None:
         more = [f"and {len(lines) - _SHOWN} more; --json lists all"] if len(lines) > _SHOWN else []
         if lines:
             print(f"\n{title}:", *map(escape_controls, lines[:_SHOWN] + more), sep="\n  ")
+    from tapemill.runtime.stats import unit_name
+    from tapemill.stages.pipeline import graph
+
+    units = {stage.name: f"{unit_name(stage)}s" for stage in graph().stages}
     for run in found.runs[:3]:
         stages = (
-            StageSummary(row["stage"], row["computed"], row["reused"], row["seconds"])
+            StageSummary(name, row["computed"], row["reused"], row["seconds"], units.get(name, ""))
             for row in run.stages
+            for name in [row["stage"]]
         )
-        print(f"\nRun {run.run_id}, started {run.started_at}", *stage_lines(stages), sep="\n")
+        print(f"\nRun {run.run_id}, started {run.started_at}", stage_table(stages), sep="\n")
 
 
 def print_hits(out: Path, phrase: str) -> None:
@@ -98,7 +113,7 @@ def print_cache(cache: CacheSettings) -> None:
     from tapemill.commands.cache import usage
 
     kinds = usage(cache.folder)
-    limit = "no limit" if cache.limit is None else f"a limit of {size(cache.limit)}"
-    print(f"{cache.folder}: {size(sum(kind.size for kind in kinds))}, with {limit}.")
-    for kind in kinds:
-        print(f"{kind.kind:<10}{kind.entries:>9} entries{size(kind.size):>12}")
+    limit = "no limit" if cache.limit is None else f"a limit of {decimal(cache.limit)}"
+    print(f"{cache.folder}: {decimal(sum(kind.size for kind in kinds))}, with {limit}.")
+    rows = ((kind.kind, f"{kind.entries} entries", decimal(kind.size)) for kind in kinds)
+    print(format_table(rows, "<>>"))

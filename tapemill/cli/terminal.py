@@ -11,8 +11,9 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tapemill.formatting import escape_controls, format_duration, sentences, stage_lines
-from tapemill.runtime.stats import RunStats, Summary
+from tapemill.formatting import escape_controls, format_duration
+from tapemill.runtime.stats import RunStats
+from tapemill.runtime.summary import Summary, describe, stage_table
 
 _LOG_SECONDS = 15  # between lines of progress, when they go to a file
 _FAILURES_SHOWN = 20
@@ -54,7 +55,7 @@ class Terminal(logging.Handler):
         logging.getLogger("tapemill").removeHandler(self)
 
     def emit(self, record: logging.LogRecord) -> None:
-        """A file is read once to check it and once to use it, but its warning is shown once."""
+        """Shows each notice once, though a file is read twice: to check it and to use it."""
         if (message := record.getMessage()) not in self._said:
             self._said.add(message)
             self._say(message)
@@ -66,7 +67,7 @@ class Terminal(logging.Handler):
             self._say(f"{len(summary.failures) - _FAILURES_SHOWN} more failed: see `recordings`.")
         if partial := summary.statuses.get("partial"):
             self._say(f"Warning: damage was skipped in {partial} of the recordings: see `regions`.")
-        print(*stage_lines(summary.stages), *sentences(summary), sep="\n")
+        print(stage_table(summary.stages), *describe(summary), sep="\n")
 
     def _say(self, text: str) -> None:
         self._console.print(escape_controls(text), soft_wrap=True)
@@ -74,10 +75,12 @@ class Terminal(logging.Handler):
     def status(self) -> str:
         done, total = self.stats.progress()
         if not total:
-            return self.stats.stage or "starting"
+            return self.stats.activity or "starting"
         self._began = self._began or (time.monotonic(), done)
         about = "about " if self.stats.bytes_read < self.stats.bytes_to_read else ""
-        status = f"{self.stats.stage:<7} {format_duration(done)} of {about}{format_duration(total)}"
+        status = (
+            f"{self.stats.activity:<7} {format_duration(done)} of {about}{format_duration(total)}"
+        )
         elapsed = time.monotonic() - self._began[0]
         if done > self._began[1] and elapsed > _SETTLING_SECONDS:
             speed = (done - self._began[1]) / elapsed

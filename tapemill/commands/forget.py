@@ -1,5 +1,6 @@
 """Removes recordings from an output folder and its caches, and keeps later runs off them."""
 
+import itertools
 from collections.abc import Collection, Mapping, Sequence
 from pathlib import Path
 
@@ -10,14 +11,14 @@ from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.paths import below, is_inside, printable, to_location
 from tapemill.report import drop_pages
 from tapemill.runtime.cache import Cache
-from tapemill.runtime.inventory import LARGE, SMALL
-from tapemill.stages.windows import Cut
+from tapemill.runtime.cache_files import list_files
+from tapemill.stages.pipeline import graph
 from tapemill.tables import parts, state
 from tapemill.tables.folder import OutputFolder
 
 
 def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]:
-    """The rows go last, so that after an interruption the same command does the rest."""
+    """Returns the paths. Their rows go last, so an interrupted command can simply be repeated."""
     parts.check_output(out)
     with OutputFolder(out) as folder:
         entries = folder.entries()
@@ -58,7 +59,7 @@ def _resolve(
     sources: Mapping[str, str],
     lacking: str,
 ) -> list[str]:
-    """A name is a path as the tables have it, or the file itself."""
+    """Returns the path in the tables for each name, which may be that path or the file's own."""
     paths, roots = [], state.read(out, "roots")
     for name in names:
         place = to_location(name)
@@ -79,10 +80,17 @@ def _resolve(
 
 
 def _purge(cache: Cache, content: str) -> None:
-    """Whatever any settings and any model made of this content."""
-    cuts = (cache.read("windows", key, Cut) for key in cache.keys("windows", content))
-    owners = [*{window for cut in cuts if cut for window in cut.keys}, content]
+    """Deletes whatever any settings and any model made of this content."""
+    storages = graph().storages()
+    windows = {
+        window
+        for storage in storages
+        for file in list_files(cache.folder, storage.kind, content)
+        if file.key
+        for window in storage.owners_in(cache, file.key)
+    }
     with cache.writing():
-        for kind in (*LARGE, *SMALL):
-            for key in (key for owner in owners for key in cache.keys(kind, owner)):
-                cache.path(kind, key).unlink(missing_ok=True)
+        # In the order of eviction, so the entries that list the windows go last.
+        for storage, owner in itertools.product(storages, [*windows, content]):
+            for file in list_files(cache.folder, storage.kind, owner):
+                Path(file.path).unlink(missing_ok=True)

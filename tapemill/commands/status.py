@@ -11,14 +11,14 @@ _RUNS = 5
 
 
 @dataclass(frozen=True)
-class Failed:
+class FailedRecording:
     path: str
     error: str
     retry: bool
 
 
 @dataclass(frozen=True)
-class Flagged:
+class FlaggedRecording:
     path: str
     flags: list[str]
 
@@ -31,18 +31,18 @@ class PastRun:
 
 
 @dataclass(frozen=True)
-class Status:
+class FolderStatus:
     format_version: int
     recordings: int
     hours: float
     statuses: dict[str, int]
-    failed: list[Failed]
-    flagged: list[Flagged]
+    failed: list[FailedRecording]
+    flagged: list[FlaggedRecording]
     forgotten: list[str]
     runs: list[PastRun]  # the latest first
 
 
-def status(out: Path) -> Status:
+def status(out: Path) -> FolderStatus:
     parts.check_output(out)
     counts = Counter(dict.fromkeys(get_args(schemas.Status), 0))
     seconds, failed, flagged = 0.0, [], []
@@ -52,14 +52,14 @@ def status(out: Path) -> Status:
     ):
         counts[outcome] += 1
         seconds += duration or 0
-        failed += [Failed(path, error, retry)] if outcome == "failed" else []
-        flagged += [Flagged(path, flags)] if flags else []
+        failed += [FailedRecording(path, error, retry)] if outcome == "failed" else []
+        flagged += [FlaggedRecording(path, flags)] if flags else []
     runs: dict[str, PastRun] = {}
     for part in parts.numbers(out, "runs")[-2:]:
         for row in parts.read(out, "runs", part).to_pylist():
             run_id, started = row.pop("run_id"), row.pop("started_at").isoformat(timespec="seconds")
             runs.setdefault(run_id, PastRun(run_id, started, [])).stages.append(row)
-    return Status(
+    return FolderStatus(
         min(parts.stored_version(out, "recordings", n) for n in parts.numbers(out, "recordings")),
         counts.total(),
         seconds / 3600,

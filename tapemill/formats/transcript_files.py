@@ -11,7 +11,7 @@ from dataclasses import replace
 
 import xxhash
 
-from tapemill.configs.files import replacing
+from tapemill.configs.files import atomic_write
 from tapemill.configs.hashing import digest
 from tapemill.configs.settings import ExportSettings, SubtitleSettings
 from tapemill.configs.values import FORMATS, Format
@@ -20,7 +20,7 @@ from tapemill.formats.file_index import FileIndex, IndexedFile
 from tapemill.formats.result import written_language
 from tapemill.formats.styles import FormatStyle, update_styles
 from tapemill.tables import disk
-from tapemill.tables.folder import Entry, OutputFolder
+from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.schemas import RecordingRow, Transcript
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ _MAX_WARNINGS = 20  # about edited files, in one run
 _BAD_NAME_ERRORS = (errno.ENAMETOOLONG, errno.ENOTDIR, errno.EISDIR, errno.EEXIST, errno.EINVAL)
 
 
-def _rows_version(row: Entry | RecordingRow) -> str:
+def _rows_version(row: RecordingEntry | RecordingRow) -> str:
     return f"{row.result_key}@{row.run_id}"
 
 
@@ -112,7 +112,7 @@ class TranscriptFiles:
             for name in list(self._names[path]):
                 self._record(name, replace(self._index.files[name], rows_version="", style_hash=""))
 
-    def _stale_formats(self, row: Entry | RecordingRow) -> list[Format]:
+    def _stale_formats(self, row: RecordingEntry | RecordingRow) -> list[Format]:
         """Returns the formats whose files must be written for this recording.
 
         A format that this run did not request is rewritten only if the rows changed, and keeps its
@@ -141,7 +141,7 @@ class TranscriptFiles:
                 if present != new:
                     both = [new, present] if present else [new]
                     self._record(name, IndexedFile(row.path, kind, both))
-                    with replacing(file) as temporary:
+                    with atomic_write(file) as temporary:
                         disk.write_file(temporary, content)
             except OSError as error:
                 if error.errno not in _BAD_NAME_ERRORS:

@@ -39,7 +39,7 @@ class Listing:
     ignored: Counter[str] = field(default_factory=Counter)
 
 
-def unreachable(location: str, cause: str) -> RunError:
+def unreachable_error(location: str, cause: str) -> RunError:
     """Returns the error for an input that cannot be read now, such as an unmounted share."""
     in_s3 = location.startswith(S3)
     advice = "Check the S3 endpoint and credentials." if in_s3 else "Is the drive mounted?"
@@ -67,7 +67,7 @@ def stat_inputs(
                 raise UsageError(
                     f"Input {printable(location)} does not exist. Check its name."
                 ) from error
-            raise unreachable(location, error.strerror or str(error)) from error
+            raise unreachable_error(location, error.strerror or str(error)) from error
         if found[-1].kind == "special":
             raise UsageError(
                 f"{printable(location)} is not a plain file. Save its audio to a file first."
@@ -143,7 +143,7 @@ def discover(
         if not any(file.kind == "file" for file in files) and any(
             is_inside(each, location) for each in known
         ):
-            raise unreachable(
+            raise unreachable_error(
                 given.location, "it was transcribed before, but now has no audio files"
             )
         for file in files:
@@ -151,21 +151,21 @@ def discover(
                 printable(below(file.location, root)), file.location, file.size, file.mtime_ns
             )
             listing.present.add(printable(file.location))
-            if not wanted(recording.path, filters):
+            if not passes_filters(recording.path, filters):
                 listing.ignored["filtered out"] += 1
             elif (first := chosen.setdefault(recording.path, recording)).source != file.location:
-                raise same_path(recording, printable(first.source))
+                raise path_clash_error(recording, printable(first.source))
     listing.recordings = [chosen[path] for path in sorted(chosen)]
     return listing
 
 
-def wanted(path: str, filters: RunSettings) -> bool:
+def passes_filters(path: str, filters: RunSettings) -> bool:
     """Returns whether the path passes --include and --exclude."""
     included = not filters.include or _matches(path, filters.include)
     return included and not _matches(path, filters.exclude)
 
 
-def same_path(recording: Recording, other: str) -> UsageError:
+def path_clash_error(recording: Recording, other: str) -> UsageError:
     """Returns the error for two files that would get the same path in the tables."""
     return UsageError(
         f"{printable(recording.source)} and {other} would both have the path {recording.path}. "
@@ -179,7 +179,7 @@ def _media_files(
     try:
         everything = list(filesystem.walk(folder, enter))
     except OSError as error:
-        raise unreachable(folder, str(error)) from error
+        raise unreachable_error(folder, str(error)) from error
     files = []
     for found in everything:
         listing.present.add(printable(found.location))
@@ -188,7 +188,7 @@ def _media_files(
         )
         if found.kind == "unlistable":
             if found.location == folder:
-                raise unreachable(folder, found.cause)
+                raise unreachable_error(folder, found.cause)
             listing.errors[printable(found.location)] = (
                 f"The folder cannot be listed ({found.cause}). Check its permissions."
             )

@@ -10,7 +10,7 @@ from typing import Any
 import jinja2
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.files import replacing
+from tapemill.configs.files import atomic_write
 from tapemill.configs.hashing import digest
 from tapemill.formatting import format_duration
 from tapemill.report import overview, recording
@@ -105,5 +105,5 @@ def _environment() -> jinja2.Environment:
 
 
 def _write(file: Path, text: str) -> None:
-    with disk.writing(file), replacing(file) as temporary:
+    with disk.writing(file), atomic_write(file) as temporary:
         temporary.write_text(text, encoding="utf-8")

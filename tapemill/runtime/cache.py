@@ -1,119 +1,74 @@
-"""Stage results as Arrow IPC files. An entry that is absent or damaged reads as None."""
+"""Keeps stage results as Arrow IPC files. An entry that is absent or damaged reads as None."""
 
 import contextlib
-import dataclasses
-import functools
 import logging
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import IO
 
-import numpy as np
 import pyarrow as pa
 import xxhash
-from numpy.typing import NDArray
-from pydantic import TypeAdapter
 
 from tapemill.configs.errors import RunError
-from tapemill.configs.files import replacing
-from tapemill.configs.hashing import digest
-from tapemill.configs.settings import Stage
-
-Record = TypeVar("Record")
-Kind = Stage | Literal["samples", "levels", "language"]
+from tapemill.configs.files import atomic_write
 
 log = logging.getLogger(__name__)
 
-_MADE_BY: Mapping[Kind, Stage] = {"samples": "audio", "levels": "mel", "language": "decode"}
-_adapter: Callable[[Any], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+DOWNLOADS = "samples"  # the folder that holds copies of S3 objects too
 
 
-def owned(owner: str | None, *parts: object) -> str:
-    """An entry's key starts with its content's or its window's hash, so `forget` can find it."""
-    return f"{owner}-{digest(*parts)}"
+@dataclass(frozen=True)
+class Key:
+    owner: str  # the hash of a recording's content or a window's samples, which `forget` looks for
+    digest: str  # of everything else that decides the result
+
+    def __str__(self) -> str:
+        return f"{self.owner}-{self.digest}"
 
 
-@dataclasses.dataclass(frozen=True)
+@dataclass(frozen=True)
 class Cache:
-    """For a stage in `redo`, only entries that this run wrote count."""
+    """Each kind of entry has a folder. For the kinds in `redo`, only this run's entries count."""
 
     folder: Path
     run_id: str = ""
-    redo: Collection[Stage] = ()
+    redo: Collection[str] = ()
+    read_only: bool = False  # damaged entries are then left where they are
 
-    def has(self, kind: Kind, key: str) -> bool:
-        """Without reading it, so it may yet prove damaged."""
-        if _MADE_BY.get(kind, kind) in self.redo:
-            return self._batches(kind, key, []) is not None
+    def has(self, kind: str, key: Key) -> bool:
+        """Says whether the entry exists. It is not read, so it may yet prove damaged."""
+        if kind in self.redo:
+            return self.read(kind, key, []) is not None
         return self.path(kind, key).is_file()
 
-    def read(self, kind: Kind, key: str, record: type[Record]) -> Record | None:
-        batches = self._batches(kind, key, [0])
-        adapter: TypeAdapter[Record] = _adapter(record)
-        return adapter.validate_python(batches[0].to_pylist()[0]) if batches else None
-
-    def write(self, kind: Kind, key: str, record: Any) -> None:
-        """`record` is a dataclass of numbers, text and tuples."""
-        batch = pa.RecordBatch.from_pylist([_adapter(type(record)).dump_python(record)])
-        with self._writer(kind, key, batch.schema) as append:
-            append(batch)
-
-    def read_blocks(
-        self, kind: Kind, key: str, numbers: Sequence[int]
-    ) -> list[NDArray[Any]] | None:
-        """Some of the entry's blocks, flat. They are mapped, not copied."""
-        batches = self._batches(kind, key, numbers)
-        return None if batches is None else [batch["values"].to_numpy() for batch in batches]
-
-    @contextlib.contextmanager
-    def block_writer(
-        self, kind: Kind, key: str, dtype: type[np.generic]
-    ) -> Iterator[Callable[[NDArray[Any]], None]]:
-        """The entry appears only if the block ends without an error."""
-        schema = pa.schema([("values", pa.from_numpy_dtype(dtype))])
-        with self._writer(kind, key, schema) as append:
-            yield lambda block: append(pa.record_batch([block.ravel()], schema=schema))
-
-    def read_matrix(self, kind: Kind, key: str, rows: int) -> NDArray[Any] | None:
-        blocks = self.read_blocks(kind, key, [0])
-        return blocks[0].reshape(rows, -1) if blocks else None
-
-    def write_matrix(self, kind: Kind, key: str, matrix: NDArray[Any]) -> None:
-        with self.block_writer(kind, key, matrix.dtype.type) as append:
-            append(matrix)
-
-    def path(self, kind: Kind, key: str) -> Path:
-        return self.folder / kind / key[:2] / f"{key}.arrow"
-
-    def keys(self, kind: Kind, owner: str) -> list[str]:
-        return [file.stem for file in self.path(kind, owner).parent.glob(f"{owner}-*.arrow")]
-
-    def _batches(self, kind: Kind, key: str, numbers: Sequence[int]) -> list[pa.RecordBatch] | None:
+    def read(self, kind: str, key: Key, numbers: Sequence[int]) -> list[pa.RecordBatch] | None:
+        """Returns some of the entry's batches. They are mapped, not copied."""
         path = self.path(kind, key)
         try:
             with pa.memory_map(os.fsencode(path)) as file:
                 reader = pa.ipc.open_file(file)
-                stale = (reader.schema.metadata or {}).get(b"run_id") != self.run_id.encode()
-                if stale and _MADE_BY.get(kind, kind) in self.redo:
+                earlier = (reader.schema.metadata or {}).get(b"run_id") != self.run_id.encode()
+                if earlier and kind in self.redo:
                     return None
                 return [_checked(reader, key, number) for number in numbers]
         except (FileNotFoundError, NotADirectoryError):
             return None
         except (OSError, ValueError, pa.ArrowException):
             log.warning("The cache entry %s is damaged, and will be computed again.", path)
-            with contextlib.suppress(OSError):
-                path.unlink()
+            if not self.read_only:
+                with contextlib.suppress(OSError):
+                    path.unlink()
             return None
 
     @contextlib.contextmanager
-    def _writer(
-        self, kind: Kind, key: str, schema: pa.Schema
+    def writer(
+        self, kind: str, key: Key, schema: pa.Schema
     ) -> Iterator[Callable[[pa.RecordBatch], None]]:
+        """Yields a function that appends a batch. The entry appears if the block ends normally."""
         with (
-            self.writing(),
-            replacing(self.path(kind, key)) as temporary,
-            temporary.open("wb") as file,
+            self.creating(self.path(kind, key)) as file,
             pa.ipc.new_file(file, schema.with_metadata({"run_id": self.run_id})) as writer,
         ):
 
@@ -123,8 +78,21 @@ class Cache:
 
             yield append
 
+    def path(self, kind: str, key: Key) -> Path:
+        return self.folder / kind / key.owner[:2] / f"{key}.arrow"
+
+    def temporary(self, hex_digits: str) -> Path:
+        """Returns a place for a temporary file, which eviction removes if a kill leaves it."""
+        return self.folder / DOWNLOADS / "00" / f".{hex_digits[:16]}.tmp"
+
+    @contextlib.contextmanager
+    def creating(self, path: Path) -> Iterator[IO[bytes]]:
+        with self.writing(), atomic_write(path) as temporary, temporary.open("wb") as file:
+            yield file
+
     @contextlib.contextmanager
     def writing(self) -> Iterator[None]:
+        """Turns a failure to write into an error that names the cache and the way out."""
         try:
             yield
         except OSError as error:
@@ -134,16 +102,16 @@ class Cache:
             ) from error
 
 
-def _checked(reader: pa.ipc.RecordBatchFileReader, key: str, number: int) -> pa.RecordBatch:
-    batch, notes = reader.get_batch_with_custom_metadata(number)
+def _checked(reader: pa.ipc.RecordBatchFileReader, key: Key, number: int) -> pa.RecordBatch:
+    batch, metadata = reader.get_batch_with_custom_metadata(number)
     batch.validate(full=True)
-    if notes is None or notes.get(b"checksum") != _checksum(key, number, batch):
+    if metadata is None or metadata.get(b"checksum") != _checksum(key, number, batch):
         raise ValueError("wrong checksum")
     return batch
 
 
-def _checksum(key: str, number: int, batch: pa.RecordBatch) -> bytes:
-    """Arrow itself does not notice flipped bits."""
+def _checksum(key: Key, number: int, batch: pa.RecordBatch) -> bytes:
+    """Hashes a batch and its place, because Arrow itself does not notice flipped bits."""
     columns = [(field.name, str(field.type)) for field in batch.schema]
     hashed = xxhash.xxh3_64(f"{key} {number} {columns}".encode())
     hashed.update(batch.serialize())

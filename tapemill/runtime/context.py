@@ -1,150 +1,235 @@
-"""What every stage of one run shares."""
+"""What every stage of one run is given."""
 
+import contextlib
 import functools
 import secrets
 import threading
 import time
-from collections.abc import Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from typing import Any, Protocol, Self
+from typing import Any, Protocol, Self, TypeVar
 
-from tapemill.configs.errors import RecordingError, UsageError
-from tapemill.configs.loading import nearest
-from tapemill.configs.result_keys import ResultKeys
-from tapemill.configs.settings import STAGES, Settings, Stage
+from tapemill.configs.errors import RecordingError
+from tapemill.configs.result_keys import ResultKey, ResultKeys
+from tapemill.configs.settings import Settings
 from tapemill.inputs.filesystem import FileSystem
 from tapemill.model.checkpoint.hub import check_name
-from tapemill.model.decoding.language import LanguageProbs
-from tapemill.model.drafting import Drafts, check_pair
+from tapemill.model.drafting import check_draft
 from tapemill.model.engine import Engine
-from tapemill.model.loading import check_settings, load_engine
-from tapemill.model.threads import ThreadPool, available_cores, shared_pool
-from tapemill.runtime.cache import Cache
-from tapemill.runtime.stats import WINDOW_STAGES, RunStats
-from tapemill.stages.audio import Readers
-from tapemill.stages.vad import silero
-from tapemill.tables.schemas import Transcript
-from tapemill.types import Recording
+from tapemill.model.threads import available_cores, shared_pool
+from tapemill.runtime import plan, runner
+from tapemill.runtime.cache import Cache, Key
+from tapemill.runtime.downloads import Downloads
+from tapemill.runtime.graph import Graph, Selection, storages_of
+from tapemill.runtime.models import Models, NotDownloadedError
+from tapemill.runtime.stage import AnyItem, AnyStage, Item, KeyPendingError, Result, Stage
+from tapemill.runtime.stats import RunStats
+from tapemill.types import Overrides, Recording, Window
+
+_MEMOIZED_KEYS, _MEMOIZED_RESULTS = 16_384, 4096
 
 
-class Output(Protocol):
-    """Where rows go."""
-
-    def knows(self, recording: Recording) -> bool:
-        """Whether it has rows for this content and these settings, under any path."""
-
-    def reuse(self, recordings: Sequence[Recording]) -> None:
-        """Give recordings that it knows those rows."""
-
-    def store(self, transcripts: Sequence[Transcript]) -> None: ...
+class _CacheMissError(Exception):
+    pass
 
 
+class Closable(Protocol):
+    def close(self) -> None: ...
+
+
+Resource = TypeVar("Resource", bound=Closable)
+RunTask = Callable[[AnyStage, Sequence[Any], Callable[[], None]], None]
+
+
+def run_directly(stage: AnyStage, items: Sequence[Any], work: Callable[[], None]) -> None:
+    work()
+
+
+@dataclass(frozen=True)
+class _Variant:
+    """The run's settings with one set of a manifest's overrides."""
+
+    settings: Settings
+    values: Mapping[str, Any]
+    result_keys: ResultKeys
+
+
+@dataclass(frozen=True, eq=False)
 class RunContext:
-    output: Output  # set by whoever runs the recording stages; a Dask worker has none
+    """Stages take their settings from `settings_of`, and other stages' results from `get`."""
 
-    def __init__(
-        self,
+    settings: Settings
+    graph: Graph
+    selection: Selection
+    run_id: str
+    started_at: datetime
+    started: float  # by time.monotonic
+    cache: Cache
+    filesystem: FileSystem
+    downloads: Downloads
+    models: Models
+    stats: RunStats
+    run_task: RunTask  # runs one stage on one shard; the flow makes a Prefect task of that
+    failures: dict[str, RecordingError] = field(default_factory=dict)  # by path
+    _resources: dict[object, Any] = field(default_factory=dict)
+    _lock: threading.Lock = field(default_factory=threading.Lock)
+
+    @classmethod
+    def create(
+        cls,
+        graph: Graph,
         settings: Settings,
         from_stage: str | None = None,
         until_stage: str | None = None,
+        *,
         stats: RunStats | None = None,
+        run_task: RunTask = run_directly,
         run_id: str | None = None,
-    ) -> None:
+        dry_run: bool = False,
+    ) -> Self:
         check_name(settings.model.name)
-        check_pair(settings.model.name, settings.model.draft)
-        self.settings, self.stats = settings, stats or RunStats()
-        self.started_at = datetime.now(UTC)
-        self.run_id = run_id or f"{self.started_at:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
-        self.stages = STAGES[: _position("--until", until_stage or "export") + 1]
-        self.redo = STAGES[_position("--from", from_stage) :] if from_stage else ()
-        if self.redo and self.redo[0] not in self.stages:
-            raise UsageError(f"--from {from_stage} comes after --until {until_stage}. Swap them.")
-        self.cache = Cache(settings.cache.folder, self.run_id, self.redo)
-        self.filesystem = FileSystem(settings.s3)
-        self.workers = 1  # processes that take shards
-        self.threads = settings.engine.threads or available_cores()  # in each of them
-        limit = settings.run.max_time
-        self.deadline = None if limit is None else time.monotonic() + limit
-        self._variants: dict[tuple[tuple[str, Any], ...], tuple[Settings, ResultKeys]] = {}
-        self.failures: dict[str, RecordingError] = {}  # by path
-        self.ballots: dict[
-            str, LanguageProbs
-        ] = {}  # some of those in the cache, by the window's key
-        self.first_passes: dict[tuple[object, ...], Any] = {}  # what `hearing` keeps for `export`
-        self._engines: dict[str, Engine] = {}
-        self.reader = Readers(settings.audio.timeout)
-        self._guards = [threading.RLock() for _ in range(256)]
+        check_draft(settings)
+        selection, now = graph.select(from_stage, until_stage), datetime.now(UTC)
+        run_id = run_id or f"{now:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
+        redo = {storage.kind for stage in selection.redo for storage in storages_of(stage)}
+        cache = Cache(settings.cache.folder, run_id, redo, read_only=dry_run)
+        filesystem = FileSystem(settings.s3)
+        return cls(
+            settings=settings,
+            graph=graph,
+            selection=selection,
+            run_id=run_id,
+            started_at=now,
+            started=time.monotonic(),
+            cache=cache,
+            filesystem=filesystem,
+            downloads=Downloads(filesystem, cache),
+            models=Models(download=not dry_run),
+            stats=stats or RunStats(),
+            run_task=run_task,
+        )
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self.reader.close()
+        self.close_resources()
+        self.downloads.close()
+
+    # Results
+
+    def get(self, stage: Stage[Item, Result], item: Item) -> Result:
+        """Returns a result. One that is not in the cache is computed, and counted in `runs`."""
+        found = self.peek(stage, item)
+        return runner.compute_now(self, stage, item) if found is None else found
+
+    def peek(self, stage: Stage[Item, Result], item: Item) -> Result | None:
+        """Returns a result if it is in the cache. It computes nothing."""
+        assert stage.storage is not None
+        read = self._read_memoized if stage.storage.memoize else self._read
+        with contextlib.suppress(_CacheMissError, KeyPendingError):
+            found: Result = read(stage, item)
+            return found
+        return None
+
+    def recompute(self, stage: Stage[Item, Result], item: Item) -> None:
+        """Computes a result again, for the sake of an attachment that has left the cache."""
+        runner.compute_now(self, stage, item)
+
+    def key(self, stage: AnyStage, item: AnyItem) -> Key:
+        """Returns a result's key, or raises KeyPendingError. It never runs a model."""
+        return self._key(stage, item)
+
+    def channels(self, recording: Recording) -> Sequence[Recording]:
+        """Returns a copy of the recording for each channel that is known so far."""
+        return self.graph.source.select(self, recording)
+
+    # Settings
+
+    def settings_of(self, item: AnyItem) -> Settings:
+        """Returns the run's settings, with those that the manifest gives the item's recording."""
+        return self._variant(item.recording.overrides).settings
+
+    def values_of(self, item: AnyItem) -> Mapping[str, Any]:
+        """Returns the item's settings that affect rows, by `section.key`, as JSON values."""
+        return self._variant(item.recording.overrides).values
+
+    def check(self, settings: Settings) -> None:
+        """Has each stage of the run refuse settings that it cannot follow."""
+        for stage in self.selection.stages:
+            with contextlib.suppress(NotDownloadedError):  # a dry run checks what it can
+                stage.check(self, settings)
+
+    def result_key(self, recording: Recording) -> ResultKey:
+        """Returns the key that new rows of the recording get."""
+        return self.accepted_keys(recording)[0]
+
+    def accepted_keys(self, recording: Recording) -> list[ResultKey]:
+        """Returns the keys under which stored rows count as done, the current one first."""
+        result_keys = self._variant(recording.overrides).result_keys
+        return result_keys.accepted(recording.content_hash, recording.metadata)
+
+    # Engines, threads and other resources
+
+    def engine(self, item: AnyItem) -> Engine:
+        """Returns the engine of the item's model, or of the draft that a window stands for."""
+        draft = item.draft if isinstance(item, Window) else None
+        return self.models.engine(self.settings_of(item), draft)
 
     @property
-    def team(self) -> ThreadPool:
-        """The CPU engine's threads, which the stages before the model use too."""
-        return shared_pool(self.settings.engine.threads or available_cores())
+    def threads(self) -> int:
+        return self.settings.engine.threads or available_cores()
 
-    def guard(self, recording: Recording) -> AbstractContextManager[bool]:
-        """Keeps two threads from working on one content, as they would on a file and its copy."""
-        return self._guards[hash(recording.content_hash) % len(self._guards)]
+    def map(self, work: Callable[[Item], object], items: Sequence[Item], limit: int = 0) -> None:
+        """Calls `work` for each item, on all threads or at most `limit` of them.
 
-    @property
-    def engine(self) -> Engine:
-        return self.engine_of(None)
+        Windows go to their engine's threads, as MLX's arrays must stay in one.
+        """
+        by_pool: dict[Any, list[Item]] = {}
+        for item in items:
+            pool = self.engine(item) if isinstance(item, Window) else shared_pool(self.threads)
+            by_pool.setdefault(pool, []).append(item)
+        for pool, own in by_pool.items():
+            queue = iter(own)  # shared, so each thread takes the next item that is free
+            lanes = [queue] * min(limit, len(own)) if limit else [[item] for item in own]
+            pool.map(lambda lane: [work(item) for item in lane], lanes)
 
-    def engine_of(self, draft: str | None) -> Engine:
-        """The draft's, or without one the target's."""
-        name = draft or self.settings.model.name
-        if name not in self._engines:
-            self._engines[name] = load_engine(name, self.settings.engine)
-        return self._engines[name]
+    def resource(self, create: Callable[["RunContext"], Resource]) -> Resource:
+        """Returns the run's one `create(context)`, such as a pool of child processes.
+
+        It is closed once all recordings have been read, and at the end of the run. It must start
+        again if it is used after that.
+        """
+        with self._lock:
+            if create not in self._resources:
+                self._resources[create] = create(self)
+        resource: Resource = self._resources[create]
+        return resource
+
+    def close_resources(self) -> None:
+        for resource in self._resources.values():
+            resource.close()
+
+    def _read(self, stage: AnyStage, item: AnyItem) -> Any:
+        """Reads a result. A miss raises, so that only hits are memoized."""
+        assert stage.storage is not None
+        if (found := stage.storage.read(self.cache, self.key(stage, item))) is None:
+            raise _CacheMissError
+        return found
 
     @functools.cached_property
-    def drafts(self) -> Drafts:
-        return Drafts(self.engine, self.settings)
+    def _read_memoized(self) -> Callable[..., Any]:
+        return functools.lru_cache(_MEMOIZED_RESULTS)(self._read)
 
-    @property
-    def window_stages(self) -> list[Stage]:
-        """Those that a window passes in this run."""
-        idle = () if self.settings.align.enabled else ("align",)
-        return [stage for stage in WINDOW_STAGES if stage in self.stages and stage not in idle]
+    @functools.cached_property
+    def _key(self) -> Callable[..., Key]:
+        return functools.lru_cache(_MEMOIZED_KEYS)(functools.partial(plan.make_key, self))
 
-    @property
-    def shard_size(self) -> int:
-        return self.settings.run.shard_windows or 4 * self.threads * self.settings.decode.batch_size
+    @functools.cached_property
+    def _variant(self) -> Callable[[Overrides], _Variant]:
+        def variant(overrides: Overrides) -> _Variant:
+            settings = self.settings.overridden(overrides)
+            return _Variant(settings, settings.affecting_rows(), ResultKeys(settings))
 
-    def check_model(self) -> None:
-        """Find or download the model, and refuse settings that it cannot follow."""
-        if self.settings.vad.method == "silero" and "vad" in self.stages:
-            silero.identity(self.settings.vad)
-        if "mel" not in self.stages:
-            return
-        check_settings(
-            self.settings.model.name, self.engine.checkpoint.tokenizer, self.settings.decode
-        )
-        self.drafts.check()
-
-    def settings_of(self, recording: Recording) -> Settings:
-        return self._variant(recording)[0]
-
-    def result_key(self, recording: Recording) -> str:
-        return str(self._variant(recording)[1].current(recording.content_hash, recording.metadata))
-
-    def _variant(self, recording: Recording) -> tuple[Settings, ResultKeys]:
-        if recording.overrides not in self._variants:
-            settings = self.settings.overridden(recording.overrides)
-            self._variants[recording.overrides] = settings, ResultKeys(settings)
-        return self._variants[recording.overrides]
-
-
-def _position(flag: str, name: str) -> int:
-    for position, stage in enumerate(STAGES):
-        if stage == name:
-            return position
-    raise UsageError(
-        f"{flag} {name}: there is no such stage. They are {', '.join(STAGES)}; "
-        f"the nearest is {nearest(name, STAGES)}."
-    )
+        return functools.cache(variant)

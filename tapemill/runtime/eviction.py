@@ -1,82 +1,79 @@
-"""Keeps the cache near its limit, between shards, sparing the work in flight."""
+"""Keeps the cache near its limit between shards, and spares the entries that are in use."""
 
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
-from tapemill.runtime import inventory
-from tapemill.runtime.cache import Kind
+from rich.filesize import decimal
+
+from tapemill.runtime.cache_files import CacheFile, list_files, total_size
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.inventory import LARGE, SMALL
+from tapemill.runtime.graph import storages_of
 from tapemill.runtime.shards import ShardScheduler
-from tapemill.stages import windows
-from tapemill.stages.audio import stage as audio
+from tapemill.runtime.storage import Storage
 
 log = logging.getLogger(__name__)
 
-_COUNTING_SHARE = 200  # counting a kind may take one part in so many of a run's time
-_QUICK_SECONDS = 0.05  # a count this quick is made after every shard
+_COUNTING_SHARE = 200  # measuring one kind may take one part in so many of a run's time
+_QUICK_SECONDS = 0.05  # a kind that is measured this quickly is measured after every shard
 
 
 class Evictor:
-    def __init__(self, context: RunContext) -> None:
-        self._context, self._limit = context, context.settings.cache.limit
-        self._sizes: dict[Kind, int] = {}
-        self._due: dict[Kind, float] = {}
-        self._told = False
+    def __init__(self, context: RunContext, scheduler: ShardScheduler) -> None:
+        self._folder, self._limit = context.cache.folder, context.settings.cache.limit
+        self._storages, self._scheduler = context.graph.storages(), scheduler
+        # The user hears of it when results go that are worth keeping, as they take long to make.
+        self._costly = {
+            storage: stage.name
+            for stage in context.graph.stages
+            for storage in storages_of(stage)
+            if stage.progress_share
+        }
+        self._sizes: dict[str, int] = {}
+        self._due: dict[str, float] = {}
 
-    def trim(self, scheduler: ShardScheduler) -> None:
+    def trim(self) -> None:
+        """Deletes the oldest entries of the lowest rank until the cache fits its limit."""
         if self._limit is None:
             return
-        size = sum(self._size(kind, last=not scheduler.unfinished) for kind in (*LARGE, *SMALL))
-        excess = size - self._limit
-        contents = {recording.content_hash for recording in scheduler.recordings}
-        for kind in (*LARGE, *SMALL):
+        excess = sum(self._size(storage.kind) for storage in self._storages) - self._limit
+        for storage in self._storages:
             if excess <= 0:
                 return
-            spared = contents | set(
-                _unfinished(scheduler) if kind in LARGE else self._windows_of(scheduler)
-            )
-            files = sorted(inventory.files(self._context.cache.folder, kind))
-            spare = [file for file in files if file.owner not in spared and not file.being_written]
-            excess += inventory.total(files) - self._sizes[kind]
-            self._sizes[kind] = inventory.total(files)
-            # Work in flight comes on top of the limit, or one long recording would evict all else.
-            excess -= inventory.total(files) - inventory.total(spare)
-            for file in spare:
+            in_use = set(self._scheduler.owners_in_use(storage.bulky))
+            files = sorted(list_files(self._folder, storage.kind))
+            unused = [
+                file
+                for file in files
+                if not file.being_written and not (file.key and file.key.owner in in_use)
+            ]
+            # Entries in use do not count, or one long recording would evict everything else.
+            excess += total_size(unused) - self._sizes[storage.kind]
+            self._sizes[storage.kind] = total_size(files)
+            for file in unused:
                 if excess > 0:
-                    self._evict(kind, file)
+                    self._evict(storage, file)
                     excess -= file.size
 
-    def _size(self, kind: Kind, last: bool) -> int:
-        """A kind with very many entries takes long to count, and so is counted less often."""
-        if (started := time.monotonic()) >= self._due.get(kind, 0) or last:
-            self._sizes[kind] = inventory.total(inventory.files(self._context.cache.folder, kind))
+    def _size(self, kind: str) -> int:
+        """Returns the bytes of one kind. A kind with very many entries is measured less often."""
+        if (started := time.monotonic()) >= self._due.get(kind, 0) or not self._scheduler.left:
+            self._sizes[kind] = total_size(list_files(self._folder, kind))
             took = time.monotonic() - started
             self._due[kind] = started + _COUNTING_SHARE * took * (took > _QUICK_SECONDS)
         return self._sizes[kind]
 
-    def _evict(self, kind: Kind, file: inventory.File) -> None:
+    def _evict(self, storage: Storage[Any], file: CacheFile) -> None:
         with contextlib.suppress(OSError):
             Path(file.path).unlink()
-        self._sizes[kind] -= file.size
-        if kind == "encode" and not self._told and self._limit is not None:
-            self._told = True
-            limit = self._limit.human_readable(decimal=True)
-            log.info("The cache is at cache.limit (%s), so older features make way.", limit)
-
-    def _windows_of(self, scheduler: ShardScheduler) -> Iterator[str]:
-        """`export` has yet to read the results of all of these."""
-        context = self._context
-        for recording in scheduler.recordings:
-            if recording.path not in context.failures and audio.stored(
-                context, audio.first_channel(context, recording)
-            ):
-                for channel in audio.channels(context, recording):
-                    yield from (window.key for window in windows.stored(context, channel) or ())
-
-
-def _unfinished(scheduler: ShardScheduler) -> Iterator[str]:
-    return (each.key for window in scheduler.windows.values() for each in (window, *window.voters))
+        self._sizes[storage.kind] -= file.size
+        if stage := self._costly.get(storage):
+            self._costly.clear()
+            log.info(
+                "The cache has reached its limit (%s). Deleting the oldest results of `%s`; "
+                "raise cache.limit to keep them.",
+                decimal(self._limit or 0),
+                stage,
+            )

@@ -1,63 +1,79 @@
-"""Plans a shard backwards from the last stage, so that only what is missing is computed."""
+"""Derives keys from what the stages declare, and plans a shard backwards from its last stages."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from __future__ import annotations
 
-from tapemill.configs.settings import Stage
-from tapemill.model.engine import Engine
-from tapemill.runtime.context import RunContext
-from tapemill.stages import align, decode, encode, language, mel
-from tapemill.types import Window
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from tapemill.configs.hashing import digest
+from tapemill.runtime.cache import Key
+from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError
+
+if TYPE_CHECKING:
+    from tapemill.runtime.context import RunContext
 
 
 @dataclass(frozen=True)
-class Plan:
-    """The windows that each stage has work for."""
+class Step:
+    """One stage's work on a shard."""
 
-    mel: list[Window]
-    encode: list[Window]
-    decode: list[Window]
-    align: list[Window]
-
-
-def plan(context: RunContext, shard: Sequence[Window]) -> Plan:
-    """An earlier result is needed only where a later one is missing."""
-    if not shard or "mel" not in context.stages:
-        return Plan([], [], [], [])
-    to_decode, to_align, readers = [], [], list(shard)
-    if "decode" in context.stages:
-        aligning = "align" in context.stages and context.settings.align.enabled
-        for window in shard:
-            unknown = bool(language.missing_voters(context, [window]))
-            if unknown or decode.stored(context, window) is None:
-                to_decode.append(window)
-            if aligning and (unknown or align.stored(context, window) is None):
-                to_align.append(window)
-        readers = [*language.missing_voters(context, shard), *to_decode, *to_align]
-    drafted = _with_draft(context, to_decode if "decode" in context.stages else shard)
-    to_encode = _missing(context, "encode", encode.key, [*readers, *drafted])
-    to_mel = _missing(context, "mel", mel.key, to_encode if "encode" in context.stages else readers)
-    return Plan(to_mel, to_encode, drafted or to_decode, to_align)
+    stage: AnyStage
+    requested: Sequence[Any]  # the items that the run or later stages ask it for
+    missing: Sequence[Any]  # what it must compute for those, as far as is known beforehand
 
 
-def _with_draft(context: RunContext, windows: Sequence[Window]) -> list[Window]:
-    """All of the windows, or none if no draft is to be used."""
-    draft = context.drafts.choose([window.seconds for window in windows])
-    drafted = [replace(window, draft=draft) for window in windows] if draft else []
-    promised = (
-        context.redo and "encode" not in context.redo and context.settings.model.draft == "auto"
-    )
-    return (
-        [] if promised and _missing(context, "encode", encode.key, drafted) else drafted
-    )  # by --from
+def make_key(context: RunContext, stage: AnyStage, item: AnyItem) -> Key:
+    """Hashes the stage's version, its inputs' keys, its settings and its fingerprint."""
+    parts = [stage.name, stage.version, *(need.output_key(context, item) for need in stage.needs)]
+    if stage.settings:
+        parts.append({setting: context.values_of(item)[setting] for setting in stage.settings})
+    return Key(item.owner, digest(*parts, stage.fingerprint(context, item)))
 
 
-def _missing(
-    context: RunContext,
-    stage: Stage,
-    key: Callable[[Engine, Window], str],
-    windows: Sequence[Window],
-) -> list[Window]:
-    """One for each result, so a draft that shares the target's encoder or bands adds none."""
-    distinct = {key(context.engine_of(window.draft), window): window for window in windows[::-1]}
-    return [window for name, window in distinct.items() if not context.cache.has(stage, name)][::-1]
+def plan(context: RunContext, shard: Sequence[AnyItem]) -> list[Step]:
+    """Returns the steps in order. An earlier result is needed only where a later one is missing."""
+    stages = context.selection.of_unit(type(shard[0])) if shard else []
+    requested = {stage: _wanted_by_run(context, stage, stages, shard) for stage in stages}
+    steps = []
+    for stage in reversed(stages):
+        if missing := find_missing(context, stage, requested[stage]):
+            steps.append(Step(stage, requested[stage], missing))
+            for need in requested.keys() & stage.needs:
+                requested[need] += stage.inputs(context, need, missing)
+    return steps[::-1]
+
+
+def find_missing(context: RunContext, stage: AnyStage, requested: Iterable[Any]) -> list[Any]:
+    """Returns one item for each result that is not in the cache, or whose key is not known yet."""
+    assert stage.storage is not None
+    found: dict[object, Any] = {}
+    for item in dict.fromkeys(selected(context, stage, requested)):
+        try:
+            key = context.key(stage, item)
+        except KeyPendingError:  # its twins wait, as they will probably get the same key
+            found.setdefault((item.key, item.recording.overrides), item)
+        else:
+            if key not in found and not context.cache.has(stage.storage.kind, key):
+                found[key] = item
+    return list(found.values())
+
+
+def selected(context: RunContext, stage: AnyStage, requested: Iterable[Any]) -> Iterator[Any]:
+    """Yields the items that the stage computes for these, leaving out failed recordings."""
+    for item in requested:
+        if item.path not in context.failures and stage.enabled(context, item.recording):
+            yield from stage.select(context, item)
+
+
+def _wanted_by_run(
+    context: RunContext, stage: AnyStage, planned: Sequence[AnyStage], shard: Sequence[AnyItem]
+) -> list[Any]:
+    """Returns the items whose results must exist afterwards, whatever else is in the cache."""
+    dependents = context.graph.dependents(stage)
+    if stage.name == context.selection.until_stage:
+        # It also prepares what the next stages will ask for, such as a draft model's features.
+        later = (each for each in dependents if each.unit is stage.unit)
+        return [*shard, *(item for each in later for item in each.inputs(context, stage, shard))]
+    running = [each for each in dependents if each in context.selection.stages]
+    return list(shard) if not running or set(running) - set(planned) else []

@@ -1,112 +1,131 @@
-"""Moves work in bounded pieces: recordings in groups, windows in shards."""
+"""Cuts a run into shards: groups of recordings to read, and then of windows to transcribe."""
 
 import math
 import time
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
+from typing import TypeAlias
 
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.runtime.context import RunContext
-from tapemill.stages.audio import stage as audio
+from tapemill.configs.settings import Settings
 from tapemill.types import Recording, Window
 
-_GROUP_BYTES = 64 << 20
+Shard: TypeAlias = Sequence[Recording] | Sequence[Window]
+
+_SHARD_BYTES = 64 << 20  # of recordings; the one that crosses this limit is the shard's last
 
 
 class ShardScheduler:
-    """Recordings between their first stage and their last, and the windows that they wait for."""
+    """Hands out shards, and knows which recordings still wait for some of their windows.
 
-    def __init__(self, context: RunContext, recordings: Sequence[Recording]) -> None:
-        self._context, self._unread = context, list(reversed(recordings))
+    Recordings are read only while there are too few windows for a full shard, so memory does not
+    grow with the archive.
+    """
+
+    def __init__(
+        self, recordings: Sequence[Recording], sizer: "ShardSizer", workers: int = 1
+    ) -> None:
+        self._unread, self._sizer, self._workers = deque(recordings), sizer, workers
+        self._worker_share = math.ceil(len(recordings) / workers)
+        self._reading = 0  # shards of recordings that are handed out and not finished
         self._queued: list[Window] = []
-        self._left: Counter[str] = Counter()  # by path
-        self.recordings: list[Recording] = []
-        self.windows: dict[int, Window] = {}  # queued or in a shard, by identity
-        self._pace, self._bytes = _Pace(context), 0
-        context.stats.bytes_to_read += sum(recording.size or 0 for recording in recordings)
+        self._last_shards: deque[list[Window]] = deque()
+        self._open: dict[str, Recording] = {}  # from their first stage to their last, by path
+        self._windows: dict[str, list[Window]] = {}  # of the recordings that have been read
+        self._unfinished: Counter[Window] = Counter()
 
     @property
-    def unfinished(self) -> int:
-        return len(self._unread) + len(self.recordings)
+    def left(self) -> int:
+        """The number of recordings that have not passed all stages."""
+        return len(self._unread) + len(self._open)
 
-    def groups(self) -> Iterator[list[Recording]]:
-        while self._unread and self._pace.size():
-            group: list[Recording] = []
-            size, most = 0, self._pace.size()
-            while self._unread and len(group) < max(most, 1) and size < _GROUP_BYTES:
-                group.append(self._unread.pop())
-                size += group[-1].size or 0
-            self._context.stats.meet(self._context.stages[:3], len(group))
-            self._bytes = size
-            yield group
+    @property
+    def all_read(self) -> bool:
+        return not self._unread and not self._reading
 
-    def add(self, group: Sequence[Recording], windows: Sequence[Window]) -> None:
-        context, stats = self._context, self._context.stats
-        if not self._unread:
-            context.reader.close()  # it starts again if some samples are evicted
-        self.recordings += group
-        stats.meet(
-            context.stages[:3], -sum(each.path in context.failures for each in group)
-        )  # not reused
+    @property
+    def has_windows(self) -> bool:
+        return bool(self._unfinished)
+
+    def next_shard(self) -> Shard:
+        """Returns an empty shard if nothing can start before another ends, or if time is up."""
+        if self._last_shards:
+            return self._last_shards.popleft()
+        if not (size := self._sizer.size()):
+            return []
+        if self.all_read and 0 < len(self._queued) <= 1.5 * size * self._workers:
+            # One last shard for each worker, so that the run does not end with a small one.
+            rest, self._queued = self._queued, []
+            size = math.ceil(len(rest) / self._workers)
+            self._last_shards += (rest[at : at + size] for at in range(0, len(rest), size))
+            return self._last_shards.popleft()
+        if len(self._queued) >= size:
+            shard, self._queued = self._queued[:size], self._queued[size:]
+            return shard
+        return self._next_recordings(min(size, self._worker_share))
+
+    def begin_reading(self, recordings: Sequence[Recording]) -> None:
+        """Notes the recordings of a shard that turned out to need the stages."""
+        self._open |= {recording.path: recording for recording in recordings}
+        self._reading += 1
+
+    def finish_reading(self, recordings: Sequence[Recording], windows: Sequence[Window]) -> None:
+        self._reading -= 1
+        self._windows |= {recording.path: [] for recording in recordings}
+        for window in windows:
+            self._windows[window.path].append(window)
         self._queued += windows
-        self._left.update(window.path for window in windows)
-        self.windows |= {id(window): window for window in windows}
-        infos = (audio.stored(context, audio.first_channel(context, each)) for each in group)
-        seconds = sum(info.samples for info in infos if info) / SAMPLE_RATE
-        stats.bytes_read += self._bytes
-        stats.audio_read += seconds
-        stats.end_shard(seconds - sum(window.seconds for window in windows))  # silence is done
+        self._unfinished.update(windows)
 
-    def shards(self) -> Iterator[list[Window]]:
-        """Full ones while recordings are unread, then the rest; or an empty one."""
-        if not self._queued:
-            yield []
-        while self._queued and (size := self._pace.size()):
-            count, workers = 1, self._context.workers
-            if self._unread and len(self._queued) < size:
-                return
-            if not self._unread and len(self._queued) <= 1.5 * size * workers:
-                size = math.ceil(len(self._queued) / workers)  # a last one each, and no lonely tail
-                count = math.ceil(len(self._queued) / size)
-            for _ in range(count):
-                shard, self._queued = self._queued[:size], self._queued[size:]
-                yield shard
+    def finish_windows(self, windows: Sequence[Window]) -> None:
+        self._sizer.record(len(windows))
+        self._unfinished -= Counter(windows)
 
-    def finish(self, shard: Sequence[Window]) -> list[Recording]:
-        """Takes out the recordings that have no window left after this shard."""
-        context = self._context
-        self._pace.passed(len(shard))
-        self._left -= Counter(window.path for window in shard)
-        for window in shard:
-            del self.windows[id(window)]
-        context.stats.meet(context.window_stages, len(shard))
-        context.stats.end_shard(sum(window.seconds for window in shard))
-        done = [recording for recording in self.recordings if recording.path not in self._left]
-        self.recordings = [
-            recording for recording in self.recordings if recording.path in self._left
-        ]
-        return done
+    def pop_finished(self) -> list[Recording]:
+        """Takes out the recordings that have been read and have no window left."""
+        waiting = {window.path for window in self._unfinished}
+        done = [path for path in self._windows if path not in waiting]
+        for path in done:
+            del self._windows[path]
+        return [self._open.pop(path) for path in done]
+
+    def owners_in_use(self, bulky: bool) -> Iterator[str]:
+        """Yields the hashes whose cache entries are still to be read.
+
+        Bulky entries serve only windows that are not finished. The rest are kept for `export`.
+        """
+        yield from (recording.owner for recording in self._open.values())
+        for windows in [self._unfinished] if bulky else self._windows.values():
+            yield from (each.owner for window in windows for each in (window, *window.probes))
+
+    def _next_recordings(self, most: int) -> list[Recording]:
+        shard: list[Recording] = []
+        size = 0
+        while self._unread and len(shard) < most and size < _SHARD_BYTES:
+            shard.append(self._unread.popleft())
+            size += shard[-1].size or 0
+        return shard
 
 
-class _Pace:
+class ShardSizer:
     """Under a time limit, shards start small and never hold more than the time left allows."""
 
-    def __init__(self, context: RunContext) -> None:
-        self._context, self._windows = context, 0
-        self._began, self._rate = time.monotonic(), 0.0  # windows a second, in the latest shard
+    def __init__(self, settings: Settings, started: float, workers: int, threads: int) -> None:
+        limit, self._workers, self._threads = settings.run.max_time, workers, threads
+        self._deadline = None if limit is None else started + limit  # by time.monotonic
+        self._full = settings.run.shard_windows or 4 * threads * settings.decode.batch_size
+        self._windows, self._began = 0, time.monotonic()
+        self._rate = 0.0  # windows a second, in the latest shard
 
-    def passed(self, windows: int) -> None:
-        if windows:
-            now = time.monotonic()
-            self._windows += windows
-            self._began, self._rate = now, windows / max(now - self._began, 1e-3)
+    def record(self, windows: int) -> None:
+        now = time.monotonic()
+        self._windows += windows
+        self._began, self._rate = now, windows / max(now - self._began, 1e-3)
 
     def size(self) -> int:
-        """Windows for the next shard; 0 when time is up."""
-        context = self._context
-        if context.deadline is None:
-            return context.shard_size
-        if (left := context.deadline - time.monotonic()) <= 0:
+        """Returns the number of items for the next shard, or 0 when time is up."""
+        if self._deadline is None:
+            return self._full
+        if (left := self._deadline - time.monotonic()) <= 0:
             return 0
-        fitting = min(int(left * self._rate / context.workers), 4 * self._windows)
-        return min(context.shard_size, max(context.threads, fitting))
+        fitting = min(int(left * self._rate / self._workers), 4 * self._windows)
+        return min(self._full, max(self._threads, fitting))

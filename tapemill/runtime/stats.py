@@ -1,112 +1,106 @@
-"""What a run has done so far, for the terminal and for the `runs` table."""
+"""Counts what a run has done so far, for the progress bar and the `runs` table."""
 
+from __future__ import annotations
+
+import contextlib
 import threading
-from collections import Counter
-from collections.abc import Iterable, Mapping
+import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
-from tapemill.configs.settings import STAGES, Stage
 from tapemill.model.decoding.counts import DecodingCounts
+from tapemill.runtime.summary import StageSummary
+from tapemill.types import Window
 
-WINDOW_STAGES: tuple[Stage, ...] = ("mel", "encode", "decode", "align")
-
-# Roughly each stage's part of a window's time, so that progress moves evenly through a shard.
-_SHARES: Mapping[Stage, float] = {"encode": 0.72, "decode": 0.25, "align": 0.03}
-
-
-@dataclass(frozen=True)
-class StageSummary:
-    """Counts windows from `mel` to `align`, and recordings in the other stages."""
-
-    stage: Stage
-    computed: int
-    reused: int
-    seconds: float
-
-
-@dataclass(frozen=True)
-class Summary:
-    run_id: str
-    seconds: float
-    audio_seconds: float  # of the recordings that this run worked on
-    statuses: Mapping[str, int]  # of the rows that this run wrote
-    skipped: int  # recordings that were done already
-    ignored: Mapping[str, int]  # files and folders that were passed over, by reason
-    left: int  # recordings for a later run: time was up, or they were still being written
-    pruned: int
-    failures: Mapping[str, str]  # the cause, by path
-    stages: tuple[StageSummary, ...]
-    decoding: DecodingCounts
+if TYPE_CHECKING:
+    from tapemill.runtime.stage import AnyItem, AnyStage
 
 
 @dataclass
 class RunStats:
-    """Written by the engine's threads, and read by the terminal's."""
+    """The engine's threads write these figures, and the terminal's thread reads them."""
 
-    stage: str | None = None  # what is under way
-    seconds: dict[Stage, float] = field(default_factory=lambda: dict.fromkeys(STAGES, 0.0))
+    activity: str | None = None  # the name of the stage that is running
     statuses: Counter[str] = field(default_factory=Counter)
     decoding: DecodingCounts = field(default_factory=DecodingCounts)
     skipped: int = 0
-    second_windows: int = 0
     bytes_to_read: int = 0
     bytes_read: int = 0
     audio_read: float = 0  # seconds, like the next two
     audio_done: float = 0
     _audio_in_shard: float = 0
-    _met: Counter[Stage] = field(default_factory=Counter)
-    _computed: Counter[Stage] = field(default_factory=Counter)
-    _recent: set[tuple[Stage, str]] = field(default_factory=set)
+    _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
+    _seen: Counter[str] = field(default_factory=Counter)
+    _computed: Counter[str] = field(default_factory=Counter)
+    _counted_in_shard: set[tuple[str, str, str]] = field(default_factory=set)
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
-    def meet(self, stages: Iterable[Stage], count: int) -> None:
-        """So many more recordings or windows have passed these stages, computed or not."""
+    def add_seen(self, stages: Iterable[AnyStage], count: int) -> None:
+        """Counts recordings or windows that have these stages' results, computed or reused."""
         for stage in stages:
-            self._met[stage] += count
+            self._seen[stage.name] += count
 
-    def computed(self, stage: Stage, key: str, audio_seconds: float = 0) -> None:
-        """A key counts once in a shard, though a draft model or a retry may compute more for it."""
+    def add_computed(self, stage: AnyStage, item: AnyItem) -> None:
+        """Counts an item once in a shard, however many channels, models or retries it took."""
+        key, seconds = (item.key, item.seconds) if isinstance(item, Window) else ("", 0)
         with self._lock:
-            if (stage, key) not in self._recent:
-                self._recent.add((stage, key))
-                self._computed[stage] += 1
-                self._audio_in_shard += audio_seconds * _SHARES.get(stage, 0)
+            if (counted := (stage.name, item.path, key)) not in self._counted_in_shard:
+                self._counted_in_shard.add(counted)
+                self._computed[stage.name] += 1
+                self._audio_in_shard += seconds * stage.progress_share
 
-    def move(self, seconds: float, clocked: Stage, meant: Stage) -> None:
-        """For one stage's work that was done during another."""
-        with self._lock:
-            self.seconds[clocked] -= seconds
-            self.seconds[meant] += seconds
-
-    def decoded(self, counts: DecodingCounts) -> None:
+    def add_decoding(self, counts: DecodingCounts) -> None:
         with self._lock:
             self.decoding += counts
 
-    def absorb(self, stages: Iterable[StageSummary], decoding: DecodingCounts) -> None:
-        """Add what a worker did."""
-        for stage in stages:
-            self._computed[stage.stage] += stage.computed
-            self.seconds[stage.stage] += stage.seconds
-        self.decoded(decoding)
+    def add_worker(self, stages: Iterable[StageSummary], decoding: DecodingCounts) -> None:
+        """Adds what a Dask worker did on one shard."""
+        for each in stages:
+            self._computed[each.stage] += each.computed
+            self._seen[each.stage] += each.computed + each.reused
+            self._seconds[each.stage] += each.seconds
+        self.add_decoding(decoding)
+
+    @contextlib.contextmanager
+    def timing(self, stage: AnyStage) -> Iterator[None]:
+        self.activity, started = stage.name, time.perf_counter()
+        try:
+            yield
+        finally:
+            self._seconds[stage.name] += time.perf_counter() - started
+
+    def move_seconds(self, seconds: float, timed: AnyStage, byproduct: AnyStage) -> None:
+        """Credits a by-product with time that was spent while another stage was being timed."""
+        with self._lock:
+            self._seconds[timed.name] -= seconds
+            self._seconds[byproduct.name] += seconds
 
     def end_shard(self, audio_seconds: float) -> None:
         with self._lock:
-            self._recent.clear()
+            self._counted_in_shard.clear()
             self.audio_done += audio_seconds
             self._audio_in_shard = 0
 
     def progress(self) -> tuple[float, float]:
-        """Seconds of audio done, and in all. Files not yet opened are judged by their size."""
+        """Returns the seconds of audio done and in all. Unread files are estimated by size."""
         total = self.audio_read * self.bytes_to_read / self.bytes_read if self.bytes_read else 0
         return min(self.audio_done + self._audio_in_shard, total), total
 
-    def by_stage(self) -> tuple[StageSummary, ...]:
+    def by_stage(self, stages: Iterable[AnyStage]) -> tuple[StageSummary, ...]:
         return tuple(
             StageSummary(
-                stage,
-                self._computed[stage],
-                max(self._met[stage] - self._computed[stage], 0),
-                self.seconds[stage],
+                stage.name,
+                self._computed[stage.name],
+                max(self._seen[stage.name] - self._computed[stage.name], 0),
+                self._seconds[stage.name],
+                f"{unit_name(stage)}s",
             )
-            for stage in STAGES
+            for stage in stages
         )
+
+
+def unit_name(stage: AnyStage) -> str:
+    name: str = stage.unit.__name__
+    return name.lower()

@@ -35,7 +35,7 @@ _Contents = Iterator[tuple[str, int, pa.Table]]
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class RecordingEntry:
     """The columns of `recordings` that decide whether a recording needs work."""
 
     path: str
@@ -57,7 +57,7 @@ class OutputFolder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._state = path / commits.STATE
-        self._entries: dict[str, Entry] = {}
+        self._entries: dict[str, RecordingEntry] = {}
         self._part_of: dict[str, int] = {}
         self._loaded = False  # no commit is half done, and the two above agree with the disk
 
@@ -86,7 +86,7 @@ class OutputFolder:
     def __exit__(self, *exception: object) -> None:
         self._held.close()
 
-    def entries(self) -> Mapping[str, Entry]:
+    def entries(self) -> Mapping[str, RecordingEntry]:
         """Returns every recording by its path, as a view that later commits change."""
         self._catch_up()
         return MappingProxyType(self._entries)
@@ -95,7 +95,7 @@ class OutputFolder:
         self,
         transcripts: Sequence[Transcript] = (),
         runs: Sequence[RunRow] = (),
-        touched: Sequence[Entry] = (),
+        touched: Sequence[RecordingEntry] = (),
         removed: Sequence[str] = (),
     ) -> None:
         """Stores all of this or none of it.
@@ -107,7 +107,7 @@ class OutputFolder:
             return
         self._catch_up()
         placed = self._assign_parts({each.recording.path: each for each in transcripts})
-        stats: dict[int, dict[str, Entry]] = defaultdict(dict)
+        stats: dict[int, dict[str, RecordingEntry]] = defaultdict(dict)
         for entry in touched:
             stats[self._part_of[entry.path]][entry.path] = entry
         gone: dict[int, list[str]] = defaultdict(list)
@@ -195,7 +195,7 @@ class OutputFolder:
         self,
         part: int,
         transcripts: Sequence[Transcript],
-        touched: Mapping[str, Entry],
+        touched: Mapping[str, RecordingEntry],
         gone: list[str],
     ) -> _Contents:
         paths = pa.array([each.recording.path for each in transcripts] + gone, pa.string())
@@ -224,7 +224,7 @@ class OutputFolder:
         return parts.read(self.path, table, part, columns)
 
 
-def peek_entries(out: Path) -> dict[str, Entry]:
+def peek_entries(out: Path) -> dict[str, RecordingEntry]:
     """Returns every recording by its path, without taking the lock or creating anything."""
     parts.check_ours(out)
     return {
@@ -234,14 +234,14 @@ def peek_entries(out: Path) -> dict[str, Entry]:
     }
 
 
-def _entries_of(out: Path, part: int) -> Iterator[Entry]:
-    names = [column.name for column in fields(Entry)]
+def _entries_of(out: Path, part: int) -> Iterator[RecordingEntry]:
+    names = [column.name for column in fields(RecordingEntry)]
     columns = parts.read(out, "recordings", part, names).to_pydict()
     columns["flags"] = map(tuple, columns["flags"])
-    return map(Entry, *(columns[name] for name in names))
+    return map(RecordingEntry, *(columns[name] for name in names))
 
 
-def _restat(recordings: pa.Table, touched: Mapping[str, Entry]) -> pa.Table:
+def _restat(recordings: pa.Table, touched: Mapping[str, RecordingEntry]) -> pa.Table:
     paths = recordings["path"].to_pylist()
     for name in ("source", "size", "mtime_ns"):
         values = [

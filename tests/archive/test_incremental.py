@@ -10,8 +10,7 @@ import soundfile
 
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.stages.audio import Reader
-from tapemill.stages.pipeline import call_directly
+from tapemill.stages.audio import AudioReader
 from tests.support import computed, paths, rows, run_directly, table
 
 ALL = [f"{number}.wav" for number in range(6)]
@@ -23,7 +22,7 @@ def again(folder, **given):
 
 
 def test_unchanged_files_are_not_opened(done, monkeypatch):
-    monkeypatch.delattr(Reader, "_ask")
+    monkeypatch.delattr(AudioReader, "start")
     assert again(done).skipped == 6
 
 
@@ -169,7 +168,11 @@ def test_only_picks_recordings_by_their_state(done):
 
 def test_a_file_still_being_copied_gets_no_row_and_is_taken_whole_later(done, speech, monkeypatch):
     soundfile.write(done / "whole.wav", speech["table"], 16000)
-    whole, file, real = (done / "whole.wav").read_bytes(), done / "archive/table.wav", Reader.read
+    whole, file, real = (
+        (done / "whole.wav").read_bytes(),
+        done / "archive/table.wav",
+        AudioReader.read,
+    )
     file.write_bytes(whole[:50_000])
 
     def read(*arguments):
@@ -178,7 +181,7 @@ def test_a_file_still_being_copied_gets_no_row_and_is_taken_whole_later(done, sp
         return info
 
     with monkeypatch.context() as patch:
-        patch.setattr(Reader, "read", read)
+        patch.setattr(AudioReader, "read", read)
         summary = again(done)
     assert (summary.failures, summary.left, paths(done)) == ({}, 1, ALL)
     again(done)
@@ -192,29 +195,27 @@ def test_max_time_stops_in_good_order_and_a_long_recording_resumes(speech, tmp_p
     real, passed = time.monotonic, [0]
     monkeypatch.setattr(time, "monotonic", lambda: real() + passed[0])
 
-    def call(stage, work, context, items):
+    def call(stage, items):
         passed[0] += 2000 * (stage == "align")  # so there is time for two shards of one window
-        return call_directly(stage, work, context, items)
 
-    summary = again(tmp_path, max_time="1h", threads=1, call=call, language="en")
+    summary = again(tmp_path, max_time="1h", threads=1, before=call, language="en")
     assert (summary.statuses, summary.left, computed(summary)["encode"]) == ({"ok": 1}, 1, 2)
     assert computed(again(tmp_path, language="en")) == dict.fromkeys(
-        ["mel", "encode", "decode", "align", "export"], 1
+        ["mel", "encode", "decode", "align", "postprocess", "export"], 1
     )
 
 
 def test_an_archive_that_goes_away_mid_run_stops_it_and_fails_no_recording(clips, tmp_path):
     archive = shutil.copytree(clips / "archive", tmp_path / "archive")
 
-    def call(stage, work, context, items):
+    def call(stage, items):
         if stage == "export" and archive.exists():
             archive.rename(tmp_path / "away")
-        return call_directly(stage, work, context, items)
 
     with pytest.raises(RunError, match="went away during the run"):
         again(
             tmp_path,
-            call=call,
+            before=call,
             root=tmp_path,
             cache=clips / "cache",
             settings={"run.shard_windows": 2},
@@ -289,9 +290,8 @@ def test_from_takes_the_oldest_results_first(done):
     again(done, from_stage="export", include=["0.wav", "1.wav"])
     order = []
 
-    def call(stage, work, context, items):
-        order.extend(item.path for item in items if stage == "audio")
-        return call_directly(stage, work, context, items)
+    def call(stage, items):
+        order.extend(item.path for item in items if stage == "export")
 
-    again(done, from_stage="export", call=call)
+    again(done, from_stage="export", before=call)
     assert order == ALL[2:] + ALL[:2]

@@ -83,7 +83,7 @@ def test_an_interrupted_run_keeps_what_is_done_and_leaves_no_process(speech, tmp
     assert "Traceback" not in complaints
     assert not psutil.wait_procs(children, timeout=30)[1]
     assert 0 < kept < 12
-    assert len(table(tmp_path / "out", "runs")) == 8
+    assert len(table(tmp_path / "out", "runs")) == 10
     assert f"{12 - kept} ok, {kept} done already" in tapemill(*words[3:]).stdout
 
 
@@ -92,7 +92,12 @@ def test_progress_counts_audio_time_and_judges_unread_files_by_size(monkeypatch)
     monkeypatch.setattr("tapemill.cli.terminal.time.monotonic", lambda: now[0])
     terminal = Terminal()
     stats = terminal.stats
-    stats.stage, stats.bytes_to_read, stats.bytes_read, stats.audio_read = "encode", 400, 100, 1800
+    stats.activity, stats.bytes_to_read, stats.bytes_read, stats.audio_read = (
+        "encode",
+        400,
+        100,
+        1800,
+    )
     assert terminal.status() == "encode  0:00:00 of about 2:00:00"
     stats.end_shard(1200)
     now[0] += 60

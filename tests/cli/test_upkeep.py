@@ -2,6 +2,7 @@ import json
 import os
 import shutil
 
+import pytest
 from typer.testing import CliRunner
 
 from tapemill.cli.app import app
@@ -42,6 +43,22 @@ def test_a_dry_run_says_files_hours_stages_and_why_and_writes_nothing(done, exam
     assert files(done) == before
 
 
+@pytest.mark.parametrize(
+    ("flags", "stages"),
+    [
+        (["--channel-names", "A,B"], "audio to export"),
+        (["--set", "decode.language_scope=window"], "windows to export"),
+        (["--from", "align", "--until", "postprocess"], "align to postprocess"),
+        (["--language", "en"], "export"),
+        (["--model", "distil-large-v2"], "mel to export"),  # which must not be downloaded
+    ],
+)
+def test_a_dry_run_prints_the_stages_as_ranges(done, flags, stages):
+    printed = said("run", done / "archive", *places(done), "--dry-run", *flags)
+    assert printed.splitlines()[0].split("  ")[1].split(" 0.wav")[0] == stages
+    assert ("cut as before" in printed) == stages.startswith(("audio", "windows"))
+
+
 def test_status_tells_what_is_done_failed_and_flagged(done):
     (done / "archive/bad.wav").touch()
     strict = {"decode.logprob_threshold": 0, "decode.temperatures": 0}
@@ -49,7 +66,7 @@ def test_status_tells_what_is_done_failed_and_flagged(done):
     found = json.loads(said("status", done / "out", "--json"))
     assert found["statuses"] == {"ok": 6, "no_speech": 0, "partial": 0, "failed": 1}
     assert found["flagged"] == [{"path": "3.wav", "flags": ["doubtful"]}]
-    assert (found["runs"][0]["run_id"], len(found["runs"][0]["stages"])) == (run_id, 8)
+    assert (found["runs"][0]["run_id"], len(found["runs"][0]["stages"])) == (run_id, 10)
     text = said("status", done / "out")
     assert text.startswith("7 recordings, 0.01 hours: 6 ok, 1 failed, 1 flagged.")
     assert "bad.wav: The file is empty" in text

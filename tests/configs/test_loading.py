@@ -70,7 +70,7 @@ def test_a_wrong_setting_is_named_with_the_nearest_right_one(assignment, message
     ("content", "message"),
     [
         (b"[decode]\nlanguage = de\n", "line 2"),
-        (b"#\n# \xcf\xf0\xe8\xe2\xe5\xf2\n", "line 2"),
+        (b"# caf\xc3\xa9\n# caf\xe9\n", "line 2"),
         (b"[vda]\nmethod=1", "vad.method"),
     ],
 )

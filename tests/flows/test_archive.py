@@ -1,28 +1,40 @@
+import sys
+
 import pytest
 
 import tapemill
 from tapemill.flows.server import Server
-from tapemill.stages import decode
+from tapemill.stages.decode import DECODE
 from tests.support import computed, table
 from tests.support import tapemill as command_line
 
 
 def test_a_retried_task_encodes_nothing_and_repeats_no_window(examples, tmp_path, monkeypatch):
-    real, calls = decode.run, []
+    real, calls = DECODE.compute, []
 
-    def fails_half_way(context, windows, then):
+    def fails_half_way(context, windows, results):
         calls.append(len(windows))
-        real(context, windows[:2] if len(calls) == 1 else windows, then)
+        real(context, windows[:2] if len(calls) == 1 else windows, results)
         if len(calls) == 1:
             raise MemoryError
 
-    monkeypatch.setattr(decode, "run", fails_half_way)
+    monkeypatch.setattr(DECODE, "compute", fails_half_way)
     summary = tapemill.run(examples, tmp_path / "out", model="tiny", cache=tmp_path / "cache")
     runs = {row["stage"]: row for row in table(tmp_path / "out", "runs")}
-    assert (calls, summary.statuses) == ([5, 5], {"ok": 4})
+    assert (calls, summary.statuses) == ([5, 3], {"ok": 4})
     assert [runs[stage]["computed"] for stage in ("encode", "decode")] == [5, 5]
     tokens = sum(len(segment["tokens"]) for segment in table(tmp_path / "out", "segments"))
     assert runs["decode"]["tokens"] == runs["decode"]["target_passes"] == tokens + 5
+
+
+def test_the_flow_says_how_to_install_dask_if_it_is_missing(examples, tmp_path, monkeypatch):
+    monkeypatch.setitem(sys.modules, "prefect_dask", None)
+    with (
+        Server() as server,
+        server.connect(quiet=True),
+        pytest.raises(tapemill.UsageError, match="Install tapemill with its `dask` extra"),
+    ):
+        tapemill.flows.transcribe_archive([examples], tmp_path, settings={"run.dask": "local:2"})
 
 
 def test_the_flow_runs_inside_a_flow_of_the_users(examples, tmp_path):
@@ -52,14 +64,16 @@ def test_a_configured_server_sees_the_flow_and_a_task_for_each_stage(
     assert done.returncode == 0, done.stderr
     flow = prefect_api.flow_run(out)
     assert flow["state_type"] == "COMPLETED"
-    assert prefect_api.task_names(flow, count=8) == [
+    assert prefect_api.task_names(flow, count=10) == [
         "audio 4 recordings",
         "vad 4 recordings",
         "windows 4 recordings",
         "mel 5 windows",
         "encode 5 windows",
+        "language 2 windows",
         "decode 5 windows",
         "align 5 windows",
+        "postprocess 5 windows",
         "export 4 recordings",
     ]
 

@@ -6,13 +6,22 @@ import distributed
 import psutil
 import pytest
 
-from tapemill.configs.settings import STAGES
+from tapemill.configs.folders import home
+from tapemill.stages.pipeline import graph
 from tests.servers import assert_ended, eventually, free_port, running
 from tests.support import command, places, rows, table, tapemill
 
 
+def new_home(folder):
+    """A home with no stage cache. It borrows the kernels and weights, which take long to make."""
+    folder.mkdir()
+    for name in ("kernels", "weights"):
+        (folder / name).symlink_to(home() / name)
+    return str(folder)
+
+
 @pytest.fixture
-def cluster(tmp_path, prefect_api):
+def cluster(tmp_path, prefect_api, clips):
     """A scheduler's address, and its two workers with no nanny to restart them."""
     address, dask = f"tcp://127.0.0.1:{free_port()}", [sys.executable, "-m", "dask"]
     quiet = ["--no-dashboard", "--dashboard-address", "127.0.0.1:0"]
@@ -32,10 +41,9 @@ def cluster(tmp_path, prefect_api):
             0,
             *quiet,
         ]
+        environment = prefect_api.environment | {"TAPEMILL_HOME": new_home(tmp_path / "worker")}
         workers = [
-            stack.enter_context(
-                running(worker, tmp_path / f"worker{number}.log", env=prefect_api.environment)
-            )
+            stack.enter_context(running(worker, tmp_path / f"worker{number}.log", env=environment))
             for number in range(2)
         ]
         client = stack.enter_context(distributed.Client(address, timeout=120, set_as_default=False))
@@ -61,6 +69,20 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed_mid_sh
     assert rows(tmp_path / "out") == rows(clips / "out")
     flow = prefect_api.flow_run(tmp_path / "out")
     assert eventually(lambda: prefect_api.task_names(flow, 1).count("shard of 3 windows") == 2)
+
+
+def test_workers_with_another_home_run_every_stage_into_the_coordinators_cache(
+    clips, cluster, prefect_api, tmp_path
+):
+    environment = prefect_api.environment | {"TAPEMILL_HOME": new_home(tmp_path / "own")}
+    flags = "-o", tmp_path / "out", "--model", "tiny", "--dask", cluster[0]
+    done = tapemill("run", clips / "archive", *flags, env=environment)
+    assert done.returncode == 0, done.stderr
+    assert not (tmp_path / "worker/stages").exists()
+    assert {row["computed"] for row in table(tmp_path / "out", "runs")} == {6}
+    assert rows(tmp_path / "out") == rows(clips / "out")
+    flow = prefect_api.flow_run(tmp_path / "out")
+    assert eventually(lambda: prefect_api.task_names(flow, 1).count("shard of 3 recordings") == 2)
 
 
 def test_each_worker_is_checked_before_any_work(clips, cluster, prefect_api, tmp_path):
@@ -98,7 +120,7 @@ def test_local_workers_give_the_same_rows_and_end_with_the_run(clips, tmp_path):
         }
         said = process.communicate(timeout=300)[1]
     assert (process.returncode, addresses) == (0, {"127.0.0.1"}), said
-    progress = ("starting", "shards", *STAGES)
+    progress = ("starting", "shards", *graph().by_name)
     (notice,) = [line for line in said.splitlines() if not line.startswith(progress)]
     assert notice.startswith("Dask has 2 workers")
     assert rows(tmp_path / "out") == rows(clips / "out")

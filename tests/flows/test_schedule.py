@@ -26,7 +26,7 @@ def test_a_deployment_is_served_skips_an_overlap_and_starts_from_a_stage(done, p
             assert start()["state_name"] == "Skipped"
         run = start(from_stage="decode")
     assert (run["state_name"], process.returncode) == ("Completed", 0)
-    computed = {row["stage"]: row["computed"] for row in table(done / "out", "runs")[-8:]}
+    computed = {row["stage"]: row["computed"] for row in table(done / "out", "runs")[-10:]}
     assert (computed["encode"], computed["decode"]) == (0, 6)
     own = prefect_api.ask("/artifacts/filter", {"flow_runs": {"id": {"any_": [run["id"]]}}})
     artifacts = {artifact["type"]: artifact["data"] for artifact in own}

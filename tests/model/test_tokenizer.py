@@ -45,7 +45,7 @@ def test_each_vocabulary_has_its_own_special_tokens(size, wanted):
         t.transcribe,
         t.no_speech,
         t.no_timestamps,
-        t.first_timestamp,
+        t.timestamp_begin,
     )
     assert (*found, t.languages[-1]) == wanted
 

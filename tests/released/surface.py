@@ -8,7 +8,7 @@ import typer
 
 import tapemill
 from tapemill.api import keywords
-from tapemill.api.transcription import Result
+from tapemill.api.transcription import TranscriptionResult
 from tapemill.cli import whisper_flags
 from tapemill.cli.app import app
 from tapemill.commands import status
@@ -59,8 +59,13 @@ def surface():
 
     for table in TABLES:
         yield from (f"column {table.name}.{field.name} {field.type}" for field in table.schema)
-    for kind in (status.Status, status.Failed, status.Flagged, status.PastRun):
-        yield from attributes(f"status --json {kind.__name__}", kind)
+    for name, kind in {
+        "Status": status.FolderStatus,
+        "Failed": status.FailedRecording,
+        "Flagged": status.FlaggedRecording,
+        "PastRun": status.PastRun,
+    }.items():
+        yield from attributes(f"status --json {name}", kind)
 
     for name in tapemill.__all__:
         yield f"name tapemill.{name}"
@@ -75,7 +80,11 @@ def surface():
     yield from attributes("Summary", tapemill.Summary)
     yield from attributes("Summary.stages", typing.get_args(summary["stages"])[0])
     yield from attributes("Summary.decoding", summary["decoding"])
-    for name, kind in {"result": Result, "segment": ResultSegment, "word": ResultWord}.items():
+    for name, kind in {
+        "result": TranscriptionResult,
+        "segment": ResultSegment,
+        "word": ResultWord,
+    }.items():
         yield from (f"key {name} {key}" for key in kind.__annotations__)
 
 

@@ -8,9 +8,8 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.model import drafting
 from tapemill.model.shapes import Shapes
-from tapemill.runtime.context import RunContext
 from tests.checkpoints import random_tensors, write_mlx, write_transformers
-from tests.support import computed, rows, run_directly, table
+from tests.support import computed, context_for, rows, run_directly, table
 
 
 def entries(folder, kind):
@@ -52,7 +51,7 @@ def test_each_model_gets_its_own_bands_once_and_35_s_end_at_35_s(speech, tmp_pat
     assert (entries(tmp_path, "mel"), entries(tmp_path, "encode")) == (4, 4)
     assert table(tmp_path / "out", "segments")[-1]["end_time"] == 35
     again = run_directly(tmp_path / "a.wav", tmp_path, "decode", **given)
-    assert list(computed(again)) == ["decode", "export"]
+    assert list(computed(again)) == ["decode", "postprocess", "export"]
     assert again.decoding.drafted_tokens > 0
 
 
@@ -60,7 +59,7 @@ def test_another_vocabulary_is_refused_before_any_work_with_a_pair_that_works(ex
     with pytest.raises(
         UsageError, match=r"tiny cannot draft for large-v3.*--draft distil-large-v3"
     ):
-        RunContext(load_settings(model="large-v3", draft="tiny"))
+        context_for(tmp_path, model="large-v3", draft="tiny")
     other = write_mlx(tmp_path / "m", random_tensors(Shapes(128, 64, 1, 1, 51866)))
     with pytest.raises(UsageError, match=r"51866 tokens, not 51865\. Use --draft tiny"):
         run_directly(examples, tmp_path, draft=other)
@@ -98,26 +97,31 @@ def test_auto_drafts_only_where_it_was_timed_to_pay(
 ):
     """These models are too large for a test, so only their shapes take part."""
     checkpoint = SimpleNamespace(name="some/model", shapes=shapes)
-    monkeypatch.setattr(drafting, "within_reach", lambda name: True)
+    monkeypatch.setattr(drafting, "is_available", lambda name: True)
     monkeypatch.setattr(drafting, "load_checkpoint", lambda name: checkpoint)
     target = SimpleNamespace(checkpoint=checkpoint, kind=kind, lanes=2)
-    assert drafting.Drafts(target, load_settings(**flags)).choose(seconds) == wanted
+    assert drafting.DraftSelector(target, load_settings(**flags)).choose(seconds) == wanted
 
 
 def test_auto_goes_on_without_a_draft_that_is_out_of_reach(monkeypatch):
-    monkeypatch.setattr(drafting, "within_reach", lambda name: False)
+    monkeypatch.setattr(drafting, "is_available", lambda name: False)
     target = SimpleNamespace(
         checkpoint=SimpleNamespace(name="large-v3", shapes=LARGE_V3), kind="avx2", lanes=2
     )
-    assert drafting.Drafts(target, load_settings()).choose([28]) is None
+    assert drafting.DraftSelector(target, load_settings()).choose([28]) is None
 
 
 def test_the_distilled_draft_is_for_english_unless_it_was_named():
-    assert [drafting.suits("distil-large-v3", code, load_settings()) for code in ("en", "de")] == [
+    assert [
+        drafting.supports_language("distil-large-v3", code, load_settings())
+        for code in ("en", "de")
+    ] == [
         True,
         False,
     ]
-    assert drafting.suits("distil-large-v3", "de", load_settings(draft="distil-large-v3"))
+    assert drafting.supports_language(
+        "distil-large-v3", "de", load_settings(draft="distil-large-v3")
+    )
 
 
 @pytest.mark.full

@@ -7,7 +7,6 @@ import pytest
 import soundfile
 
 from tapemill.configs.errors import UsageError
-from tapemill.stages.pipeline import call_directly
 from tests.support import computed, rows, run_directly, table, word_errors
 
 EVERYTHING = {
@@ -16,8 +15,10 @@ EVERYTHING = {
     "windows": 4,
     "mel": 5,
     "encode": 5,
+    "language": 5,
     "decode": 5,
     "align": 5,
+    "postprocess": 5,
     "export": 4,
 }
 
@@ -72,7 +73,7 @@ def test_a_second_run_skips_everything_even_without_a_cache(again, examples):
     summary = run_directly(examples, again, batch_size=3, threads=1)
     assert (computed(summary), summary.skipped) == ({}, 4)
     assert table(again / "out", "recordings") == before
-    assert len(table(again / "out", "runs")) == 16
+    assert len(table(again / "out", "runs")) == 20
 
 
 @pytest.mark.parametrize("stage", EVERYTHING)
@@ -91,18 +92,18 @@ def test_until_leaves_only_the_cache_and_runs_and_the_next_run_goes_on(first, ex
         "mel",
         "encode",
     ]
-    assert (table(tmp_path / "out", "recordings"), len(table(tmp_path / "out", "runs"))) == ([], 16)
-    assert list(computed(run_directly(examples, tmp_path))) == ["decode", "align", "export"]
+    assert (table(tmp_path / "out", "recordings"), len(table(tmp_path / "out", "runs"))) == ([], 20)
+    assert list(computed(run_directly(examples, tmp_path))) == list(EVERYTHING)[5:]
     assert rows(tmp_path / "out") == rows(first / "out")
 
 
 @pytest.mark.parametrize(
     ("settings", "stages"),
     [
-        ({"align.median_width": 1}, ["align", "export"]),
-        ({"align.enabled": False}, ["export"]),
+        ({"align.median_width": 1}, ["align", "postprocess", "export"]),
+        ({"align.enabled": False}, ["postprocess", "export"]),
         ({"decode.language": "en"}, ["export"]),
-        ({"decode.temperatures": [0]}, ["decode", "align", "export"]),
+        ({"decode.temperatures": [0]}, ["decode", "align", "postprocess", "export"]),
     ],
 )
 def test_a_changed_setting_reruns_only_what_it_affects(again, examples, settings, stages):
@@ -204,13 +205,12 @@ def test_a_file_lost_mid_run_fails_alone_and_keeps_its_earlier_rows(first, examp
     run_directly(archive, tmp_path)
     before = rows(tmp_path / "out")
 
-    def call(stage, work, context, items):
+    def call(stage, items):
         if stage == "mel":
             shutil.rmtree(tmp_path / "cache/samples", ignore_errors=True)
             (archive / "orchard/apples.flac").unlink(missing_ok=True)
-        return call_directly(stage, work, context, items)
 
-    summary = run_directly(archive, tmp_path, "mel", call=call)
+    summary = run_directly(archive, tmp_path, "mel", before=call)
     assert (list(summary.failures), summary.statuses) == (["orchard/apples.flac"], {"ok": 3})
     assert rows(tmp_path / "out") == before
 

@@ -14,7 +14,7 @@ import pytest
 
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.tables import folder, parts, state
-from tapemill.tables.folder import Entry, OutputFolder
+from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.schemas import (
     TABLES,
     RecordingRow,
@@ -115,7 +115,9 @@ def test_a_transcript_replaces_every_earlier_row_of_its_path(out):
 
 def test_entries_follow_commits_and_survive_reopening(out):
     expected = {
-        "a": Entry("a", "in/a", 100, 2**60 + 1, "c", "k1", "ok", False, 10.0, ("quiet",), "r")
+        "a": RecordingEntry(
+            "a", "in/a", 100, 2**60 + 1, "c", "k1", "ok", False, 10.0, ("quiet",), "r"
+        )
     }
     with OutputFolder(out) as output:
         entries = output.entries()

@@ -3,12 +3,12 @@ import numpy as np
 import pytest
 import soundfile
 
-from tapemill.stages.audio import Reader
+from tapemill.stages.audio import AudioReader
 
 
 @pytest.fixture(scope="session")
 def reader():
-    with Reader() as shared:
+    with AudioReader() as shared:
         yield shared
 
 

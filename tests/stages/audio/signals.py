@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tapemill.stages.audio import Choice
+from tapemill.stages.audio import AudioSelection
 from tapemill.stages.audio.convert import convert
 from tapemill.stages.audio.timeline import DecodedAudio
 
@@ -16,7 +16,7 @@ def converted(*channels, choice=None, layout="", rate=RATE, packet=1 << 30):
         DecodedAudio(frames[start : start + packet], rate, "test", layout=tuple(layout.split()))
         for start in range(0, len(frames), packet)
     )
-    info = convert(decoded, blocks.append, choice or Choice(), set())
+    info = convert(decoded, blocks.append, choice or AudioSelection(), set())
     return np.concatenate(blocks), info
 
 

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from tapemill.configs.errors import RecordingError
-from tapemill.stages.audio import Choice, Reader
+from tapemill.stages.audio import AudioReader, AudioSelection
 from tests.stages.audio.signals import hiss
 
 
@@ -25,20 +25,20 @@ def film(tmp_path_factory):
 
 
 def test_a_track_is_chosen_by_number_or_language_and_a_channel_by_number(film):
-    with Reader() as reader:
+    with AudioReader() as reader:
         for choice, level in (
-            (Choice(), 1500),
-            (Choice(1), 4000),
-            (Choice("de", 1), 5000),
-            (Choice("en", 0), 1000),
+            (AudioSelection(), 1500),
+            (AudioSelection(1), 4000),
+            (AudioSelection("de", 1), 5000),
+            (AudioSelection("en", 0), 1000),
         ):
             blocks = []
             reader.read(film, blocks.append, choice)
             assert set(np.concatenate(blocks) * 32768) == {level}
         with pytest.raises(RecordingError, match=r"no audio track fr.*0 \(eng\), 1 \(deu\)"):
-            reader.read(film, print, Choice("fr"))
+            reader.read(film, print, AudioSelection("fr"))
         with pytest.raises(RecordingError, match="no channel 2"):
-            reader.read(film, print, Choice(channel=2))
+            reader.read(film, print, AudioSelection(channel=2))
 
 
 @pytest.mark.parametrize(
@@ -65,5 +65,5 @@ def test_a_silent_track_gives_way(reader, read, speech, tmp_path, gains, default
     np.testing.assert_array_equal(samples, tracks[gains.index(taken)])
     assert ("several_tracks" in info.flags, "silent_track" in info.flags) == (True, silent)
     blocks = []
-    assert "several_tracks" not in reader.read(path, blocks.append, Choice(0)).flags
+    assert "several_tracks" not in reader.read(path, blocks.append, AudioSelection(0)).flags
     np.testing.assert_array_equal(np.concatenate(blocks), tracks[0])

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from tapemill.configs.errors import RecordingError
-from tapemill.stages.audio import MediaInfo, Reader
+from tapemill.stages.audio import AudioReader, MediaInfo
 from tests.stages.audio.signals import hiss
 
 RATE = 16000
@@ -213,7 +213,7 @@ def test_a_playlist_opens_no_other_file(encode, speech, tmp_path, monkeypatch, s
     playlist = tmp_path / "list.m3u8"
     playlist.write_text(script.format(path=encode("a.ts", speech, "mp2")))
     monkeypatch.chdir(tmp_path)  # where a relative name would be looked for
-    with Reader() as reader, pytest.raises(RecordingError, match="not audio or video"):
+    with AudioReader() as reader, pytest.raises(RecordingError, match="not audio or video"):
         reader.read(playlist, print)
 
 

@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 import soundfile
 
-from tapemill.stages.audio import Choice
+from tapemill.stages.audio import AudioSelection
 from tests.stages.audio.signals import RATE, converted, hiss, level, purity, share
 
 ALONE, LEAK_ONLY, OVERLAP = slice(0, 3 * RATE), slice(4 * RATE, 7 * RATE), slice(8 * RATE, None)
 
 
 def isolated_channel(number, *channels):
-    return converted(*channels, choice=Choice(channel=number, isolated=True))
+    return converted(*channels, choice=AudioSelection(channel=number, isolated=True))
 
 
 def filtered(samples, response):
@@ -52,7 +52,7 @@ def test_without_a_leak_or_by_number_a_channel_is_as_the_file_has_it(voices):
     leaky = first + second / 4
     for (samples, info), wanted in (
         (isolated_channel(0, first, second), first),
-        (converted(leaky, second, choice=Choice(channel=0)), leaky),
+        (converted(leaky, second, choice=AudioSelection(channel=0)), leaky),
     ):
         np.testing.assert_array_equal(samples, wanted)
         assert info.flags == ()
@@ -71,7 +71,7 @@ def test_of_two_copies_the_first_keeps_the_sound(speech, copy):
 
 def test_a_copy_is_known_through_a_lossy_codec(reader, encode, speech):
     blocks, path = [], encode("a.mp3", speech, "libmp3lame", 44100, "stereo")
-    info = reader.read(path, blocks.append, Choice(channel=1, isolated=True))
+    info = reader.read(path, blocks.append, AudioSelection(channel=1, isolated=True))
     assert (info.flags, np.concatenate(blocks).any()) == (("duplicate_channel",), False)
 
 
@@ -88,6 +88,6 @@ def test_public_dialogues_keep_every_sample(reader, data):
     for path in [*sorted(data.glob("calls/*.wav"))[:1], *clips]:
         for number in range(soundfile.info(path).channels):
             plain, isolated = [], []
-            reader.read(path, plain.append, Choice(channel=number))
-            reader.read(path, isolated.append, Choice(channel=number, isolated=True))
+            reader.read(path, plain.append, AudioSelection(channel=number))
+            reader.read(path, isolated.append, AudioSelection(channel=number, isolated=True))
             np.testing.assert_array_equal(np.concatenate(isolated), np.concatenate(plain))

@@ -4,7 +4,7 @@ import pytest
 import soundfile
 import soxr
 
-from tapemill.stages.audio import Choice
+from tapemill.stages.audio import AudioSelection
 from tests.stages.audio.signals import RATE, chord, converted, hiss, purity, share
 
 
@@ -111,7 +111,7 @@ def test_surround_channels_of_opposite_polarity_do_not_cancel(speech):
 def test_the_shortest_files_keep_their_length(reader, speech, tmp_path, channels, length):
     frames = np.outer(speech[20_000:][:length], np.linspace(1, -0.2, channels))
     soundfile.write(tmp_path / "a.wav", frames, RATE)
-    for choice in Choice(), Choice(channel=1, isolated=True):
+    for choice in AudioSelection(), AudioSelection(channel=1, isolated=True):
         blocks = []
         assert reader.read(tmp_path / "a.wav", blocks.append, choice).samples == length
         assert np.isfinite(np.concatenate(blocks)).all()

@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
-from tapemill.stages.audio import Reader
+from tapemill.stages.audio import AudioReader
 
 
 def ignore(block):
@@ -34,7 +34,7 @@ def pipe(tmp_path):
 
 
 def test_one_child_in_its_own_session_serves_all_files(children, examples, tmp_path):
-    with Reader() as reader:
+    with AudioReader() as reader:
         assert children() == []
         with pytest.raises(SourceError, match="is not there"):
             reader.read(tmp_path / "missing.wav", ignore)
@@ -56,7 +56,7 @@ def test_a_crash_fails_one_recording_and_a_kill_only_for_now(
     def crash(block):
         children()[0].send_signal(end)
 
-    with Reader() as reader:
+    with AudioReader() as reader:
         with pytest.raises(error, match=words) as caught:
             reader.read(examples / "harbour" / "morning.opus", crash)
         assert caught.type is error
@@ -64,7 +64,7 @@ def test_a_crash_fails_one_recording_and_a_kill_only_for_now(
 
 
 def test_a_hang_fails_one_recording(children, pipe, flac):
-    with Reader(timeout=1.5) as reader:
+    with AudioReader(timeout=1.5) as reader:
         with pytest.raises(SourceError, match=r"nothing for 1\.5 s"):
             reader.read(pipe, ignore)
         assert children() == []
@@ -76,7 +76,7 @@ def test_an_exception_from_the_sink_passes_unchanged(children, flac, error):
     def refuse(block):
         raise error
 
-    with Reader() as reader:
+    with AudioReader() as reader:
         with pytest.raises(type(error)) as caught:
             reader.read(flac, refuse)
         assert caught.value is error
@@ -110,14 +110,14 @@ def test_the_working_directory_shadows_no_module(flac, tmp_path, monkeypatch):
     (tmp_path / "soxr.py").write_text("raise ImportError('shadowed')")
     shutil.copy(flac, tmp_path / "a.flac")
     monkeypatch.chdir(tmp_path)
-    with Reader() as reader:
+    with AudioReader() as reader:
         assert reader.read(Path("a.flac"), ignore).codec == "flac"
 
 
 def test_a_broken_installation_blames_no_recording(flac, tmp_path, monkeypatch):
     (tmp_path / "soxr.py").write_text("raise ImportError('no libsoxr')")
     monkeypatch.setenv("PYTHONPATH", str(tmp_path))
-    with Reader() as reader, pytest.raises(RunError, match="no libsoxr"):
+    with AudioReader() as reader, pytest.raises(RunError, match="no libsoxr"):
         reader.read(flac, ignore)
 
 

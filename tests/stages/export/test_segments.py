@@ -5,15 +5,19 @@ from hypothesis import strategies as st
 
 from tapemill.model.alignment import Alignment
 from tapemill.model.decoding.fallback import DecodingResult
-from tapemill.stages.export.regions import classify, tidy
-from tapemill.stages.export.segments import make_segments, place
+from tapemill.stages.decode import DecodedWindow
+from tapemill.stages.export.regions import label_regions, merge_regions
+from tapemill.stages.export.segments import make_segments, to_recording_time
+from tapemill.stages.postprocess.merging import WindowWords
 from tapemill.stages.postprocess.words import time_words
+from tapemill.types import WindowText
 
 RATE, T0 = 16000, 50364
 
 
-def segments(tokenizer, parts, spans, aligned=True):
+def segments(checkpoint, parts, spans, aligned=True):
     """Text and timestamps in seconds, with a second to each text token."""
+    tokenizer = checkpoint.tokenizer
     tokens = [
         t for p in parts for t in (tokenizer.encode(p) if isinstance(p, str) else [T0 + 50 * p])
     ]
@@ -22,29 +26,31 @@ def segments(tokenizer, parts, spans, aligned=True):
     starts = tuple(range(0, 50 * count + 1, 50))
     alignment = Alignment(starts, (0.9,) * count, starts, (0.9,) * count) if aligned else None
     length = sum(b - a for a, b in spans) * RATE
-    words = time_words(tokenizer, None, decoded, "en", alignment, None, length)
-    found = make_segments(words, [(a * RATE, b * RATE) for a, b in spans])
+    text = WindowText(decoded.tokens, "en", "model")
+    words = time_words(checkpoint, text, decoded.logprobs, alignment, None, length)
+    merged = WindowWords(words, [DecodedWindow(text, decoded)], [])
+    found = make_segments(merged, [(a * RATE, b * RATE) for a, b in spans])
     return [(each.text, each.words[0].start / RATE, each.words[-1].end / RATE) for each in found]
 
 
 def test_a_segment_ends_with_a_sentence_but_not_with_an_abbreviation(tiny):
-    found = segments(tiny.checkpoint.tokenizer, [" Ask Mr. Green. He knows."], [(100, 130)])
+    found = segments(tiny.checkpoint, [" Ask Mr. Green. He knows."], [(100, 130)])
     assert found == [("Ask Mr. Green.", 100, 104), ("He knows.", 105, 107)]
 
 
 def test_a_splice_ends_a_segment(tiny):
-    found = segments(tiny.checkpoint.tokenizer, [" one two three"], [(10, 12), (50, 60)])
+    found = segments(tiny.checkpoint, [" one two three"], [(10, 12), (50, 60)])
     assert found == [("one two", 10, 12), ("three", 50, 51)]
 
 
 def test_timestamps_end_segments_and_text_after_the_last_is_kept(tiny):
     parts = [0, " one two", 4, 6, " three"]
-    found = segments(tiny.checkpoint.tokenizer, parts, [(0, 9)], aligned=False)
+    found = segments(tiny.checkpoint, parts, [(0, 9)], aligned=False)
     assert found == [("one two", 0, 4), ("three", 6, 9)]
 
 
 def test_a_timestamp_past_the_audio_ends_where_the_audio_does(tiny):
-    found = segments(tiny.checkpoint.tokenizer, [0, " one", 29], [(30, 35)], aligned=False)
+    found = segments(tiny.checkpoint, [0, " one", 29], [(30, 35)], aligned=False)
     assert found == [("one", 30, 35)]
 
 
@@ -55,7 +61,7 @@ def test_a_timestamp_past_the_audio_ends_where_the_audio_does(tiny):
 def test_placed_words_have_a_length_an_order_and_one_span(marks, sizes):
     edges = list(itertools.accumulate(size for pair in sizes for size in pair))
     spans = list(zip(edges[::2], edges[1::2], strict=True))
-    placed = place(list(itertools.pairwise(sorted(marks))), spans)
+    placed = to_recording_time(list(itertools.pairwise(sorted(marks))), spans)
     assert len(placed) == len(marks) - 1
     assert all(spans[home][0] <= start < end <= spans[home][1] for home, (start, end) in placed)
     assert all(a[1][1] <= b[1][0] for a, b in itertools.pairwise(placed))
@@ -66,8 +72,8 @@ def test_sound_without_words_gets_a_reason():
         [(0, 20 * RATE), (30 * RATE, 31 * RATE)],
         [(RATE, 2 * RATE), (3 * RATE, 9 * RATE)],
     )
-    found = tidy(
-        classify(spans, words, missed=[(12 * RATE, 15 * RATE)]), damaged=[(4 * RATE, 5 * RATE)]
+    found = merge_regions(
+        label_regions(spans, words, missed=[(12 * RATE, 15 * RATE)]), damaged=[(4 * RATE, 5 * RATE)]
     )
     assert [(start // RATE, end // RATE, kind) for start, end, kind in found] == [
         (0, 4, "speech"),

@@ -4,8 +4,8 @@ import pytest
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.decoding.speech_scores import SpeechScores
-from tapemill.stages.postprocess import AlignedWord
 from tapemill.stages.postprocess.hallucinations import filter_hallucinations
+from tapemill.stages.postprocess.words import AlignedWord
 
 LEVELS = np.random.default_rng(0).uniform(-60, -20, 3000).astype(np.float32)
 SPEECH, APPLAUSE = SpeechScores(0.03, 0.02, 0.98), SpeechScores(0.06, 0.98, 0.88)
@@ -17,9 +17,7 @@ def verdict(*phrases, speech_scores=SPEECH, **settings):
     for text, begins, each, focus in phrases:
         for number, word in enumerate(text.split()):
             span = tuple(round((begins + n * each) * 16000) for n in (number, number + 1))
-            words.append(
-                AlignedWord(f" {word}", *span, span, 1, focus, len(word), (), (), 0, decoded, "")
-            )
+            words.append(AlignedWord(f" {word}", *span, span, 1, focus, len(word), (), (), 0))
     found = filter_hallucinations(words, decoded, LEVELS, DecodeSettings(**settings))
     return "".join(word.text for word in found.kept).strip(), len(found.doubted)
 

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
-from tapemill.model.decoding.slots import Slot
+from tapemill.model.decoding.slots import WindowState
 from tapemill.model.shapes import POSITIONS
 from tests.sounds import RATE, clapping, hiss, music, ringing
 from tests.support import computed, rows, run_directly, table, word_errors
@@ -139,15 +139,15 @@ def one_window(speech, tmp_path):
 def test_speech_past_the_token_limit_is_decoded_again(
     one_window, tmp_path, said, monkeypatch, positions
 ):
-    begin = Slot.begin
+    start_attempt = WindowState.start_attempt
 
     def with_little_room(slot):
         whole = ":" not in slot.request.key
         slot.prompt += [0] * (POSITIONS - positions) * whole
-        begin(slot)
+        start_attempt(slot)
         del slot.prompt[4:]
 
-    monkeypatch.setattr(Slot, "begin", with_little_room)
+    monkeypatch.setattr(WindowState, "start_attempt", with_little_room)
     assert computed(run_directly(one_window, tmp_path))["decode"] == 2
     own = by_name(tmp_path / "out")["a"]
     assert word_errors(said["apples"] + said["table"], text(own)) < 0.05
@@ -155,8 +155,15 @@ def test_speech_past_the_token_limit_is_decoded_again(
     assert computed(run_directly(one_window, tmp_path, "decode")) == {
         "decode": 2,
         "align": 2,
+        "postprocess": 2,
         "export": 1,
     }
+
+
+def test_until_align_includes_the_second_pass(one_window, tmp_path, monkeypatch):
+    monkeypatch.setattr("tapemill.model.decoding.slots.POSITIONS", 44)
+    assert computed(run_directly(one_window, tmp_path, until_stage="align"))["align"] > 1
+    assert list(computed(run_directly(one_window, tmp_path))) == ["export"]
 
 
 @pytest.mark.parametrize("settings", [{"decode.second_pass": False}, {"vad.method": "none"}])

@@ -88,7 +88,7 @@ def test_onnxruntime_is_imported_late_and_the_weights_package_never():
 import os, sys
 from tapemill.stages.vad import silero
 assert "onnxruntime" not in sys.modules
-silero.identity(silero.Vad())
+silero.identity(silero.VadSettings())
 assert not {"silero_vad", "torch"} & set(sys.modules)
 assert os.environ["ORT_DISABLE_TELEMETRY"] == "1"
 """

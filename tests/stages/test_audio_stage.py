@@ -4,10 +4,9 @@ import numpy as np
 import pytest
 import soundfile
 
-from tapemill.configs.loading import load_settings
-from tapemill.runtime.context import RunContext
-from tapemill.stages.audio import stage as audio
+from tapemill.stages.audio.stage import AUDIO, all_channels, blocks
 from tapemill.types import Recording
+from tests.support import context_for
 
 
 @pytest.fixture
@@ -19,10 +18,10 @@ def heard(tmp_path):
         soundfile.write(path, frames, 16000, "FLOAT")
         stat = path.stat()
         recording = Recording(path.name, str(path), stat.st_size, stat.st_mtime_ns, "0" * 32)
-        with RunContext(load_settings(cache=tmp_path / "cache").overridden(changes)) as context:
+        with context_for(tmp_path, settings=dict(changes)) as context:
             return [
-                (np.concatenate(list(audio.blocks(context, each))), audio.info(context, each).flags)
-                for each in audio.channels(context, recording)
+                (np.concatenate(list(blocks(context, each))), context.get(AUDIO, each).flags)
+                for each in all_channels(context, recording)
             ]
 
     return through_the_stage

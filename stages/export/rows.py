@@ -1,0 +1,83 @@
+"""Turns one channel's segments and regions into rows, with times in seconds."""
+
+from collections.abc import Iterator, Sequence
+
+from tapemill.configs.settings import Settings
+from tapemill.model.decoding.fallback import DecodingResult
+from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.model.words import term
+from tapemill.stages.export.regions import Region
+from tapemill.stages.export.segments import Segment
+from tapemill.tables.schemas import RecordingRow, RegionRow, SegmentRow, WordRow
+
+
+def text_rows(
+    recording: RecordingRow, channel: int, segments: Sequence[Segment], settings: Settings
+) -> tuple[list[SegmentRow], list[WordRow]]:
+    segment_rows, word_rows = list[SegmentRow](), list[WordRow]()
+    for number, segment in enumerate(segments):
+        for word in segment.words if settings.align.enabled else ():
+            word_rows.append(
+                WordRow(
+                    path=recording.path,
+                    result_key=recording.result_key,
+                    channel=channel,
+                    speaker=word.speaker,
+                    segment=number,
+                    word_index=len(word_rows),
+                    start_time=word.start / SAMPLE_RATE,
+                    end_time=word.end / SAMPLE_RATE,
+                    word=word.text.strip(),
+                    term=term(word.text),
+                    probability=word.probability,
+                )
+            )
+        segment_rows.append(
+            SegmentRow(
+                path=recording.path,
+                result_key=recording.result_key,
+                channel=channel,
+                speaker=segment.speaker,
+                segment=number,
+                start_time=segment.words[0].start / SAMPLE_RATE,
+                end_time=segment.words[-1].end / SAMPLE_RATE,
+                text=segment.text,
+                language=segment.language,
+                tokens=segment.tokens,
+                avg_logprob=segment.avg_logprob,
+                no_speech_prob=segment.decoded.speech_scores.no_speech_prob,
+                compression_ratio=segment.decoded.compression_ratio,
+                temperature=segment.decoded.temperature,
+                flags=tuple(_flags(segment.decoded, settings)),
+            )
+        )
+    return segment_rows, word_rows
+
+
+def region_rows(
+    recording: RecordingRow, channel: int, regions: Sequence[Region]
+) -> list[RegionRow]:
+    return [
+        RegionRow(
+            path=recording.path,
+            result_key=recording.result_key,
+            channel=channel,
+            start_time=start / SAMPLE_RATE,
+            end_time=end / SAMPLE_RATE,
+            kind=kind,
+        )
+        for start, end, kind in regions
+    ]
+
+
+def _flags(decoded: DecodingResult, settings: Settings) -> Iterator[str]:
+    if decoded.doubtful(settings.decode):
+        yield "doubtful"
+    if not settings.align.enabled and not settings.decode.timestamps:
+        yield "estimated_times"
+    if decoded.temperature != settings.decode.temperatures[0]:
+        yield "fallback"
+    if decoded.repetitive:
+        yield "repetitive"
+    if not decoded.finished and not decoded.repetitive:
+        yield "token_limit"

@@ -1,0 +1,42 @@
+"""Refuses a run's inputs and settings before any work is done."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from tapemill.archive.scan import Scan
+from tapemill.configs.errors import UsageError
+from tapemill.configs.manifest import Manifest
+from tapemill.inputs.discovery import choose_roots, stat_inputs
+from tapemill.runtime.context import RunContext
+from tapemill.tables import parts
+from tapemill.tables.folder import peek_entries
+
+
+def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
+    """Does the quick part of a scan, before the output folder is made or locked."""
+    try:
+        given = stat_inputs(context.filesystem, inputs, known=())
+    except UsageError:
+        known = [entry.source for entry in peek_entries(out).values()]
+        given = stat_inputs(context.filesystem, inputs, known)
+    choose_roots(given, context.settings.run.root, remembered=())
+    if context.settings.run.manifest:
+        Manifest(context.settings.run.manifest)
+
+
+def check_before_scan(context: RunContext, out: Path) -> None:
+    """Checks the settings, unless the run may only make text files, which needs no model."""
+    if not context.settings.export.formats or not parts.numbers(out, "recordings"):
+        context.check(context.settings)
+
+
+def check_after_scan(context: RunContext, found: Scan) -> None:
+    """Checks the run's settings and those in the manifest, if any recording needs work."""
+    if not found.pending:
+        return
+    context.check(context.settings)
+    for overrides, origin in found.variants.items():
+        try:
+            context.check(context.settings.overridden(overrides))
+        except UsageError as error:
+            raise UsageError(f"{origin}: {error}", error.setting) from error

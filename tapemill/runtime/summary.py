@@ -1,0 +1,57 @@
+"""What a finished run reports, as figures and in words."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+
+from tapemill.formatting import format_counts, format_duration, format_table
+from tapemill.model.decoding.counts import DecodingCounts
+
+
+@dataclass(frozen=True)
+class StageSummary:
+    stage: str
+    computed: int
+    reused: int
+    seconds: float
+    unit: str = ""  # what the counts are of: `recordings` or `windows`
+
+
+@dataclass(frozen=True)
+class Summary:
+    run_id: str
+    seconds: float
+    audio_seconds: float  # of the recordings that this run worked on
+    statuses: Mapping[str, int]  # of the rows that this run wrote
+    skipped: int  # recordings that were done already
+    ignored: Mapping[str, int]  # files and folders that were passed over, by reason
+    left: int  # recordings for a later run: time was up, or they were still being written
+    pruned: int
+    failures: Mapping[str, str]  # the cause, by path
+    stages: tuple[StageSummary, ...]
+    decoding: DecodingCounts
+
+
+def stage_table(stages: Iterable[StageSummary]) -> str:
+    rows = ((row.stage, row.computed, row.reused, row.unit, f"{row.seconds:.1f}") for row in stages)
+    return format_table([("stage", "computed", "reused", "", "seconds"), *rows], "<>><>")
+
+
+def describe(summary: Summary) -> Iterator[str]:
+    """Yields the sentences that end a run, in the terminal and in Prefect's pages."""
+    if (decoding := summary.decoding).drafted_tokens:
+        yield (
+            f"Speculative decoding accepted {decoding.acceptance_rate:.0%} of the drafted tokens, "
+            f"and wrote {decoding.tokens_per_pass:.2f} tokens for each pass of the model."
+        )
+    counts = dict(sorted(summary.statuses.items()))
+    counts |= {
+        "done already": summary.skipped,
+        "pruned": summary.pruned,
+        "left for a later run": summary.left,
+    }
+    yield f"Recordings: {format_counts(counts) or 'none written'}."
+    if summary.ignored:
+        yield f"Skipped: {format_counts(summary.ignored)}."
+    if (audio := summary.audio_seconds) >= 1:
+        took, speed = format_duration(summary.seconds), audio / summary.seconds
+        yield f"{format_duration(audio)} of audio in {took}, {speed:.1f} times real time."

@@ -1,0 +1,32 @@
+import pytest
+
+from tapemill.runtime.graph import Graph
+from tapemill.runtime.plan import plan
+from tapemill.runtime.stage import KeyPendingError
+from tapemill.stages.audio.stage import hashed
+from tapemill.stages.decode import DECODE
+from tapemill.stages.pipeline import STAGES
+from tapemill.stages.windows import WINDOWS
+from tapemill.types import Recording
+from tests.support import context_for, run_directly
+
+
+def test_keys_and_plans_compute_nothing_even_while_the_language_is_unknown(examples, tmp_path):
+    file = examples / "harbour/morning.opus"
+    run_directly(file, tmp_path, until_stage="windows")
+    before = set(tmp_path.rglob("*"))
+    with context_for(tmp_path) as context:
+        recording = hashed(context, Recording(file.name, str(file), None, None))
+        windows = WINDOWS.windows(context, recording)
+        with pytest.raises(KeyPendingError):
+            context.key(DECODE, windows[0])
+        steps = {step.stage.name: len(step.missing) for step in plan(context, windows)}
+    assert steps == dict.fromkeys(
+        ["mel", "encode", "language", "decode", "align", "postprocess"], 2
+    )
+    assert set(tmp_path.rglob("*")) == before
+
+
+def test_a_stage_that_is_listed_before_what_it_needs_is_refused():
+    with pytest.raises(ValueError, match="Stage windows must come after vad"):
+        Graph([STAGES[0], STAGES[2], STAGES[1], *STAGES[3:]])
