@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from tapemill.configs.loading import FIELDS
+from tapemill.stages.pipeline import graph
 from tapemill.tables.schemas import TABLES
 from tests.support import run_directly
 
@@ -45,3 +46,10 @@ def test_every_query_finds_something_in_the_examples(examples, tmp_path, monkeyp
         exec(program, names := {})
         assert len(names["result"]), program
     assert len(programs) == 2
+
+
+def test_the_diagram_shows_the_stage_graph():
+    drawn = re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text())
+    stages = graph()
+    edges = [(need.name, stage.name) for stage in stages.stages for need in stages.needs(stage)]
+    assert sorted(drawn) == sorted(edges)
