@@ -47,14 +47,18 @@ class Manifest:
                 )
 
     def find(self, path: str, source: str) -> ManifestRow | None:
-        """A row may give the path from the root, from the manifest's folder, or whole."""
+        """Returns a recording's row, by its path from the root, from this file, or in full."""
         beside = source.removeprefix(f"{self.file.parent}/")
-        names = [_tidy(name) for name in (path, source, beside)]
+        names = [_normalise_path(name) for name in (path, source, beside)]
         exact = next((self.rows[name] for name in names if name in self.rows), None)
         if exact:
             return exact
         near = next(
-            (self._loosely[name.casefold()] for name in names if name.casefold() in self._loosely),
+            (
+                self._by_loose_name[name.casefold()]
+                for name in names
+                if name.casefold() in self._by_loose_name
+            ),
             [],
         )
         if len(set(near)) > 1:
@@ -65,8 +69,8 @@ class Manifest:
         return near[0] if near else None
 
     @functools.cached_property
-    def _loosely(self) -> dict[str, list[ManifestRow]]:
-        """As Windows has paths: in any case, and below a drive that has another name here."""
+    def _by_loose_name(self) -> dict[str, list[ManifestRow]]:
+        """The rows by the names that Windows would accept: in any case, and without a drive."""
         found: dict[str, list[ManifestRow]] = {}
         for path, parsed in self.rows.items():
             parts = path.casefold().split("/")
@@ -95,7 +99,10 @@ class Manifest:
             elif column != named:
                 metadata.append((column, cell))
         return ManifestRow(
-            _tidy(row.cells[named]), row.place, tuple(sorted(overrides)), tuple(sorted(metadata))
+            _normalise_path(row.cells[named]),
+            row.place,
+            tuple(sorted(overrides)),
+            tuple(sorted(metadata)),
         )
 
     def _value(self, key: str, cell: str, origin: str) -> Any:
@@ -116,6 +123,6 @@ class Manifest:
         return self._parsed[key, cell]
 
 
-def _tidy(path: str) -> str:
+def _normalise_path(path: str) -> str:
     text = unicodedata.normalize("NFC", path.strip('"').replace("\\", "/"))
     return text if "://" in text else posixpath.normpath(text)

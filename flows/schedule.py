@@ -10,7 +10,7 @@ from tapemill.flows.archive import scheduled_archive
 
 
 def serve(name: str, cron: str, timezone: str, parameters: Mapping[str, Any]) -> None:
-    """Until it is interrupted. Each run is a process of its own, which reads its files anew.
+    """Serves until interrupted. Each run is a process of its own, which reads its files anew.
 
     Overlaps are left to the output folder's lock: Prefect's own limits hold leases that can leak.
     """

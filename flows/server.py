@@ -31,7 +31,7 @@ log = logging.getLogger(__name__)
 
 
 class Server:
-    """Entering starts the private server, if one may be needed, and does not wait for it.
+    """On entering, starts the private server if one may be needed, without waiting for it.
 
     A `full` one takes longer to start. It has Prefect's pages and scheduler, and records tasks.
     """
@@ -43,7 +43,7 @@ class Server:
         self._stack = ExitStack()
         self._private = None
         if not os.environ.get("PREFECT_API_URL"):
-            self._private = _Private(self._stack, self._full)
+            self._private = _PrivateServer(self._stack, self._full)
         return self
 
     def __exit__(self, *exception: object) -> None:
@@ -51,7 +51,7 @@ class Server:
 
     @contextmanager
     def connect(self, *, quiet: bool = False) -> Iterator[None]:
-        """Point Prefect at the server, once it answers. Import and call flows inside this.
+        """Points Prefect at the server, once it answers. Import and call flows inside this.
 
         `quiet` keeps Prefect's log off the terminal; a configured server still receives it.
         """
@@ -68,14 +68,14 @@ class Server:
                 self._stack.close()  # only Prefect knows of an API set in a profile or a file
                 self._private = None
                 stack.enter_context(temporary_settings({"api.url": url}))
-                reach_configured()
+                check_configured_server()
                 stack.callback(_drain_workers)
             else:
                 stack.enter_context(self._private.connect())
             yield
 
 
-class _Private:
+class _PrivateServer:
     """A server process with a temporary Prefect home. Closing `stack` removes both."""
 
     def __init__(self, stack: ExitStack, full: bool) -> None:
@@ -116,7 +116,7 @@ class _Private:
         from prefect.settings import temporary_settings
 
         with _environment({"no_proxy": _with_loopback()}), temporary_settings(self._settings):
-            if cause := _ask("/health", _START_SECONDS):
+            if cause := _request_error("/health", _START_SECONDS):
                 lines = self._log.read_text(errors="replace").strip().splitlines()
                 raise _did_not_start(lines[-1] if lines else cause) from cause
             if self._full:
@@ -174,11 +174,11 @@ def _did_not_start(cause: object) -> RunError:
     )
 
 
-def reach_configured() -> None:
+def check_configured_server() -> None:
     from prefect.settings import get_current_settings
 
     # Unlike /health, this route checks the credentials.
-    if error := _ask("/admin/version", _ANSWER_SECONDS):
+    if error := _request_error("/admin/version", _ANSWER_SECONDS):
         url = re.sub(r"//[^/]*@", "//", str(get_current_settings().api.url))
         cause = re.sub(r"//[^/]*@", "//", str(error) or repr(error)).splitlines()[0]
         raise RunError(
@@ -187,8 +187,8 @@ def reach_configured() -> None:
         ) from error
 
 
-def _ask(route: Any, seconds: float) -> Exception | None:
-    """What went wrong with one request, made as a flow would make it."""
+def _request_error(route: Any, seconds: float) -> Exception | None:
+    """Makes one request as a flow would, and returns its error, if any."""
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
 
@@ -204,7 +204,7 @@ def _ask(route: Any, seconds: float) -> Exception | None:
 
 
 def _import_prefect() -> None:
-    """Import it without the empty ~/.prefect that this leaves, or the warning where it cannot."""
+    """Imports Prefect without leaving an empty ~/.prefect, or warning that it cannot make one."""
     home = Path("~/.prefect").expanduser()
     existed = os.access(home, os.F_OK)
     with warnings.catch_warnings():
@@ -216,7 +216,7 @@ def _import_prefect() -> None:
 
 
 def _drain_workers() -> None:
-    """Send the queued events and logs now, and stop the threads that hold this server's address."""
+    """Sends the queued events and logs, and stops the threads that hold this server's address."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

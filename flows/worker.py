@@ -17,7 +17,7 @@ from prefect.settings import Profile
 from tapemill.configs.errors import RecordingError, TapemillError
 from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Settings
-from tapemill.flows.server import reach_configured
+from tapemill.flows.server import check_configured_server
 from tapemill.flows.tasks import run_as_task
 from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.threads import available_cores
@@ -107,7 +107,7 @@ def check(spec: JobSpec, required: Requirements) -> int | str:
                 except OSError:
                     return f"it does not see {location}. Mount the inputs at the same path there."
             try:
-                reach_configured()
+                check_configured_server()
             except TapemillError:
                 return "it cannot reach the Prefect server. Set PREFECT_API_URL to one that it can."
             context.check(spec.settings)

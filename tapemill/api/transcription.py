@@ -68,7 +68,7 @@ def transcribe(
 
 
 def verbose_lines(transcript: Transcript, with_words: bool) -> Iterator[str]:
-    """As whisper prints them, with each word under its segment if asked."""
+    """Yields the lines that whisper prints, with each word under its segment if asked."""
     row = transcript.recording
     if row.language and row.language_probability is not None:
         yield f"Detected language: {language_name(row.language)}"

@@ -40,7 +40,10 @@ Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that a run 
 CacheFolder = Annotated[
     str | None, option("DIR", "The stage cache, if not the default one.", "--cache")
 ]
-Config = Annotated[str | None, option("FILE|PROFILE", "Settings that name the cache.", "--config")]
+Config = Annotated[
+    str | None,
+    option("FILE|PROFILE", "A settings file or profile that sets cache.dir.", "--config"),
+]
 
 
 def _print_version(asked: bool) -> None:
@@ -104,9 +107,10 @@ def schedule(
     output: Output,
     cron: Annotated[str, option("EXPR", "When to run: '30 2 * * *' is nightly at 2:30.", "--cron")],
     timezone: Annotated[
-        str | None, option("ZONE", "Such as Europe/Paris. Default: this machine's.", "--timezone")
+        str | None,
+        option("ZONE", "A time zone such as Europe/Paris. Default: this machine's.", "--timezone"),
     ] = None,
-    name: Annotated[str | None, option("NAME", "Of the deployment.", "--name")] = None,
+    name: Annotated[str | None, option("NAME", "The name of the deployment.", "--name")] = None,
     **options: Any,
 ) -> None:
     """Serve `run` as a Prefect deployment, until stopped. Overlapping runs are skipped."""
@@ -152,9 +156,12 @@ def report(out: Out) -> None:
 def forget(
     out: Out,
     paths: Annotated[
-        list[str], typer.Argument(metavar="PATH...", help="As in the tables, or files.")
+        list[str],
+        typer.Argument(metavar="PATH...", help="Paths as the tables have them, or the files."),
     ],
-    undo: Annotated[bool, typer.Option("--undo", help="Let later runs take them again.")] = False,
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Let later runs transcribe them again.")
+    ] = False,
     cache: CacheFolder = None,
 ) -> None:
     """Remove recordings from the tables, transcripts, report and cache. Later runs skip them."""
@@ -163,7 +170,7 @@ def forget(
 
     if undo:
         for path in forget.undo(out, paths):
-            print(f"The next run takes {escape_controls(path)} again.")
+            print(f"The next run transcribes {escape_controls(path)} again.")
         return
     for path in forget.forget(out, paths, [_cache(None, cache).folder]):
         print(f"Forgot {escape_controls(path)}.")
@@ -211,7 +218,7 @@ def _prepare(
 
 
 def _names_files(words: list[str]) -> bool:
-    """A bare word that is no file is more likely a command, perhaps mistyped."""
+    """Says whether this is `tapemill FILE...`. A bare word that is no file counts as a command."""
     commands = typer.main.get_group(app).commands
     if not words or words[0] in (*commands, "-h", "--help", "--version"):
         return False

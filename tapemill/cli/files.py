@@ -37,7 +37,7 @@ _OWN = ("files", "output_dir", "output_name", "verbose", "word_timestamps", "str
 
 
 def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
-    """Gives whether every file was transcribed."""
+    """Writes the text files for each file. Returns whether all were transcribed."""
     files, folder = list(dict.fromkeys(given["files"])), Path(given["output_dir"])
     settings, with_words = _settings(given), given.get("word_timestamps", False)
     names, failed = list(output_names(files, given.get("output_name"))), []
@@ -86,7 +86,7 @@ def _show(lines: Sequence[str]) -> None:
 
 
 def output_names(files: Sequence[str], wanted: str | None) -> Iterator[str]:
-    """Each without its extension. Where two would share one, the later keeps it, or is numbered."""
+    """Yields each file's name without its extension. In a clash, it keeps that or gets a number."""
     taken, numbers = set(), defaultdict[str, Iterator[int]](lambda: itertools.count(2))
     for file in files:
         stem = wanted or ("content" if file == "-" else Path(file).stem)

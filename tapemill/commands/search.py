@@ -33,7 +33,7 @@ def search(out: Path, phrase: str) -> Iterator[Hit]:
 
 
 def _pattern(phrase: str) -> re.Pattern[str]:
-    """For terms joined by spaces. A space or a hyphen in the phrase matches one or none."""
+    """Returns a pattern for terms joined by spaces. Spaces and hyphens in it are optional."""
     terms = [found for word in re.split(r"[\s\-\u2010-\u2015]+", phrase) if (found := term(word))]
     if not terms or len(phrase) > _LONGEST:
         raise UsageError(
@@ -50,7 +50,7 @@ def _pattern(phrase: str) -> re.Pattern[str]:
 
 
 def _words(out: Path, part: int) -> pa.Table:
-    """A recording without word times gives its segments' words, each at its segment's start."""
+    """Returns a part's words. Without word times, each word gets the start of its segment."""
     columns = ["path", "channel", "start_time"]
     words = parts.read(out, "words", part, [*columns, "word", "term"])
     segments = parts.read(out, "segments", part, [*columns, "text"])
