@@ -65,9 +65,10 @@ class ResultKey:
         suffix = f"-{digest(self.metadata)[:16]}" if self.metadata else ""
         return self.transcription + suffix
 
-    def has_transcription_of(self, stored: str) -> bool:
-        """Says whether rows with the key `stored` differ in their metadata at most."""
-        return stored.startswith(self.transcription)
+    @staticmethod
+    def transcription_of(stored: str) -> str:
+        """Returns that field of a key in the tables, where a key is one string."""
+        return stored.partition("-")[0]
 
 
 class ResultKeys:

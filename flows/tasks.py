@@ -14,12 +14,12 @@ from tapemill.runtime.stats import unit_name
 from tapemill.types import Recording
 
 
-def _may_pass(_task: object, _run: object, state: State[Any]) -> bool:
+def _should_retry(_task: object, _run: object, state: State[Any]) -> bool:
     """Says whether to retry. Our own errors tell the user what to do, so they are not retried."""
     return not isinstance(state.data, TapemillError)
 
 
-@task(cache_policy=NO_CACHE, persist_result=False, retry_condition_fn=_may_pass)
+@task(cache_policy=NO_CACHE, persist_result=False, retry_condition_fn=_should_retry)
 def _stage(work: Any) -> None:
     work()
 

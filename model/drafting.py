@@ -84,7 +84,7 @@ class DraftSelector:
     def __init__(self, target: Engine, settings: Settings) -> None:
         self._target, self._settings = target, settings
         self._shapes, self._setting = target.checkpoint.shapes, settings.model.draft
-        self._name = (
+        self.name = (
             _DEFAULT_DRAFTS[self._shapes.vocabulary]
             if self._setting in ("auto", "always")
             else self._setting
@@ -102,7 +102,7 @@ class DraftSelector:
         if self._setting == "none" or not seconds or decode.beam_size > 1:
             return None
         if self._setting != "auto":
-            return self._name
+            return self.name
         size = self._shapes.width, self._shapes.decoder_layers
         max_batch = _MAX_BATCH.get(size, 0) if len(seconds) >= _MIN_WINDOWS.get(size, 1) else 0
         if (
@@ -110,26 +110,26 @@ class DraftSelector:
             or batch_size(self._target, decode, len(seconds)) > max_batch
         ):
             return None
-        if self._name == _DISTILLED:
+        if self.name == _DISTILLED:
             worthwhile = not decode.language or "en" in decode.language
         else:
             worthwhile = statistics.fmean(seconds) >= _MIN_MEAN_SECONDS
-        return self._name if worthwhile and self._available() else None
+        return self.name if worthwhile and self._available() else None
 
     def _available(self) -> bool:
         """Says whether the default draft can be loaded. Its failure must not stop the run."""
         if self._usable is None:
             try:
-                self._usable = is_available(self._name)
+                self._usable = is_available(self.name)
                 if self._usable:
                     self._check_vocabulary()
             except TapemillError:
                 self._usable = False
             if not self._usable:
-                log.info("Decoding without a draft model, because %s cannot be loaded.", self._name)
+                log.info("Decoding without a draft model, because %s cannot be loaded.", self.name)
         return self._usable
 
     def _check_vocabulary(self) -> None:
-        pair = self._target.checkpoint.name, self._name, self._shapes.vocabulary
+        pair = self._target.checkpoint.name, self.name, self._shapes.vocabulary
         _check_pair(*pair)
-        _check_pair(*pair, load_checkpoint(self._name).shapes.vocabulary)
+        _check_pair(*pair, load_checkpoint(self.name).shapes.vocabulary)

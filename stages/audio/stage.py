@@ -75,8 +75,7 @@ class AudioStage(SourceStage[MediaInfo]):
         return list(found.values())
 
     def seconds(self, context: RunContext, recording: Recording) -> float:
-        info = context.peek(self, self.select(context, recording)[0])
-        return info.samples / SAMPLE_RATE if info else 0
+        return context.get(self, self.select(context, recording)[0]).samples / SAMPLE_RATE
 
 
 AUDIO = AudioStage()

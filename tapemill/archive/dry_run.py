@@ -1,11 +1,12 @@
 """Works out what a run would do, by planning it against the cache.
 
-It writes nothing, takes no lock, runs no model and downloads no weights.
+It changes neither the output nor the stage cache, takes no lock, runs no model and downloads
+no weights.
 """
 
 import contextlib
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,10 +18,9 @@ from tapemill.configs.errors import RecordingError
 from tapemill.configs.result_keys import FIRST_DEFAULTS
 from tapemill.inputs.paths import S3
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.forecast import enabled_stages, stages_to_compute
+from tapemill.runtime.forecast import Forecast, enabled_stages, forecast
 from tapemill.stages.audio.packets import header_duration
 from tapemill.stages.audio.stage import hashed
-from tapemill.stages.windows import WINDOWS
 from tapemill.tables import parts
 from tapemill.tables.folder import peek_entries
 from tapemill.types import Recording
@@ -33,7 +33,7 @@ class PlannedRecording:
     stages: Sequence[str]  # that would compute something, in order
     enabled: Sequence[str]  # all stages that its settings call for
     why: str
-    recut: bool  # its windows are cut anew, and those that come out as before will be reused
+    caveats: Collection[str]
 
 
 def dry_run(
@@ -53,22 +53,22 @@ def dry_run(
         if recording.content_hash is None and recording.size in sizes:
             recording = _with_hash(context, recording)
         if duplicate := duplicates.find(recording):
-            stages = {context.graph.sink} & {*context.selection.stages}
+            expected = Forecast({context.graph.sink})
             seconds, original = duplicate.entry.duration, duplicate.entry.path
             same_file = original == recording.path
             why = "only its time or place changed" if same_file else f"the same as {original}"
         else:
-            stages = stages_to_compute(context, recording)
+            expected = forecast(context, recording)
         if reason == "settings changed":
             why = _difference(json.loads(before[recording.path]), context.values_of(recording))
         enabled = enabled_stages(context, recording)
         return PlannedRecording(
             recording.path,
             seconds or _header_duration(context, recording),
-            [stage.name for stage in enabled if stage in stages],
+            [stage.name for stage in enabled if stage in expected.stages],
             [stage.name for stage in enabled],
             why,
-            recut=reason == "settings changed" and WINDOWS in stages,
+            expected.caveats,
         )
 
     return found, (plan(*each) for each in found.pending)

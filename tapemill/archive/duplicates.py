@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
+from tapemill.configs.result_keys import ResultKey
 from tapemill.runtime.context import RunContext
 from tapemill.tables.folder import RecordingEntry
 from tapemill.tables.schemas import RecordingRow
@@ -22,13 +23,13 @@ class Duplicates:
 
     def __init__(self, context: RunContext, entries: Mapping[str, RecordingEntry]) -> None:
         self._context, self._entries = context, entries
-        self._paths: dict[str | None, list[str]] = defaultdict(list)  # by content
+        self._paths: dict[str, list[str]] = defaultdict(list)  # by their keys' `transcription`
         for entry in entries.values():
             self.add(entry)
 
     def add(self, row: RecordingEntry | RecordingRow) -> None:
         if row.status != "failed":
-            self._paths[row.content_hash].append(row.path)
+            self._paths[ResultKey.transcription_of(row.result_key)].append(row.path)
 
     def find(self, recording: Recording) -> Duplicate | None:
         """Prefers the recording's own rows. A failure is never copied to another path."""
@@ -36,11 +37,12 @@ class Duplicates:
         if context.selection.redo or recording.path in context.failures:
             return None
         accepted = context.accepted_keys(recording)
-        for path in itertools.chain([recording.path], self._paths.get(recording.content_hash, ())):
+        others = (path for key in accepted for path in self._paths.get(key.transcription, ()))
+        for path in itertools.chain([recording.path], others):
             entry = self._entries.get(path)
             if entry and (entry.status != "failed" or self._stays_failed(recording, entry)):
                 for key in accepted:
-                    if key.has_transcription_of(entry.result_key):
+                    if key.transcription == ResultKey.transcription_of(entry.result_key):
                         return Duplicate(entry, str(key))
         return None
 

@@ -31,10 +31,10 @@ def print_dry_run(parameters: FlowParameters) -> None:
 
     with parameters.context(dry_run=True) as context:
         found, planned = dry_run(context, parameters.inputs, Path(parameters.output))
-        seconds, unknown, recut = 0.0, 0, False
+        seconds, unknown, caveats = 0.0, 0, set[str]()
         for each in planned:
             seconds, unknown = seconds + (each.seconds or 0), unknown + (each.seconds is None)
-            recut |= each.recut
+            caveats.update(each.caveats)
             length = "?" if each.seconds is None else format_duration(each.seconds)
             why = escape_controls(f"{each.path}: {each.why}")
             print(f"{length:>8}  {_stage_ranges(each):<17} {why}")
@@ -47,8 +47,8 @@ def print_dry_run(parameters: FlowParameters) -> None:
     )
     work = f"{pluralise(len(found.pending), 'file')}, {seconds / 3600:.2f} hours"
     print(f"Would work on {work}{'; ' if others else ''}{others}.")
-    if recut:
-        print("Stages after `windows` skip any window that is cut as before and still cached.")
+    for caveat in sorted(caveats):
+        print(caveat)
     if found.listing.ignored:
         print(f"Skipped: {format_counts(found.listing.ignored)}.")
 
@@ -80,15 +80,10 @@ def print_status(out: Path, as_json: bool) -> None:
         more = [f"and {len(lines) - _SHOWN} more; --json lists all"] if len(lines) > _SHOWN else []
         if lines:
             print(f"\n{title}:", *map(escape_controls, lines[:_SHOWN] + more), sep="\n  ")
-    from tapemill.runtime.stats import unit_name
-    from tapemill.stages.pipeline import graph
-
-    units = {stage.name: f"{unit_name(stage)}s" for stage in graph().stages}
     for run in found.runs[:3]:
         stages = (
-            StageSummary(name, row["computed"], row["reused"], row["seconds"], units.get(name, ""))
+            StageSummary(row["stage"], row["computed"], row["reused"], row["seconds"])
             for row in run.stages
-            for name in [row["stage"]]
         )
         print(f"\nRun {run.run_id}, started {run.started_at}", stage_table(stages), sep="\n")
 

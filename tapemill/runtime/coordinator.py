@@ -6,10 +6,12 @@ from typing import Protocol, cast
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.eviction import Evictor
 from tapemill.runtime.executor import LocalExecutor, ShardExecutor
-from tapemill.runtime.runner import run_sink, windows_of
+from tapemill.runtime.runner import failing_lost_files, run_sink, windows_of
 from tapemill.runtime.shards import Shard, ShardScheduler, ShardSizer
 from tapemill.tables.schemas import Transcript
 from tapemill.types import Recording, Window
+
+_MOST_WAITING = 200  # recordings without windows that wait for a commit
 
 
 class Output(Protocol):
@@ -89,19 +91,30 @@ class _Coordinator:
             self._queue_windows(cast(Sequence[Recording], shard))
         context.downloads.release(item.recording.source for item in shard)
         # Recordings without windows wait for the next shard, so that they share its commit.
-        if is_windows or not self._scheduler.has_windows:
+        if (
+            is_windows
+            or not self._scheduler.has_windows
+            or self._scheduler.without_windows > _MOST_WAITING
+        ):
             self._export()
             self._evictor.trim()
 
     def _queue_windows(self, recordings: Sequence[Recording]) -> None:
         context, stats = self._context, self._context.stats
+        seconds = sum(map(self._seconds, recordings))
         windows = windows_of(context, recordings) if context.selection.of_unit(Window) else []
         self._scheduler.finish_reading(recordings, windows)
         self._close_readers()
-        seconds = sum(context.graph.source.seconds(context, each) for each in recordings)
         stats.bytes_read += _size(recordings)
         stats.audio_read += seconds
         stats.end_shard(seconds - sum(window.seconds for window in windows))  # silence is done
+
+    def _seconds(self, recording: Recording) -> float:
+        context = self._context
+        with failing_lost_files(context):
+            if recording.path not in context.failures:
+                return context.graph.source.seconds(context, recording)
+        return 0
 
     def _close_readers(self) -> None:
         if self._scheduler.all_read:

@@ -16,7 +16,7 @@ from tapemill.runtime.storage import Storage
 
 log = logging.getLogger(__name__)
 
-_COUNTING_SHARE = 200  # measuring one kind may take one part in so many of a run's time
+_WAIT_FACTOR = 200  # a kind is measured again after this many times as long as that took
 _QUICK_SECONDS = 0.05  # a kind that is measured this quickly is measured after every shard
 
 
@@ -62,7 +62,7 @@ class Evictor:
         if (started := time.monotonic()) >= self._due.get(kind, 0) or not self._scheduler.left:
             self._sizes[kind] = total_size(list_files(self._folder, kind))
             took = time.monotonic() - started
-            self._due[kind] = started + _COUNTING_SHARE * took * (took > _QUICK_SECONDS)
+            self._due[kind] = started + _WAIT_FACTOR * took * (took > _QUICK_SECONDS)
         return self._sizes[kind]
 
     def _evict(self, storage: Storage[Any], file: CacheFile) -> None:

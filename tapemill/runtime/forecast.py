@@ -2,12 +2,23 @@
 
 import contextlib
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.models import NotDownloadedError
 from tapemill.runtime.plan import Step, find_missing, plan, selected
-from tapemill.runtime.stage import AnyItem, AnyStage, MakesWindows
+from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError, MakesWindows
 from tapemill.types import Recording, Window
+
+_SAME_WINDOWS = "Stages after `windows` skip any window that is cut as before and still cached."
+_SAME_LANGUAGE = "Stages after `language` reuse what is cached for the language that it detects."
+_SECOND_PASS = "If `postprocess` finds new stretches to retry, they go from `mel` to `postprocess`."
+
+
+@dataclass
+class Forecast:
+    stages: set[AnyStage]
+    caveats: set[str] = field(default_factory=set)  # what cannot be known without doing the work
 
 
 def enabled_stages(context: RunContext, recording: Recording) -> list[AnyStage]:
@@ -21,38 +32,46 @@ def enabled_stages(context: RunContext, recording: Recording) -> list[AnyStage]:
     return list(filter(is_enabled, context.selection.stages))
 
 
-def stages_to_compute(context: RunContext, recording: Recording) -> set[AnyStage]:
-    """Returns the stages whose results are not in the cache, and the sink.
-
-    Windows that are yet to be cut count as new. Those of a second pass are known only if the first
-    pass is in the cache.
-    """
-    enabled = set(enabled_stages(context, recording))
+def forecast(context: RunContext, recording: Recording) -> Forecast:
+    """Returns the stages whose results are not in the cache, and the sink."""
+    enabled, found = set(enabled_stages(context, recording)), Forecast({context.graph.sink})
     if recording.content_hash is None:
-        return enabled
-    found = {context.graph.sink}
+        return Forecast(enabled)
     try:
-        found.update(_forecast(context, [recording]))
+        _add_shard(context, [recording], found)
     except NotDownloadedError:  # so nothing that it makes can be in the cache
-        found.update(context.selection.of_unit(Window))
-    return found & enabled
+        found.stages.update(context.selection.of_unit(Window))
+    found.stages &= enabled
+    return found
 
 
-def _forecast(context: RunContext, shard: Sequence[AnyItem]) -> Iterator[AnyStage]:
+def _add_shard(context: RunContext, shard: Sequence[AnyItem], found: Forecast) -> None:
     for step in plan(context, shard):
-        yield step.stage
-        yield from _byproducts(context, step)
-        yield from _remade_attachments(context, step)
+        found.stages.update([step.stage], _byproducts(context, step))
+        found.stages.update(_remade_attachments(context, step))
+        if step.stage.unit is Window and isinstance(step.stage, MakesWindows):
+            found.caveats.add(_SECOND_PASS)
+        if step.stage not in context.selection.redo and _awaits_key(context, step):
+            found.caveats.add(_SAME_LANGUAGE)
     windows: list[Window] = []
-    for stage in context.selection.of_unit(type(shard[0])):
+    for stage in context.selection.for_shard(shard):
         if isinstance(stage, MakesWindows) and context.selection.of_unit(Window):
             for item in selected(context, stage, shard):
                 if context.peek(stage, item) is not None:
                     windows += stage.windows(context, item)
                 elif stage.unit is Recording:
-                    yield from context.selection.of_unit(Window)
+                    found.stages.update(context.selection.of_unit(Window))
+                    found.caveats.update([] if stage in context.selection.redo else [_SAME_WINDOWS])
     if windows:
-        yield from _forecast(context, windows)
+        _add_shard(context, windows, found)
+
+
+def _awaits_key(context: RunContext, step: Step) -> bool:
+    try:
+        context.key(step.stage, step.missing[0])
+    except KeyPendingError:
+        return True
+    return False
 
 
 def _byproducts(context: RunContext, step: Step) -> Iterator[AnyStage]:

@@ -1,5 +1,6 @@
 """The engines that a run has loaded."""
 
+import contextlib
 import logging
 
 from tapemill.configs.errors import RunError
@@ -24,6 +25,7 @@ class Models:
     def __init__(self, download: bool = True) -> None:
         self._download = download
         self._engines: dict[tuple[str, EngineSettings], Engine] = {}
+        self._tokenizers: dict[str, Tokenizer | None] = {}
         self._drafts: dict[Settings, DraftSelector] = {}
 
     def engine(self, settings: Settings, draft: str | None = None) -> Engine:
@@ -36,19 +38,31 @@ class Models:
         return engine
 
     def tokenizer(self, settings: Settings) -> Tokenizer:
-        try:
+        """Returns the model's tokenizer. A dry run downloads that alone, and tries only once."""
+        with contextlib.suppress(NotDownloadedError):
             return self.engine(settings).checkpoint.tokenizer
-        except NotDownloadedError:
+        if (name := settings.model.name) not in self._tokenizers:
             try:
-                return download_tokenizer(settings.model.name)
+                self._tokenizers[name] = download_tokenizer(name)
             except RunError as error:
+                self._tokenizers[name] = None
                 log.warning("The language, task and glossary could not be checked. %s", error)
-                raise NotDownloadedError(str(error)) from error
+        if (tokenizer := self._tokenizers[name]) is None:
+            raise NotDownloadedError(f"Model {name} is not on this machine yet.")
+        return tokenizer
 
     def drafts(self, settings: Settings) -> DraftSelector:
-        """Returns what chooses the draft model. Without downloads, only a local one is used."""
+        """Returns what chooses the draft model.
+
+        A dry run counts only on a draft that was asked for and is on disk. What `auto` chooses
+        depends on the whole shard.
+        """
         if settings not in self._drafts:
-            usable = self._download or is_local(settings.model.draft)
-            chosen = settings if usable else settings.overridden([("model.draft", "none")])
-            self._drafts[settings] = DraftSelector(self.engine(settings), chosen)
+            selector = DraftSelector(self.engine(settings), settings)
+            if not self._download and (
+                settings.model.draft == "auto" or not is_local(selector.name)
+            ):
+                without = settings.overridden([("model.draft", "none")])
+                selector = DraftSelector(self.engine(settings), without)
+            self._drafts[settings] = selector
         return self._drafts[settings]

@@ -33,7 +33,7 @@ def make_key(context: RunContext, stage: AnyStage, item: AnyItem) -> Key:
 
 def plan(context: RunContext, shard: Sequence[AnyItem]) -> list[Step]:
     """Returns the steps in order. An earlier result is needed only where a later one is missing."""
-    stages = context.selection.of_unit(type(shard[0])) if shard else []
+    stages = context.selection.for_shard(shard) if shard else []
     requested = {stage: _wanted_by_run(context, stage, stages, shard) for stage in stages}
     steps = []
     for stage in reversed(stages):
@@ -51,7 +51,7 @@ def find_missing(context: RunContext, stage: AnyStage, requested: Iterable[Any])
     for item in dict.fromkeys(selected(context, stage, requested)):
         try:
             key = context.key(stage, item)
-        except KeyPendingError:  # its twins wait, as they will probably get the same key
+        except KeyPendingError:  # of identical windows, one is enough for now
             found.setdefault((item.key, item.recording.overrides), item)
         else:
             if key not in found and not context.cache.has(stage.storage.kind, key):

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 from tapemill.configs.errors import LostSourceError, RecordingError, RunError
@@ -29,13 +30,11 @@ def run_shard(context: RunContext, shard: Sequence[AnyItem]) -> None:
 def windows_of(context: RunContext, shard: Sequence[AnyItem]) -> list[Window]:
     """Returns the windows that the results of a finished shard send through the window stages."""
     found: list[Window] = []
-    for stage in context.selection.of_unit(type(shard[0])):
+    for stage in context.selection.for_shard(shard):
         if isinstance(stage, MakesWindows):
             for item in selected(context, stage, shard):
-                try:
+                with failing_lost_files(context):
                     found += stage.windows(context, item)
-                except LostSourceError as error:
-                    context.failures[error.path] = error.cause
     return found
 
 
@@ -52,6 +51,7 @@ def run_sink(
         while rest := [each for each in recordings if each not in results.kept]:
             _compute(context, sink, rest, results)
         store(list(results.kept.values()))
+        context.stats.add_seen([sink], len(recordings))
         for recording in recordings:
             context.stats.add_computed(sink, recording)
 
@@ -68,6 +68,15 @@ def compute_now(context: RunContext, stage: Stage[Item, Result], item: Item) -> 
     if found is None:
         raise lost_entry(context)
     return found
+
+
+@contextlib.contextmanager
+def failing_lost_files(context: RunContext) -> Iterator[None]:
+    """Ends the block and fails a recording, if both its samples and its file are gone."""
+    try:
+        yield
+    except LostSourceError as error:
+        context.failures[error.path] = error.cause
 
 
 def lost_entry(context: RunContext) -> RunError:
@@ -93,20 +102,19 @@ def _run_step(context: RunContext, step: Step) -> None:
 
 def _compute(context: RunContext, stage: AnyStage, items: Sequence[Any], results: Any) -> bool:
     """Returns False if a recording's file was lost midway, so that the others need another call."""
-    try:
+    with failing_lost_files(context):
         stage.compute(context, items, results)
-    except LostSourceError as error:
-        context.failures[error.path] = error.cause
-        return False
-    return True
+        return True
+    return False
 
 
 def _count_seen(context: RunContext, shard: Sequence[AnyItem]) -> None:
     """Counts the items that each stage applies to. Those that it did not compute were reused."""
-    for stage in context.selection.of_unit(type(shard[0])):
+    for stage in context.selection.for_shard(shard):
         for item in shard:
             own = list(selected(context, stage, [item]))
-            if item in own if isinstance(item, Window) else own:
+            # A window counts only for itself, and not for the probes that it shares with others.
+            if item in own or (own and isinstance(item, Recording)):
                 context.stats.add_seen([stage], 1)
 
 
@@ -146,6 +154,6 @@ class _ResultWriter(Generic[Item, Result]):
         if stage in context.selection.stages and find_missing(context, stage, [window]):
             started = time.perf_counter()
             _ResultWriter(context, stage).put(window, stage.from_slot(context, window, slot))
-            if not self._keep:  # or another stage's clock is running
+            if not self._keep:  # outside the plan, the time is charged to the stage that asked
                 seconds = (time.perf_counter() - started) / context.engine(window).lanes
                 context.stats.move_seconds(seconds, self._stage, stage)

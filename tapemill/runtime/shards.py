@@ -46,6 +46,11 @@ class ShardScheduler:
     def has_windows(self) -> bool:
         return bool(self._unfinished)
 
+    @property
+    def without_windows(self) -> int:
+        """The number of recordings that have been read, and have no windows at all."""
+        return sum(not windows for windows in self._windows.values())
+
     def next_shard(self) -> Shard:
         """Returns an empty shard if nothing can start before another ends, or if time is up."""
         if self._last_shards:

@@ -47,7 +47,7 @@ class Stage(Protocol[Item, Result]):
     """
 
     name: str
-    version: int  # raise it when the same inputs give another result
+    version: int  # raise it when the same inputs give another result; the sink has no key
     unit: type[Item]
     needs: tuple[AnyStage, ...] = ()  # the stages whose results it reads
     settings: tuple[str, ...] = ()  # each `section.key` whose value goes into its key
@@ -102,7 +102,7 @@ class SourceStage(Stage[Recording, Result], Protocol[Result]):
         """Returns the recordings with their content hashes. One that cannot be read is failed."""
 
     def seconds(self, context: RunContext, recording: Recording) -> float:
-        """Returns the recording's length, or 0 if it has not been decoded."""
+        """Returns the recording's length. It raises a LostSourceError if its file is gone."""
 
 
 @runtime_checkable

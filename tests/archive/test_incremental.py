@@ -295,3 +295,9 @@ def test_from_takes_the_oldest_results_first(done):
 
     again(done, from_stage="export", before=call)
     assert order == ALL[2:] + ALL[:2]
+
+
+def test_runs_counts_recordings_that_are_done_as_reused_by_export(done, speech):
+    soundfile.write(done / "archive/new.wav", speech["table"][:32_000], 16000)
+    export = again(done).stages[-1]
+    assert (export.stage, export.computed, export.reused) == ("export", 1, 6)

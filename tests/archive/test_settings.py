@@ -6,6 +6,7 @@ import av
 import numpy as np
 import pytest
 
+from tapemill.archive.dry_run import dry_run
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Settings
@@ -118,6 +119,32 @@ def test_a_dry_run_knows_what_has_left_the_cache(base, tmp_path, evicted, stages
     given = {"settings": BASE, "beam_size": 2}
     named = planned(base / "a.mkv", folder, **given)
     assert named == list(computed(run_directly(base / "a.mkv", folder, **given))) == stages.split()
+
+
+@pytest.mark.parametrize(
+    ("first", "then", "caveat"),
+    [
+        ({}, {"align.method": "openai"}, "new stretches to retry"),
+        ({"decode.language": "en"}, {}, "the language that it detects"),
+        ({}, {"vad.margin_db": 6.01}, "cut as before"),
+    ],
+)
+def test_a_dry_run_says_what_it_cannot_know(base, tmp_path, first, then, caveat):
+    run_directly(base / "a.mkv", tmp_path, settings=first)
+    with context_for(tmp_path, dry_run=True, settings=then) as context:
+        (plan,) = dry_run(context, [str(base / "a.mkv")], tmp_path / "out")[1]
+    assert caveat in " ".join(plan.caveats)
+
+
+def test_a_dry_run_knows_that_a_draft_needs_features_of_its_own(base, tmp_path):
+    def other_encoder(tensors):
+        name = "model.encoder.layer_norm.weight"
+        return tensors | {name: tensors[name] * np.float32(1.01)}
+
+    given = {"model": write_transformers(tmp_path / "m", other_encoder), "settings": BASE}
+    run_directly(base / "a.mkv", tmp_path, **given)
+    named = planned(base / "a.mkv", tmp_path, "decode", draft="always", **given)
+    assert named == ["encode", *FROM_DECODE.split()]
 
 
 def test_a_dry_run_refuses_the_glossaries_that_the_run_refuses(base, tmp_path):

@@ -2,12 +2,13 @@ import pytest
 
 from tapemill.runtime.graph import Graph
 from tapemill.runtime.plan import plan
-from tapemill.runtime.stage import KeyPendingError
-from tapemill.stages.audio.stage import hashed
+from tapemill.runtime.stage import KeyPendingError, Stage
+from tapemill.runtime.storage import ArrayStorage
+from tapemill.stages.audio.stage import AUDIO, hashed
 from tapemill.stages.decode import DECODE
 from tapemill.stages.pipeline import STAGES
 from tapemill.stages.windows import WINDOWS
-from tapemill.types import Recording
+from tapemill.types import Recording, Window
 from tests.support import context_for, run_directly
 
 
@@ -30,3 +31,12 @@ def test_keys_and_plans_compute_nothing_even_while_the_language_is_unknown(examp
 def test_a_stage_that_is_listed_before_what_it_needs_is_refused():
     with pytest.raises(ValueError, match="Stage windows must come after vad"):
         Graph([STAGES[0], STAGES[2], STAGES[1], *STAGES[3:]])
+
+
+def test_a_window_stage_whose_key_would_ignore_the_window_is_refused():
+    class Loose(Stage):
+        name, unit, needs = "loose", Window, (AUDIO,)
+        storage = ArrayStorage("loose", rank=0)
+
+    with pytest.raises(ValueError, match="Stage loose must need `windows`"):
+        Graph([*STAGES, Loose()])

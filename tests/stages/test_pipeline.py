@@ -116,7 +116,9 @@ def test_a_damaged_cache_costs_time_and_nothing_else(first, again, examples):
     for file in (again / "cache").rglob("*.arrow"):
         if file.parent.parent.name != "windows":
             os.truncate(file, file.stat().st_size // 2)
-    run_directly(examples, again, from_stage="export")
+    summary = run_directly(examples, again, from_stage="export")
+    durations = [row["duration"] for row in table(again / "out", "recordings")]
+    assert summary.audio_seconds == pytest.approx(sum(durations))
     assert rows(again / "out") == rows(first / "out")
 
 
