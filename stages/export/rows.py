@@ -1,14 +1,18 @@
 """Turns one channel's segments and regions into rows, with times in seconds."""
 
+import statistics
 from collections.abc import Iterator, Sequence
 
 from tapemill.configs.settings import Settings
-from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import term
 from tapemill.stages.export.regions import Region
 from tapemill.stages.export.segments import Segment
-from tapemill.tables.schemas import RecordingRow, RegionRow, SegmentRow, WordRow
+from tapemill.tables.schemas import LOW_CONFIDENCE, RecordingRow, RegionRow, SegmentRow, WordRow
+
+_FEWEST_JUDGED = (
+    3  # words; an "Okay." is unlikely because it has many spellings, and is seldom wrong
+)
 
 
 def text_rows(
@@ -48,7 +52,7 @@ def text_rows(
                 no_speech_prob=segment.decoded.speech_scores.no_speech_prob,
                 compression_ratio=segment.decoded.compression_ratio,
                 temperature=segment.decoded.temperature,
-                flags=tuple(_flags(segment.decoded, settings)),
+                flags=tuple(_flags(segment, settings)),
             )
         )
     return segment_rows, word_rows
@@ -70,13 +74,22 @@ def region_rows(
     ]
 
 
-def _flags(decoded: DecodingResult, settings: Settings) -> Iterator[str]:
+def confidence(segments: Sequence[Segment]) -> float | None:
+    """Returns the mean probability of the segments' words."""
+    probabilities = [word.probability for segment in segments for word in segment.words]
+    return statistics.fmean(probabilities) if probabilities else None
+
+
+def _flags(segment: Segment, settings: Settings) -> Iterator[str]:
+    decoded = segment.decoded
     if decoded.doubtful(settings.decode):
         yield "doubtful"
     if not settings.align.enabled and not settings.decode.timestamps:
         yield "estimated_times"
     if decoded.temperature != settings.decode.temperatures[0]:
         yield "fallback"
+    if len(segment.words) >= _FEWEST_JUDGED and (confidence([segment]) or 0) < LOW_CONFIDENCE:
+        yield "low_confidence"
     if decoded.repetitive:
         yield "repetitive"
     if not decoded.finished and not decoded.repetitive:

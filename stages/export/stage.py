@@ -21,7 +21,7 @@ from tapemill.runtime.stage import FillsTable, Results, Stage
 from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio.stage import AUDIO, all_channels
 from tapemill.stages.export.regions import Region, label_regions, merge_regions
-from tapemill.stages.export.rows import region_rows, text_rows
+from tapemill.stages.export.rows import confidence, region_rows, text_rows
 from tapemill.stages.export.segments import Segment, make_segments
 from tapemill.stages.export.spelling import respell
 from tapemill.stages.language import language_of
@@ -98,8 +98,8 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     channels = [_gather(context, channel) for channel in all_channels(context, recording)]
     everything = [segment for channel in channels for segment in channel.segments]
     segments, words, regions = list[SegmentRow](), list[WordRow](), list[RegionRow]()
-    for channel in channels:
-        spelled = respell(channel.segments, settings, everything)
+    respelled = [respell(channel.segments, settings, everything) for channel in channels]
+    for channel, spelled in zip(channels, respelled, strict=True):
         its_segments, its_words = text_rows(row, channel.number, spelled, settings)
         segments += its_segments
         words += its_words
@@ -121,6 +121,7 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
         language=spoken.code if spoken else None,
         language_probability=spoken.probability if spoken else None,
         text=_whole_text(segments),
+        confidence=confidence(list(itertools.chain(*respelled))),
     )
     other = dict(_other_tables(context, recording, channels))
     return Transcript(row, tuple(segments), tuple(words), tuple(regions), other)
@@ -137,11 +138,19 @@ def _gather(context: RunContext, channel: Recording) -> _Channel:
         spoken = [(word.start, word.end) for segment in own for word in segment.words]
         segments += own
         regions += label_regions(window.spans, spoken, missed)
-        if own:
-            languages[language_of(context, window)] += sum(len(each.tokens) for each in own)
+        spoken_in = _languages(context, window) if own else {}
+        for segment in own:
+            languages[spoken_in[segment.language]] += len(segment.tokens)
     return _Channel(
         number, info, windows, segments, merge_regions(regions, info.damaged), languages
     )
+
+
+def _languages(context: RunContext, window: Window) -> dict[str, Language]:
+    """Returns the languages of a window and of its retries, by code."""
+    own = language_of(context, window)
+    parts = (_languages(context, part) for part in POSTPROCESS.windows(context, window))
+    return {code: language for part in parts for code, language in part.items()} | {own.code: own}
 
 
 def _other_tables(

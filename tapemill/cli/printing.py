@@ -22,6 +22,7 @@ from tapemill.runtime.summary import StageSummary, stage_table
 
 if TYPE_CHECKING:
     from tapemill.archive.dry_run import PlannedRecording
+    from tapemill.commands.status import FlaggedRecording
 
 _SHOWN = 20
 
@@ -75,7 +76,7 @@ def print_status(out: Path, as_json: bool) -> None:
     )
     for title, lines in (
         ("Failed", [f"{each.path}: {each.error}" for each in found.failed]),
-        ("Flagged", [f"{each.path}: {', '.join(each.flags)}" for each in found.flagged]),
+        ("Flagged, the least confident first", [_flagged_line(each) for each in found.flagged]),
     ):
         more = [f"and {len(lines) - _SHOWN} more; --json lists all"] if len(lines) > _SHOWN else []
         if lines:
@@ -86,6 +87,11 @@ def print_status(out: Path, as_json: bool) -> None:
             for row in run.stages
         )
         print(f"\nRun {run.run_id}, started {run.started_at}", stage_table(stages), sep="\n")
+
+
+def _flagged_line(flagged: "FlaggedRecording") -> str:
+    note = "" if flagged.confidence is None else f" (confidence {flagged.confidence:.0%})"
+    return f"{flagged.path}: {', '.join(flagged.flags)}{note}"
 
 
 def print_hits(out: Path, phrase: str) -> None:

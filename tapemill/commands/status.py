@@ -21,6 +21,7 @@ class FailedRecording:
 class FlaggedRecording:
     path: str
     flags: list[str]
+    confidence: float | None
 
 
 @dataclass(frozen=True)
@@ -37,7 +38,7 @@ class FolderStatus:
     hours: float
     statuses: dict[str, int]
     failed: list[FailedRecording]
-    flagged: list[FlaggedRecording]
+    flagged: list[FlaggedRecording]  # the least confident first
     forgotten: list[str]
     runs: list[PastRun]  # the latest first
 
@@ -46,14 +47,15 @@ def status(out: Path) -> FolderStatus:
     parts.check_output(out)
     counts = Counter(dict.fromkeys(get_args(schemas.Status), 0))
     seconds, failed, flagged = 0.0, [], []
-    columns = ["path", "status", "duration", "error", "retry", "flags"]
-    for path, outcome, duration, error, retry, flags in sorted(
+    columns = ["path", "status", "duration", "error", "retry", "flags", "confidence"]
+    for path, outcome, duration, error, retry, flags, confidence in sorted(
         parts.rows(out, "recordings", columns), key=lambda row: row[0]
     ):
         counts[outcome] += 1
         seconds += duration or 0
         failed += [FailedRecording(path, error, retry)] if outcome == "failed" else []
-        flagged += [FlaggedRecording(path, flags)] if flags else []
+        flagged += [FlaggedRecording(path, flags, confidence)] if flags else []
+    flagged.sort(key=lambda each: each.confidence or 0)
     runs: dict[str, PastRun] = {}
     for part in parts.numbers(out, "runs")[-2:]:
         for row in parts.read(out, "runs", part).to_pylist():

@@ -9,10 +9,11 @@ from tapemill.configs.languages import language_name
 from tapemill.inputs.paths import printable
 from tapemill.report.recording import page_name
 from tapemill.tables import parts
+from tapemill.tables.schemas import LOW_CONFIDENCE
 
 CONCERNS = ("failed", "missed", "damaged", "doubtful")  # the gravest first
 
-_COLUMNS = ("path", "status", "flags", "duration", "language", "error")
+_COLUMNS = ("path", "status", "flags", "duration", "language", "error", "confidence")
 _SUMMED = ("seconds", "computed", "reused", "tokens", "target_passes")  # columns of `runs`
 _MAX_LANGUAGES = 8
 _NO_FIGURE = "\N{EN DASH}"
@@ -28,19 +29,23 @@ class Bar(NamedTuple):
 def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
     """Returns the values for the page's template, and the recordings with the gravest first.
 
-    Each recording is [path, page, concerns, status, seconds, language, note].
+    Each recording is [path, page, concerns, status, seconds, language, note, confidence]. Among
+    equally grave ones, the least confident comes first.
     """
     listed, concerns = list[list[Any]](), Counter[str]()
     statuses, languages = _DurationTotals(), _DurationTotals()
-    for path, status, flags, seconds, language, error in parts.rows(out, "recordings", _COLUMNS):
-        own = _concerns(status, flags)
+    for path, status, flags, seconds, language, error, confidence in parts.rows(
+        out, "recordings", _COLUMNS
+    ):
+        own = _concerns(status, flags, confidence)
         concerns.update(own)
         statuses.add(status, seconds)
         if spoken := language and language_name(language):
             languages.add(spoken, seconds)
         note = error or ", ".join(flag for flag in flags if flag not in own)
-        listed.append([path, page_name(path), own, status, round(seconds or 0), spoken, note])
-    listed.sort(key=lambda row: (CONCERNS.index(row[2][0]) if row[2] else len(CONCERNS), row[0]))
+        length, rounded = round(seconds or 0), confidence and round(confidence, 3)
+        listed.append([path, page_name(path), own, status, length, spoken, note, rounded])
+    listed.sort(key=_rank)
     figures = {
         "name": printable(out.resolve().name),
         "count": len(listed),
@@ -53,8 +58,14 @@ def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
     return figures | _stage_figures(out), listed
 
 
-def _concerns(status: str, flags: Sequence[str]) -> list[str]:
-    found = {status, *flags, *(["doubtful"] if "repetitive" in flags else [])}
+def _rank(row: list[Any]) -> tuple[int, float, str]:
+    path, _, concerns, *_, confidence = row
+    return CONCERNS.index(concerns[0]) if concerns else len(CONCERNS), confidence or 1, path
+
+
+def _concerns(status: str, flags: Sequence[str], confidence: float | None) -> list[str]:
+    doubtful = "repetitive" in flags or (confidence or 1) < LOW_CONFIDENCE
+    found = {status, *flags, *(["doubtful"] if doubtful else [])}
     return [concern for concern in CONCERNS if concern in found]
 
 

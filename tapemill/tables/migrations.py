@@ -10,14 +10,14 @@ import pyarrow as pa
 from tapemill.tables.table import ReadTable, Table
 
 
-def add_columns(table: Table, rows: pa.Table, version: int) -> pa.Table:
+def add_columns(table: Table, rows: pa.Table, version: int, read: ReadTable) -> pa.Table:
     """Returns `rows`, stored in format `version`, with the columns that came later."""
     columns = {column.name: column for column in fields(table.row)}
     for name, added in sorted(table.added_columns.items(), key=lambda each: each[1].version):
         if added.version <= version:
             continue
         if added.backfill:
-            values = added.backfill(rows)
+            values = added.backfill(rows, read)
         else:
             factory = columns[name].default_factory
             default = columns[name].default if factory is MISSING else factory()

@@ -9,6 +9,7 @@ import re
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,14 +37,17 @@ def numbers(root: Path, table: str) -> list[int]:
 def read(root: Path, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
     """Returns a part's rows in the current format, whichever format they are stored in."""
     described, file = find_table(table), locate(root, table, part)
+    read_other = partial(read, root, part=part)
     if not file.exists() and _predates(root, table, part):
-        found = migrations.add_table(described, lambda other: read(root, other, part))
+        found = migrations.add_table(described, read_other)
     else:
         with _opened(file) as parquet:
-            if not 0 < (version := _version(file, parquet)) < described.version:
+            version = _version(file, parquet)
+            has_all = columns and set(columns) <= set(parquet.schema_arrow.names)
+            if has_all or not 0 < version < described.version:
                 return parquet.read(columns)
             stored = parquet.read()
-        found = migrations.add_columns(described, stored, version)
+        found = migrations.add_columns(described, stored, version, read_other)
     return found.select(columns or found.column_names)
 
 

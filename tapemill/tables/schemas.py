@@ -13,16 +13,22 @@ from typing import Annotated, Any, Literal
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tapemill.tables.table import Table
+from tapemill.tables.table import Added, ReadTable, Table
 
 Status = Literal["ok", "no_speech", "partial", "failed"]
 RegionKind = Literal["speech", "not_speech", "missed", "damaged"]
+LOW_CONFIDENCE = 0.7  # a mean probability of words, under which a text wants checking
 
 _TEXT = pa.string()
 _INT32 = pa.int32()
 _INT64 = pa.int64()
 _FLOAT = pa.float64()
 _UTC = pa.timestamp("us", tz="UTC")
+
+
+def _mean_word_probabilities(recordings: pa.Table, read: ReadTable) -> pa.Array:
+    means = read("words").group_by("path").aggregate([("probability", "mean")])
+    return means["probability_mean"].take(pc.index_in(recordings["path"], means["path"]))
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
@@ -52,6 +58,7 @@ class RecordingRow:
     run_id: Annotated[str, _TEXT]
     processed_at: Annotated[datetime, _UTC]
     tapemill_version: Annotated[str, _TEXT]
+    confidence: Annotated[float | None, _FLOAT, Added(2, _mean_word_probabilities)] = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -14,11 +14,12 @@ ReadTable = Callable[[str], pa.Table]  # returns the same part of another table,
 class Added:
     """Marks a column that a later format version brought: `Annotated[int, pa.int32(), Added(2)]`.
 
-    Older rows get the field's default, or the values that `backfill` computes from those rows.
+    Older rows get the field's default, or the values that `backfill` computes from those rows and
+    from the other tables.
     """
 
     version: int
-    backfill: Callable[[pa.Table], pa.Array] | None = None
+    backfill: Callable[[pa.Table, ReadTable], pa.Array] | None = None
 
 
 @dataclass(frozen=True)

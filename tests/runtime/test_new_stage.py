@@ -16,7 +16,7 @@ from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import AUDIO, SAMPLES, blocks
 from tapemill.stages.encode import ENCODE
 from tapemill.stages.pipeline import STAGES
-from tapemill.tables.schemas import TABLES
+from tapemill.tables.schemas import TABLES, format_version
 from tapemill.tables.table import Table
 from tapemill.types import Recording, Window
 from tests.support import computed, places, planned, rows, run_directly, table
@@ -68,7 +68,7 @@ class FeaturePeak(Toy):
 
 def register(stage):
     STAGES.append(stage)
-    TABLES.append(Table("toys", MeasureRow, since=2))
+    TABLES.append(Table("toys", MeasureRow, since=format_version() + 1))
 
 
 @pytest.fixture(params=[Peak, FeaturePeak])

@@ -192,9 +192,9 @@ def test_a_newer_format_is_refused_and_left_alone(out, place):
     store(out)
     before = contents(out)
     (out / place).mkdir(parents=True, exist_ok=True)
-    newer = find_table("words").schema.with_metadata({parts.VERSION_KEY: "2"}).empty_table()
+    newer = find_table("words").schema.with_metadata({parts.VERSION_KEY: "99"}).empty_table()
     pq.write_table(newer, out / place / FIRST)
-    with pytest.raises(RunError, match=r"format version 2.*Upgrade"):
+    with pytest.raises(RunError, match=r"format version 99.*Upgrade"):
         store(out, [transcript("a")])
     assert contents(out) == before
 

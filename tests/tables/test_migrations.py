@@ -5,6 +5,7 @@ import itertools
 import json
 import os
 import shutil
+import statistics
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Annotated
@@ -28,8 +29,8 @@ RELEASED = Path(__file__).parent.parent / "released" / "format-1"
 
 @dataclass(frozen=True, kw_only=True)
 class LaterWordRow(WordRow):
-    checked: Annotated[bool, pa.bool_(), Added(2)] = False
-    letters: Annotated[int, pa.int32(), Added(2, lambda rows: pc.utf8_length(rows["term"]))]
+    checked: Annotated[bool, pa.bool_(), Added(3)] = False
+    letters: Annotated[int, pa.int32(), Added(3, lambda rows, _: pc.utf8_length(rows["term"]))]
 
 
 @dataclass(frozen=True)
@@ -46,12 +47,17 @@ def speakers_of(read):
 
 @pytest.fixture
 def out(tmp_path):
-    """A folder in format 1, while the program is at format 2."""
+    """A folder in format 1, while the program is at format 3."""
     released = list(TABLES)
     TABLES[TABLES.index(find_table("words"))] = replace(find_table("words"), row=LaterWordRow)
-    TABLES.append(Table("speakers", SpeakerRow, since=2, backfill=speakers_of))
+    TABLES.append(Table("speakers", SpeakerRow, since=3, backfill=speakers_of))
     yield shutil.copytree(RELEASED, tmp_path / "out")
     TABLES[:] = released
+
+
+def mean_probability(path):
+    own = [word["probability"] for word in table(RELEASED, "words") if word["path"] == path]
+    return statistics.fmean(own) if own else None
 
 
 def assert_migrated(out):
@@ -61,9 +67,13 @@ def assert_migrated(out):
     assert [(row["path"], row["speaker"]) for row in table(out, "speakers")] == [
         ("orchard/apples.flac", "Farmer")
     ]
-    for name in ("recordings", "segments", "regions", "runs"):
+    for name in ("segments", "regions", "runs"):
         assert table(out, name) == table(RELEASED, name)
-    assert {parts.stored_version(out, each.name, 0) for each in TABLES} == {2}
+    assert table(out, "recordings") == [
+        row | {"confidence": pytest.approx(mean_probability(row["path"]))}
+        for row in table(RELEASED, "recordings")
+    ]
+    assert {parts.stored_version(out, each.name, 0) for each in TABLES} == {3}
 
 
 def test_the_schemas_are_those_of_their_format_version():
@@ -74,7 +84,7 @@ def test_the_schemas_are_those_of_their_format_version():
         name: [(field.name, str(field.type)) for field in find_table(name).schema] for name in names
     }
     digest = xxhash.xxh3_64_hexdigest(repr(columns).encode())
-    assert (format_version(), digest) == (1, "4ebd638278413469")
+    assert (format_version(), digest) == (2, "7a6e33055e6cdf4c")
 
 
 def test_readers_see_the_new_table_and_columns_and_change_nothing(out):

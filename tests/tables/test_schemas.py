@@ -12,10 +12,11 @@ VERSION_1 = {
     "runs": """run_id started_at stage computed reused seconds tokens target_passes drafted_tokens
         accepted_tokens fallbacks""",
 }
+VERSION_2 = VERSION_1 | {"recordings": VERSION_1["recordings"] + " confidence"}
 
 
 def test_columns_change_only_with_the_format_version():
-    assert format_version() == 1
+    assert format_version() == 2
     assert {table.name: table.schema.names for table in TABLES} == {
-        table: names.split() for table, names in VERSION_1.items()
+        table: names.split() for table, names in VERSION_2.items()
     }

@@ -15,13 +15,14 @@ function clock(seconds) {
   return `${Math.floor(seconds / 3600)}:${two(seconds / 60 % 60)}:${two(seconds % 60)}`;
 }
 
-function row([path, page, concerns, status, seconds, language, note]) {
+function row([path, page, concerns, status, seconds, language, note, confidence]) {
   const line = document.createElement("tr");
   line.insertCell().append(Object.assign(element("a", path), { href: page }));
   const tags = concerns.length ? concerns : [status];
   line.insertCell().append(...tags.map((tag) => element("span", tag, `tag ${tag}`)));
   line.append(
     element("td", status === "failed" ? "" : clock(seconds), "number"),
+    element("td", confidence === null ? "" : `${Math.round(100 * confidence)}%`, "number"),
     element("td", language ?? ""),
     element("td", note, "faint"));
   return line;
