@@ -1,6 +1,7 @@
 """Whisper's languages, in the order of their tokens."""
 
 import difflib
+from collections.abc import Iterable
 
 # Cantonese, the last, is known only to models with the vocabulary of large-v3.
 _TABLE = """
@@ -42,6 +43,21 @@ _SPELLINGS = {
     for spelling in (code, name, *_ALIASES.get(code, ()))
 }
 
+# Whisper was trained on up to 224 tokens of text, and tends to loop beyond them. For the same text,
+# the first of these groups needs 3 to 5 times the tokens of English, and the second 6 to 14 times.
+_WINDOW_SECONDS = {
+    **dict.fromkeys(["el", "hi", "mn", "mr", "ne", "ps", "sa", "sd", "ta", "th", "ur", "yi"], 15),
+    **dict.fromkeys(
+        ["am", "as", "bn", "bo", "gu", "hy", "ka", "km", "kn", "lo", "ml", "my", "pa", "si", "te"],
+        10,
+    ),
+}
+
+_CONFUSABLE = [
+    set(group.split())
+    for group in ("hi ur", "id ms jw su", "nn no", "bs hr sr", "yue zh", "es gl", "gl pt", "de lb")
+]
+
 
 def language_name(code: str) -> str:
     return _NAMES.get(code, code).title()
@@ -64,3 +80,13 @@ def language_code(text: str) -> str:
     raise ValueError(
         f"{text!r} is not a language that Whisper knows; the nearest is {code} ({_NAMES[code]})"
     )
+
+
+def window_seconds(codes: Iterable[str]) -> float:
+    """Returns the length of the longest window that suits all these languages."""
+    return min([_WINDOW_SECONDS.get(code, 30) for code in codes], default=30)
+
+
+def are_confusable(first: str, second: str) -> bool:
+    """Says whether two languages are the same, or so alike that Whisper wavers between them."""
+    return first == second or any({first, second} <= group for group in _CONFUSABLE)

@@ -28,6 +28,7 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
     "vad.margin_db": 6.0,
     "vad.padding": 0.3,
     "vad.min_silence": 2.0,
+    "windows.max_seconds": None,
     "decode.language": [],
     "decode.language_scope": "recording",
     "decode.task": "transcribe",
@@ -51,7 +52,7 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
 }
 
 # For each release that changes defaults, oldest first: the new values, by `section.key`.
-DEFAULT_CHANGES: tuple[Mapping[str, Any], ...] = ()
+DEFAULT_CHANGES: tuple[Mapping[str, Any], ...] = ({"decode.language_scope": "auto"},)
 
 Metadata = tuple[tuple[str, str], ...]
 

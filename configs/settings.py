@@ -71,9 +71,15 @@ class VadSettings(_Section):
     min_silence: Annotated[float, Field(ge=0, le=3600)] = 2
 
 
+class WindowSettings(_Section):
+    max_seconds: Annotated[
+        Annotated[float, Field(ge=5, le=30)] | None, BeforeValidator(values.auto)
+    ] = None
+
+
 class DecodeSettings(_Section):
     language: Annotated[tuple[str, ...], BeforeValidator(values.languages)] = ()
-    language_scope: Literal["recording", "window"] = "recording"
+    language_scope: Literal["auto", "recording", "window"] = "auto"
     task: Literal["transcribe", "translate"] = "transcribe"
     prompt: _Text = ""
     glossary: tuple[_Text, ...] = ()
@@ -95,10 +101,6 @@ class DecodeSettings(_Section):
     second_pass: bool = True
     batch_size: Annotated[int, Field(ge=1, le=256), _NEUTRAL] = 6
     draft_tokens: Annotated[int, Field(ge=1, le=32), _NEUTRAL] = 4
-
-    @property
-    def may_switch_language(self) -> bool:
-        return self.language_scope == "window"
 
     @property
     def context(self) -> str:
@@ -176,6 +178,7 @@ class Settings(BaseModel):
     engine: EngineSettings = EngineSettings()
     audio: AudioSettings = AudioSettings()
     vad: VadSettings = VadSettings()
+    windows: WindowSettings = WindowSettings()
     decode: DecodeSettings = DecodeSettings()
     align: AlignSettings = AlignSettings()
     export: ExportSettings = ExportSettings()

@@ -63,6 +63,11 @@ def odd(value: int) -> int:
     return value
 
 
+def auto(value: Any) -> Any:
+    """Returns None for `auto`, which leaves the choice to tapemill."""
+    return None if str(value).lower() == "auto" else value
+
+
 def off(value: Any) -> Any:
     """Turns false, "none" and "off" into None, as TOML has no null."""
     return None if value is False or str(value).lower() in ("none", "off") else value

@@ -17,7 +17,14 @@ from tapemill.runtime.plan import find_missing
 from tapemill.runtime.stage import AnyStage, Results, Stage
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.encode import ENCODE
-from tapemill.stages.language import LANGUAGE, awaits_only_itself, language_of
+from tapemill.stages.language import (
+    LANGUAGE,
+    awaits_only_itself,
+    language_of,
+    needed_beforehand,
+    surrounding_language,
+)
+from tapemill.stages.windows import may_retry
 from tapemill.types import Overrides, Window, WindowText
 
 # These reach the decoder with each window, so windows that differ in them can share a batch.
@@ -32,7 +39,7 @@ class DecodedWindow:
 
 class DecodeStage(Stage[Window, DecodedWindow]):
     name = "decode"
-    version = 3
+    version = 4
     unit = Window
     needs = (ENCODE, LANGUAGE)
     settings = (
@@ -55,7 +62,8 @@ class DecodeStage(Stage[Window, DecodedWindow]):
     progress_share = 0.25
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
-        return context.engine(window).checkpoint.digests.decoder
+        decoder = context.engine(window).checkpoint.digests.decoder
+        return decoder, may_retry(window, context.settings_of(window))
 
     def check(self, context: RunContext, settings: Settings) -> None:
         chosen = settings.decode
@@ -72,7 +80,8 @@ class DecodeStage(Stage[Window, DecodedWindow]):
             if need is ENCODE:
                 found += [*group, *(replace(window, draft=draft) for window in group if draft)]
             else:
-                found += (each for each in group if draft or not awaits_only_itself(context, each))
+                for window in group:  # the choice of a draft may depend on the channel's language
+                    found += needed_beforehand(context, window) or [window] * bool(draft)
         return found
 
     def compute(
@@ -86,7 +95,7 @@ class DecodeStage(Stage[Window, DecodedWindow]):
             # The longest go first, so that the batch does not end with one of them running alone.
             for window in sorted(group, key=lambda window: -window.samples):
                 suits = draft and drafting.supports_language(
-                    draft, language_of(context, window).code, settings
+                    draft, surrounding_language(context, window).code, settings
                 )
                 own = draft if suits else None
                 by_draft[own].append(_request(context, window, own, results))
@@ -118,9 +127,12 @@ def _request(
         context.stats.add_decoding(counts)
         results.put_byproduct("align", window, slot)
 
-    prompt = context.settings_of(window).decode.context
+    settings = context.settings_of(window)
+    prompt = settings.decode.context
+    # The speech after a loop needs a retry, which in a translation cannot tell where to begin.
+    stop = may_retry(window, settings) and settings.decode.task != "translate"
     return DecodingRequest(
-        window.key, window.seconds, choose_language, prompt, features, on_decoded
+        window.key, window.seconds, choose_language, prompt, features, on_decoded, stop
     )
 
 

@@ -1,4 +1,4 @@
-"""The `mel` stage computes a window's log-mel spectrogram, and its loudness every 10 ms."""
+"""The `mel` stage computes a window's log-mel spectrogram, and its loudness and voicing."""
 
 from collections.abc import Sequence
 from functools import partial
@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.configs.settings import Settings
-from tapemill.model.loudness import Levels, speech_levels
+from tapemill.model.loudness import speech_levels
 from tapemill.model.mel import log_mel
 from tapemill.model.shapes import MEL_FRAMES
+from tapemill.model.syllables import measure_voicing
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.runner import lost_entry
 from tapemill.runtime.stage import Results, Stage
@@ -20,8 +21,9 @@ from tapemill.types import Window
 
 Mel = NDArray[np.float32]
 
-# They time the words and find the gaps, so they outlast the samples and the mel in the cache.
+# These time the words and find the gaps, so they outlast the samples and the mel in the cache.
 LEVELS = ArrayStorage("levels", rank=40)
+VOICING = ArrayStorage("voicing", rank=41, shape=(2, -1))
 
 
 class MelStage(Stage[Window, Mel]):
@@ -30,7 +32,7 @@ class MelStage(Stage[Window, Mel]):
     unit = Window
     needs = (WINDOWS,)
     storage = ArrayStorage("mel", rank=10, bulky=True, shape=(MEL_FRAMES, -1))
-    attachments = (LEVELS,)
+    attachments = (LEVELS, VOICING)
     reads = (SAMPLES,)
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
@@ -48,8 +50,9 @@ class MelStage(Stage[Window, Mel]):
 MEL = MelStage()
 
 
-def levels(context: RunContext, window: Window) -> Levels:
-    read = partial(LEVELS.read, context.cache, context.key(MEL, window))
+def attachment(context: RunContext, window: Window, storage: ArrayStorage) -> NDArray[np.float32]:
+    """Returns the window's LEVELS or its VOICING."""
+    read = partial(storage.read, context.cache, context.key(MEL, window))
     if (found := read()) is None:
         context.recompute(MEL, window)
         if (found := read()) is None:
@@ -58,6 +61,7 @@ def levels(context: RunContext, window: Window) -> Levels:
 
 
 def _analyse(context: RunContext, window: Window) -> Mel:
-    audio = samples(context, window.recording, window.spans)
-    LEVELS.write(context.cache, context.key(MEL, window), speech_levels(audio).astype(np.float16))
+    audio, key = samples(context, window.recording, window.spans), context.key(MEL, window)
+    LEVELS.write(context.cache, key, speech_levels(audio).astype(np.float16))
+    VOICING.write(context.cache, key, measure_voicing(audio).astype(np.float16))
     return log_mel(audio, context.engine(window).checkpoint.shapes.n_mels)

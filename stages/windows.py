@@ -9,6 +9,9 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from tapemill.configs.languages import window_seconds
+from tapemill.configs.settings import Settings
+from tapemill.model.checkpoint.hub import REPOSITORIES
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
 from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
 from tapemill.runtime.context import RunContext
@@ -24,6 +27,11 @@ _MOST_PROBES = 12  # that are tried, when the first ones hold no speech
 
 _WINDOW_COST = 2  # a cut in a pause costs about 0.1, and one through a word about 5
 _SWITCHING_WINDOW_COST = -0.2  # where the language may switch, so that every clear pause is a cut
+
+_TRAINED_ON_SHORT_WINDOWS = [
+    REPOSITORIES[name] for name in ("distil-large-v2", "distil-medium.en", "distil-small.en")
+]
+_DEEPEST_RETRY = 2  # a gap's retry may itself hold repeats to count, or stop early
 
 _STRETCH = 25  # frames; the best place in each is a candidate for a cut
 _SHORTEST = 3 * SAMPLE_RATE  # the model invents words for less, so a cut avoids leaving that
@@ -43,10 +51,14 @@ class WindowsStage(Stage[Recording, Windowing]):
     version = 3
     unit = Recording
     needs = (VAD,)
-    settings = ("vad.method", "decode.language_scope")
+    settings = ("vad.method",)
     # It is evicted last, as it leads `forget` from a recording to its windows' entries.
     storage = RecordStorage("windows", rank=1000, record=Windowing, owners=lambda each: each.keys)
     reads = (SAMPLES,)
+
+    def fingerprint(self, context: RunContext, channel: Recording) -> object:
+        settings = context.settings_of(channel)
+        return _longest_window(settings), settings.decode.language_scope == "window"
 
     def output_key(self, context: RunContext, item: AnyItem) -> object:
         """Returns the hash of a window's samples, so the same sound is never encoded twice."""
@@ -80,9 +92,30 @@ def windows_in_order(context: RunContext, channel: Recording) -> list[Window]:
     return [replace(window, probes=probes) for window in windows]
 
 
-def part_of(window: Window, stretch: Span) -> Window:
-    """Returns a stretch of a window, given in the window's time, as a window of its own."""
-    return replace(window, spans=split(window.spans, [0, *stretch])[1], part=stretch)
+def part_of(window: Window, stretch: Span, lead_in: Span | None = None) -> Window:
+    """Returns a stretch of a window, given in the window's time, as a window of its own.
+
+    A `lead_in`, in the time of the first pass's window, is spliced in before it as context.
+    """
+    offset = window.part[0][0] if window.part else 0
+    part = (*([lead_in] if lead_in else []), (offset + stretch[0], offset + stretch[1]))
+    spans = tuple(span for each in part for span in split(window.root.spans, [0, *each])[1])
+    return replace(window, spans=spans, part=part, whole=window)
+
+
+def may_retry(window: Window, settings: Settings) -> bool:
+    """Says whether stretches of this window may be transcribed again as windows of their own."""
+    wanted = settings.decode.second_pass and settings.vad.method != "none"
+    return wanted and window.depth < _DEEPEST_RETRY and len(window.part) < 2
+
+
+def _longest_window(settings: Settings) -> int:
+    """Returns `windows.max_seconds` in samples, or else what suits the model and the language."""
+    repository = REPOSITORIES.get(settings.model.name, settings.model.name)
+    trained = 15 if repository in _TRAINED_ON_SHORT_WINDOWS else 30
+    suited = min(trained, window_seconds(settings.decode.language))
+    suited = 30 if settings.vad.method == "none" else suited  # its cuts fall through words
+    return round((settings.windows.max_seconds or suited) * SAMPLE_RATE)
 
 
 def _evenly(windows: Sequence[Window], most: int) -> list[Window]:
@@ -93,19 +126,23 @@ def _evenly(windows: Sequence[Window], most: int) -> list[Window]:
 def _cut(context: RunContext, channel: Recording) -> Windowing:
     settings, regions = context.settings_of(channel), context.get(VAD, channel).regions
     length = sum(end - start for start, end in regions)
-    switching = settings.decode.may_switch_language
-    if settings.vad.method == "none" or length <= (_SHORTEST if switching else WINDOW_SAMPLES):
-        cuts = [*range(0, length, WINDOW_SAMPLES), length]
+    switching, longest = settings.decode.language_scope == "window", _longest_window(settings)
+    if settings.vad.method == "none" or length <= (_SHORTEST if switching else longest):
+        cuts = [*range(0, length, longest), length]
     else:
         energies = frame_energies(blocks(context, channel))
-        cuts = choose_cuts(regions, energies, _SWITCHING_WINDOW_COST if switching else _WINDOW_COST)
+        cost = _SWITCHING_WINDOW_COST if switching else _WINDOW_COST
+        cuts = choose_cuts(regions, energies, cost, longest)
     spans = split(regions, cuts)
     keys = (xxhash.xxh3_128_hexdigest(samples(context, channel, each).data) for each in spans)
     return Windowing(tuple(keys), spans)
 
 
 def choose_cuts(
-    regions: Sequence[Span], energies: Energies, window_cost: float = _WINDOW_COST
+    regions: Sequence[Span],
+    energies: Energies,
+    window_cost: float = _WINDOW_COST,
+    longest: int = WINDOW_SAMPLES,
 ) -> list[int]:
     """Returns the cheapest set of cuts, as positions in the joined regions, both ends included.
 
@@ -113,7 +150,7 @@ def choose_cuts(
     """
     positions, costs = _candidates(regions, energies)
     totals, previous = np.zeros(len(positions)), np.zeros(len(positions), np.intp)
-    earliest = np.searchsorted(positions, positions - WINDOW_SAMPLES)
+    earliest = np.searchsorted(positions, positions - longest)
     for here in range(1, len(positions)):
         reach = slice(earliest[here], here)
         options = totals[reach] + (positions[here] - positions[reach] < _SHORTEST)

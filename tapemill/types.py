@@ -1,5 +1,6 @@
 """What the stages work on: recordings and windows. They hold no arrays, and count in samples."""
 
+import itertools
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -36,14 +37,25 @@ class Window:
     recording: Recording
     owner: str  # the hash of its samples, or for a part those of the whole window
     spans: tuple[Span, ...]  # of the recording, joined; each join is a splice
-    part: Span | None = None  # for a second-pass window, its place in the whole one
+    part: tuple[Span, ...] = ()  # for a retry, its spans of the window that `owner` is the hash of
+    whole: "Window | None" = None  # for a retry, the window that it was cut from
     probes: tuple["Window", ...] = field(default=(), compare=False)  # to detect its language in
     draft: str | None = None  # set on a copy that stands for a draft model's view of it
 
     @property
     def key(self) -> str:
         """Identifies its samples. It also seeds the sampling of tokens, so it must not change."""
-        return ":".join(map(str, (self.owner, *(self.part or ()))))
+        return ":".join(map(str, (self.owner, *itertools.chain(*self.part))))
+
+    @property
+    def root(self) -> "Window":
+        """The window of the first pass that this one is, or was cut from."""
+        return self.whole.root if self.whole else self
+
+    @property
+    def depth(self) -> int:
+        """0 in the first pass, 1 for a retry, and 2 for a retry within a retry."""
+        return self.whole.depth + 1 if self.whole else 0
 
     @property
     def path(self) -> str:

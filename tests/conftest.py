@@ -57,6 +57,13 @@ def speech(examples):
 
 
 @pytest.fixture(scope="session")
+def said(examples):
+    """The text of each example, by the same names."""
+    texts = examples.with_name("texts").rglob("*.txt")
+    return {file.name.partition(".")[0]: file.read_text() for file in texts}
+
+
+@pytest.fixture(scope="session")
 def clips(speech, tmp_path_factory):
     """Six short files of different speech, and a cache that holds their results."""
     folder = tmp_path_factory.mktemp("clips")

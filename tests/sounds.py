@@ -29,3 +29,15 @@ def clapping(seconds):
     rng, count = np.random.default_rng(2), round(seconds * RATE)
     claps = np.convolve(rng.random(count) < 0.002, np.exp(-np.arange(400) / 60))[:count]
     return 0.1 * claps * rng.normal(size=count)
+
+
+def breath(seconds=0.6):
+    count = round(seconds * RATE)
+    return 0.08 * np.hanning(count) * np.random.default_rng(3).normal(size=count)
+
+
+def vowel(seconds):
+    """One voiced syllable. Drawn out, it is a filler such as "uh"."""
+    t = np.arange(round(seconds * RATE)) / RATE
+    partials = [np.sin(2 * np.pi * 120 * k * t) / (1 + abs(k - 5)) for k in range(1, 14)]
+    return 0.1 * np.sqrt(np.hanning(len(t))) * sum(partials)

@@ -96,7 +96,9 @@ class _BatchDecoder:
         speech_scores = compute_speech_scores(self._engine, logits[0], logits[-1])
         if prompt != unprompted[: len(prompt)]:
             decoder_slot.feed(self._xp, prompt, 0)
-        fallback = TemperatureFallback(self._settings, tokenizer, speech_scores, request.seconds)
+        fallback = TemperatureFallback(
+            self._settings, tokenizer, speech_scores, request.seconds, request.stop_at_loop
+        )
         self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer.eot)
         self._reorder(number, [])
 

@@ -2,19 +2,23 @@
 
 import math
 import zlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import xxhash
 
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.searches import Hypothesis
 from tapemill.model.decoding.speech_scores import SpeechScores
+from tapemill.model.repetition import find_repeats, repeated_share
 from tapemill.model.timing import count_letters
 from tapemill.model.tokenizer import Tokenizer
+from tapemill.model.words import is_unspaced
 
 _MAX_LETTERS_PER_SECOND = 20  # in fast speech
 _CONFIDENT_LOGPROB = -0.6  # a mean log-probability
 _PROSE_COMPRESSION_RATIO = 2.0  # text without repeats seldom compresses more
+_REPEAT_CHARACTERS, _REPEATED_SHARE = 12, 0.2  # in prose, far fewer stretches so long occur twice
+_SHORTEST_PREFIX, _SHORTEST_SENTENCE = 3, 10  # tokens
 
 
 @dataclass(frozen=True)
@@ -27,6 +31,7 @@ class DecodingResult:
     temperature: float
     finished: bool  # it ended with EOT, rather than being cut off
     repetitive: bool  # it is a repetition loop, judging by its text and the window's length
+    cut_at_loop: bool = False  # it is only the text before a loop
 
     def doubtful(self, settings: DecodeSettings) -> bool:
         """Says whether the mean log-probability is below `logprob_threshold`."""
@@ -60,7 +65,9 @@ class TemperatureFallback:
         tokenizer: Tokenizer,
         speech_scores: SpeechScores,
         seconds: float,
+        stop_at_loop: bool = False,
     ) -> None:
+        self._stop_at_loop = stop_at_loop
         self._settings, self._tokenizer = settings, tokenizer
         self._speech_scores, self._seconds = speech_scores, seconds
         self._results: list[DecodingResult] = []
@@ -76,25 +83,9 @@ class TemperatureFallback:
 
     def finish_attempt(self, hypothesis: Hypothesis) -> DecodingResult | None:
         """Ends the current attempt. Returns the window's result, or None to ask for a retry."""
-        settings, tokens = self._settings, tuple(hypothesis.tokens)
-        text, finished = self._tokenizer.decode(tokens), len(hypothesis.logprobs) > len(tokens)
-        ratio, limit = compression_ratio(text), settings.compression_ratio_threshold
-        avg_logprob = math.fsum(hypothesis.logprobs) / (len(tokens) + 1)
-        # A chorus or a countdown compresses well too, but it ends, and there was time to say it.
-        in_time = count_letters(text.encode()) <= _MAX_LETTERS_PER_SECOND * self._seconds
-        confident = avg_logprob > _CONFIDENT_LOGPROB
-        really_said = finished and in_time and confident and ratio > _PROSE_COMPRESSION_RATIO
-        result = DecodingResult(
-            tokens=tokens,
-            logprobs=tuple(hypothesis.logprobs[: len(tokens)]),
-            avg_logprob=avg_logprob,
-            speech_scores=self._speech_scores,
-            compression_ratio=ratio,
-            temperature=self.temperature,
-            finished=finished,
-            repetitive=hypothesis.looping
-            or (limit is not None and ratio > limit and not really_said),
-        )
+        settings, result = self._settings, self._judge(hypothesis)
+        if result.repetitive and self._stop_at_loop and (prefix := self._before_loop(hypothesis)):
+            return prefix
         self._results.append(result)
         if result.is_silence(settings) or not (result.repetitive or result.doubtful(settings)):
             return result
@@ -102,3 +93,52 @@ class TemperatureFallback:
             return None
         # A loop has a high log-probability, so any attempt that is not a loop ranks above it.
         return max(self._results, key=lambda each: (not each.repetitive, each.avg_logprob))
+
+    def _judge(self, hypothesis: Hypothesis) -> DecodingResult:
+        tokens, limit = tuple(hypothesis.tokens), self._settings.compression_ratio_threshold
+        text, finished = self._tokenizer.decode(tokens), len(hypothesis.logprobs) > len(tokens)
+        ratio, avg_logprob = (
+            compression_ratio(text),
+            math.fsum(hypothesis.logprobs) / (len(tokens) + 1),
+        )
+        # Text in a script of three bytes a letter, such as Hindi, compresses well without repeats.
+        repeats = limit is not None and ratio > limit and _has_repeats(text, ratio)
+        # A chorus or a countdown has repeats too, but it ends, and there was time to say it.
+        in_time = count_letters(text.encode()) <= _MAX_LETTERS_PER_SECOND * self._seconds
+        confident = avg_logprob > _CONFIDENT_LOGPROB
+        really_said = finished and in_time and confident and ratio > _PROSE_COMPRESSION_RATIO
+        return DecodingResult(
+            tokens=tokens,
+            logprobs=tuple(hypothesis.logprobs[: len(tokens)]),
+            avg_logprob=avg_logprob,
+            speech_scores=self._speech_scores,
+            compression_ratio=ratio,
+            temperature=self.temperature,
+            finished=finished,
+            repetitive=hypothesis.looping or (repeats and not really_said),
+        )
+
+    def _before_loop(self, hypothesis: Hypothesis) -> DecodingResult | None:
+        """Returns the text before the loop as a finished result, if it is sound.
+
+        Sampling the whole window again would garble that text too.
+        """
+        eot, tokens = self._tokenizer.eot, hypothesis.tokens
+        loops = find_repeats([min(token, eot) for token in tokens], copies=2)  # timestamps differ
+        end = loops[0].start if loops else 0
+        if loops and end < _SHORTEST_PREFIX and loops[0].period >= _SHORTEST_SENTENCE:
+            end += loops[0].period  # the first sentence itself is what comes again and again
+        while end and not self._starts_word(tokens[end]):
+            end -= 1
+        prefix = self._judge(Hypothesis(tokens[:end], [*hypothesis.logprobs[:end], 0.0]))
+        sound = prefix.avg_logprob > _CONFIDENT_LOGPROB and not prefix.repetitive
+        return replace(prefix, cut_at_loop=True) if sound and end >= _SHORTEST_PREFIX else None
+
+    def _starts_word(self, token: int) -> bool:
+        text = self._tokenizer.bytes_of([token])
+        return not text or text.startswith(b" ") or is_unspaced(text.decode(errors="ignore")[:1])
+
+
+def _has_repeats(text: str, ratio: float) -> bool:
+    narrow = len(text.encode()) < 1.5 * len(text) or ratio < _PROSE_COMPRESSION_RATIO
+    return narrow or repeated_share(text, _REPEAT_CHARACTERS) > _REPEATED_SHARE

@@ -25,6 +25,8 @@ class DecodingRequest:
     context: str  # the glossary and the prompt, which go before the SOT sequence
     features: Callable[[Engine], Features]  # called with the target, and with the draft if any
     on_decoded: Callable[[DecodingResult, DecodingCounts, DecoderSlot], None]
+    # The caller decodes skipped speech separately, so the text before a loop may be the result.
+    stop_at_loop: bool = False
 
 
 def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:

@@ -14,8 +14,8 @@ from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.fallback import DecodingResult
 from tapemill.model.loudness import Levels
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.words import ends_sentence
 from tapemill.stages.postprocess.repeats import without_loops
+from tapemill.stages.postprocess.sentences import Sentence, split_sentences
 from tapemill.stages.postprocess.words import USUAL_FOCUS, AlignedWord, mean_focus, usual_focus
 
 _APART = SAMPLE_RATE  # a sentence this far from its neighbours gets no support from them
@@ -49,8 +49,6 @@ class _FilterWeights:
 
 _WEIGHTS = _FilterWeights()
 
-Sentence = Sequence[AlignedWord]
-
 
 @dataclass(frozen=True)
 class FilterResult:
@@ -66,7 +64,7 @@ def filter_hallucinations(
         words = list(without_loops(words, levels))
     if settings.no_speech_threshold is None or not words:
         return FilterResult(words, [])
-    sentences, usual = _sentences(words), usual_focus(words)
+    sentences, usual = split_sentences(words, 2 * _APART), usual_focus(words)
     unfocused = [_is_unfocused(sentences, index, usual) for index in range(len(sentences))]
     kept = [w for each, drop in zip(sentences, unfocused, strict=True) if not drop for w in each]
     log_odds = _speech_log_odds(kept or words, decoded, settings.no_speech_threshold)
@@ -98,15 +96,6 @@ def _speech_log_odds(
         + weights.focus * statistics.fmean(focus)
         + weights.focused_word * min(focused - 1, weights.most_focused_words)
     )
-
-
-def _sentences(words: Sequence[AlignedWord]) -> list[Sentence]:
-    breaks = [
-        index
-        for index, (word, after) in enumerate(itertools.pairwise(words), 1)
-        if after.start - word.end > 2 * _APART or ends_sentence(word.text, after.text)
-    ]
-    return [words[first:last] for first, last in itertools.pairwise([0, *breaks, len(words)])]
 
 
 def _is_unfocused(sentences: Sequence[Sentence], index: int, usual: float) -> bool:

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from tapemill.model.loudness import Levels
+from tapemill.model.repetition import find_repeats
 from tapemill.model.shapes import HOP, SAMPLE_RATE
 from tapemill.model.words import term
 from tapemill.stages.postprocess.words import AlignedWord, mean_focus, usual_focus
@@ -19,6 +20,7 @@ _ALIKE = 0.9  # a correlation of loudness
 
 def without_loops(words: Sequence[AlignedWord], levels: Levels) -> Iterator[AlignedWord]:
     """Yields the words, without the repeats that have no sound of their own."""
+    words = _without_surplus(words)
     terms, usual, index = [term(word.text) for word in words], usual_focus(words), 0
     original: Sequence[AlignedWord] = ()
     while index < len(words):
@@ -30,12 +32,43 @@ def without_loops(words: Sequence[AlignedWord], levels: Levels) -> Iterator[Alig
         index += len(copy)
         if not suspect or copy[0].focus is None:
             yield from copy
-        elif copy[-1].end - copy[0].start < _QUICKEST_LETTER * sum(w.letters for w in copy):
+        elif _is_squeezed(copy):
             continue
         elif mean_focus(copy) >= usual / 2:
             yield from copy
         elif _sounds_alike(original, copy, levels):  # the attention is shared among the copies
             yield from (replace(word, focus=usual) for word in copy)
+
+
+def _without_surplus(words: Sequence[AlignedWord]) -> list[AlignedWord]:
+    """Takes out the copies of a phrase that the model wrote beyond those that were said.
+
+    The alignment squeezes surplus words into no time, but seldom a whole copy in one place. So the
+    words that have time keep it, and take the phrase's text in turn.
+    """
+    result = list(words)
+    repeats = find_repeats([term(word.text) for word in words], copies=3)
+    for repeat in sorted(repeats, key=lambda each: -each.start):
+        own = words[repeat.start : repeat.end]
+        squeezed = sum(word.focus is not None and _is_squeezed([word]) for word in own)
+        if not round(squeezed / repeat.period):
+            continue
+        # A part of a copy at the very end is where a loop stopped. Elsewhere it was said.
+        part = len(own) % repeat.period if repeat.end < len(words) else 0
+        count = max(round((len(own) - part - squeezed) / repeat.period), 1) * repeat.period + part
+        longest = sorted(range(len(own)), key=lambda n: own[n].start - own[n].end)
+        timed = [own[number] for number in sorted(longest[:count])]
+        last = own[repeat.copies * repeat.period + part - 1]  # it has the sentence's punctuation
+        texts = [*own[: len(timed) - 1], last]
+        result[repeat.start : repeat.end] = (
+            replace(text, start=time.start, end=time.end, reach=time.reach, focus=time.focus)
+            for text, time in zip(texts, timed, strict=True)
+        )
+    return result
+
+
+def _is_squeezed(words: Sequence[AlignedWord]) -> bool:
+    return words[-1].end - words[0].start < _QUICKEST_LETTER * sum(word.letters for word in words)
 
 
 def _cycle(terms: Sequence[str], index: int) -> int:

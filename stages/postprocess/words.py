@@ -20,7 +20,7 @@ from tapemill.types import Span, WindowText
 USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
 
 _SLACK = SAMPLE_RATE // 3
-_LETTER = SAMPLE_RATE // 16  # about as long as one takes to say
+LETTER_SAMPLES = SAMPLE_RATE // 16  # about as long as one takes to say
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ class AlignedWord:
     tokens: tuple[int, ...]
     logprobs: tuple[float, ...]
     phrase: int  # counts the timestamps before it
-    pass_index: int = 0  # 0 in a window's first pass, and then one for each of its gaps
+    pass_index: int = 0  # 0 in a window's first pass, and then one for each window of a retry
 
 
 def time_words(
@@ -107,7 +107,7 @@ def _reach(
         return times
     first, last = word.spoken[0], word.spoken[-1]
     start = round(alignment.centres[first] * FRAME_SAMPLES)
-    end = round(alignment.centres[last] * FRAME_SAMPLES) + letters[last] * _LETTER
+    end = round(alignment.centres[last] * FRAME_SAMPLES) + letters[last] * LETTER_SAMPLES
     if any(char.isdigit() for char in word.text):  # its unit, too, may be said and not written
         start, end = start - SAMPLE_RATE // 2, end + SAMPLE_RATE
     # Plain DTW gives a word all that lies before it, whether that was said for it or not.

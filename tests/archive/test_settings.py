@@ -34,6 +34,7 @@ CHANGES = {
     "vad.margin_db": (40, FROM_VAD),
     "vad.padding": (0.1, FROM_VAD),
     "vad.min_silence": (10, FROM_VAD),
+    "windows.max_seconds": (5, FROM_VAD.removeprefix("vad ")),
     "decode.language": ("de", FROM_DECODE),
     "decode.language_scope": ("window", FROM_VAD.removeprefix("vad ")),
     "decode.task": ("translate", FROM_DECODE),

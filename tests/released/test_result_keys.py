@@ -73,9 +73,17 @@ def test_every_default_is_on_record():
 
 def test_a_new_default_neither_stales_old_rows_nor_passes_them_off_as_the_new_models(monkeypatch):
     monkeypatch.setattr(result_keys, "DEFAULT_CHANGES", ({"model.name": "turbo"},))
-    by_default = Settings(model=ModelSettings.model_construct(_fields_set=set(), name="turbo"))
+    given = {"settings": {"decode.language_scope": "recording"}}
+    turbo_by_default = ModelSettings.model_construct(_fields_set=set(), name="turbo")
+    by_default = load_settings(**given).model_copy(update={"model": turbo_by_default})
     small, turbo = DEFAULT_KEY, ONE_SETTING[0][2]
     assert str(ResultKeys(by_default).current(CONTENT)) == turbo
     assert accepted(by_default) == [turbo, small]
-    assert accepted(load_settings(model="turbo")) == [turbo]
-    assert accepted(load_settings(model="small")) == [small]
+    assert accepted(load_settings(model="turbo", **given)) == [turbo]
+    assert accepted(load_settings(model="small", **given)) == [small]
+
+
+@pytest.mark.parametrize(("scope", "done"), [(None, True), ("recording", True), ("auto", False)])
+def test_rows_in_one_language_are_redone_only_for_a_user_who_asks_for_switches(scope, done):
+    settings = load_settings(settings={"decode.language_scope": scope} if scope else {})
+    assert (DEFAULT_KEY in accepted(settings)) == done

@@ -1,10 +1,14 @@
 import itertools
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapemill.stages.windows import choose_cuts, split
+from tapemill.stages.audio.stage import hashed
+from tapemill.stages.windows import WINDOWS, choose_cuts, split
+from tapemill.types import Recording
+from tests.support import context_for
 
 RATE = 16000
 
@@ -27,3 +31,27 @@ def test_cuts_fall_in_pauses_and_make_as_few_windows_as_those_allow():
         energies[second * 100 - 30 : second * 100 + 30] = 1e-6
     cuts = choose_cuts([(0, 80 * RATE)], energies)
     assert [round(cut / RATE) for cut in cuts] == [0, 28, 55, 80]
+
+
+@pytest.mark.parametrize(
+    ("settings", "longest"),
+    [
+        ({}, 30),
+        ({"windows.max_seconds": 8}, 8),
+        ({"decode.language": "hi"}, 15),
+        ({"decode.language": "en,bn"}, 10),
+        ({"decode.language": "hi", "vad.method": "none"}, 30),
+        ({"model.name": "distil-large-v2"}, 15),
+        ({"model.name": "distil-small.en"}, 15),
+        ({"model.name": "distil-large-v3"}, 30),
+        ({"model.name": "distil-large-v2", "windows.max_seconds": 30}, 30),
+    ],
+)
+def test_the_longest_window_suits_the_model_and_the_language(examples, tmp_path, settings, longest):
+    (file,) = examples.rglob("morning.*")
+    given = {"model": None, "settings": {"model.name": "tiny"} | settings}
+    with context_for(tmp_path, until_stage="windows", **given) as context:
+        stat = file.stat()
+        recording = hashed(context, Recording("a", str(file), stat.st_size, stat.st_mtime_ns))
+        seconds = [window.seconds for window in WINDOWS.windows(context, recording)]
+    assert longest / 2 < max(seconds) <= longest

@@ -39,6 +39,32 @@ def test_a_repetition_that_there_was_time_for_is_no_loop(tiny):
     assert (kept.compression_ratio > 2.4, kept.repetitive) == (True, False)
 
 
+SOUND = " The first ferry to the island leaves after breakfast,"
+
+
+@pytest.mark.parametrize("loop", [" and so on" * 60, SOUND * 20])
+@pytest.mark.parametrize(("logprob", "kept"), [(-0.2, SOUND), (-0.9, None)])
+def test_the_text_before_a_loop_is_kept_if_it_is_sound(tiny, loop, logprob, kept):
+    tokenizer = tiny.checkpoint.tokenizer
+    fallback = TemperatureFallback(DecodeSettings(), tokenizer, SpeechScores(0), 10, True)
+    result = fallback.finish_attempt(hypothesis(tokenizer, SOUND + loop, logprob))
+    assert (result and tokenizer.decode(result.tokens)) == kept
+    assert not result or (result.temperature, result.repetitive) == (0, False)
+
+
+def test_hindi_is_no_loop_although_it_compresses_well(tiny):
+    tokenizer = tiny.checkpoint.tokenizer
+    text = (
+        " आज सुबह सात नावें समुद्र में गईं और उनमें से दो वापस आ चुकी हैं। अगले सप्ताह दीवार के पास"
+        " का रास्ता बंद रहेगा, इसलिए बच्चों को वहाँ से दूर रखिए। कल दोपहर में तेज़ बारिश होने की"
+        " संभावना है, तो अपनी खिड़कियाँ बंद कर लीजिए और रस्सियों की जाँच कर लीजिए।"
+        " किसी ने फाटक के पास हरा कोट और चाबियों का गुच्छा छोड़ दिया है, आप उन्हें यहाँ से ले सकते हैं।"
+    )
+    fallback = TemperatureFallback(DecodeSettings(), tokenizer, SpeechScores(0), seconds=20)
+    kept = fallback.finish_attempt(hypothesis(tokenizer, text, -0.7))
+    assert (kept.compression_ratio > 2.4, kept.repetitive) == (True, False)
+
+
 @pytest.mark.parametrize(("threshold", "length"), [(2.4, 160), ("none", 444)])
 def test_a_long_cycle_is_stopped_where_loops_are_watched_for(threshold, length):
     search = Search(

@@ -73,3 +73,12 @@ def test_a_sentence_after_the_speech_stands_by_its_own_focus(focus, doubted):
 def test_a_repeat_needs_time_and_attention_of_its_own(each, focus, times):
     found, _ = verdict(("so row the boat", 0, 0.3, 0.8), ("row the boat " * 4, 1.2, each, focus))
     assert found == "so" + " row the boat" * times
+
+
+def test_a_surplus_copy_goes_and_the_word_that_only_begins_another_stays():
+    phrases = (
+        ("I think I think", 0, 0.3, 0.8),
+        ("I think", 1.2, 0.001, 0.8),
+        ("I was", 1.3, 0.3, 0.8),
+    )
+    assert verdict(*phrases)[0] == "I think I think I was"

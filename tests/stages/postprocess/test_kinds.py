@@ -6,10 +6,13 @@ import numpy as np
 import pytest
 import soundfile
 
+from tapemill.model.decoding.fallback import TemperatureFallback
+from tapemill.model.decoding.searches import Hypothesis
 from tapemill.model.decoding.slots import WindowState
 from tapemill.model.shapes import POSITIONS
 from tests.sounds import RATE, clapping, hiss, music, ringing
-from tests.support import computed, rows, run_directly, table, word_errors
+from tests.stages.postprocess.recordings import by_name, seconds_of, text, write
+from tests.support import computed, run_directly, table, word_errors
 
 WITHOUT_SPEECH = {
     "ringing": ringing(20),
@@ -17,28 +20,6 @@ WITHOUT_SPEECH = {
     "clapping": clapping(8),
     "noise": hiss(8, 0.05),
 }
-
-
-def write(folder, **recordings):
-    folder.mkdir(exist_ok=True)
-    for name, parts in recordings.items():
-        samples = np.concatenate(parts) if isinstance(parts, list) else parts
-        soundfile.write(folder / f"{name}.wav", samples, RATE, "FLOAT")
-    return folder
-
-
-def by_name(out):
-    found = collections.defaultdict(lambda: collections.defaultdict(list))
-    for name, each in rows(out).items():
-        for row in each:
-            found[row["path"].removesuffix(".wav")][name].append(row)
-    return found
-
-
-@pytest.fixture(scope="module")
-def said(examples):
-    texts = examples.with_name("texts").rglob("*.txt")
-    return {file.name.partition(".")[0]: file.read_text() for file in texts}
 
 
 @pytest.fixture(scope="module")
@@ -66,14 +47,6 @@ def first_sentence(speech):
     """Of the one about the kitchen table."""
     levels = np.convolve(speech["table"] ** 2, np.ones(1600), "same")
     return speech["table"][: 2 * RATE + levels[2 * RATE : round(3.3 * RATE)].argmin()]
-
-
-def text(recording):
-    return recording["recordings"][0]["text"]
-
-
-def seconds_of(recording, kind):
-    return sum(r["end_time"] - r["start_time"] for r in recording["regions"] if r["kind"] == kind)
 
 
 @pytest.mark.parametrize("name", WITHOUT_SPEECH)
@@ -158,6 +131,26 @@ def test_speech_past_the_token_limit_is_decoded_again(
         "postprocess": 2,
         "export": 1,
     }
+
+
+@pytest.mark.parametrize("settings", [{}, {"align.method": "openai"}, {"align.enabled": False}])
+def test_speech_after_the_start_of_a_loop_is_decoded_again(
+    one_window, tmp_path, said, monkeypatch, settings
+):
+    finish_attempt = TemperatureFallback.finish_attempt
+
+    def looping_in_the_whole_window(fallback, hypothesis):
+        if len(hypothesis.tokens) > 60:
+            tokens = hypothesis.tokens[:18] + hypothesis.tokens[18:21] * 50
+            hypothesis = Hypothesis(tokens, [-0.1] * len(tokens))
+        return finish_attempt(fallback, hypothesis)
+
+    monkeypatch.setattr(TemperatureFallback, "finish_attempt", looping_in_the_whole_window)
+    assert run_directly(one_window, tmp_path, settings=settings).decoding.fallbacks == 0
+    own = by_name(tmp_path / "out")["a"]
+    assert word_errors(said["apples"] + said["table"], text(own)) < 0.07
+    assert seconds_of(own, "missed") == 0
+    assert computed(run_directly(one_window, tmp_path, "decode", settings=settings))["decode"] > 1
 
 
 def test_until_align_includes_the_second_pass(one_window, tmp_path, monkeypatch):

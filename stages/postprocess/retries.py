@@ -1,0 +1,26 @@
+"""Describes the stretches of a window that are transcribed again, as windows of their own."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tapemill.types import Span
+
+
+@dataclass(frozen=True)
+class Retry:
+    """Its words replace those that the window has within it, if they earn their place.
+
+    The reason is `gap` for speech without words, `repeat` for repeats to be counted, or `language`
+    for speech that may be in another language.
+    """
+
+    reason: Literal["gap", "repeat", "language"]
+    cuts: tuple[int, ...]  # in the window's samples; between each two lies a window
+    syllables: int = 0  # in a repeat
+
+    @property
+    def span(self) -> Span:
+        return self.cuts[0], self.cuts[-1]
+
+    def overlaps(self, span: Span) -> bool:
+        return self.cuts[0] < span[1] and span[0] < self.cuts[-1]
