@@ -2,16 +2,28 @@
 
 import argparse
 import json
+import math
+import operator
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
 
-from benchmarks import harness, nonspeech, scoring, transcripts
-from benchmarks.transcripts import ENGLISH, SPLIT, TimedText, ToolTranscripts, Trial
+from benchmarks import confidence, harness, nonspeech, scoring, transcripts
+from benchmarks.transcripts import (
+    ENGLISH,
+    INTERVIEW,
+    MEETING,
+    SPLIT,
+    TimedText,
+    ToolTranscript,
+    ToolTranscripts,
+    Trial,
+)
 
 OURS, PEER = "tapemill", "faster-whisper"
+NO_WORSE = "no worse than the peer's", operator.le
 
 
 @dataclass(frozen=True)
@@ -84,30 +96,57 @@ def without_speech(folder: Path) -> Evaluation:
     return Evaluation(recordings(folder), score)
 
 
-def word_errors(label: str, max_wer: float, texts: Mapping[Path, str]) -> Findings:
-    """Scores the WER of `texts`, each keyed by the file that holds its reference."""
+def word_errors(label: str, max_wer: float | None, texts: Mapping[Path, str]) -> Findings:
+    """Scores the WER of `texts`, each keyed by the file that holds its reference.
+
+    Without `max_wer`, the peer's is the limit.
+    """
     references = [file.read_text() for file in texts]
     for (file, text), truth in zip(texts.items(), references, strict=True):
         for said, written in scoring.differences(truth, text):
             yield FileNote(file, f"{' '.join(said)!r} as {' '.join(written)!r}", verbose=True)
     errors = scoring.error_rate(references, list(texts.values()))
-    yield Metric(
-        f"{label}: WER %", errors, target=f"at most {max_wer}", meets=lambda e: e <= max_wer
-    )
+    if max_wer is None:
+        yield Metric(f"{label}: WER %", errors, against_peer=NO_WORSE)
+    else:
+        target = f"at most {max_wer}"
+        yield Metric(f"{label}: WER %", errors, target=target, meets=lambda e: e <= max_wer)
+
+
+def flagged_errors(label: str, found: Mapping[Path, ToolTranscript]) -> Findings:
+    """Compares the WER of `low_confidence` segments with that of the others."""
+    totals = confidence.totals((file.read_text(), each.segments) for file, each in found.items())
+    for flagged, name in ((True, "flagged"), (False, "other")):
+        errors, words = totals[flagged]
+        yield Metric(f"{label}: {name} segments' words", words, "{}")
+        yield Metric("  their WER %", 100 * errors / words if words else math.nan, "{:.1f}")
 
 
 def longform(found: ToolTranscripts) -> Findings:
-    texts = {trial.file.with_suffix(".txt"): transcript.text for trial, transcript in found.items()}
-    return word_errors("longform", 4.0, texts)
+    by_reference = {trial.file.with_suffix(".txt"): each for trial, each in found.items()}
+    yield from word_errors("longform", 4.0, {f: each.text for f, each in by_reference.items()})
+    yield from flagged_errors("longform", by_reference)
 
 
-def calls(found: ToolTranscripts) -> Findings:
-    texts = {
-        trial.file.with_suffix(f".ch{channel}.txt"): transcript.channel(channel).text
-        for trial, transcript in found.items()
-        for channel in (0, 1)
-    }
-    return word_errors("calls by channel", 10, texts)
+def conversation(args: argparse.Namespace) -> Evaluation:
+    interview, meeting = (Trial(args.data / name, ENGLISH) for name in (INTERVIEW, MEETING))
+    calls = recordings(args.data / "calls", SPLIT)
+
+    def score(found: ToolTranscripts) -> Findings:
+        whole = {trial.file.with_suffix(".txt"): found[trial] for trial in (interview, meeting)}
+        channels = {
+            trial.file.with_suffix(f".ch{number}.txt"): found[trial].channel(number)
+            for trial in calls
+            for number in (0, 1)
+        }
+        for (file, each), label, limit in zip(
+            whole.items(), ("interview", "meeting"), (9.2, None), strict=True
+        ):
+            yield from word_errors(label, limit, {file: each.text})
+        yield from word_errors("calls by channel", 9, {f: c.text for f, c in channels.items()})
+        yield from flagged_errors("conversation", whole | channels)
+
+    return Evaluation([interview, meeting, *calls], score)
 
 
 def wordtimes(found: ToolTranscripts) -> Findings:
@@ -147,7 +186,7 @@ def languages(found: ToolTranscripts) -> Findings:
     yield Metric(
         "languages: mean error %",
         fmean(rates.values()),
-        against_peer=("no worse than the peer's", lambda ours, peer: ours <= peer),
+        against_peer=NO_WORSE,
     )
     for language, rate in rates.items():
         yield Metric(f"  {language} {'CER' if language in scoring.WITHOUT_SPACES else 'WER'}", rate)
@@ -173,7 +212,7 @@ PARTS: Mapping[str, Callable[[argparse.Namespace], Evaluation]] = {
     "held_out": lambda args: without_speech(nonspeech.build("held_out", args.nonspeech)),
     "tuning": lambda args: without_speech(nonspeech.build("tuning", args.nonspeech)),
     "longform": lambda args: Evaluation(recordings(args.data / "longform", ENGLISH), longform),
-    "calls": lambda args: Evaluation(recordings(args.data / "calls", SPLIT), calls),
+    "conversation": conversation,
     "wordtimes": lambda args: Evaluation(recordings(args.data / "wordtimes", ENGLISH), wordtimes),
     "languages": lambda args: Evaluation(recordings(args.data / "languages", (), "*/*"), languages),
     "clips": lambda args: Evaluation(

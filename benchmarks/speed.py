@@ -13,6 +13,7 @@ from benchmarks import harness
 from benchmarks.speed_parts import (
     chart,
     clip,
+    conversation,
     first,
     long,
     longform,
@@ -26,7 +27,7 @@ from benchmarks.speed_parts.bench import Bench, Figures, quick_data
 PARTS: dict[str, Callable[[Bench], Figures]] = {
     "longform": longform.main_model,
     "smaller": longform.smaller_models,
-    "calls": longform.calls,
+    "conversation": conversation.run,
     "clip": clip.run,
     "shapes": shapes.run,
     "reruns": reruns.run,

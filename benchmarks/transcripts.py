@@ -18,6 +18,7 @@ from tapemill.configs.folders import home
 
 ENGLISH = ("--language", "en")
 SPLIT = ("--channels", "split")
+INTERVIEW, MEETING = "speakers/osce-CAR0001.mp3", "speakers/ami-ES2004a.flac"  # in the data folder
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,7 @@ class TimedText:
     end: float
     text: str = ""
     channel: int = 0
+    flags: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -82,7 +84,10 @@ def from_tables(tables: Mapping[str, list[dict]], path: str) -> ToolTranscript:
     def spans(table: str, text: str) -> list[TimedText]:
         rows = [row for row in tables.get(table, ()) if row["path"] == path]
         rows.sort(key=lambda row: (row["channel"], row["segment"], row.get("word_index", 0)))
-        return [TimedText(r["start_time"], r["end_time"], r[text], r["channel"]) for r in rows]
+        return [
+            TimedText(r["start_time"], r["end_time"], r[text], r["channel"], r.get("flags", ()))
+            for r in rows
+        ]
 
     words, segments = spans("words", "word"), spans("segments", "text")
     texts = {

@@ -1,14 +1,12 @@
 """Compares tapemill with faster-whisper: whole processes, English given, word times on."""
 
-import shutil
-from dataclasses import replace
 from pathlib import Path
 
-from benchmarks import harness, transcripts
+from benchmarks import harness
 from benchmarks.harness import ProcessResult
 from benchmarks.speed_parts.bench import Bench, Figures, last_run, working_seconds
 from benchmarks.speed_parts.comparison import compare
-from benchmarks.transcripts import ENGLISH, SPLIT
+from benchmarks.transcripts import ENGLISH
 
 
 def main_model(bench: Bench) -> Figures:
@@ -50,21 +48,3 @@ def warm_peer(model: str, files: list[Path]) -> ProcessResult:
     """Times faster-whisper after a first run has read its files from disk, as for tapemill."""
     harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
     return harness.run_faster_whisper(model, files, *ENGLISH)
-
-
-def calls(bench: Bench) -> Figures:
-    """Compares the tools on stereo calls. The peer's channels are split before its clock starts."""
-    source, folder = bench.data / "calls", bench.scratch / "channels"
-    folder.mkdir(exist_ok=True)
-    ours = harness.run_tapemill([source], *bench.warmed(), *SPLIT)
-    texts = {}
-    for call in sorted(source.glob("*.wav")):
-        transcript = transcripts.from_tables(ours.tables, call.name)
-        for number, file in enumerate(transcripts.split(Path(shutil.copy(call, folder)))):
-            shutil.copy(call.with_suffix(f".ch{number}.txt"), file.with_suffix(".txt"))
-            texts[file.name] = transcript.channel(number).text
-    peer = warm_peer(bench.model, [folder / name for name in texts])
-    results = {"faster-whisper": peer, "tapemill": replace(ours, texts=texts)}
-    figures = compare(bench.model, folder, results)
-    bench.check("calls: 1.5 times as fast", figures["tapemill"]["speed"] >= 1.5)
-    return figures
