@@ -45,7 +45,7 @@ def test_a_damaged_cache_entry_and_a_limit_of_0_cost_only_time(done):
     status, said = run(done, "--from", "align", "--set", "cache.limit=0")
     assert (status, rows(done / "out")) == (0, before)
     assert f"{file} is damaged, and will be computed again" in said
-    assert "The cache is at cache.limit (0B)" in said
+    assert "The cache has reached its limit (0 bytes)" in said
     assert not list((done / "cache").rglob("*.arrow"))
 
 
@@ -78,7 +78,7 @@ def test_a_hung_decoder_fails_one_recording_which_the_next_run_takes(done, speec
     words = command("run", done / "archive", *places(done), "--set", "audio.timeout=2")
     with psutil.Popen(words, stderr=subprocess.PIPE, stdout=subprocess.PIPE, text=True) as process:
         eventually(lambda: list((done / "cache/samples").rglob("*.tmp")))
-        (decoder,) = [child for child in process.children() if "media.child" in child.cmdline()[-1]]
+        (decoder,) = [child for child in process.children() if "audio.child" in child.cmdline()[-1]]
         decoder.send_signal(signal.SIGSTOP)
         said = process.communicate(timeout=300)[1]
     assert (process.returncode, len(paths(done))) == (1, 8)

@@ -6,7 +6,7 @@ import pytest
 from typer.testing import CliRunner
 
 from tapemill.cli.app import app
-from tests.support import paths, places, run_directly, tapemill
+from tests.support import paths, places, rows, run_directly, tapemill
 
 
 def said(*words):
@@ -50,7 +50,8 @@ def test_a_dry_run_says_files_hours_stages_and_why_and_writes_nothing(done, exam
         (["--set", "decode.language_scope=window"], "windows to export"),
         (["--from", "align", "--until", "postprocess"], "align to postprocess"),
         (["--language", "en"], "export"),
-        (["--model", "distil-large-v2"], "mel to export"),  # which must not be downloaded
+        (["--model", "distil-large-v3"], "mel to export"),  # which must not be downloaded
+        (["--model", "distil-large-v2"], "windows to export"),
     ],
 )
 def test_a_dry_run_prints_the_stages_as_ranges(done, flags, stages):
@@ -65,7 +66,8 @@ def test_status_tells_what_is_done_failed_and_flagged(done):
     run_id = run_directly(done / "archive", done, include=["bad*", "3*"], settings=strict).run_id
     found = json.loads(said("status", done / "out", "--json"))
     assert found["statuses"] == {"ok": 6, "no_speech": 0, "partial": 0, "failed": 1}
-    assert found["flagged"] == [{"path": "3.wav", "flags": ["doubtful"]}]
+    confidence = rows(done / "out")["recordings"][3]["confidence"]
+    assert found["flagged"] == [{"path": "3.wav", "flags": ["doubtful"], "confidence": confidence}]
     assert (found["runs"][0]["run_id"], len(found["runs"][0]["stages"])) == (run_id, 10)
     text = said("status", done / "out")
     assert text.startswith("7 recordings, 0.01 hours: 6 ok, 1 failed, 1 flagged.")

@@ -25,7 +25,7 @@ def files(folder):
 
 def test_formats_are_made_from_the_tables_with_no_model_and_no_cache(done, monkeypatch):
     shutil.rmtree(done / "cache")
-    monkeypatch.setattr("tapemill.runtime.context.load_engine", None)
+    monkeypatch.setattr("tapemill.runtime.models.load_engine", None)
     assert computed(run(done, formats=ALL)) == {}
     assert set(files(done)) == {f"{n}.wav.{kind}" for n in range(6) for kind in ALL.split(",")}
     row, first = table(done / "out", "recordings")[0], done / "out/transcripts/0.wav"
@@ -41,7 +41,7 @@ def test_formats_are_made_from_the_tables_with_no_model_and_no_cache(done, monke
 def test_a_manifest_needs_no_model_either(done, monkeypatch):
     (manifest := done / "list.csv").write_text("path,language\n0.wav,en\n")
     run(done, manifest=manifest)
-    monkeypatch.setattr("tapemill.runtime.context.load_engine", None)
+    monkeypatch.setattr("tapemill.runtime.models.load_engine", None)
     run(done, manifest=manifest, formats="txt")
     assert len(files(done)) == 6
 

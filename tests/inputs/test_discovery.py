@@ -4,7 +4,7 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import RunSettings, S3Settings
-from tapemill.inputs.discovery import choose_roots, discover, wanted
+from tapemill.inputs.discovery import choose_roots, discover, passes_filters
 from tapemill.inputs.filesystem import FileInfo, FileSystem
 
 
@@ -62,8 +62,8 @@ def test_only_recordings_are_found_and_the_rest_is_counted(tmp_path):
     ],
 )
 def test_a_pattern_matches_the_path_a_folder_above_it_or_one_name(pattern, matches):
-    assert wanted("2024/may/a.wav", RunSettings(include=pattern)) == matches
-    assert wanted("2024/may/a.wav", RunSettings(exclude=pattern)) != matches
+    assert passes_filters("2024/may/a.wav", RunSettings(include=pattern)) == matches
+    assert passes_filters("2024/may/a.wav", RunSettings(exclude=pattern)) != matches
 
 
 def test_the_root_is_given_or_remembered_or_shared():

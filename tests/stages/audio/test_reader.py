@@ -87,8 +87,8 @@ def test_an_exception_from_the_sink_passes_unchanged(children, flac, error):
 def test_a_stuck_child_ends_with_its_parent(flac, pipe):
     script = """
 import os, pathlib, signal, sys, threading, psutil
-from tapemill.stages.audio import Reader
-reader = Reader()
+from tapemill.stages.audio import AudioReader
+reader = AudioReader()
 reader.read(pathlib.Path(sys.argv[1]), len)
 print(psutil.Process().children()[0].pid, flush=True)
 threading.Timer(0.2, os.kill, (os.getpid(), signal.SIGKILL)).start()
