@@ -43,21 +43,23 @@ def without_loops(words: Sequence[AlignedWord], levels: Levels) -> Iterator[Alig
 def _without_surplus(words: Sequence[AlignedWord]) -> list[AlignedWord]:
     """Takes out the copies of a phrase that the model wrote beyond those that were said.
 
-    The alignment squeezes surplus words into no time, but seldom a whole copy in one place. So the
-    words that have time keep it, and take the phrase's text in turn.
+    The alignment squeezes surplus words into no time, and not always a whole copy in one place. So
+    the words that have time keep it, and take the phrase's text in turn.
     """
     result = list(words)
     repeats = find_repeats([term(word.text) for word in words], copies=3)
     for repeat in sorted(repeats, key=lambda each: -each.start):
         own = words[repeat.start : repeat.end]
-        squeezed = sum(word.focus is not None and _is_squeezed([word]) for word in own)
-        if not round(squeezed / repeat.period):
+        if not round(_count_squeezed(own) / repeat.period):
             continue
         # A part of a copy at the very end is where a loop stopped. Elsewhere it was said.
         part = len(own) % repeat.period if repeat.end < len(words) else 0
-        count = max(round((len(own) - part - squeezed) / repeat.period), 1) * repeat.period + part
-        longest = sorted(range(len(own)), key=lambda n: own[n].start - own[n].end)
-        timed = [own[number] for number in sorted(longest[:count])]
+        rest = _without_squeezed_copies(own, repeat.period)
+        copies = round((len(rest) - part - _count_squeezed(rest)) / repeat.period)
+        longest = sorted(range(len(rest)), key=lambda n: rest[n].start - rest[n].end)
+        timed = [
+            rest[number] for number in sorted(longest[: max(copies, 1) * repeat.period + part])
+        ]
         last = own[repeat.copies * repeat.period + part - 1]  # it has the sentence's punctuation
         texts = [*own[: len(timed) - 1], last]
         result[repeat.start : repeat.end] = (
@@ -65,6 +67,22 @@ def _without_surplus(words: Sequence[AlignedWord]) -> list[AlignedWord]:
             for text, time in zip(texts, timed, strict=True)
         )
     return result
+
+
+def _without_squeezed_copies(words: Sequence[AlignedWord], period: int) -> list[AlignedWord]:
+    """Takes out each run of `period` words that are mostly squeezed, so the rest stay in step."""
+    rest = list(words)
+    while len(rest) >= 2 * period:
+        lengths = sliding_window_view([word.end - word.start for word in rest], period).sum(axis=1)
+        shortest = slice(first := int(lengths.argmin()), first + period)
+        if 2 * _count_squeezed(rest[shortest]) <= period:
+            break
+        del rest[shortest]
+    return rest
+
+
+def _count_squeezed(words: Sequence[AlignedWord]) -> int:
+    return sum(word.focus is not None and _is_squeezed([word]) for word in words)
 
 
 def _is_squeezed(words: Sequence[AlignedWord]) -> bool:

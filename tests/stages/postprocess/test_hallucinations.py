@@ -11,14 +11,18 @@ LEVELS = np.random.default_rng(0).uniform(-60, -20, 3000).astype(np.float32)
 SPEECH, APPLAUSE = SpeechScores(0.03, 0.02, 0.98), SpeechScores(0.06, 0.98, 0.88)
 
 
-def verdict(*phrases, speech_scores=SPEECH, **settings):
+def filtered(*phrases, speech_scores=SPEECH, **settings):
     """A phrase is its text, its start, the seconds that each word takes, and their focus."""
     decoded, words = DecodingResult((), (), -0.4, speech_scores, 1, 0, True, False), []
     for text, begins, each, focus in phrases:
         for number, word in enumerate(text.split()):
             span = tuple(round((begins + n * each) * 16000) for n in (number, number + 1))
             words.append(AlignedWord(f" {word}", *span, span, 1, focus, len(word), (), (), 0))
-    found = filter_hallucinations(words, decoded, LEVELS, DecodeSettings(**settings))
+    return filter_hallucinations(words, decoded, LEVELS, DecodeSettings(**settings))
+
+
+def verdict(*phrases, **given):
+    found = filtered(*phrases, **given)
     return "".join(word.text for word in found.kept).strip(), len(found.doubted)
 
 
@@ -82,3 +86,15 @@ def test_a_surplus_copy_goes_and_the_word_that_only_begins_another_stays():
         ("I was", 1.3, 0.3, 0.8),
     )
     assert verdict(*phrases)[0] == "I think I think I was"
+
+
+def test_the_words_before_a_surplus_copy_keep_their_own_times():
+    kept = filtered(
+        ("a", 0, 0.1, 0.8),
+        ("boat goes out a boat goes out a boat", 0.1, 0.3, 0.8),
+        ("goes out a", 2.8, 0.001, 0.8),
+        ("boat", 2.81, 0.2, 0.8),  # it shares the time of the word before the surplus
+        ("goes out", 3.1, 0.3, 0.8),
+    ).kept
+    assert "".join(word.text for word in kept) == " a boat goes out" * 3
+    assert [word.start for word in kept[:3]] == [0, 1600, 6400]
