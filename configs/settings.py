@@ -45,9 +45,9 @@ class EngineSettings(_Section):
     precision: Literal["auto", "int8", "float32", "float16"] = "auto"
     sample_padding: bool = True
     threads: Annotated[int, Field(ge=0, le=1024), _NEUTRAL] = 0
-    tile: Annotated[Literal["auto", "vnni512", "vnni256", "avx2", "sdot", "portable"], _NEUTRAL] = (
-        "auto"
-    )
+    tile: Annotated[
+        Literal["auto", "vnni512", "vnni256", "avx512", "avx2", "sdot", "portable"], _NEUTRAL
+    ] = "auto"
 
 
 class AudioSettings(_Section):

@@ -1,6 +1,6 @@
 """Quantises a matrix to int8, with a scale for each column, in the layout that the tiles read.
 
-The AVX2 and portable tiles add four products in 16 bits. That is exact if, among those four
+The avx2, avx512 and portable tiles add four products in 16 bits. That is exact if, among those four
 weights, the positive ones sum to at most 128 and the negative ones to at least -128, because 255 *
 128 fits. Of each eight depths, 0, 1, 4 and 5 are added together, and so are 2, 3, 6 and 7.
 """

@@ -35,6 +35,11 @@ from tapemill.model.jit import cpu_features
 # (builder, sums, pointer to a row's next inputs, the next two groups of weights) -> sums
 TileStep = Callable[[Value, Value, Value, list[Value]], Value]
 
+_PMADD = {  # by the lanes in a register: `vpmaddubsw` and `vpmaddwd`
+    8: ("llvm.x86.avx2.pmadd.ub.sw", "llvm.x86.avx2.pmadd.wd"),
+    16: ("llvm.x86.avx512.pmaddubs.w.512", "llvm.x86.avx512.pmaddw.d.512"),
+}
+
 
 def _fours(builder: Value, inputs: Value, group: int, lanes: int) -> Value:
     """Loads four input bytes, and repeats them for each column."""
@@ -52,16 +57,15 @@ def _vnni(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> V
     return sums
 
 
-def _avx2(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
-    shorts = ir.VectorType(I16, 16)
+def _pmadd(builder: Value, sums: Value, inputs: Value, weights: list[Value]) -> Value:
+    lanes = sums.type.count
+    shorts, (of_bytes, of_shorts) = ir.VectorType(I16, 2 * lanes), _PMADD[lanes]
     first, second = (
-        call(
-            builder, "llvm.x86.avx2.pmadd.ub.sw", shorts, _fours(builder, inputs, group, 8), signed
-        )
+        call(builder, of_bytes, shorts, _fours(builder, inputs, group, lanes), signed)
         for group, signed in enumerate(weights)
     )
     both = builder.add(first, second)  # four products in 16 bits: this is what needs the bound
-    wide = call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, both, shorts([1] * 16))
+    wide = call(builder, of_shorts, sums.type, both, shorts([1] * 2 * lanes))
     return builder.add(sums, wide)
 
 
@@ -123,7 +127,8 @@ FLOAT_TILE = Tile("float32", 6, 16, 16, _floats)
 INTEGER_TILES = (  # the fastest first
     Tile("vnni512", 6, 64, 16, _vnni, frozenset({"avx512vnni", "avx512bw"})),
     Tile("vnni256", 6, 16, 8, _vnni, frozenset({"avxvnni"})),
-    Tile("avx2", 3, 16, 8, _avx2, frozenset({"avx2"})),
+    Tile("avx512", 6, 32, 16, _pmadd, frozenset({"avx512bw"})),
+    Tile("avx2", 3, 16, 8, _pmadd, frozenset({"avx2"})),
     # 16 sums, 8 registers of weights, 4 of inputs and a constant: 29 of NEON's 32.
     Tile("sdot", 4, 16, 4, _sdot, frozenset({"dotprod"})),
     Tile("portable", 4, 16, 16, _portable),

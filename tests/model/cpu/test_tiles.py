@@ -43,7 +43,7 @@ def product(request):
     tile, run = request.param, multiply
     with pytest.MonkeyPatch.context() as patch:
         if not tile.runs_here:
-            if tile.name == "avx2":
+            if tile.name in ("avx2", "avx512"):
                 pytest.skip(f"this CPU cannot run {tile.name}")
             patch.setattr(tiles, "call", dot_product_by_its_definition)
             patch.setattr(tiles, "allow_dot_product", lambda builder: None)
