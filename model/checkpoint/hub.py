@@ -116,11 +116,13 @@ def borrow_vocabulary(name: str, english_only: bool) -> Path:
     except Exception as error:
         raise RunError(
             f"Model {name} has no vocabulary file, and the one from {source} cannot be downloaded "
-            f"({_cause(error)}). Check the network, or copy its vocab.json into the model's folder."
+            f"({download_cause(error)}). Check the network, or copy its vocab.json into the "
+            "model's folder."
         ) from error
 
 
-def _cause(error: Exception) -> str:
+def download_cause(error: Exception) -> str:
+    """Returns the first line of what the Hub's library says went wrong."""
     return str(error.__cause__ or error).strip().partition("\n")[0]
 
 
@@ -172,7 +174,7 @@ def _download(repository: str, weights: bool) -> Path:
     except Exception as error:  # the HTTP library's own errors share no base with the Hub's
         raise RunError(
             f"Model {repository} is not on this machine, or is incomplete, and cannot be "
-            f"downloaded ({_cause(error)}). Check the network and the free space, "
+            f"downloaded ({download_cause(error)}). Check the network and the free space, "
             "or give --model a folder."
         ) from error
     return config.parent

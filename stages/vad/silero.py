@@ -2,7 +2,6 @@
 
 import functools
 import importlib.util
-import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,6 +16,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import VadSettings
 from tapemill.configs.text import read_bytes
 from tapemill.model.loudness import runs
+from tapemill.model.onnx import import_onnxruntime, open_session
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages.vad.padding import pad_and_join
 from tapemill.types import Span
@@ -91,27 +91,19 @@ def _model_inputs(blocks: Iterable[Floats]) -> Iterator[Floats]:
 
 @functools.lru_cache(maxsize=4)
 def _load(weights: Path | None) -> _SileroModel:
-    # Official builds send telemetry to Microsoft on import, before a call could turn it off.
-    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     try:
-        import onnxruntime
+        import_onnxruntime()
     except ImportError as error:
         raise UsageError(
             f"vad.method=silero needs onnxruntime ({error}). Install tapemill with its `silero` "
             "extra, and the weights with `pip install --no-deps silero-vad`."
         ) from error
-    onnxruntime.disable_telemetry_events()
     path = weights or _installed()
     if not path.is_file():
         raise UsageError(f"vad.method=silero: there is no file {path}. {_INSTALL_HINT}")
     data = read_bytes(path, _FILE_LIMIT)
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = options.inter_op_num_threads = 1
-    options.log_severity_level = 4  # it would print what it raises anyway
     try:
-        session = onnxruntime.InferenceSession(
-            data, options, providers=["CPUExecutionProvider"], enable_fallback=False
-        )
+        session = open_session(data)
         _run(session, [np.zeros(2 * FRAME, np.float32)])
     except Exception as error:  # onnxruntime's errors have no common base class
         raise UsageError(

@@ -58,10 +58,12 @@ def _find_regions(context: RunContext, channel: Recording) -> VadResult:
         regions = silero.find_regions(blocks(context, channel), length, chosen)
     elif chosen.method == "energy":
         regions = energy.find_regions(frame_energies(blocks(context, channel)), length, chosen)
-    return VadResult(_clipped(regions, chosen.clips, length))
+    return VadResult(within_clips(regions, chosen.clips, length))
 
 
-def _clipped(regions: tuple[Span, ...], clips: Sequence[float], length: int) -> tuple[Span, ...]:
+def within_clips(
+    regions: tuple[Span, ...], clips: Sequence[float], length: int
+) -> tuple[Span, ...]:
     """Returns the parts of the regions that lie within `vad.clips`."""
     edges = [*(round(time * SAMPLE_RATE) for time in clips or [0]), length]
     shared = (

@@ -1,16 +1,13 @@
 """Tests downloads against a small stand-in for the Hub on loopback."""
 
-import hashlib
-import os
 import subprocess
 import sys
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
 
 from tests.checkpoints import write_transformers
+from tests.hub import fake_hub
 
 LOAD = """
 import sys, tapemill
@@ -22,60 +19,17 @@ except tapemill.TapemillError as error:
 """
 
 
-class FakeHub(BaseHTTPRequestHandler):
-    def do_GET(self):
-        self.server.requests.append(self.path)
-        repository, _, name = self.path.strip("/").partition("/resolve/main/")
-        file = self.server.folder / repository.rpartition("/")[2] / name
-        status, code = 200, ""
-        if repository == "some/gated":
-            status, code = 403, "GatedRepo"
-        elif not file.parent.is_dir():
-            status, code = 404, "RepoNotFound"
-        elif not file.is_file():
-            status, code = 404, "EntryNotFound"
-        body = file.read_bytes() if status == 200 else b""
-        self.send_response(status)
-        etag = hashlib.sha256(body).hexdigest()
-        for header in (
-            ("X-Error-Code", code),
-            ("X-Repo-Commit", "a" * 40),
-            ("ETag", etag),
-            ("Content-Length", len(body)),
-        ):
-            self.send_header(*header)
-        self.end_headers()
-        self.wfile.write(body if self.command == "GET" else b"")
-
-    do_HEAD = do_GET
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def hub(tmp_path):
-    with ThreadingHTTPServer(("127.0.0.1", 0), FakeHub) as server:
-        server.folder, server.requests = tmp_path, []
-        threading.Thread(target=server.serve_forever).start()
-        own = {
-            "HF_ENDPOINT": f"http://127.0.0.1:{server.server_port}",
-            "HF_HOME": str(tmp_path / "hf"),
-        }
-        environment = (
-            os.environ
-            | own
-            | {"HF_HUB_CACHE": str(tmp_path / "hf/hub"), "TAPEMILL_HOME": str(tmp_path)}
-        )
+    with fake_hub(tmp_path) as (environment, requests):
 
         def load(name):
-            server.requests.clear()
+            requests.clear()
             return subprocess.check_output(
                 [sys.executable, "-c", LOAD, name], env=environment, text=True
             ).strip()
 
-        yield load, server.requests
-        server.shutdown()
+        yield load, requests
 
 
 def test_a_repository_is_downloaded_once_and_a_partial_download_is_completed(hub, tmp_path):
