@@ -30,12 +30,12 @@ benchmark: .venv-benchmarks/installed
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tapemill needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dask,dev,mlx,silero]'
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dask,dev,mlx,silero,speakers]'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
 	touch $@
 
 .venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-benchmarks
-	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable '.[mlx,silero]' --requirement benchmarks/requirements.txt
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable '.[mlx,silero,speakers]' --requirement benchmarks/requirements.txt
 	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
 	touch $@

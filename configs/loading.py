@@ -17,12 +17,24 @@ from tapemill.configs.glossary import read_glossary
 from tapemill.configs.rule_files import read_rules
 from tapemill.configs.settings import Settings
 from tapemill.configs.text import read_text
+from tapemill.configs.values import FORMATS, auto, formats, off
 
 PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
 _PARAMETER_LIMIT = 400_000  # Prefect takes 512 KiB, with the inputs
 _READERS = {"decode.glossary": read_glossary, "export.replace": read_rules}  # if given as a file
-_PATHS = ("cache.dir", "run.manifest", "run.root", "vad.weights", *_READERS)
+_PATHS = (
+    "cache.dir",
+    "run.manifest",
+    "run.root",
+    "vad.weights",
+    "speakers.rttm",
+    "speakers.rttm_dir",
+    *_READERS,
+)
+# These name a repository on the Hub, unless they name something on disk.
+_MODELS = ("model.name", "model.draft")
+_NETWORKS = ("speakers.segmentation_model", "speakers.embedding_model")
 
 Name = str | os.PathLike[str]
 
@@ -51,6 +63,9 @@ FLAGS = {
     "track": "audio.track",
     "channels": "audio.channels",
     "channel_names": "audio.channel_names",
+    "diarize": "speakers.enabled",
+    "speakers": "speakers.count",
+    "speakers_from": "speakers.rttm_dir",
     "cache": "cache.dir",
     **{
         name: f"run.{name}"
@@ -89,14 +104,24 @@ def load_settings(
     given: dict[str, tuple[Any, str]] = {}  # each value, and where the user wrote it
     if config is not None:
         file = find_config(config)
-        for key, value in _flatten(_read_config(file)).items():
-            given[key] = _anchored(key, value, file.parent), f"{key} in {os.fspath(config)}"
+        for key, value in with_implied(_flatten(_read_config(file))).items():
+            given[key] = anchored(key, value, file.parent), f"{key} in {os.fspath(config)}"
     origins = {
         FLAGS.get(flag): f"--{flag.replace('_', '-')}" for flag in flags if flags[flag] is not None
     }
     for key, value in _merged(settings, flags).items():
         given[key] = value, f"{origins[key]} ({key})" if key in origins else key
-    return validate(given)
+    loaded = validate(given)
+    if "export.formats" in given and loaded.speakers.wanted:
+        with_rttm = formats(given["export.formats"][0], everything=FORMATS)
+        return loaded.overridden([("export.formats", tuple(with_rttm))])
+    return loaded
+
+
+def with_implied(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Turns diarization on where these values give a count of speakers and do not turn it off."""
+    counted = auto(off(values.get("speakers.count"))) is not None
+    return ({"speakers.enabled": True} if counted else {}) | dict(values)
 
 
 def overrides(settings: Mapping[str, Any] | None = None, **flags: Any) -> dict[str, Any]:
@@ -117,7 +142,7 @@ def _merged(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dic
             raise UsageError(f"There is no option {flag}. Did you mean {nearest(flag, FLAGS)}?")
         if value is not None:
             values[FLAGS[flag]] = value
-    return {key: _anchored(key, value, Path.cwd()) for key, value in values.items()}
+    return {key: anchored(key, value, Path.cwd()) for key, value in with_implied(values).items()}
 
 
 def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
@@ -139,14 +164,15 @@ def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
         raise UsageError(message, setting=key) from error
 
 
-def _anchored(key: str, value: Any, folder: Path) -> Any:
+def anchored(key: str, value: Any, folder: Path) -> Any:
     """Makes a relative path absolute, counting from `folder`. Other values stay as they are."""
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, str) or not value or "://" in value:
         return value
     place = os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111 (it never raises)
-    is_model = key in ("model.name", "model.draft") and "/" in value and os.path.isdir(place)  # noqa: PTH112
-    return place if key in _PATHS or is_model else value
+    is_model = key in _MODELS and "/" in value and os.path.isdir(place)  # noqa: PTH112
+    is_network = key in _NETWORKS and os.path.isfile(place)  # noqa: PTH113
+    return place if key in _PATHS or is_model or is_network else value
 
 
 def _explain(problem: ErrorDetails) -> str:

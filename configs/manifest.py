@@ -11,7 +11,8 @@ from typing import Any
 
 from tapemill.configs import values
 from tapemill.configs.errors import UsageError
-from tapemill.configs.loading import validate
+from tapemill.configs.loading import anchored, validate, with_implied
+from tapemill.configs.settings import Settings
 from tapemill.configs.sheets import SheetRow, normalise_column, read_sheet
 
 _PATH_COLUMNS = ("path", "filepath", "file", "filename")  # the first that the table has is used
@@ -21,6 +22,7 @@ _SETTINGS = {
     "track": "audio.track",
     "channelnames": "audio.channel_names",
 }
+_ROW_SETTINGS = Settings().affecting_rows().keys()  # each may head a column
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
 _NOTHING = ("-", "na", "n/a", "#n/a", "nan", "null", "none")  # as tools write an empty cell
 
@@ -89,29 +91,34 @@ class Manifest:
             raise UsageError(
                 f"{self.file}, {row.place}: it has no path. Add one, or delete the row."
             )
-        overrides, metadata = [], []
+        overrides, metadata = {}, []
         for column, cell in row.cells.items():
-            if key := _SETTINGS.get(normalise_column(column)):
-                if cell.lower() not in _NOTHING:
-                    overrides.append(
-                        (key, self._value(key, cell, f"{self.file}, {row.place}: {column}"))
-                    )
+            if (
+                key := column
+                if column in _ROW_SETTINGS
+                else _SETTINGS.get(normalise_column(column))
+            ):
+                # In a column for a setting, `none` may be a value, as in vad.method.
+                if cell.lower() not in _NOTHING or (key == column and cell == "none"):
+                    overrides[key] = self._value(key, cell, f"{self.file}, {row.place}: {column}")
             elif column != named:
                 metadata.append((column, cell))
         return ManifestRow(
             _normalise_path(row.cells[named]),
             row.place,
-            tuple(sorted(overrides)),
+            tuple(sorted(with_implied(overrides).items())),
             tuple(sorted(metadata)),
         )
 
     def _value(self, key: str, cell: str, origin: str) -> Any:
         if (key, cell) not in self._parsed:
-            value: Any = cell
+            value: Any
             if key == "decode.glossary":
                 file = self.file.parent / cell.replace("\\", "/")
                 is_file = cell.lower().endswith((".txt", ".csv")) or os.path.isfile(file)  # noqa: PTH113
                 value = str(file) if is_file else values.as_list(cell.replace("\n", ","))
+            else:
+                value = anchored(key, cell, self.file.parent)
             section, _, name = key.partition(".")
             try:
                 settings = validate({key: (value, origin)})

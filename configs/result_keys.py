@@ -47,6 +47,16 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
     "align.enabled": True,
     "align.method": "refined",
     "align.median_width": 7,
+    "speakers.enabled": False,
+    "speakers.count": None,
+    "speakers.threshold": 0.7,
+    "speakers.names": [],
+    "speakers.segmentation_model": "onnx-community/pyannote-segmentation-3.0/onnx/model.onnx",
+    "speakers.embedding_model": (
+        "csukuangfj/speaker-embedding-models/"
+        "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
+    ),
+    "speakers.rttm": None,
     "export.script": "auto",
     "export.replace": None,
 }

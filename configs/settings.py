@@ -17,7 +17,14 @@ from pydantic import (
 
 from tapemill.configs import values
 from tapemill.configs.folders import home
+from tapemill.configs.rttm import RttmFile
 from tapemill.configs.rules import ReplacementRules, as_rules
+
+SEGMENTATION_MODEL = "onnx-community/pyannote-segmentation-3.0/onnx/model.onnx"
+EMBEDDING_MODEL = (
+    "csukuangfj/speaker-embedding-models/"
+    "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
+)
 
 _NEUTRAL = object()  # marks a setting that changes how rows are made but never what they hold
 
@@ -115,6 +122,31 @@ class AlignSettings(_Section):
     median_width: Annotated[int, Field(ge=1, le=31), AfterValidator(values.odd)] = 7
 
 
+class SpeakerSettings(_Section):
+    enabled: bool = False
+    count: Annotated[values.SpeakerCount | None, BeforeValidator(values.speaker_count)] = None
+    threshold: Annotated[float, Field(ge=0, le=1)] = 0.7
+    names: Annotated[tuple[_Text, ...], BeforeValidator(values.as_list)] = ()
+    segmentation_model: Annotated[str, Field(min_length=1)] = SEGMENTATION_MODEL
+    embedding_model: Annotated[str, Field(min_length=1)] = EMBEDDING_MODEL
+    rttm: Annotated[
+        RttmFile | None,
+        PlainValidator(RttmFile.of),
+        PlainSerializer(lambda file: file and file.digest, when_used="json"),
+    ] = None
+    rttm_dir: Annotated[Path | None, _NEUTRAL] = None  # a recording counts its own file instead
+
+    @property
+    def wanted(self) -> bool:
+        """Whether speakers are asked for, from the models or from RTTM files."""
+        return self.enabled or self.rttm is not None or self.rttm_dir is not None
+
+    @property
+    def diarize(self) -> bool:
+        """Whether the models are run. An RTTM file makes that needless."""
+        return self.enabled and self.rttm is None
+
+
 class ExportSettings(_Section):
     script: Literal["auto", "simplified", "traditional"] = "auto"
     # Only a summary is written out: every row of `recordings` holds the settings.
@@ -181,6 +213,7 @@ class Settings(BaseModel):
     windows: WindowSettings = WindowSettings()
     decode: DecodeSettings = DecodeSettings()
     align: AlignSettings = AlignSettings()
+    speakers: SpeakerSettings = SpeakerSettings()
     export: ExportSettings = ExportSettings()
     subtitles: SubtitleSettings = SubtitleSettings()
     cache: CacheSettings = CacheSettings()

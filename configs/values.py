@@ -1,14 +1,21 @@
 """Turns what users type for a setting into its value. A ValueError says what is allowed."""
 
 import re
-from typing import Any, Literal, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 from tapemill.configs.languages import language_code
 
-Format = Literal["srt", "vtt", "txt", "tsv", "json"]
+Format = Literal["srt", "vtt", "txt", "tsv", "json", "rttm"]
 FORMATS: tuple[Format, ...] = get_args(Format)
+WHISPER_FORMATS: tuple[Format, ...] = ("srt", "vtt", "txt", "tsv", "json")
+MOST_SPEAKERS = 1000
 
 _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
+
+
+class SpeakerCount(NamedTuple):
+    fewest: int
+    most: int
 
 
 def as_list(value: Any) -> Any:
@@ -27,11 +34,27 @@ def languages(value: Any) -> Any:
     return sorted({language_code(str(name)) for name in names})
 
 
-def formats(value: Any) -> Any:
+def formats(value: Any, everything: tuple[Format, ...] = WHISPER_FORMATS) -> Any:
+    """Parses a list of formats, in which `all` stands for `everything`."""
     names = [] if off(value) is None else [str(each).lower().lstrip(".") for each in as_list(value)]
-    return (
-        FORMATS if "all" in names else [name for name in dict.fromkeys(names) if name != "parquet"]
-    )
+    expanded = (each for name in names for each in (everything if name == "all" else [name]))
+    return [name for name in dict.fromkeys(expanded) if name != "parquet"]
+
+
+def speaker_count(value: Any) -> Any:
+    """Parses 2, 2-5, `2 to 5`, or a range with an open end such as 2- or -5."""
+    if auto(off(value)) is None:
+        return None
+    ends = value if isinstance(value, list | tuple) else [value, value]
+    text = value if isinstance(value, str) else "-".join(map(str, ends))
+    ends = [end.strip() for end in re.split(r"[-\u2010-\u2015\u2212]|to|\.\.", text.lower())]
+    fewest, most = _integer(ends[0] or 1), _integer(ends[-1] or MOST_SPEAKERS)
+    if not (any(ends) and len(ends) <= 2 and fewest and most and fewest <= most <= MOST_SPEAKERS):
+        raise ValueError(
+            f"it takes a number from 1 to {MOST_SPEAKERS}, or a range such as 2-5. In a "
+            "spreadsheet, which makes a date of that, write `2 to 5`"
+        )
+    return SpeakerCount(fewest, most)
 
 
 def template(value: str) -> str:

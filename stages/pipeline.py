@@ -1,12 +1,13 @@
 """The stages, and what each needs.
 
-    for each recording    audio → vad → windows
-                                           ↓
-    for each window       mel → encode → language → decode → align → postprocess
-                           ↑                                              │
-                           └───────── the gaps, as windows, once ─────────┤
-                                                                          ↓
-    for each recording                                                  export
+                            ┌──→ embeddings → speakers (with --diarize) ─────────┐
+    for each recording    audio → vad → windows                                  │
+                                           ↓                                     │
+    for each window       mel → encode → language → decode → align → postprocess │
+                           ↑                                              │      │
+                           └───────────── retries, as windows ────────────┤      │
+                                                                          ↓      │
+    for each recording                                                  export ←─┘
 
 To add a stage, write its module and list it here, after the stages that it needs.
 """
@@ -16,11 +17,13 @@ from tapemill.runtime.stage import AnyStage
 from tapemill.stages.align import ALIGN
 from tapemill.stages.audio.stage import AUDIO
 from tapemill.stages.decode import DECODE
+from tapemill.stages.embeddings import EMBEDDINGS
 from tapemill.stages.encode import ENCODE
 from tapemill.stages.export.stage import EXPORT
 from tapemill.stages.language import LANGUAGE
 from tapemill.stages.mel import MEL
 from tapemill.stages.postprocess.stage import POSTPROCESS
+from tapemill.stages.speakers import SPEAKERS
 from tapemill.stages.vad.stage import VAD
 from tapemill.stages.windows import WINDOWS
 
@@ -28,6 +31,8 @@ STAGES: list[AnyStage] = [
     AUDIO,
     VAD,
     WINDOWS,
+    EMBEDDINGS,
+    SPEAKERS,
     MEL,
     ENCODE,
     LANGUAGE,

@@ -33,6 +33,13 @@ def data():
 
 
 @pytest.fixture(scope="session")
+def embedding_model(data):
+    if not (data / "models/campplus.onnx").exists():
+        pytest.skip("TAPEMILL_TEST_DATA has no models/campplus.onnx")
+    return data / "models/campplus.onnx"
+
+
+@pytest.fixture(scope="session")
 def tiny():
     """whisper-tiny on the CPU engine, in int8."""
     return load_engine("tiny", EngineSettings(name="cpu"))

@@ -109,7 +109,7 @@ def rows(out, ignore=()):
             ({k: v for k, v in row.items() if k not in dropped} for row in table(out, name)),
             key=lambda row: row["path"],
         )
-        for name in ("recordings", "segments", "words", "regions")
+        for name in ("recordings", "segments", "words", "regions", "turns")
     }
 
 

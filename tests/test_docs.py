@@ -36,7 +36,10 @@ def test_links_lead_somewhere(page):
 
 
 def test_every_query_finds_something_in_the_examples(examples, tmp_path, monkeypatch):
-    run_directly(examples, tmp_path)
+    turns = [("A", 0, 5), ("B", 4, 3), ("A", 10, 2)]
+    lines = (f"SPEAKER x 1 {at} {long} <NA> <NA> {who} <NA> <NA>\n" for who, at, long in turns)
+    (tmp_path / "apples.rttm").write_text("".join(lines))
+    run_directly(examples, tmp_path, speakers_from=tmp_path)
     monkeypatch.chdir(tmp_path)
     text = "".join(page.read_text() for page in PAGES)
     for query in re.findall(r"```sql\n(.*?)```", text, re.S):

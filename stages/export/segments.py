@@ -2,8 +2,8 @@
 
 import itertools
 import statistics
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -43,11 +43,19 @@ class Segment:
     def speaker(self) -> str | None:
         return self.words[0].speaker
 
+    def spoken_by(self, speaker: str | None) -> "Segment":
+        return replace(self, words=tuple(replace(word, speaker=speaker) for word in self.words))
+
 
 def make_segments(
-    found: WindowWords, spans: Sequence[Span], speaker: str | None = None
+    found: WindowWords,
+    spans: Sequence[Span],
+    attribute: Callable[[Sequence[Span]], Sequence[str | None]] | None = None,
 ) -> list[Segment]:
-    """Ends a segment at a timestamp, a splice or a long pause, and with a sentence or a pass."""
+    """Ends a segment at a timestamp, a splice or a long pause, and with a sentence or a pass.
+
+    `attribute` gives the speakers of a sentence's words. A segment ends where they change too.
+    """
     if not (words := found.words):
         return []
     places = to_recording_time([(word.start, word.end) for word in words], spans)
@@ -56,9 +64,14 @@ def make_segments(
         for index in range(1, len(words))
         if places[index - 1][0] != places[index][0] or _are_apart(words[index - 1], words[index])
     ]
+    times, speakers = [when for _, when in places], list[str | None]()
+    for first, last in itertools.pairwise([0, *breaks, len(words)]):
+        speakers += attribute(times[first:last]) if attribute else [None] * (last - first)
+    changes = (index for index in range(1, len(words)) if speakers[index - 1] != speakers[index])
+    breaks = sorted({*breaks, *changes})
     timed = [
         TimedWord(word.text, *when, word.probability, speaker)
-        for word, (_, when) in zip(words, places, strict=True)
+        for word, when, speaker in zip(words, times, speakers, strict=True)
     ]
     return [
         Segment(

@@ -20,15 +20,27 @@ from tapemill.runtime.plan import selected
 from tapemill.runtime.stage import FillsTable, Results, Stage
 from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio.stage import AUDIO, all_channels
+from tapemill.stages.export.attribution import Attribution
 from tapemill.stages.export.regions import Region, label_regions, merge_regions
 from tapemill.stages.export.rows import confidence, region_rows, text_rows
 from tapemill.stages.export.segments import Segment, make_segments
+from tapemill.stages.export.speakers import given_turns, name_speakers
 from tapemill.stages.export.spelling import respell
 from tapemill.stages.language import language_of
 from tapemill.stages.postprocess.merging import window_words
 from tapemill.stages.postprocess.stage import POSTPROCESS
+from tapemill.stages.speakers import SPEAKERS
 from tapemill.stages.windows import WINDOWS, part_of, windows_in_order
-from tapemill.tables.schemas import RecordingRow, RegionRow, SegmentRow, Status, Transcript, WordRow
+from tapemill.tables.schemas import (
+    RecordingRow,
+    RegionRow,
+    SegmentRow,
+    Status,
+    Transcript,
+    WordRow,
+    turn_rows,
+)
+from tapemill.tables.turns import Turn
 from tapemill.types import Recording, Window
 
 _version = functools.cache(importlib.metadata.version)
@@ -40,7 +52,7 @@ class ExportStage(Stage[Recording, Transcript]):
     name = "export"
     version = 1
     unit = Recording
-    needs = (AUDIO, WINDOWS, POSTPROCESS)
+    needs = (AUDIO, WINDOWS, SPEAKERS, POSTPROCESS)
     storage = None
 
     def compute(
@@ -95,25 +107,31 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     if error := context.failures.get(recording.path):
         return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
 
-    channels = [_gather(context, channel) for channel in all_channels(context, recording)]
+    chosen = all_channels(context, recording)
+    duration = context.get(AUDIO, chosen[0]).samples / SAMPLE_RATE
+    turns = given_turns(context, recording, [each.channel or 0 for each in chosen], duration)
+    channels = [_gather(context, channel, turns) for channel in chosen]
     everything = [segment for channel in channels for segment in channel.segments]
     segments, words, regions = list[SegmentRow](), list[WordRow](), list[RegionRow]()
-    respelled = [respell(channel.segments, settings, everything) for channel in channels]
-    for channel, spelled in zip(channels, respelled, strict=True):
-        its_segments, its_words = text_rows(row, channel.number, spelled, settings)
+    respelled = {each.number: respell(each.segments, settings, everything) for each in channels}
+    infos = {channel.number: channel.info for channel in channels}
+    speakers = name_speakers(recording, settings, infos, respelled, turns)
+    for channel in channels:
+        named = speakers.segments[channel.number]
+        its_segments, its_words = text_rows(row, channel.number, named, settings)
         segments += its_segments
         words += its_words
         regions += region_rows(row, channel.number, channel.regions)
     info, spoken = channels[0].info, _main_language(channels)
     flags = {flag for segment in segments for flag in segment.flags}
     flags |= {region.kind for region in regions} & {"missed", "damaged"}
-    flags |= {flag for channel in channels for flag in channel.info.flags}
+    flags |= {flag for channel in channels for flag in channel.info.flags} | speakers.flags
     status: Status = "ok" if everything or "missed" in flags else "no_speech"
     row = replace(
         row,
         status="partial" if info.damaged else status,
         flags=tuple(sorted(flags)),
-        duration=info.samples / SAMPLE_RATE,
+        duration=duration,
         speech_seconds=_speech_seconds(regions),
         codec=info.codec,
         sample_rate=info.sample_rate,
@@ -121,19 +139,22 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
         language=spoken.code if spoken else None,
         language_probability=spoken.probability if spoken else None,
         text=_whole_text(segments),
-        confidence=confidence(list(itertools.chain(*respelled))),
+        confidence=confidence(list(itertools.chain(*respelled.values()))),
     )
     other = dict(_other_tables(context, recording, channels))
-    return Transcript(row, tuple(segments), tuple(words), tuple(regions), other)
+    named_turns = tuple(turn_rows(row.path, row.result_key, speakers.turns))
+    return Transcript(row, tuple(segments), tuple(words), tuple(regions), named_turns, other)
 
 
-def _gather(context: RunContext, channel: Recording) -> _Channel:
+def _gather(context: RunContext, channel: Recording, turns: Sequence[Turn]) -> _Channel:
     info, windows = context.get(AUDIO, channel), windows_in_order(context, channel)
-    number, names = channel.channel or 0, context.settings_of(channel).audio.channel_names
+    number = channel.channel or 0
+    own_turns = [turn for turn in turns if turn.channel == number]
+    attribute = Attribution(own_turns) if own_turns else None
     segments, regions, languages = list[Segment](), list[Region](), Counter[Language]()
     for window in windows:
         found = window_words(context, window)
-        own = make_segments(found, window.spans, names[number] if number < len(names) else None)
+        own = make_segments(found, window.spans, attribute)
         missed = [span for gap in found.missed for span in part_of(window, gap).spans]
         spoken = [(word.start, word.end) for segment in own for word in segment.words]
         segments += own
@@ -182,7 +203,7 @@ def _speech_seconds(regions: Sequence[RegionRow]) -> float:
 
 
 def _whole_text(segments: Sequence[SegmentRow]) -> str:
-    """Returns the text in order of time, with a line for each turn of a channel."""
+    """Returns the text in order of time, with a line for each turn of a speaker or channel."""
     ordered = sorted(segments, key=lambda segment: segment.start_time)
     turns = itertools.groupby(ordered, lambda segment: (segment.channel, segment.speaker))
     return "\n".join(

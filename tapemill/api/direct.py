@@ -16,13 +16,15 @@ from pydantic import ByteSize
 
 from tapemill.configs.errors import SourceError, UsageError
 from tapemill.configs.settings import Settings
-from tapemill.inputs.paths import to_location
+from tapemill.inputs.paths import printable, to_location
 from tapemill.inputs.reading import refreshed
+from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
 from tapemill.runtime.stats import RunStats
 from tapemill.stages.audio.stage import readers
+from tapemill.stages.export.speakers import check_rttm_files
 from tapemill.stages.pipeline import graph
 from tapemill.tables.schemas import Transcript
 from tapemill.types import Recording
@@ -70,6 +72,10 @@ def transcribe_each(
                 context.models.engine(settings).prepare()
             sources = (_as_file(each, folder / str(n)) for n, each in enumerate(recordings))
             found = [_recording(context, *each) for each in enumerate(sources)]
+            if folder_of_turns := settings.speakers.rttm_dir:
+                paths = [printable(each.source.rpartition("/")[2]) for each in found]
+                found = with_rttm_files(found, paths, folder_of_turns)
+            check_rttm_files(context, found)
             process(context, found, _CallbackOutput(on_done, settings.decode.language))
 
 

@@ -1,8 +1,11 @@
-"""Translates the keyword arguments of openai-whisper and mlx_whisper into settings."""
+"""Translates the keyword arguments of openai-whisper, mlx_whisper and WhisperX into settings."""
 
 import logging
 from collections.abc import Mapping
 from typing import Any
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.values import MOST_SPEAKERS, speaker_count
 
 log = logging.getLogger(__name__)
 
@@ -32,7 +35,8 @@ _UNSUPPORTED: Mapping[str, tuple[tuple[object, ...], str]] = {
     "device": (("cpu",), "the `engine` setting decides that"),
     "model_dir": ((), "models are kept in Hugging Face's cache; set HF_HOME"),
 }
-KEYWORDS = (*_THRESHOLDS, *SETTINGS, *_UNSUPPORTED, "without_timestamps")
+_SPEAKER_BOUNDS = ("min_speakers", "max_speakers")
+KEYWORDS = (*_THRESHOLDS, *SETTINGS, *_UNSUPPORTED, *_SPEAKER_BOUNDS, "without_timestamps")
 
 
 def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -46,7 +50,7 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]
             others[name] = value
         elif name in _THRESHOLDS:
             settings[f"decode.{name}"] = "none" if value is None else value
-        elif value is None:
+        elif value is None or name in _SPEAKER_BOUNDS:
             continue
         elif name in SETTINGS:
             settings[SETTINGS[name]] = value.tolist() if hasattr(value, "tolist") else value
@@ -54,4 +58,16 @@ def translate(given: Mapping[str, Any]) -> tuple[dict[str, Any], dict[str, Any]]
             settings["decode.timestamps"] = not value
         elif value not in _UNSUPPORTED[name][0]:
             log.warning("%s=%s has no effect: %s.", name, value, _UNSUPPORTED[name][1])
+    bounds = ["" if given.get(name) is None else str(given[name]) for name in _SPEAKER_BOUNDS]
+    if any(bounds):
+        settings["speakers.count"] = "-".join(bounds)
+        try:
+            speaker_count(settings["speakers.count"])
+        except ValueError:
+            raise UsageError(
+                f"min_speakers and max_speakers take whole numbers from 1 to {MOST_SPEAKERS}, the "
+                f"first no greater than the second. They are {bounds[0] or 'unset'} and "
+                f"{bounds[1] or 'unset'}.",
+                "speakers.count",
+            ) from None
     return settings, others

@@ -30,6 +30,7 @@ def transcribe(
     batch_size: int | None = None,
     beam_size: int | None = None,
     word_timestamps: bool = False,
+    diarize: bool | None = None,
     verbose: bool | None = None,
     path_or_hf_repo: str | None = None,
     config: str | os.PathLike[str] | None = None,
@@ -39,12 +40,14 @@ def transcribe(
     """Transcribe a file, open or by name, or 16 kHz mono samples, into openai-whisper's result.
 
     `config`, `settings` and `flags` are as for `tapemill.run`, and the keywords of
-    `whisper.transcribe` work too. Stage results are kept only if `cache` names a folder. A model
-    stays loaded for the next call. Several threads may call this at once.
+    `whisper.transcribe` work too. With `diarize`, segments have a `speaker`, and come with their
+    words as in WhisperX. Stage results are kept only if `cache` names a folder. A model stays
+    loaded for the next call. Several threads may call this at once.
     """
     implied, flags = keywords.translate(flags)
     given = implied | dict(settings or {})
     flags |= {"language": language, "task": task, "batch_size": batch_size, "beam_size": beam_size}
+    flags |= {"diarize": diarize}
     chosen = load_settings(config, given, model=model or path_or_hf_repo, draft=draft, **flags)
     found: list[Transcript] = []
     transcribe_each(
@@ -62,9 +65,8 @@ def transcribe(
         "speedup_factor": counts.tokens_per_pass,  # vayu's name for it; no time was measured
         "acceptance_rate": counts.acceptance_rate,
     }
-    return TranscriptionResult(
-        **as_result(transcript, word_timestamps), stats=asdict(counts) | rates
-    )
+    with_words = word_timestamps or chosen.speakers.wanted
+    return TranscriptionResult(**as_result(transcript, with_words), stats=asdict(counts) | rates)
 
 
 def verbose_lines(transcript: Transcript, with_words: bool) -> Iterator[str]:

@@ -7,7 +7,9 @@ from tapemill.archive.scan import Scan
 from tapemill.configs.errors import UsageError
 from tapemill.configs.manifest import Manifest
 from tapemill.inputs.discovery import choose_roots, stat_inputs
+from tapemill.inputs.rttm_folder import list_files
 from tapemill.runtime.context import RunContext
+from tapemill.stages.export.speakers import check_rttm_files
 from tapemill.tables import parts
 from tapemill.tables.folder import peek_entries
 
@@ -22,6 +24,8 @@ def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
     choose_roots(given, context.settings.run.root, remembered=())
     if context.settings.run.manifest:
         Manifest(context.settings.run.manifest)
+    if context.settings.speakers.rttm_dir:
+        list_files(context.settings.speakers.rttm_dir)
 
 
 def check_before_scan(context: RunContext, out: Path) -> None:
@@ -31,10 +35,11 @@ def check_before_scan(context: RunContext, out: Path) -> None:
 
 
 def check_after_scan(context: RunContext, found: Scan) -> None:
-    """Checks the run's settings and those in the manifest, if any recording needs work."""
+    """Checks the run's settings, the manifest's and the RTTM files, if any recording needs work."""
     if not found.pending:
         return
     context.check(context.settings)
+    check_rttm_files(context, (recording for recording, _ in found.pending))
     for overrides, origin in found.variants.items():
         try:
             context.check(context.settings.overridden(overrides))

@@ -107,4 +107,6 @@ class FolderOutput:
 def count_as_reused(context: RunContext, recordings: int) -> None:
     """Counts recordings whose rows were there already, in each stage that works on recordings."""
     stages = (stage for stage in context.selection.stages if stage.unit is Recording)
+    blank = Recording("", "", None, None)  # it has the run's own settings
+    stages = (stage for stage in stages if stage.enabled(context, blank))
     context.stats.add_seen(stages, recordings)

@@ -20,6 +20,7 @@ from tapemill.inputs.discovery import (
     stat_inputs,
 )
 from tapemill.inputs.paths import S3, is_inside, printable
+from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import hashed
 from tapemill.tables import state
@@ -58,6 +59,8 @@ def scan(
     found.folders = [each.location for each in given if each.kind == "folder"]
     if chosen.manifest:
         recordings = _with_manifest(found, recordings, Manifest(chosen.manifest))
+    if folder := context.settings.speakers.rttm_dir:
+        recordings = with_rttm_files(recordings, [each.path for each in recordings], folder)
     for recording in recordings:
         entry = entries.get(recording.path)
         if recording.path in forgotten or printable(recording.source) in forgotten:

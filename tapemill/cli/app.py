@@ -78,8 +78,8 @@ def run(
 ) -> None:
     """Transcribe recordings into Parquet tables. What is done already is skipped.
 
-    The stages are audio, vad, windows, mel, encode, language, decode, align, postprocess and
-    export.
+    The stages are audio, vad, windows, embeddings, speakers, mel, encode, language, decode, align,
+    postprocess and export.
     """
     try:
         from tapemill.api.archive import run_with_stats
@@ -134,7 +134,7 @@ def status(
 
 @app.command()
 def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE")]) -> None:
-    """Print the path, time and context of each place where a phrase is said."""
+    """Print the path, time, speaker and context of each place where a phrase is said."""
     from tapemill.cli.printing import print_hits
 
     print_hits(out, " ".join(phrase))

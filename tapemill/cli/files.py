@@ -7,6 +7,7 @@ import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.files import atomic_write
 from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
-from tapemill.configs.values import FORMATS
+from tapemill.configs.values import FORMATS, WHISPER_FORMATS
 from tapemill.formats import writers
 from tapemill.formatting import escape_controls
 from tapemill.runtime.stats import RunStats
@@ -57,8 +58,11 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
             _show([*heading, *verbose_lines(transcript, with_words)])
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
-        for kind in settings.export.formats or FORMATS:
-            content = writers.render_rows(kind, transcript, settings.subtitles, with_words)
+        # RTTM names its recording, so it gets the file's name in place of its number.
+        named = replace(transcript, recording=replace(row, path=f"{names[number]}.rttm"))
+        wanted = settings.speakers.wanted
+        for kind in settings.export.formats or (FORMATS if wanted else WHISPER_FORMATS):
+            content = writers.render_rows(kind, named, settings.subtitles, with_words or wanted)
             with (
                 disk.writing(folder),
                 atomic_write(folder / f"{names[number]}.{kind}") as temporary,

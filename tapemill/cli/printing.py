@@ -103,7 +103,7 @@ def print_hits(out: Path, phrase: str) -> None:
         print(
             escape_controls(hit.path),
             f"{format_duration(whole)}.{hundredths:02}",
-            escape_controls(hit.context),
+            escape_controls(f"{hit.speaker}: {hit.context}" if hit.speaker else hit.context),
             sep="\t",
         )
     if hit is None:

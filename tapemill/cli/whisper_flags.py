@@ -1,4 +1,4 @@
-"""Parses the flags of `whisper`, `mlx_whisper` and `vayu`."""
+"""Parses the flags of `whisper`, `mlx_whisper` and `vayu`, and WhisperX's for speakers."""
 
 import argparse
 from collections.abc import Callable, Sequence
@@ -48,6 +48,10 @@ _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
     ("no-speech-threshold", _FLOAT, "Default: 0.6."),
     ("threads", _INTEGER, "Default: one for each core."),
     ("batch-size", int, "Windows decoded together."),
+    ("speakers", str, "How many people speak: N or MIN-MAX. Implies --diarize."),
+    ("min-speakers", _INTEGER, "Implies --diarize."),
+    ("max-speakers", _INTEGER, "Implies --diarize."),
+    ("speakers-from", str, "A folder of RTTM files to take the speakers from."),
     *(
         (name, str, "As for `tapemill run`.")
         for name in ("draft", "engine", "precision", "glossary", "replace", "config", "cache")
@@ -83,6 +87,7 @@ def make_parser() -> argparse.ArgumentParser:
     parser.add_argument("-o", "--output-dir", default=".", help="Default: the current folder.")
     parser.add_argument("-f", "--output-format", choices=(*FORMATS, "all"), help="Default: all.")
     parser.add_argument("--strict", action="store_true", help="Stop at the first failed file.")
+    parser.add_argument("--diarize", action="store_true", help="Find out who speaks when.")
     parser.add_argument("--set", action="append", metavar="section.key=value", help="Any setting.")
     for name, kind, help_text in _FLAGS:
         value = "True|False" if kind is _boolean else "VALUE"

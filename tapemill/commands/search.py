@@ -1,8 +1,10 @@
 """Finds a phrase in the transcripts, whatever its case and punctuation."""
 
+import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +23,7 @@ _LONGEST = 1000  # characters
 class Hit:
     path: str
     channel: int
+    speaker: str | None
     start_time: float
     context: str
 
@@ -51,7 +54,7 @@ def _pattern(phrase: str) -> re.Pattern[str]:
 
 def _words(out: Path, part: int) -> pa.Table:
     """Returns a part's words. Without word times, each word gets the start of its segment."""
-    columns = ["path", "channel", "start_time"]
+    columns = ["path", "channel", "speaker", "start_time"]
     words = parts.read(out, "words", part, [*columns, "word", "term"])
     segments = parts.read(out, "segments", part, [*columns, "text"])
     untimed = segments.filter(pc.invert(pc.is_in(segments["path"], words["path"].unique())))
@@ -71,9 +74,16 @@ def _hits(words: pa.Table, pattern: re.Pattern[str]) -> Iterator[Hit]:
         around = words[offset : last + _CONTEXT + 1].to_pylist()
         start, end = around[first - offset], around[last - offset]
         if (start["path"], start["channel"]) == (end["path"], end["channel"]):
-            own = (
-                w["word"]
-                for w in around
-                if (w["path"], w["channel"]) == (start["path"], start["channel"])
+            before = itertools.takewhile(
+                partial(_same_turn, start), reversed(around[: first - offset])
             )
-            yield Hit(start["path"], start["channel"], start["start_time"], join_texts(own))
+            after = itertools.takewhile(partial(_same_turn, end), around[last - offset + 1 :])
+            shown = [*list(before)[::-1], *around[first - offset : last - offset + 1], *after]
+            context = join_texts(word["word"] for word in shown)
+            yield Hit(
+                start["path"], start["channel"], start["speaker"], start["start_time"], context
+            )
+
+
+def _same_turn(word: Mapping[str, object], other: Mapping[str, object]) -> bool:
+    return all(word[column] == other[column] for column in ("path", "channel", "speaker"))

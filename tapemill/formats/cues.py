@@ -1,7 +1,6 @@
 """Groups timed words into subtitle cues. Times here are in milliseconds."""
 
 import itertools
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -17,26 +16,42 @@ _MIN_DISPLAY = 100  # the shortest time on screen, when two speakers compete for
 
 
 def make_cues(
-    result: Transcription, seconds: float, limits: SubtitleSettings, with_names: bool
+    result: Transcription,
+    seconds: float,
+    limits: SubtitleSettings,
+    with_names: bool,
+    dialogue: bool = False,
 ) -> list[Cue]:
     """Returns the cues in order and without overlaps.
 
-    With `with_names`, each cue's first line leaves room for `Speaker: `.
+    With `with_names`, each cue's first line leaves room for `Speaker: `. In a `dialogue`, only the
+    first cue of each turn does.
     """
-    by_speaker: dict[Speaker, list[CueWord]] = defaultdict(list)
-    for segment in result["segments"]:
-        speaker = Speaker(segment.get("channel"), segment.get("speaker"))
-        by_speaker[speaker] += _cue_words(segment, speaker)
     pause, language, cues = round(1000 * limits.max_pause), result["language"], list[Cue]()
-    utterances = [
-        utterance for words in by_speaker.values() for utterance in _split_at_pauses(words, pause)
-    ]
-    onsets = sorted(utterance[0].start for utterance in utterances)
-    for utterance in utterances:
-        indent = name_width(utterance[0].speaker, with_names)
-        cues += map(Cue.of, CueSplitter(utterance, limits, language, indent).split(onsets))
+    turns = [list(_split_at_pauses(words, pause)) for words in _turns(result["segments"])]
+    onsets = sorted(utterance[0].start for turn in turns for utterance in turn)
+    for turn in turns:
+        indent, own = name_width(turn[0][0].speaker, with_names), list[Cue]()
+        for utterance in turn:
+            indents = (0 if own else indent, 0) if dialogue else (indent, indent)
+            own += map(Cue.of, CueSplitter(utterance, limits, language, indents).split(onsets))
+        cues += [own[0], *(replace(cue, continues=dialogue) for cue in own[1:])]
     merged = merge_overlaps(sorted(cues, key=lambda cue: cue.start), limits, language, with_names)
     return _schedule(list(merged), int(1000 * seconds), limits)
+
+
+def _turns(segments: Sequence[ResultSegment]) -> list[list[CueWord]]:
+    """Returns the words that each speaker says until another speaks on the same channel."""
+    turns: list[list[CueWord]] = []
+    latest: dict[int | None, list[CueWord]] = {}
+    for segment in segments:
+        speaker = Speaker(segment.get("channel"), segment.get("speaker"))
+        if words := _cue_words(segment, speaker):
+            if speaker.channel not in latest or latest[speaker.channel][0].speaker != speaker:
+                turns.append([])
+                latest[speaker.channel] = turns[-1]
+            latest[speaker.channel] += words
+    return turns
 
 
 def _cue_words(segment: ResultSegment, speaker: Speaker) -> list[CueWord]:

@@ -12,6 +12,7 @@ class ResultWord(TypedDict):
     start: float
     end: float
     probability: float
+    speaker: NotRequired[str]
 
 
 class ResultSegment(TypedDict):
@@ -50,6 +51,8 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
         word = ResultWord(
             word=written, start=row.start_time, end=row.end_time, probability=row.probability
         )
+        if row.speaker:
+            word["speaker"] = row.speaker
         segments[number].setdefault("words", []).append(word)
     text = "".join(segment["text"] for segment in segments)
     return Transcription(text=text, segments=segments, language=transcript.recording.language)
@@ -58,6 +61,13 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
 def written_language(row: RecordingRow) -> str | None:
     """Returns the language of the text, which is English for a translation."""
     return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language
+
+
+def is_dialogue(transcript: Transcript) -> bool:
+    """Says whether the speakers take turns on one channel, so that a name holds until the next."""
+    settings = json.loads(transcript.recording.settings)
+    by_turns = settings.get("speakers.enabled") or settings.get("speakers.rttm")
+    return bool(by_turns) and len({row.channel for row in transcript.segments}) == 1
 
 
 def _segment(number: int, row: SegmentRow, with_channel: bool) -> ResultSegment:

@@ -19,12 +19,19 @@ _UNEVEN_COST = 24  # multiplies ((line's width - even width) / line_length) ** 2
 
 
 class CueSplitter:
-    """Splits words that have no long pause among them. `first` and `last` slice the words."""
+    """Splits words that have no long pause among them. `first` and `last` slice the words.
+
+    `indents` is the room for a name in the first cue, and in each later one.
+    """
 
     def __init__(
-        self, words: Sequence[CueWord], limits: SubtitleSettings, language: str | None, indent: int
+        self,
+        words: Sequence[CueWord],
+        limits: SubtitleSettings,
+        language: str | None,
+        indents: tuple[int, int],
     ) -> None:
-        self._words, self._limits, self._indent = words, limits, indent
+        self._words, self._limits, self._indents = words, limits, indents
         self._offsets = [0, *itertools.accumulate(width(word.text) for word in words)]
         self._spaces = [len(word.text) - len(word.text.lstrip()) for word in words]
         between = (
@@ -49,7 +56,7 @@ class CueSplitter:
         for last in range(1, len(words) + 1):
             options = []
             for first in reversed(range(last)):
-                layout = self._layout(first, last, self._limits.lines, self._indent)
+                layout = self._layout(first, last, self._limits.lines, self._indents[first > 0])
                 too_long = first < last - 1 and words[last - 1].end > latest[first]
                 if layout is None or too_long:
                     break

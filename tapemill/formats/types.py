@@ -31,6 +31,7 @@ class Cue:
     start: int
     end: int
     lines: tuple[Line, ...]
+    continues: bool = False  # its speaker is that of the cue before, and is not named again
 
     @classmethod
     def of(cls, lines: Sequence[Line]) -> "Cue":

@@ -6,16 +6,27 @@ import io
 import itertools
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import PurePosixPath
 
+from tapemill.configs.rttm import rttm_name
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.configs.values import Format
 from tapemill.formats.cues import make_cues
-from tapemill.formats.result import Transcription, as_result, written_language
+from tapemill.formats.result import (
+    ResultSegment,
+    Transcription,
+    as_result,
+    is_dialogue,
+    written_language,
+)
 from tapemill.formats.types import DASH, Cue, CueWord, Line
+from tapemill.model.words import join_texts
 from tapemill.tables.schemas import Transcript
 
 VERSION = 2  # raise it when a change makes the same rows render differently
+
+_PARAGRAPH_PAUSE = 2  # seconds
 
 _Escape = Callable[[str], str]
 
@@ -27,17 +38,26 @@ _MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>)|\d:(?=\d+:\
 def render_rows(
     kind: Format, transcript: Transcript, limits: SubtitleSettings, json_words: bool = True
 ) -> bytes:
+    if kind == "rttm":
+        return "".join(_rttm(transcript)).encode()
     row, result = transcript.recording, as_result(transcript, json_words or kind != "json")
     if kind in _SUBTITLES:
         result["language"] = written_language(row)
-    return render(kind, result, row.duration or 0, limits).encode()
+    return render(kind, result, row.duration or 0, limits, is_dialogue(transcript)).encode()
 
 
-def render(kind: Format, result: Transcription, seconds: float, limits: SubtitleSettings) -> str:
+def render(
+    kind: Format,
+    result: Transcription,
+    seconds: float,
+    limits: SubtitleSettings,
+    dialogue: bool = False,
+) -> str:
+    """In a `dialogue`, SRT and TXT name a speaker only where the speaker changes."""
     if kind in _SUBTITLES:
-        cues = make_cues(result, seconds, limits, with_names=kind == "srt")
+        cues = make_cues(result, seconds, limits, with_names=kind == "srt", dialogue=dialogue)
         return "".join(_SUBTITLES[kind](cues, limits.highlight_words))
-    return _TEXTS[kind](result)
+    return _dialogue(result) if kind == "txt" and dialogue else _TEXTS[kind](result)
 
 
 def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
@@ -46,7 +66,8 @@ def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
 
     for number, (cue, start, end, highlighted) in enumerate(_displays(cues, highlight), 1):
         turns = (
-            f"{name}: {text}" if name else text for name, text in _turns(cue, highlighted, escape)
+            f"{name}: {text}" if name and not cue.continues else text
+            for name, text in _turns(cue, highlighted, escape)
         )
         times = f"{_timestamp(start)} --> {_timestamp(end)}".replace(".", ",")
         yield "\n".join([str(number), times, *turns, "\n"])
@@ -106,11 +127,34 @@ def _lines(speaker_lines: Iterable[Line], highlighted: CueWord | None, escape: _
 
 
 def _txt(result: Transcription) -> str:
-    lines = []
+    return "".join(_line([segment]) for segment in result["segments"])
+
+
+def _dialogue(result: Transcription) -> str:
+    """Returns a line for each turn. A long one goes on in a new line after a long pause."""
+    lines: list[list[ResultSegment]] = []
     for segment in result["segments"]:
-        name = f"{segment['speaker']}: " if "speaker" in segment else ""
-        lines.append(f"{_without_controls(name)}{_without_controls(segment['text']).strip()}\n")
-    return "".join(lines)
+        last = lines[-1][-1] if lines else None
+        same = last and last.get("speaker") == segment.get("speaker")
+        if not last or not same or segment["start"] - last["end"] > _PARAGRAPH_PAUSE:
+            lines.append([])
+        lines[-1].append(segment)
+    return "".join(map(_line, lines))
+
+
+def _line(segments: Sequence[ResultSegment]) -> str:
+    name = f"{segments[0]['speaker']}: " if "speaker" in segments[0] else ""
+    text = join_texts(_without_controls(segment["text"]).strip() for segment in segments)
+    return f"{_without_controls(name)}{text}\n"
+
+
+def _rttm(transcript: Transcript) -> Iterator[str]:
+    name = rttm_name(PurePosixPath(transcript.recording.path).stem)
+    for turn in transcript.turns:
+        start, end = round(turn.start_time, 3), round(turn.end_time, 3)
+        speaker = rttm_name(turn.speaker or f"channel_{turn.channel}")
+        times = f"{start:.3f} {end - start:.3f}"
+        yield f"SPEAKER {name} {turn.channel + 1} {times} <NA> <NA> {speaker} <NA> <NA>\n"
 
 
 def _tsv(result: Transcription) -> str:

@@ -21,7 +21,10 @@ def page_name(path: str) -> str:
 
 def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
     row, lanes = transcript.recording, defaultdict(list)
-    speakers = {each.channel: each.speaker for each in transcript.segments}
+    turns = defaultdict(list)
+    for turn in transcript.turns:
+        if turn.speaker:
+            turns[turn.speaker].append(turn)
     for region in transcript.regions:
         lanes[region.channel].append(region)
     return {
@@ -29,7 +32,10 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
         "language": row.language and language_name(row.language),
         "written_language": written_language(row),
         "sources": _audio_urls(row.source, page),
-        "lanes": [(speakers.get(n) or f"Channel {n}", lanes[n]) for n in sorted(lanes)],
+        "lanes": sorted(lanes.items()),
+        "speakers": turns,
+        # Steps of the golden angle keep any number of neighbouring hues far apart.
+        "hues": {speaker: round(255 + 137.5 * n) % 360 for n, speaker in enumerate(turns)},
         "segments": as_result(transcript)["segments"],
     }
 

@@ -10,6 +10,7 @@ from tapemill.model.checkpoint.hub import is_local
 from tapemill.model.drafting import DraftSelector
 from tapemill.model.engine import Engine
 from tapemill.model.loading import load_engine
+from tapemill.model.speakers.networks import Model, Network
 from tapemill.model.tokenizer import Tokenizer
 
 log = logging.getLogger(__name__)
@@ -36,6 +37,12 @@ class Models:
                 raise NotDownloadedError(f"Model {name} is not on this machine yet.")
             engine = self._engines[name, settings.engine] = load_engine(name, settings.engine)
         return engine
+
+    def network(self, kind: Network[Model], name: str) -> Model:
+        """Returns one of the networks of diarization."""
+        if not self._download and not kind.is_local(name):
+            raise NotDownloadedError(f"Model {name} is not on this machine yet.")
+        return kind.load(name)
 
     def tokenizer(self, settings: Settings) -> Tokenizer:
         """Returns the model's tokenizer. A dry run downloads that alone, and tries only once."""

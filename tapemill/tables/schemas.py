@@ -4,8 +4,9 @@ Times are seconds from where a player starts. A new table or column names the fo
 brings it, and older folders are migrated from that alone.
 """
 
+import json
 from collections import defaultdict
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Annotated, Any, Literal
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapemill.tables.table import Added, ReadTable, Table
+from tapemill.tables.turns import Turn, join_turns
 
 Status = Literal["ok", "no_speech", "partial", "failed"]
 RegionKind = Literal["speech", "not_speech", "missed", "damaged"]
@@ -106,6 +108,47 @@ class RegionRow:
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class TurnRow:
+    path: Annotated[str, _TEXT]
+    result_key: Annotated[str, _TEXT]
+    channel: Annotated[int, _INT32]
+    speaker: Annotated[str | None, _TEXT] = None
+    start_time: Annotated[float, _FLOAT]
+    end_time: Annotated[float, _FLOAT]
+
+
+def turn_rows(path: str, result_key: str, turns: Iterable[Turn]) -> Iterator[TurnRow]:
+    for turn in turns:
+        yield TurnRow(
+            path=path,
+            result_key=result_key,
+            channel=turn.channel,
+            speaker=turn.speaker,
+            start_time=turn.start,
+            end_time=turn.end,
+        )
+
+
+def _turns_of_channels(read: ReadTable) -> Iterator[TurnRow]:
+    """Derives turns from the words of the recordings whose channels were split or named."""
+    spoken: dict[tuple[str, str], list[Turn]] = {}
+    for row in read("recordings").to_pylist():
+        settings = json.loads(row["settings"])
+        names, channels = len(settings.get("audio.channel_names", ())), row["channels"] or 0
+        split = settings.get("audio.channels") == "split" and channels > 1
+        if names <= channels - ("duplicate_channel" in row["flags"]) and (names or split):
+            spoken[row["path"], row["result_key"]] = []
+    columns = ["path", "result_key", "start_time", "end_time", "channel", "speaker"]
+    for table in ("words", "segments"):  # segments serve where there are no word times
+        if wanted := [path for (path, _), own in spoken.items() if not own]:
+            rows = read(table).select(columns).filter(pc.field("path").isin(wanted))
+            for path, key, *turn in zip(*rows.to_pydict().values(), strict=True):
+                spoken.setdefault((path, key), []).append(Turn(*turn))
+    for (path, key), own in spoken.items():
+        yield from turn_rows(path, key, join_turns(own))
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class RunRow:
     run_id: Annotated[str, _TEXT]
     started_at: Annotated[datetime, _UTC]
@@ -125,6 +168,7 @@ TABLES = [
     Table("segments", SegmentRow),
     Table("words", WordRow),
     Table("regions", RegionRow),
+    Table("turns", TurnRow, since=3, backfill=_turns_of_channels),
     Table("runs", RunRow),
 ]
 
@@ -150,15 +194,15 @@ class Transcript:
     segments: tuple[SegmentRow, ...] = ()
     words: tuple[WordRow, ...] = ()
     regions: tuple[RegionRow, ...] = ()
+    turns: tuple[TurnRow, ...] = ()
     other: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # by table
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Iterable[Any]]) -> "Transcript":
         other = {name: tuple(rows) for name, rows in tables.items()}
         (recording,) = other.pop("recordings")
-        return cls(
-            recording, other.pop("segments"), other.pop("words"), other.pop("regions"), other
-        )
+        segments, words, regions = (other.pop(name) for name in ("segments", "words", "regions"))
+        return cls(recording, segments, words, regions, other.pop("turns"), other)
 
     def by_table(self) -> Mapping[str, tuple[Any, ...]]:
         return {
@@ -166,6 +210,7 @@ class Transcript:
             "segments": self.segments,
             "words": self.words,
             "regions": self.regions,
+            "turns": self.turns,
             **self.other,
         }
 

@@ -53,6 +53,14 @@ CHANGES = {
     "align.enabled": (False, "postprocess export"),
     "align.method": ("openai", "postprocess export"),
     "align.median_width": (1, "align postprocess export"),
+    # tests/stages/test_speakers.py tries these with the networks.
+    "speakers.enabled": (False, None),
+    "speakers.count": ("auto", None),
+    "speakers.threshold": (0.5, "export"),
+    "speakers.names": ("Ann", "export"),
+    "speakers.segmentation_model": ("unused.onnx", "export"),
+    "speakers.embedding_model": ("unused.onnx", "export"),
+    "speakers.rttm": ("a file", "export"),
     "export.script": ("simplified", "export"),
     "export.replace": ({"apples": "pears"}, "export"),
 }
@@ -84,6 +92,9 @@ def changed(key, folder):
         name = "model.decoder.layer_norm.weight"
         return tensors | {name: tensors[name] * np.float32(1.01)}
 
+    if key == "speakers.rttm":
+        (folder / "a.rttm").write_text("SPEAKER a 1 0 9 <NA> <NA> Ann <NA> <NA>")
+        return {key: folder / "a.rttm"}
     is_model = key == "model.name"
     return {key: write_transformers(folder / "m", other_decoder) if is_model else CHANGES[key][0]}
 

@@ -25,7 +25,12 @@ def out(clips, tmp_path_factory):
     (folder / "archive/1.wav").rename(folder / "archive" / os.fsdecode(b"caf\xe9.wav"))
     (folder / "archive/empty.wav").touch()
     soundfile.write(folder / "archive/odd.aiff", np.zeros(16000), 16000)
-    run_directly(folder / "archive", folder, replace={"morning": "</span><b>morning</b>"})
+    (folder / "2.rttm").write_text(
+        "SPEAKER 2 1 0 1 <NA> <NA> Ann <NA> <NA>\nSPEAKER 2 1 1 2 <NA> <NA> <i>Bo <NA> <NA>\n"
+        "SPEAKER 2 1 3 1 <NA> <NA> Ann <NA> <NA>\n"
+    )
+    rules = {"morning": "</span><b>morning</b>"}
+    run_directly(folder / "archive", folder, replace=rules, speakers_from=folder)
     result = tapemill("report", folder / "out")
     assert (result.returncode, "report/index.html" in result.stdout) == (0, True)
     return folder / "out"
@@ -111,3 +116,14 @@ def test_somebody_elses_folder_is_left_alone(done):
     (done / "out/report/index.html").write_text("mine")
     with pytest.raises(UsageError, match="not written by tapemill"):
         write_report(done / "out")
+
+
+def test_each_speaker_has_a_lane_of_their_turns(page):
+    page.get_by_role("link", name="2.wav").click()
+    lanes = page.locator(".lane.speaker")
+    expect(lanes).to_have_text(["Ann", "<i>Bo"])
+    expect(lanes.first.locator("i")).to_have_count(2)
+    lane, turn = lanes.last.bounding_box(), lanes.last.locator("i").bounding_box()
+    assert (turn["x"] - lane["x"]) / lane["width"] == pytest.approx(0.25, abs=0.01)
+    assert turn["width"] / lane["width"] == pytest.approx(0.5, abs=0.01)
+    expect(page.locator("#text b").first).to_have_text("Ann")

@@ -13,10 +13,11 @@ VERSION_1 = {
         accepted_tokens fallbacks""",
 }
 VERSION_2 = VERSION_1 | {"recordings": VERSION_1["recordings"] + " confidence"}
+VERSION_3 = VERSION_2 | {"turns": "path result_key channel speaker start_time end_time"}
 
 
 def test_columns_change_only_with_the_format_version():
-    assert format_version() == 2
+    assert format_version() == 3
     assert {table.name: table.schema.names for table in TABLES} == {
-        table: names.split() for table, names in VERSION_2.items()
+        table: names.split() for table, names in VERSION_3.items()
     }

@@ -1,0 +1,1 @@
+"""Speaker diarization: segmentation, pieces of one voice, their embeddings, and clustering."""

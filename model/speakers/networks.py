@@ -1,0 +1,131 @@
+"""Finds, downloads and opens the two networks that diarization needs."""
+
+import functools
+import hashlib
+import importlib.util
+import logging
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeVar
+
+from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.settings import EMBEDDING_MODEL, SEGMENTATION_MODEL
+from tapemill.configs.text import read_bytes
+from tapemill.model.checkpoint.hub import download_cause
+from tapemill.model.onnx import open_session
+from tapemill.model.speakers.embedding import EmbeddingModel
+from tapemill.model.speakers.segmentation import SegmentationModel
+
+log = logging.getLogger(__name__)
+
+Model = TypeVar("Model")
+
+# The default models, with the revision to download and the file's SHA-256.
+PINNED = {
+    SEGMENTATION_MODEL: (
+        "733a93b6473d019a773298e08cefa686894b1854",
+        "057ee564753071c0b09b5b611648b50ac188d50846bff5f01e9f7bbf1591ea25",
+    ),
+    EMBEDDING_MODEL: ("main", "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2"),
+}
+
+_HUB_FILE = re.compile(
+    r"(\w[\w.-]*/\w[\w.-]*)[/:]((?:\w[\w.+-]*/)*\w[\w.+-]*\.onnx)(?:@([\w.-]+))?"
+)
+_FILE_LIMIT = 1 << 30
+
+
+@dataclass(frozen=True)
+class Network(Generic[Model]):
+    """One of the two networks. A `name` is an ONNX file, or `owner/repository/file.onnx`."""
+
+    setting: str
+    description: str
+    model: Callable[[object], Model]  # takes a session, and raises if it is another network's
+
+    def load(self, name: str) -> Model:
+        """Returns the model, which is downloaded if need be and then stays loaded."""
+        file = self._on_disk(name) or self._download(name)
+        model: Model = _open(self, name, file, file.stat().st_mtime_ns)
+        return model
+
+    def is_local(self, name: str) -> bool:
+        return self._on_disk(name) is not None
+
+    def identity(self, name: str) -> str:
+        """Returns the hash of the weights. For unpinned ones that are not on disk, the name."""
+        if name in PINNED:
+            return PINNED[name][1]
+        file = self._on_disk(name)
+        return _sha256(file, file.stat().st_mtime_ns) if file else name
+
+    def _on_disk(self, name: str) -> Path | None:
+        from huggingface_hub import try_to_load_from_cache
+
+        if Path(name).is_file():
+            return Path(name)
+        repository, file, revision = self._hub_file(name)
+        found = try_to_load_from_cache(repository, file, revision=revision)
+        return Path(found) if isinstance(found, str) else None
+
+    def _hub_file(self, name: str) -> tuple[str, str, str]:
+        if not (match := _HUB_FILE.fullmatch(name)):
+            raise UsageError(
+                f"{self.setting}: there is no file {name}. Give an ONNX file, or one on the "
+                "Hugging Face Hub as owner/repository/file.onnx.",
+                self.setting,
+            )
+        return match[1], match[2], PINNED[name][0] if name in PINNED else match[3] or "main"
+
+    def _download(self, name: str) -> Path:
+        from huggingface_hub import hf_hub_download
+
+        repository, file, revision = self._hub_file(name)
+        log.info("Downloading %s from the Hugging Face Hub. This happens once.", name)
+        try:
+            return Path(hf_hub_download(repository, file, revision=revision))
+        except Exception as error:  # the HTTP library's own errors share no base with the Hub's
+            raise RunError(
+                f"The {self.description} {name} is not on this machine, and cannot be downloaded "
+                f"({download_cause(error)}). Check the name and the network, or fetch the file "
+                f"yourself and give it with --set {self.setting}=FILE."
+            ) from error
+
+
+SEGMENTATION = Network("speakers.segmentation_model", "segmentation model", SegmentationModel)
+EMBEDDING = Network("speakers.embedding_model", "speaker embedding model", EmbeddingModel)
+
+
+def check_installed() -> None:
+    if missing := [name for name in ("onnxruntime", "scipy") if not importlib.util.find_spec(name)]:
+        raise UsageError(
+            f"--diarize needs {' and '.join(missing)}. Install tapemill with its `speakers` extra, "
+            "as in `pip install '.[speakers]'`, or give RTTM files with --speakers-from.",
+            "speakers.enabled",
+        )
+
+
+@functools.lru_cache(maxsize=8)
+def _sha256(file: Path, modified: int) -> str:
+    return hashlib.sha256(read_bytes(file, _FILE_LIMIT)).hexdigest()
+
+
+@functools.lru_cache(maxsize=4)
+def _open(network: Network[Model], name: str, file: Path, modified: int) -> Model:
+    if name in PINNED and _sha256(file, modified) != PINNED[name][1]:
+        raise RunError(
+            f"The {network.description} {name} does not have the SHA-256 that tapemill expects. "
+            f"Delete {file.resolve()} to download it again, or give a file that you trust with "
+            f"--set {network.setting}=FILE."
+        )
+    data = read_bytes(file, _FILE_LIMIT)
+    try:
+        return network.model(open_session(data))
+    except Exception as error:  # onnxruntime's errors have no common base class
+        raise UsageError(
+            f"{network.setting}: {name} is not a {network.description} that tapemill can run "
+            f"({' '.join(str(error).split()):.200}). Give another, or leave the setting out.",
+            network.setting,
+        ) from error

@@ -1,0 +1,128 @@
+"""Cuts speech into pieces that each hold one voice, and embeds them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.model.loudness import runs
+from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.model.speakers.embedding import EmbeddingModel
+from tapemill.model.speakers.segmentation import (
+    CHUNK_FRAMES,
+    FIRST_FRAME,
+    FRAME,
+    STEP_FRAMES,
+    TRACKS,
+    Segmentation,
+    SegmentationModel,
+    segment,
+)
+from tapemill.model.threads import ThreadPool
+
+Frames = NDArray[np.intp]
+
+_FRAMES_A_SECOND = SAMPLE_RATE / FRAME
+_LONGEST = round(3 * _FRAMES_A_SECOND)  # of a piece
+_BRIDGED = round(0.3 * _FRAMES_A_SECOND)  # a pause within a piece
+# Embedding takes most of the time, so a long piece gives only its middle. A short one is topped up.
+_MOST_HEARD, _LEAST_HEARD = round(2 * _FRAMES_A_SECOND), round(1.5 * _FRAMES_A_SECOND)
+# A piece helps to define a speaker only if it has this much alone, and this much was embedded.
+_RELIABLE_ALONE, _RELIABLE_HEARD = round(0.2 * _FRAMES_A_SECOND), round(0.8 * _FRAMES_A_SECOND)
+
+
+@dataclass(frozen=True)
+class Pieces:
+    """Each array has a row for each piece, in order of start."""
+
+    spans: NDArray[np.int64]  # [2], in the recording's samples
+    seconds: NDArray[np.float32]  # of the voice alone; 0 where the embedding is unreliable
+    embeddings: NDArray[np.float16]
+    # [2]: the voice that an even and an odd chunk took it for, or -1. Divided by TRACKS, that is
+    # a number for the chunk.
+    voices: NDArray[np.int64]
+
+    def columns(self) -> dict[str, NDArray[Any]]:
+        return {column.name: getattr(self, column.name) for column in fields(self)}
+
+    @classmethod
+    def join(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*(p.columns().values() for p in parts), strict=True)))
+
+
+def find_pieces(
+    samples: NDArray[np.float32],
+    offset: int,
+    segmenter: SegmentationModel,
+    embedder: EmbeddingModel,
+    pool: ThreadPool,
+) -> Pieces:
+    """Returns the pieces of a few minutes of samples, which begin at `offset` in the recording."""
+    found = segment(segmenter, samples, pool)
+    alone = found.active.sum(axis=1) == 1
+    framed = np.pad(samples, (0, FIRST_FRAME))[FIRST_FRAME:][: len(alone) * FRAME].reshape(
+        -1, FRAME
+    )
+    pieces = sorted(_cut(found.active), key=lambda frames: frames[0])
+    heard = [_frames_to_embed(found, alone, frames) for frames in pieces]
+    seconds = [
+        own / _FRAMES_A_SECOND * (own >= _RELIABLE_ALONE and len(embedded) >= _RELIABLE_HEARD)
+        for own, embedded in zip((alone[frames].sum() for frames in pieces), heard, strict=True)
+    ]
+    embeddings = pool.map(lambda frames: embedder(framed[frames].ravel()), heard)
+    edges = np.array([(frames[0], frames[-1] + 1) for frames in pieces], np.int64).reshape(-1, 2)
+    voices = np.array([_voices(found, frames) for frames in pieces], np.int64).reshape(-1, 2)
+    return Pieces(
+        spans=offset + np.minimum(FIRST_FRAME + edges * FRAME, len(samples)),
+        seconds=np.array(seconds, np.float32),
+        embeddings=np.array(embeddings, np.float16).reshape(-1, embedder.width),
+        voices=np.where(voices < 0, -1, voices + offset * TRACKS),
+    )
+
+
+def _cut(active: NDArray[np.bool_]) -> Iterator[Frames]:
+    """Yields the frames of each piece."""
+    for track in active.T:
+        joined: list[tuple[int, int]] = []
+        for first, last in runs(track):
+            if joined and first - joined[-1][1] < _BRIDGED and last - joined[-1][0] <= _LONGEST:
+                silent = not active[joined[-1][1] : first].any()
+                first = joined.pop()[0] if silent else first
+            joined.append((first, last))
+        for first, last in joined:
+            edges = np.linspace(first, last, -((first - last) // _LONGEST) + 1, dtype=int)
+            yield from (a + np.flatnonzero(track[a:b]) for a, b in itertools.pairwise(edges))
+
+
+def _frames_to_embed(found: Segmentation, alone: NDArray[np.bool_], frames: Frames) -> Frames:
+    """Returns the piece's frames without overlap, with the nearest of the same voice if need be."""
+    own, middle = frames[alone[frames]], (frames[0] + frames[-1]) / 2
+    if len(own) >= _LEAST_HEARD:
+        return own[max(len(own) - _MOST_HEARD, 0) // 2 :][:_MOST_HEARD]
+    chunk = int(np.clip(round(middle / STEP_FRAMES) - 1, 0, len(found.chunks) - 1))
+    if (voice := _voice_in(found, chunk, frames)) is not None:
+        first = chunk * STEP_FRAMES
+        same = first + np.flatnonzero(found.chunks[chunk, : len(alone) - first, voice] > 0.5)
+        others = np.setdiff1d(same[alone[same]], own)
+        nearest = others[np.argsort(abs(others - middle), kind="stable")]
+        own = np.union1d(own, nearest[: _LEAST_HEARD - len(own)])
+    return own if len(own) >= _RELIABLE_ALONE else frames
+
+
+def _voices(found: Segmentation, frames: Frames) -> list[int]:
+    voices, latest = [-1, -1], int(frames[len(frames) // 2]) // STEP_FRAMES
+    for chunk in range(max(latest - 1, 0), min(latest + 1, len(found.chunks))):
+        if (voice := _voice_in(found, chunk, frames)) is not None:
+            voices[chunk % 2] = chunk * TRACKS + voice
+    return voices
+
+
+def _voice_in(found: Segmentation, chunk: int, frames: Frames) -> int | None:
+    """Returns which of its voices a chunk hears in these frames, if any."""
+    within = frames - chunk * STEP_FRAMES
+    within = within[(within >= 0) & (within < CHUNK_FRAMES)]
+    totals = found.chunks[chunk, within].sum(axis=0)
+    return int(totals.argmax()) if totals.max() > len(within) / 2 else None
