@@ -1,6 +1,7 @@
 """Reads speaker turns from RTTM files, as other diarizers and annotation tools write them."""
 
 import math
+import os
 import re
 import unicodedata
 from collections.abc import Iterator
@@ -44,7 +45,9 @@ class RttmFile:
             return value
         if not isinstance(value, str | Path):
             raise ValueError("it takes the name of an RTTM file")
-        return cls(xxhash.xxh3_128_hexdigest(read_bytes(Path(value), _FILE_LIMIT)), Path(value))
+        path = Path(value)  # its name counts too, as that picks among several recordings' lines
+        content = os.fsencode(path.stem) + b"\0" + read_bytes(path, _FILE_LIMIT)
+        return cls(xxhash.xxh3_128_hexdigest(content), path)
 
     def turns(self) -> list[RttmTurn]:
         """Returns the turns. In a file about several recordings, they are those of its namesake."""

@@ -17,6 +17,7 @@ from tapemill.tables.turns import Turn, join_turns
 from tapemill.types import Recording
 
 _FLICKER = 0.4  # seconds; a shorter turn within another speaker's is seldom a second voice
+_SHORTEST = 0.05  # of any turn
 
 
 @dataclass(frozen=True)
@@ -69,5 +70,5 @@ def _without_flickers(turns: Sequence[Turn]) -> Iterator[Turn]:
     starts, ends, channels = np.array([(t.start, t.end, t.channel) for t in long]).reshape(-1, 3).T
     for turn in turns:
         overlapped = (starts < turn.end) & (ends > turn.start) & (channels == turn.channel)
-        if turn.end - turn.start >= _FLICKER or not overlapped.any():
+        if turn.end - turn.start >= (_FLICKER if overlapped.any() else _SHORTEST):
             yield turn

@@ -90,3 +90,12 @@ def test_a_count_of_speakers_turns_diarization_on(typed, count):
 def test_a_bad_count_of_speakers_is_refused(typed):
     with pytest.raises(UsageError, match=r"--speakers \(speakers.count\) cannot be"):
         load_settings(speakers=typed)
+
+
+def test_copies_of_one_file_about_several_recordings_differ_by_their_names(tmp_path):
+    both = CLEAN.replace("talk 2", "other 2")
+    assert [read(tmp_path, both, f"{name}.rttm") for name in ("talk", "other")] == [
+        TURNS[:1],
+        TURNS[1:],
+    ]
+    assert RttmFile.of(tmp_path / "talk.rttm") != RttmFile.of(tmp_path / "other.rttm")
