@@ -97,6 +97,8 @@ def _parse(cells: list[str]) -> tuple[str, RttmTurn]:
     name = _AFTER_NAME.sub("", " ".join(cells[at + 2 :]))
     if name.upper() == _NOT_GIVEN:
         raise ValueError("it has no speaker's name")
+    if _NOT_GIVEN in name.upper():
+        raise ValueError("it has too many fields, and may be two lines joined")
     first = _seconds("start", start)
     turn = RttmTurn(_channel(channel), name, first, first + _seconds("duration", duration))
     return " ".join(cells[1 : at - 3]), turn

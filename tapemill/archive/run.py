@@ -16,9 +16,11 @@ from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
 from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.plan import find_missing
-from tapemill.runtime.summary import Summary
+from tapemill.runtime.summary import StageSummary, Summary
 from tapemill.stages.decode import DECODE
+from tapemill.stages.embeddings import EMBEDDINGS
 from tapemill.stages.encode import ENCODE
+from tapemill.stages.speakers import SPEAKERS
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.tables import state
 from tapemill.tables.folder import OutputFolder, RecordingEntry
@@ -78,7 +80,7 @@ def run_archive(
         pruned=len(pruned),
         failures=found.listing.errors
         | {p: str(error) for p, error in context.failures.items() if p not in changing},
-        stages=stats.by_stage(context.graph.stages),
+        stages=_stage_summaries(context),
         decoding=stats.decoding,
     )
 
@@ -118,6 +120,13 @@ def _is_encoded(context: RunContext, recording: Recording) -> bool:
     return bool(last) and not find_missing(context, ENCODE, last)
 
 
+def _stage_summaries(context: RunContext) -> tuple[StageSummary, ...]:
+    """Leaves out the stages of diarization if no recording went through them."""
+    optional = (EMBEDDINGS.name, SPEAKERS.name)
+    summaries = context.stats.by_stage(context.graph.stages)
+    return tuple(s for s in summaries if s.stage not in optional or s.computed or s.reused)
+
+
 def _run_rows(context: RunContext) -> list[RunRow]:
     return [
         RunRow(
@@ -129,5 +138,5 @@ def _run_rows(context: RunContext) -> list[RunRow]:
             seconds=each.seconds,
             **(asdict(context.stats.decoding) if each.stage == DECODE.name else {}),
         )
-        for each in context.stats.by_stage(context.graph.stages)
+        for each in _stage_summaries(context)
     ]

@@ -48,6 +48,7 @@ def test_a_name_may_have_spaces_and_digits(tmp_path, name, rest):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
+        (CLEAN.replace("\n", ""), "it has too many fields"),
         ("0.5 2.5 Ann", "it starts with '0.5', not with SPEAKER"),
         ("SPEAKER talk 1 0.5 2.5", "it has 5 fields"),
         ("SPEAKER talk 1 0.5 2.5 <NA> <NA> <NA> <NA> <NA>", "it has no speaker's name"),
