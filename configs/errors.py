@@ -1,5 +1,8 @@
 """The errors that users see. Each message names the file or setting, the cause and the way out."""
 
+import errno
+import re
+
 
 class TapemillError(Exception):
     """The base of every error that tapemill raises on purpose."""
@@ -42,4 +45,21 @@ class LostSourceError(SourceError):
         self.cause = cause if isinstance(cause, SourceError) else SourceError(str(cause))
 
 
+def is_out_of_memory(error: BaseException) -> bool:
+    """Says whether an error is for lack of memory, which C libraries may say only in words."""
+    if isinstance(error, MemoryError) or getattr(error, "errno", None) == errno.ENOMEM:
+        return True
+    return bool(_NO_MEMORY.search(str(error)))
+
+
+_NO_MEMORY = re.compile(
+    "alloc(ate|ation)? (memory|error|fail)|bad_alloc|out of memory|not enough memory"
+    "|(launch worker|start new) thread|failed to map segment",
+    re.IGNORECASE,
+)
+OUT_OF_MEMORY = (
+    "tapemill ran out of memory. Raise the limit (`ulimit -v`), or lower --threads or "
+    "--batch-size. What is done is kept."
+)
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 NOT_THERE = "The file is not there. Check its name, or put it back."

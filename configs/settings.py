@@ -65,8 +65,9 @@ class AudioSettings(_Section):
 
     @property
     def split(self) -> bool:
-        """Whether channels are transcribed apart. Naming the channels implies that."""
-        return self.channels == "split" or (self.channels == "mix" and bool(self.channel_names))
+        """Whether channels are transcribed apart. Names or `--track all` imply that."""
+        implied = self.track == "all" or bool(self.channel_names)
+        return self.channels == "split" or (self.channels == "mix" and implied)
 
 
 class VadSettings(_Section):
@@ -200,6 +201,7 @@ class RunSettings(_Section):
     manifest: Annotated[Path | None, _NEUTRAL] = None  # a recording counts its own row instead
     dask: Annotated[str | None, BeforeValidator(values.cluster), _NEUTRAL] = None
     retries: Annotated[int, Field(ge=0, le=10), _NEUTRAL] = 2
+    fail_flow: Annotated[bool, _NEUTRAL] = False
     shard_windows: Annotated[int, Field(ge=0, le=100_000), _NEUTRAL] = 0
 
 

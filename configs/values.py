@@ -105,10 +105,12 @@ def _integer(value: Any) -> int | None:
 def track(value: Any) -> Any:
     if value is None or _integer(value) is not None:
         return _integer(value)
+    if str(value).lower() == "all":
+        return "all"
     try:
         return language_code(str(value))
     except ValueError:
-        raise ValueError("it takes a number from 0, or a language such as en") from None
+        raise ValueError("it takes a number from 0, a language such as en, or all") from None
 
 
 def channels(value: Any) -> Any:

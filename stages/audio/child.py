@@ -4,16 +4,19 @@ import json
 import os
 import sys
 import threading
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from queue import SimpleQueue
 from typing import IO
 
 import xxhash
 
-from tapemill.configs.errors import RecordingError, SourceError
+from tapemill.configs.errors import RecordingError, SourceError, is_out_of_memory
 from tapemill.stages.audio.convert import convert
-from tapemill.stages.audio.decode import decode
-from tapemill.stages.audio.protocol import HEADER, AudioSelection, MessageType, send
+from tapemill.stages.audio.decode import decode, holds_audio
+from tapemill.stages.audio.packets import track_numbers
+from tapemill.stages.audio.protocol import HEADER, AudioSelection, MediaInfo, MessageType, send
 from tapemill.stages.audio.source import ByteSource, open_source
 
 
@@ -26,8 +29,9 @@ def main() -> None:
     threading.Thread(target=read_requests, args=(requests,), daemon=True).start()
     send(replies, MessageType.READY)
     while True:
-        path, choice = json.loads(requests.get())
-        send(replies, *handle_request(Path(path), choice and AudioSelection(**choice), replies))
+        path, task = json.loads(requests.get())
+        task = task if isinstance(task, str) else AudioSelection(**task)
+        send(replies, *handle_request(Path(path), task, replies))
 
 
 def read_requests(requests: SimpleQueue[bytes]) -> None:
@@ -44,28 +48,39 @@ def read_requests(requests: SimpleQueue[bytes]) -> None:
 
 
 def handle_request(
-    path: Path, choice: AudioSelection | None, replies: IO[bytes]
+    path: Path, task: AudioSelection | str, replies: IO[bytes]
 ) -> tuple[MessageType, bytes]:
-    """Decodes the file, or hashes it if `choice` is None, and returns the final message."""
+    """Decodes, hashes or probes the file, and returns the final message."""
+    heartbeat = partial(send, replies, MessageType.SAMPLES)
     try:
         with open_source(path) as source:
-            if choice is None:
-                return MessageType.HASH, _hash(source, replies)
-            flags: set[str] = set()
-            decoded = decode(
-                source, choice.track, flags, lambda: send(replies, MessageType.SAMPLES)
-            )
-            info = convert(
-                decoded, lambda x: send(replies, MessageType.SAMPLES, x.tobytes()), choice, flags
-            )
-        return MessageType.INFO, info.to_bytes()
+            if isinstance(task, AudioSelection):
+                return MessageType.INFO, _decode(source, task, replies).to_bytes()
+            if task == "hash":
+                return MessageType.ANSWER, _hash(source, replies)
+            return MessageType.ANSWER, bytes([holds_audio(source, heartbeat)])
     except SourceError as error:
         return MessageType.SOURCE_ERROR, str(error).encode()
     except RecordingError as error:
         return MessageType.RECORDING_ERROR, str(error).encode()
+    except (MemoryError, ImportError, RuntimeError) as error:  # these are no fault of the content
+        cause = "ran out of memory" if is_out_of_memory(error) else f"failed ({error!r})"
+        return MessageType.SOURCE_ERROR, f"The audio decoder {cause}. Run again.".encode()
     except Exception as error:
         message = f"The audio decoder failed ({error!r}). Convert the file to FLAC."
         return MessageType.RECORDING_ERROR, message.encode()
+
+
+def _decode(source: ByteSource, choice: AudioSelection, replies: IO[bytes]) -> MediaInfo:
+    tracks, flags = list[int](), set[str]()
+    if choice.track == "all":
+        tracks = track_numbers(source)
+        choice = AudioSelection(tracks[choice.channel or 0])
+    decoded = decode(source, choice.track, flags, partial(send, replies, MessageType.SAMPLES))
+    info = convert(
+        decoded, lambda x: send(replies, MessageType.SAMPLES, x.tobytes()), choice, flags
+    )
+    return replace(info, channels=len(tracks) or info.channels)
 
 
 def _hash(source: ByteSource, replies: IO[bytes]) -> bytes:

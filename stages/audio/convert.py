@@ -15,10 +15,10 @@ from tapemill.stages.audio.protocol import AudioSelection, MediaInfo, Sink
 from tapemill.stages.audio.stereo import StereoMixer
 from tapemill.stages.audio.surround import SurroundMixer
 from tapemill.stages.audio.timeline import DecodedAudio, Silence
+from tapemill.stages.audio.wild import WildSamples
 
 BLOCK = 1 << 16  # samples
 RATES = range(1000, 6_144_001)  # beyond these a header is corrupt, and resampling exhausts memory
-MAX_AMPLITUDE = 2.0**31  # keeps sums of garbage in a float file finite
 
 _StreamFormat = tuple[int, int, tuple[str, ...]]  # rate, channels, layout
 
@@ -99,13 +99,14 @@ class _Converter:
     def __init__(self, choice: AudioSelection) -> None:
         self._choice = choice
         self._mixers: dict[tuple[int, tuple[str, ...]], _Mixer] = {}
-        self._clipping = ClippingDetector()
+        self._clipping, self._wild = ClippingDetector(), WildSamples()
         self.raw_meter = LevelMeter(RATE)  # an isolated channel, before leaks are removed
 
     @property
     def flags(self) -> set[str]:
         found = {flag for mixer in self._mixers.values() for flag in mixer.flags}
-        return found | {"clipped"} if self._clipping.is_clipped else found
+        own = {"clipped": self._clipping.is_clipped, "wild_samples": self._wild.found}
+        return found | {flag for flag, holds in own.items() if holds}
 
     def run(self, first: DecodedAudio, decoded: Iterable[DecodedAudio]) -> Iterator[Floats]:
         channels, wanted = first.samples.shape[1], self._choice.channel
@@ -150,11 +151,8 @@ class _Converter:
             yield self._sanitised(np.concatenate(buffered))
 
     def _sanitised(self, frames: Floats) -> Floats:
-        lowest, highest = float(frames.min()), float(frames.max())
-        if not -MAX_AMPLITUDE <= lowest <= highest <= MAX_AMPLITUDE:
-            finite = np.nan_to_num(frames, nan=0, posinf=0, neginf=0)
-            return finite.clip(-MAX_AMPLITUDE, MAX_AMPLITUDE)
-        self._clipping.add(frames, lowest, highest)
+        frames = self._wild.silence(frames)
+        self._clipping.add(frames, float(frames.min()), float(frames.max()))
         return frames
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import soundfile
 
-from tapemill.stages.audio.ogg import split_chain
+from tapemill.stages.audio.links import split_chain
 from tapemill.stages.audio.packets import decode_packets, header_layout, id3_size
 from tapemill.stages.audio.source import ByteSource
 from tapemill.stages.audio.timeline import DecodedAudio, Silence, fill_gaps
@@ -15,6 +15,7 @@ from tapemill.stages.audio.wav import check_header
 # soundfile would accept MP3 and Ogg too, and stop early in them without an error.
 SOUNDFILE_MAGIC = (b"RIFF", b"RIFX", b"RF64", b"FORM", b"fLaC")
 BLOCK = 1 << 18  # samples, all channels together
+PROBED_SECONDS, SHORTEST_SECONDS = 2.0, 0.25  # of a file whose extension is unknown
 
 
 def decode(
@@ -36,7 +37,7 @@ def decode(
         frames_read, finished = yield from _decode_with_soundfile(source)
         if finished:
             return
-    for block in fill_gaps(decode_packets(split_chain(source), track, flags, heartbeat)):
+    for block in fill_gaps(decode_packets(split_chain(source, heartbeat), track, flags, heartbeat)):
         if frames_read and isinstance(block, DecodedAudio):  # take over where soundfile gave up
             skip = min(frames_read, len(block.samples))
             block = replace(block, samples=block.samples[skip:])
@@ -44,10 +45,24 @@ def decode(
         yield block
 
 
+def holds_audio(source: ByteSource, heartbeat: Callable[[], None]) -> bool:
+    """Says whether the file starts with undamaged audio. FFmpeg sees MP3 frames in many things."""
+    seconds = 0.0
+    for block in decode(source, 0, set(), heartbeat):
+        if isinstance(block, DecodedAudio):
+            seconds += block.seconds
+        elif block.damaged:
+            return False
+        if seconds >= PROBED_SECONDS:
+            break
+    return seconds >= SHORTEST_SECONDS
+
+
 def _decode_with_soundfile(source: ByteSource) -> Generator[DecodedAudio, None, tuple[int, bool]]:
     """Yields audio, then returns the number of frames read and whether that was the whole file."""
     frames_read = 0
-    with suppress(soundfile.SoundFileError), soundfile.SoundFile(source) as file:
+    # Its callbacks raise MemoryError where memory may not be both writable and executable.
+    with suppress(soundfile.SoundFileError, MemoryError), soundfile.SoundFile(source) as file:
         if not file.subtype.startswith("MPEG"):
             codec = "flac" if file.format == "FLAC" else file.subtype.lower()
             layout = header_layout(source) if file.channels > 2 else ()

@@ -35,6 +35,8 @@ LENGTH_IN_HEADER = {
     "tta",
 }
 MIN_TRUNCATION = 1.0  # seconds; less is a codec's padding
+SPARE_MEMORY = 256 << 20
+AMR = {"amr_nb": (8000, {8, 15}), "amr_wb": (16000, {9, 15})}  # comfort noise, and no data
 
 
 def decode_packets(
@@ -54,9 +56,13 @@ def decode_packets(
         except RecordingError as error:
             open_error = error
             continue
-        opened = True
         with container:
-            number, *others = numbers = candidate_tracks(container, track)
+            try:
+                number, *others = numbers = candidate_tracks(container, track)
+            except RecordingError as error:
+                open_error = error
+                continue
+            opened = True
             if others:
                 number = first_audible(numbers, functools.partial(_probe_track, link, heartbeat))
                 flags |= {"several_tracks"} | ({"silent_track"} if number != numbers[0] else set())
@@ -107,6 +113,12 @@ def id3_size(source: ByteSource) -> int:
     return len(tag) + size if tag.startswith(b"ID3") else 0
 
 
+def track_numbers(source: ByteSource) -> list[int]:
+    """Returns the numbers of the audio tracks that can be decoded."""
+    with _open(source.part(0, source.size)) as container:
+        return sorted(candidate_tracks(container, None))
+
+
 def header_layout(source: ByteSource) -> tuple[str, ...]:
     """Reads the channel names with FFmpeg, as soundfile does not report them."""
     try:
@@ -135,6 +147,7 @@ def _open(source: ByteSource, unfinished: bool = False) -> InputContainer:
     try:
         return av.open(source, "r", container_options=options, metadata_errors="replace")
     except av.FFmpegError as error:
+        _raise_if_out_of_memory(error)
         raise RecordingError(
             "The file is not audio or video in a known format, or its header is damaged. "
             "Check that it plays, or leave it out of the inputs."
@@ -161,9 +174,10 @@ def _decode_stream(
             if skipped and block and bit_rate:
                 lost, damaged = lost + 8 * skipped / bit_rate, True
         try:
-            frames = stream.codec_context.decode(packet)
+            frames = _amr_silence(codec, packet) or stream.codec_context.decode(packet)
             failed = False
-        except av.FFmpegError:
+        except av.FFmpegError as error:
+            _raise_if_out_of_memory(error)
             frames, failed = [], True
         if packet is not None and (failed or (not timed and packet.size > MAX_FRAME_BYTES)):
             lost += _packet_seconds(packet, timed, bit_rate)
@@ -215,9 +229,28 @@ def _packets(
                         failures = 0
                         yield packet, saw_damage
                 break
-            except av.FFmpegError:
+            except av.FFmpegError as error:
+                _raise_if_out_of_memory(error)
                 failures += 1
     yield None, False
+
+
+def _raise_if_out_of_memory(error: Exception) -> None:
+    """Raises MemoryError if memory is really short. Damage can make FFmpeg ask for too much too."""
+    if isinstance(error, MemoryError):
+        np.empty(SPARE_MEMORY, np.uint8)
+
+
+def _amr_silence(codec: str, packet: "av.Packet[Any] | None") -> list[av.AudioFrame]:
+    """Returns silence for a packet in which a telephone coded a pause. FFmpeg cannot decode it."""
+    if codec not in AMR or packet is None:
+        return []
+    rate, pause_kinds = AMR[codec]
+    if bytes(packet)[0] >> 3 & 15 not in pause_kinds:
+        return []
+    frame = av.AudioFrame.from_ndarray(np.zeros((1, rate // 50), np.float32), "fltp", "mono")
+    frame.sample_rate = rate
+    return [frame]
 
 
 def _packet_seconds(packet: "av.Packet[Any]", timed: bool, bit_rate: float | None) -> float:

@@ -26,6 +26,10 @@ class ReaderPool:
         with self._borrow() as reader:
             return reader.hash(path)
 
+    def probe(self, path: Path) -> bool:
+        with self._borrow() as reader:
+            return reader.probe(path)
+
     def start(self) -> None:
         with self._borrow() as reader:
             reader.start()

@@ -17,12 +17,12 @@ HEADER = struct.Struct("<BI")  # message type, size of the payload
 
 class MessageType(IntEnum):
     READY = 0
-    REQUEST = 1  # JSON: a path and a Choice to decode it, or a path and null to hash it
+    REQUEST = 1  # JSON: a path, and an AudioSelection to decode it, or "hash" or "probe"
     SAMPLES = 2  # an empty one is a heartbeat
     INFO = 3
     RECORDING_ERROR = 4
     SOURCE_ERROR = 5
-    HASH = 6
+    ANSWER = 6  # to "hash" or "probe"
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,7 @@ class AudioSelection:
     """Selects the track and the channel to decode."""
 
     track: int | str | None = None  # its number among the audio tracks, or its language
-    channel: int | None = None  # None is the mix
+    channel: int | None = None  # None is the mix; if the track is "all", it counts tracks
     isolated: bool = False  # remove what the other channels leak into this one
 
 

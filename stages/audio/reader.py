@@ -1,12 +1,13 @@
 """Reads recordings through a child process, so that a decoder's crash or hang fails only one."""
 
 import json
+import math
 import os
+import resource
 import selectors
 import signal
 import subprocess
 import sys
-import time
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
@@ -26,6 +27,12 @@ from tapemill.stages.audio.protocol import (
 )
 
 START_TIMEOUT = 120.0  # seconds
+_STEP = 0.2
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGABRT, signal.SIGFPE, signal.SIGILL)
+
+
+class DecoderCrashError(RecordingError):
+    """The decoder crashed. The content is to blame only if that happens again."""
 
 
 class AudioReader:
@@ -58,9 +65,13 @@ class AudioReader:
 
     def hash(self, path: Path) -> str:
         """Hashes the file's bytes. The child reads them, as a dead share can hang a read."""
-        return self._request(path, None, lambda _: None).decode()
+        return self._request(path, "hash", lambda _: None).decode()
 
-    def _request(self, path: Path, choice: AudioSelection | None, sink: Sink) -> bytearray:
+    def probe(self, path: Path) -> bool:
+        """Says whether the file holds audio, from its first seconds."""
+        return any(self._request(path, "probe", lambda _: None))
+
+    def _request(self, path: Path, choice: AudioSelection | str, sink: Sink) -> bytearray:
         try:
             child = self.start()
             child.wait_until_ready()
@@ -73,7 +84,7 @@ class AudioReader:
         except BaseException:
             self.close()  # the child is dead, stuck, or still decoding an abandoned file
             raise
-        if kind in (MessageType.INFO, MessageType.HASH):
+        if kind in (MessageType.INFO, MessageType.ANSWER):
             return payload
         raise (SourceError if kind is MessageType.SOURCE_ERROR else RecordingError)(
             payload.decode()
@@ -118,11 +129,14 @@ class _DecoderProcess:
             self.process.kill()
             lines = self._stderr.read().decode(errors="replace").splitlines() or ["no answer"]
             raise RunError(
-                f"The audio decoder did not start ({lines[-1]}). Reinstall av, soundfile and soxr."
+                f"The audio decoder did not start ({lines[-1]}). Check that there is memory to "
+                "spare, or reinstall av, soundfile and soxr."
             ) from None
 
-    def request(self, path: Path, choice: AudioSelection | None) -> None:
-        request = json.dumps([str(path.absolute()), choice and asdict(choice)])
+    def request(self, path: Path, task: AudioSelection | str) -> None:
+        request = json.dumps(
+            [str(path.absolute()), task if isinstance(task, str) else asdict(task)]
+        )
         with suppress(BrokenPipeError):  # `receive` reports the death
             send(self._requests, MessageType.REQUEST, request.encode())
 
@@ -140,13 +154,15 @@ class _DecoderProcess:
             self.process.wait(5)
 
     def _has_output(self, timeout: float) -> bool:
-        """Waits for output in short steps, as Ctrl-C does not interrupt this thread."""
-        deadline = time.monotonic() + timeout
-        while (remaining := deadline - time.monotonic()) > 0:
+        """Waits for output in short steps, as Ctrl-C does not interrupt this thread.
+
+        It counts steps and not the clock, which runs on while the whole run is suspended.
+        """
+        for _ in range(math.ceil(timeout / _STEP)):
             raise_if_cancelled()
-            if self._selector.select(min(remaining, 0.2)):
+            if self._selector.select(_STEP):
                 return True
-        return bool(self._selector.select(0))  # look once more, in case we were the one suspended
+        return bool(self._selector.select(_STEP))
 
     def _read_exactly(self, size: int, timeout: float) -> bytearray:
         received = bytearray()
@@ -157,11 +173,13 @@ class _DecoderProcess:
                     "Check that the file's drive or share responds, then run again."
                 )
             if not (more := os.read(self._replies.fileno(), size - len(received))):
-                if -self.process.wait() in (signal.SIGKILL, signal.SIGTERM):  # not the file's fault
+                # Under a limit on memory, libraries crash where they cannot allocate.
+                limited = resource.getrlimit(resource.RLIMIT_AS)[0] != resource.RLIM_INFINITY
+                if -self.process.wait() not in _CRASHES or limited:
                     raise SourceError(
                         "The audio decoder was killed, perhaps for lack of memory. Run again."
                     )
-                raise RecordingError(
+                raise DecoderCrashError(
                     "The audio decoder crashed on this file. Convert it to FLAC with another tool."
                 )
             received += more

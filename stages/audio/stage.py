@@ -1,5 +1,6 @@
 """The `audio` stage decodes each channel of a recording's file into samples at 16 kHz."""
 
+import contextlib
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -8,7 +9,7 @@ from functools import partial
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.configs.errors import RecordingError
+from tapemill.configs.errors import NO_ROOM, RecordingError, SourceError
 from tapemill.inputs.reading import check_unchanged, refreshed
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.threads import raise_if_cancelled
@@ -17,12 +18,14 @@ from tapemill.runtime.runner import lost_entry
 from tapemill.runtime.stage import Results, SourceStage
 from tapemill.runtime.storage import ArrayStorage, RecordStorage
 from tapemill.stages.audio import AudioSelection, MediaInfo, ReaderPool
+from tapemill.stages.audio.reader import DecoderCrashError
 from tapemill.types import Recording, Span
 
 BLOCK = 1 << 18  # samples stored together
 SAMPLES = ArrayStorage("samples", rank=20, bulky=True)
 
 _BYTES_A_READER = 4 << 20  # less is read sooner than another process starts
+_BLOCKS_THAT_SHOW_ROOM = 2
 
 # Two threads that miss the same samples decode them once. Contents share these by their hash.
 _RECOMPUTING = [threading.Lock() for _ in range(256)]
@@ -32,7 +35,7 @@ Samples = NDArray[np.float32]
 
 class AudioStage(SourceStage[MediaInfo]):
     name = "audio"
-    version = 3
+    version = 4
     unit = Recording
     settings = ("audio.track",)
     storage = RecordStorage("audio", rank=60, record=MediaInfo)
@@ -75,7 +78,9 @@ class AudioStage(SourceStage[MediaInfo]):
         return list(found.values())
 
     def seconds(self, context: RunContext, recording: Recording) -> float:
-        return context.get(self, self.select(context, recording)[0]).samples / SAMPLE_RATE
+        """Returns the length of the longest channel, as tracks may differ."""
+        channels = all_channels(context, recording)
+        return max(context.get(self, channel).samples for channel in channels) / SAMPLE_RATE
 
 
 AUDIO = AudioStage()
@@ -131,6 +136,12 @@ def _reader_count(context: RunContext, recordings: Sequence[Recording]) -> int:
 
 
 def _decode(context: RunContext, channel: Recording) -> MediaInfo:
+    with contextlib.suppress(DecoderCrashError):
+        return _decode_once(context, channel)
+    return _decode_once(context, channel)
+
+
+def _decode_once(context: RunContext, channel: Recording) -> MediaInfo:
     chosen, file = context.settings_of(channel).audio, context.downloads.local_file(channel)
     choice = AudioSelection(chosen.track, channel.channel, isolated=chosen.split)
     with SAMPLES.block_writer(context.cache, context.key(AUDIO, channel), np.float32) as append:
@@ -139,6 +150,15 @@ def _decode(context: RunContext, channel: Recording) -> MediaInfo:
             info = readers(context).read(file, regular.add, choice)
         except RecordingError:
             check_unchanged(context.filesystem, channel)  # half a file says nothing of the whole
+            raise
+        except OSError as error:
+            # Shorter recordings still fit, so this one must not stop the run at the same place
+            # every night.
+            if error.errno in NO_ROOM and regular.blocks > _BLOCKS_THAT_SHOW_ROOM:
+                raise SourceError(
+                    f"Its samples do not fit in {context.cache.folder} ({error.strerror}). An hour "
+                    "takes 230 MB. Free some space, lower cache.limit or move --cache."
+                ) from error
             raise
         regular.finish()
         check_unchanged(context.filesystem, channel)
@@ -162,12 +182,14 @@ class _RegularBlocks:
 
     def __init__(self, append: Callable[[Samples], None]) -> None:
         self._append, self._held = append, np.zeros(0, np.float32)
+        self.blocks = 0  # that were passed on
 
     def add(self, more: Samples) -> None:
         self._held = np.concatenate([self._held, more])
         while len(self._held) >= BLOCK:
             self._append(self._held[:BLOCK])
             self._held = self._held[BLOCK:]
+            self.blocks += 1
 
     def finish(self) -> None:
         if len(self._held):

@@ -1,6 +1,6 @@
 """Chooses which of a file's audio tracks to read."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 
 import av
 import numpy as np
@@ -9,12 +9,14 @@ from av.stream import Disposition
 
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.languages import language_code
-from tapemill.stages.audio.levels import LevelMeter, Loudness
+from tapemill.stages.audio.chunks import Floats
+from tapemill.stages.audio.levels import FRAMES_PER_SECOND, LevelMeter, Loudness
 from tapemill.stages.audio.timeline import DecodedAudio
 
 # The level in dBFS that a track's loud parts must exceed for it to count as audible.
 MIN_STEADY_LEVEL = -35.0  # if its level is steady
 MIN_DYNAMIC_LEVEL = -60.0  # if its level rises and falls
+TONE_SHARE = 0.99  # of a frame's power, within 100 Hz
 
 _SECONDARY = Disposition.comment | Disposition.visual_impaired | Disposition.karaoke
 
@@ -42,7 +44,8 @@ def candidate_tracks(container: InputContainer, track: int | str | None) -> list
 def first_audible(numbers: list[int], decode_track: Callable[[int], Iterable[DecodedAudio]]) -> int:
     """Returns the first track that is clearly audible.
 
-    If none is, it returns the loudest that holds more than steady noise, or else the first.
+    If none is, it returns the loudest that holds more than steady noise, or else the first. A
+    line-up tone does not count.
     """
     faint = {}
     for number in numbers:
@@ -73,12 +76,12 @@ def _is_audible(loudness: Loudness | None) -> bool:
 
 def _measure(blocks: Iterable[DecodedAudio]) -> Loudness | None:
     """Returns the loudness of the track's best channel, decoding only until it proves audible."""
-    meters: list[LevelMeter] = []
+    meters: list[_UntonedMeter] = []
     seconds, next_check = 0.0, 2.0
     for block in blocks:
-        meters = meters or [LevelMeter(block.rate) for _ in block.samples.T]
+        meters = meters or [_UntonedMeter(block.rate) for _ in block.samples.T]
         for meter, channel in zip(meters, block.samples.T, strict=False):
-            meter.add(np.nan_to_num(channel))
+            meter.add(np.nan_to_num(channel).clip(-1e10, 1e10))
         if (seconds := seconds + block.seconds) > next_check:
             next_check *= 1.5
             if _is_audible(loudness := _loudest(meters)):
@@ -86,7 +89,26 @@ def _measure(blocks: Iterable[DecodedAudio]) -> Loudness | None:
     return _loudest(meters)
 
 
-def _loudest(meters: list[LevelMeter]) -> Loudness | None:
+class _UntonedMeter(LevelMeter):
+    """Leaves out each frame that holds a pure tone, and its neighbours, where the tone starts."""
+
+    def __init__(self, rate: int) -> None:
+        super().__init__(rate)
+        self._held = np.zeros(self._frame)
+
+    def add(self, samples: Floats) -> None:
+        self._held = np.concatenate([self._held, samples])
+        if (count := len(self._held) // self._frame) >= FRAMES_PER_SECOND // 2:
+            frames = self._held[: count * self._frame].reshape(count, -1)
+            self._held = self._held[(count - 2) * self._frame :]
+            power = np.abs(np.fft.rfft(frames * np.hanning(self._frame))) ** 2
+            around = abs(np.arange(power.shape[1]) - power.argmax(axis=1, keepdims=True)) <= 2
+            tonal = (power * around).sum(axis=1) > TONE_SHARE * power.sum(axis=1)
+            kept = frames[1:-1][~(tonal[:-2] | tonal[1:-1] | tonal[2:])]
+            super().add(kept.ravel().astype(np.float32))
+
+
+def _loudest(meters: Sequence[LevelMeter]) -> Loudness | None:
     levels = filter(None, (meter.loudness() for meter in meters))
     return max(
         levels, key=lambda each: (_is_audible(each), each.is_dynamic, each.loud), default=None

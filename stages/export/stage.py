@@ -13,7 +13,6 @@ from typing import Any
 from tapemill.configs.errors import SourceError
 from tapemill.inputs.paths import printable
 from tapemill.model.decoding.language import Language
-from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.words import join_texts
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.plan import selected
@@ -108,7 +107,7 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
         return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
 
     chosen = all_channels(context, recording)
-    duration = context.get(AUDIO, chosen[0]).samples / SAMPLE_RATE
+    duration = AUDIO.seconds(context, recording)
     turns = given_turns(context, recording, [each.channel or 0 for each in chosen], duration)
     channels = [_gather(context, channel, turns) for channel in chosen]
     everything = [segment for channel in channels for segment in channel.segments]
@@ -129,7 +128,7 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     status: Status = "ok" if everything or "missed" in flags else "no_speech"
     row = replace(
         row,
-        status="partial" if info.damaged else status,
+        status="partial" if any(each.damaged for each in infos.values()) else status,
         flags=tuple(sorted(flags)),
         duration=duration,
         speech_seconds=_speech_seconds(regions),

@@ -33,15 +33,17 @@ def test_an_extreme_level_is_measured_for_correction(speech, change, flags):
         pytest.param(lambda x: 0 * x, id="silence"),
         pytest.param(lambda x: hiss(x, 3e-5), id="dither"),
         pytest.param(lambda x: hiss(x) + click(x), id="room tone and a click"),
-        pytest.param(
-            lambda x: np.concatenate([x, 1e9 * x[-8000:] + 1e9 * hiss(x[-8000:]), x]), id="garbage"
-        ),
         pytest.param(lambda x: 0.9 * np.sin(np.arange(len(x)) * np.pi / 8), id="a loud tone"),
     ],
 )
 def test_other_levels_are_left_alone(speech, change):
     _, info = converted(change(speech))
     assert (info.flags, info.offset, info.gain) == ((), 0, 1)
+
+
+def test_a_burst_of_garbage_is_flagged_and_changes_no_level(speech):
+    _, info = converted(np.concatenate([speech, 1e9 * (speech + hiss(speech))[-8000:], speech]))
+    assert (info.flags, info.offset, info.gain) == (("wild_samples",), 0, 1)
 
 
 def test_gain_does_not_make_noise_loud(speech):

@@ -1,8 +1,10 @@
+import itertools
 import os
 import shutil
 import signal
 import subprocess
 import sys
+import threading
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -11,8 +13,9 @@ import psutil
 import pytest
 import soundfile
 
-from tapemill.configs.errors import RecordingError, RunError, SourceError
+from tapemill.configs.errors import RunError, SourceError
 from tapemill.stages.audio import AudioReader
+from tapemill.stages.audio.reader import DecoderCrashError
 
 
 def ignore(block):
@@ -48,7 +51,11 @@ def test_one_child_in_its_own_session_serves_all_files(children, examples, tmp_p
 
 @pytest.mark.parametrize(
     ("end", "error", "words"),
-    [(signal.SIGSEGV, RecordingError, "crashed"), (signal.SIGKILL, SourceError, "was killed")],
+    [
+        (signal.SIGSEGV, DecoderCrashError, "crashed"),
+        (signal.SIGKILL, SourceError, "was killed"),
+        (signal.SIGHUP, SourceError, "was killed"),
+    ],
 )
 def test_a_crash_fails_one_recording_and_a_kill_only_for_now(
     children, examples, flac, end, error, words
@@ -134,3 +141,25 @@ def test_any_name_is_just_a_name(read, examples, tmp_path, name):
     except OSError:
         pytest.skip("this file system refuses the name")
     assert read(path)[1].codec == "mp3"
+
+
+def test_a_pause_of_the_whole_run_is_no_hang(children, flac, monkeypatch):
+    """The clock jumps while both processes are stopped, and the decoder wakes a moment later."""
+    with AudioReader(timeout=2) as reader:
+        reader.hash(flac)
+        (child,) = children()
+        child.suspend()
+        threading.Timer(0.6, child.resume).start()
+        clock = itertools.count(time.monotonic(), 1000)
+        monkeypatch.setattr(time, "monotonic", lambda: next(clock))
+        assert reader.read(flac, ignore).codec == "flac"
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="limits another process's memory")
+def test_a_decoder_without_memory_blames_no_content(children, examples, flac):
+    with AudioReader() as reader:
+        reader.hash(flac)
+        (child,) = children()
+        child.rlimit(psutil.RLIMIT_AS, (child.memory_info().vms,) * 2)
+        with pytest.raises(SourceError, match="memory"):
+            reader.read(examples / "harbour/morning.opus", ignore)
