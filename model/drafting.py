@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from tapemill.configs.errors import TapemillError, UsageError
 from tapemill.configs.settings import Settings
 from tapemill.model.checkpoint import load_checkpoint
-from tapemill.model.checkpoint.hub import REPOSITORIES, is_available
+from tapemill.model.checkpoint.hub import REPOSITORIES, is_available, repository_of
 from tapemill.model.decoding.batch import batch_size
 from tapemill.model.engine import Engine
 from tapemill.model.tokenizer import ENGLISH_ONLY
@@ -64,7 +64,7 @@ def _check_pair(
 
 
 def _vocabulary(name: str) -> int | None:
-    repository = REPOSITORIES.get(name, name)
+    repository = repository_of(name)
     if repository not in REPOSITORIES.values():
         return None
     return ENGLISH_ONLY if repository.endswith(".en") else 51866 if "v3" in repository else 51865

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar, cast
@@ -14,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from tapemill.configs.folders import home
+from tapemill.model.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -31,9 +33,9 @@ def cpu_features() -> frozenset[str]:
 
 @functools.cache
 def _cache_folder() -> Path:
-    # Numba notices an edit only in a function's own file, not in those that it calls.
+    # A kernel holds the code of all that it calls, so any edit makes a new folder.
     here = Path(__file__).parent
-    digest = xxhash.xxh3_64(f"{numba.__version__} {sorted(cpu_features())}".encode())
+    digest = xxhash.xxh3_64(f"{sys.version} {numba.__version__} {sorted(cpu_features())}".encode())
     for source in [Path(__file__), here / "shapes.py", *sorted(here.glob("cpu/kernels/*.py"))]:
         digest.update(source.read_bytes())
     return home() / "kernels" / f"{llvmlite.binding.get_host_cpu_name()}-{digest.hexdigest()}"
@@ -59,14 +61,8 @@ event.register("numba:compile", _FirstCompilation())
 
 
 def _compile(function: Function, **options: bool) -> Function:
-    # Numba reads this setting when a function is decorated. It is restored for the user's own code.
-    previous = numba.config.CACHE_DIR
-    numba.config.CACHE_DIR = str(_cache_folder())
-    try:
-        jit = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
-        compiled = jit(function)
-    finally:
-        numba.config.CACHE_DIR = previous
+    jit = numba.njit(error_model="numpy", _nrt=False, no_cfunc_wrapper=True, **options)
+    compiled = jit(function)
     # Numba would compile the function again for each constant that a caller passes.
     typed = compiled.get_call_template
     compiled.get_call_template = lambda kinds, named: typed(
@@ -83,7 +79,9 @@ def warm_up() -> None:
 
 def kernel(function: Function) -> Function:
     """Compiles a function that Python calls. It releases the GIL, and cannot allocate."""
-    return _compile(function, nogil=True, cache=True)
+    compiled: Any = _compile(function, nogil=True)
+    compiled._cache = KernelCache(_cache_folder(), f"{function.__module__}.{function.__qualname__}")
+    return cast(Function, compiled)
 
 
 def inner(function: Function) -> Function:

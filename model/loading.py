@@ -7,7 +7,7 @@ import threading
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import DecodeSettings, EngineSettings
 from tapemill.model.checkpoint import Checkpoint, load_checkpoint
-from tapemill.model.checkpoint.hub import REPOSITORIES
+from tapemill.model.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
 from tapemill.model.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
@@ -63,7 +63,7 @@ def check_settings(name: str, tokenizer: Tokenizer, settings: DecodeSettings) ->
                 f"--language {language}: model {name} does not know that language. "
                 "Choose a model that does, such as large-v3."
             )
-    repository = REPOSITORIES.get(name, name)
+    repository = repository_of(name)
     untrained = repository == REPOSITORIES["turbo"] or repository.startswith("distil-whisper/")
     if settings.task == "translate" and (untrained or not tokenizer.multilingual):
         raise UsageError(

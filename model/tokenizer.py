@@ -88,4 +88,5 @@ class Tokenizer:
             for spelling in (self.encode(symbol), self.encode(" " + symbol)):
                 if len(spelling) == 1 or symbol in _MUSIC:
                     tokens.add(spelling[0])
+        tokens -= set(self.encode(" "))  # some vocabularies join no space to the word after it
         return frozenset(tokens | {self.sot, *range(self.translate, self.no_timestamps)})

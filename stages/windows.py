@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from tapemill.configs.languages import window_seconds
 from tapemill.configs.settings import Settings
-from tapemill.model.checkpoint.hub import REPOSITORIES
+from tapemill.model.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
 from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
 from tapemill.runtime.context import RunContext
@@ -111,7 +111,7 @@ def may_retry(window: Window, settings: Settings) -> bool:
 
 def _longest_window(settings: Settings) -> int:
     """Returns `windows.max_seconds` in samples, or else what suits the model and the language."""
-    repository = REPOSITORIES.get(settings.model.name, settings.model.name)
+    repository = repository_of(settings.model.name)
     trained = 15 if repository in _TRAINED_ON_SHORT_WINDOWS else 30
     suited = min(trained, window_seconds(settings.decode.language))
     suited = 30 if settings.vad.method == "none" else suited  # its cuts fall through words

@@ -4,6 +4,7 @@ The names in `__all__` and `tapemill.flows.transcribe_archive` are public. Nothi
 """
 
 import importlib
+import sys
 from typing import TYPE_CHECKING, Any
 
 from tapemill.configs.errors import RecordingError, RunError, TapemillError, UsageError
@@ -12,6 +13,9 @@ if TYPE_CHECKING:
     from tapemill.api.archive import run
     from tapemill.api.transcription import transcribe
     from tapemill.runtime.summary import Summary
+
+if sys.platform == "win32":
+    raise ImportError("tapemill does not run on Windows itself. Install it in WSL, where it does.")
 
 __all__ = [
     "RecordingError",

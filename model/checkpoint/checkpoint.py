@@ -12,7 +12,7 @@ from zipfile import BadZipFile
 import xxhash
 from safetensors import SafetensorError
 
-from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.errors import OUT_OF_MEMORY, RunError, UsageError, is_out_of_memory
 from tapemill.configs.files import atomic_write
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint.hub import (
@@ -22,7 +22,7 @@ from tapemill.model.checkpoint.hub import (
     locate,
     weight_files,
 )
-from tapemill.model.checkpoint.tensors import Tensors
+from tapemill.model.checkpoint.tensors import OUTPUT, Tensors
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
 from tapemill.model.tokenizer import ENGLISH_ONLY, VOCABULARIES, Tokenizer, read_ranks
 
@@ -43,6 +43,11 @@ class Checkpoint:
     alignment_heads: tuple[tuple[int, int], ...]  # (layer, head)
     digests: Digests
 
+    @property
+    def output_layer(self) -> str:
+        """The name of the decoder's layer that gives the logits."""
+        return "output" if OUTPUT in self.tensors else "token_embedding"
+
 
 def load_checkpoint(name: str) -> Checkpoint:
     """Loads a model by its name, Hub repository or folder. Weights are read only on demand."""
@@ -60,6 +65,8 @@ def load_checkpoint(name: str) -> Checkpoint:
         )
         return _load(name, folder, stamps)
     except (OSError, ValueError, KeyError, EOFError, SafetensorError, BadZipFile) as error:
+        if is_out_of_memory(error):
+            raise RunError(OUT_OF_MEMORY) from error
         raise RunError(
             f"Model {name} is incomplete or damaged ({error}). "
             "Copy it again, or delete it from the Hugging Face cache to download it again."
@@ -84,7 +91,7 @@ def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) ->
             f"Model {name} is quantised in a way that tapemill does not read "
             f"({tensors.unreadable[0]}). Use its float weights, or MLX's affine quantisation."
         )
-    for key, shape in expected_tensors(shapes):
+    for key, shape in expected_tensors(shapes, OUTPUT in tensors):
         if tensors.shapes.get(key) != shape:
             raise ValueError(f"{key} should be {shape} and is {tensors.shapes.get(key, 'missing')}")
     heads = _json(folder / "generation_config.json").get("alignment_heads")
@@ -124,7 +131,7 @@ def _shapes(name: str, tensors: Tensors) -> Shapes:
     return shapes
 
 
-def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
+def expected_tensors(shapes: Shapes, untied: bool = False) -> Iterator[tuple[str, tuple[int, ...]]]:
     width = shapes.width
     weights: dict[str, tuple[int, ...]] = {
         "encoder.conv1": (width, 3, shapes.n_mels),
@@ -147,6 +154,8 @@ def expected_tensors(shapes: Shapes) -> Iterator[tuple[str, tuple[int, ...]]]:
     yield "encoder.positional_embedding", (FRAMES, width)
     yield "decoder.positional_embedding", (POSITIONS, width)
     yield "decoder.token_embedding.weight", (shapes.vocabulary, width)
+    if untied:
+        yield OUTPUT, (shapes.vocabulary, width)
     for layer, shape in weights.items():
         yield f"{layer}.weight", shape
         if not layer.endswith(".key"):
@@ -178,11 +187,11 @@ def _digests(tensors: Tensors, shapes: Shapes, files: str) -> Digests:
 
     `files` is the cache key: a hash of the files' paths, sizes and modification times.
     """
-    path = home() / "weights" / f"{files}.json"
+    path = home() / "weights" / f"{files}{'-untied' * (OUTPUT in tensors)}.json"
     with contextlib.suppress(OSError, ValueError, TypeError):
         return Digests(*json.loads(path.read_bytes()))
     halves = {half: xxhash.xxh3_128() for half in Digests._fields}
-    for key, _ in expected_tensors(shapes):
+    for key, _ in expected_tensors(shapes, OUTPUT in tensors):
         halves[key.partition(".")[0]].update(tensors[key].data)
     digests = Digests(*(half.hexdigest() for half in halves.values()))
     with contextlib.suppress(OSError), atomic_write(path) as temporary:

@@ -1,6 +1,7 @@
 """Resolves a model's name to a folder, and downloads only what is missing."""
 
 import difflib
+import functools
 import itertools
 import json
 import logging
@@ -22,6 +23,7 @@ REPOSITORIES = {
 
 _SHARD_INDEX = "model.safetensors.index.json"
 _WEIGHTS = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weights.npz")
+_HEADS = "generation_config.json"
 VOCABULARY_FILES = ("vocab.json", "tokenizer.json")
 
 log = logging.getLogger(__name__)
@@ -40,7 +42,7 @@ def check_name(name: str) -> None:
     """Raises a UsageError unless `name` is a known model, a folder or a repository's name."""
     if name in REPOSITORIES or Path(name).expanduser().is_dir():
         return
-    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", name) and not Path(name).exists():
+    if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", name) and not Path(name).exists():
         return
     if name.endswith(".pt"):
         raise UsageError(
@@ -60,7 +62,7 @@ def check_name(name: str) -> None:
 
 def check_config(name: str, config: Path) -> None:
     content = json.loads(config.read_bytes()) if config.is_file() else {}
-    if "lang_ids" in content:
+    if "lang_ids" in content and "d_model" not in content:  # some repositories hold both forms
         raise UsageError(f"Model {name} is converted for faster-whisper. Give the original model.")
     if content.get("model_type", "whisper") != "whisper":
         raise UsageError(
@@ -72,7 +74,35 @@ def check_config(name: str, config: Path) -> None:
 def locate(name: str, weights: bool = True) -> Path:
     """Returns the model's folder. Without `weights`, only its small files are downloaded."""
     check_name(name)
-    return _local_folder(name) or _download(REPOSITORIES.get(name, name), weights)
+    if not (folder := _local_folder(name)):
+        return _download(REPOSITORIES.get(name, name), weights)
+    if folder != Path(name).expanduser():
+        _complete(repository_of(name), folder)
+    return folder
+
+
+def repository_of(name: str) -> str:
+    """Returns the Hub repository that a model's name stands for, without any `@revision`."""
+    return REPOSITORIES.get(name, name).partition("@")[0]
+
+
+@functools.cache
+def _complete(repository: str, snapshot: Path) -> None:
+    """Fetches the alignment heads, which a program that cached only the weights has left out."""
+    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+
+    if try_to_load_from_cache(repository, _HEADS, revision=snapshot.name) is None:
+        try:
+            hf_hub_download(repository, _HEADS, revision=snapshot.name)
+        except errors.RemoteEntryNotFoundError:
+            return
+        except Exception as error:
+            log.warning(
+                "%s of %s cannot be downloaded (%s), so word times will be less exact.",
+                _HEADS,
+                repository,
+                download_cause(error),
+            )
 
 
 def _local_folder(name: str) -> Path | None:
@@ -129,7 +159,8 @@ def download_cause(error: Exception) -> str:
 def _on_disk(repository: str) -> Path | None:
     from huggingface_hub import try_to_load_from_cache
 
-    config = try_to_load_from_cache(repository, "config.json")
+    repository, _, revision = repository.partition("@")
+    config = try_to_load_from_cache(repository, "config.json", revision=revision or None)
     if not isinstance(config, str):
         return None
     folder = Path(config).parent
@@ -142,8 +173,9 @@ def _download(repository: str, weights: bool) -> Path:
     from huggingface_hub import errors, hf_hub_download
 
     def fetch(file: str) -> Path | None:
+        name, _, revision = repository.partition("@")
         try:
-            return Path(hf_hub_download(repository, file))
+            return Path(hf_hub_download(name, file, revision=revision or None))
         except errors.RemoteEntryNotFoundError:
             return None
 
@@ -153,7 +185,7 @@ def _download(repository: str, weights: bool) -> Path:
         if (config := fetch("config.json")) is None:
             raise UsageError(f"Model {repository} has no config.json. Choose a Whisper model.")
         check_config(repository, config)
-        fetch("generation_config.json")
+        fetch(_HEADS)
         any(fetch(file) for file in VOCABULARY_FILES)
         if weights:
             any(fetch(file) for file in _WEIGHTS)
@@ -168,6 +200,10 @@ def _download(repository: str, weights: bool) -> Path:
         raise UsageError(
             f"Model {repository} is neither a folder nor a repository that you can access. "
             "Check its name; for a private one, run `hf auth login` or set HF_TOKEN."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise UsageError(
+            f"Model {repository} has no such revision. Give a branch, a tag or a commit."
         ) from error
     except UsageError:
         raise

@@ -30,8 +30,9 @@ _RENAMED = {
     r"^decoder\.layer_norm\.": "decoder.ln.",
     r"\.embed_tokens\.": ".token_embedding.",
     r"\.embed_positions\.weight": ".positional_embedding",
-    r"^proj_out\.": "decoder.token_embedding.",  # tied weights; some checkpoints save only this one
+    r"^proj_out\.": "decoder.output.",
 }
+EMBEDDING, OUTPUT = "decoder.token_embedding.weight", "decoder.output.weight"
 
 
 def _rename(key: str) -> str:
@@ -78,9 +79,13 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
         dtypes = {}
         for file in files:
             for key, kind, shape in _contents(file):
-                if (name := _rename(key)) not in self._locations or not key.startswith("proj_out"):
-                    self._locations[name], dtypes[name] = (file, key), kind
-                    self.shapes[name] = (shape[0], 3, shape[1]) if shape[2:] == (3,) else shape
+                name = _rename(key)
+                self._locations[name], dtypes[name] = (file, key), kind
+                self.shapes[name] = (shape[0], 3, shape[1]) if shape[2:] == (3,) else shape
+        # The output layer is usually tied to the embedding. A file may then hold either, or both.
+        if OUTPUT in self and (EMBEDDING not in self or self._are_equal(OUTPUT, EMBEDDING)):
+            self._locations[EMBEDDING] = self._locations.pop(OUTPUT)
+            self.shapes[EMBEDDING], dtypes[EMBEDDING] = self.shapes.pop(OUTPUT), dtypes.pop(OUTPUT)
         width = self.shapes.get("encoder.conv1.weight", (0,))[0]
         self.shapes.setdefault(_ENCODER_POSITIONS, (FRAMES, width))
         for name, kind in dtypes.items():
@@ -118,6 +123,9 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
 
     def __len__(self) -> int:
         return len(self.shapes)
+
+    def _are_equal(self, first: str, second: str) -> bool:
+        return np.array_equal(self._read(first), self._read(second))
 
     def _read(self, name: str) -> NDArray[Any]:
         """Reads one tensor. It reopens the file each time, or all of it would stay resident."""

@@ -74,7 +74,7 @@ def decoder_weights(checkpoint: Checkpoint, tile: Tile) -> DecoderWeights:
             loader.linear(layers, [".cross_attn.out"], width, width),
         ),
         loader.norms(["decoder"], ".ln"),
-        loader.linear(["decoder"], [".token_embedding"], shapes.vocabulary, width),
+        loader.linear(["decoder"], [f".{checkpoint.output_layer}"], shapes.vocabulary, width),
     )
     loader.load(checkpoint.digests.decoder)
     return weights
@@ -134,7 +134,7 @@ class _WeightLoader:
                     )
                     if f"{layer}{part}.bias" in tensors:
                         matrices.bias[index, span] = tensors[f"{layer}{part}.bias"]
-                if parts == [".token_embedding"]:  # removing the mean shifts all logits equally
+                if layer == "decoder":  # removing the mean shifts all logits equally
                     weights[:columns] -= weights[:columns].mean(axis=0, dtype=np.float64)
                 pack(weights, matrices, index, aligned_zeros((padded(depth), LANES)))
 

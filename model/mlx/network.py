@@ -142,7 +142,7 @@ class MlxDecoder:
         return x, scores
 
     def _logits(self, x: mx.array) -> mx.array:
-        logits = self._weights.linear("token_embedding", self._weights.norm("ln", x))
+        logits = self._weights.linear(self._weights.output_layer, self._weights.norm("ln", x))
         return logits.astype(mx.float32)
 
 

@@ -10,10 +10,10 @@ class Weights:
     """The weights of one `half`, `encoder` or `decoder`. Layer names leave out that prefix."""
 
     def __init__(self, checkpoint: Checkpoint, half: str, dtype: mx.Dtype) -> None:
-        self.dtype = dtype
+        self.dtype, self.output_layer = dtype, checkpoint.output_layer
         self.arrays: dict[str, mx.array] = {}
         self._quantisation: dict[str, tuple[int, int]] = {}  # group size and bits, by layer
-        for key, _ in expected_tensors(checkpoint.shapes):
+        for key, _ in expected_tensors(checkpoint.shapes, self.output_layer == "output"):
             owner, _, name = key.partition(".")
             if owner != half:
                 continue

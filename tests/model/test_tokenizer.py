@@ -53,3 +53,8 @@ def test_each_vocabulary_has_its_own_special_tokens(size, wanted):
 def test_text_that_looks_like_a_special_token_stays_text(tiny):
     tokenizer = tiny.checkpoint.tokenizer
     assert tokenizer.decode(tokenizer.encode("<|endoftext|> größe")) == "<|endoftext|> größe"
+
+
+def test_a_space_that_is_a_token_of_its_own_is_not_suppressed():
+    tokenizer = Tokenizer({bytes([byte]): byte for byte in range(256)}, 51865)
+    assert {ord(" "), ord("#")} & tokenizer.suppressed == {ord("#")}

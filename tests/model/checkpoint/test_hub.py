@@ -56,3 +56,13 @@ def test_missing_gated_and_foreign_repositories_say_what_to_do(hub, tmp_path):
     (tmp_path / "bert/config.json").write_text('{"model_type": "bert"}')
     assert load("some/bert").startswith("UsageError Model some/bert is not Whisper but bert")
     assert not [path for path in requests if "safetensors" in path]
+
+
+def test_a_revision_can_be_named_and_missing_alignment_heads_are_fetched(hub, tmp_path):
+    load, requests = hub
+    write_transformers(tmp_path / "tuned")
+    assert load("some/tuned@v2") == "384"
+    assert "/some/tuned/resolve/v2/config.json" in requests
+    (heads,) = tmp_path.glob("hf/hub/*/snapshots/*/generation_config.json")
+    heads.unlink()
+    assert (load("some/tuned@v2"), heads.exists()) == ("384", True)

@@ -190,3 +190,26 @@ def test_other_kinds_of_folder_are_refused(tmp_path, config, message):
     (tmp_path / "config.json").write_text(json.dumps(config))
     with pytest.raises(UsageError, match=message):
         load_checkpoint(str(tmp_path))
+
+
+@pytest.mark.parametrize("engine", ["cpu", "mlx"])
+def test_an_output_layer_of_its_own_is_used(tiny, speech, tmp_path, engine):
+    kitchen, garden = (
+        tiny.checkpoint.tokenizer.encode(word)[0] for word in (" kitchen", " garden")
+    )
+
+    def untied(tensors):
+        output = tensors["model.decoder.embed_tokens.weight"].copy()
+        output[[kitchen, garden]] = output[[garden, kitchen]]
+        return tensors | {"proj_out.weight": output}
+
+    assert "the garden" in transcribed(write_transformers(tmp_path / "m", untied), speech, engine)
+
+
+def test_a_tied_output_layer_and_ctranslate2s_keys_change_nothing(tiny, tmp_path):
+    def both(tensors):
+        return tensors | {"proj_out.weight": tensors["model.decoder.embed_tokens.weight"]}
+
+    config = Path(write_transformers(tmp_path / "m", both), "config.json")
+    config.write_text(json.dumps(json.loads(config.read_text()) | {"lang_ids": [50259]}))
+    assert load_checkpoint(str(tmp_path / "m")).digests == tiny.checkpoint.digests
