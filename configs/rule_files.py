@@ -1,6 +1,7 @@
 """Reads replacement rules as people type them, or as spreadsheets save them."""
 
 import functools
+import logging
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -9,6 +10,8 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.rules import ReplacementRules, make_rules
 from tapemill.configs.sheets import csv_rows, normalise_column, refuse_workbook
 from tapemill.configs.text import decode_text, read_bytes
+
+log = logging.getLogger(__name__)
 
 _MAX_BYTES = 10_000_000
 _HEADER_ROWS = 20  # a title and notes may come before the header
@@ -58,7 +61,7 @@ def _parse(path: Path, data: bytes) -> ReplacementRules:
         separator = _separator(text)
         typed = separator in (_TYPED, "=")
         rows = _typed_rows(text) if typed else csv_rows(path, text, separator)
-        return make_rules(_entries(list(rows), _TYPED if typed else separator))
+        return make_rules(_entries(path, list(rows), _TYPED if typed else separator, text))
     except ValueError as error:
         raise UsageError(f"{path}, {error}.") from error
 
@@ -113,13 +116,19 @@ def _unquoted(side: str) -> str:
     return side
 
 
-def _entries(rows: Sequence[_RuleRow], separator: str) -> Iterator[tuple[str, str, str]]:
+def _entries(
+    path: Path, rows: Sequence[_RuleRow], separator: str, text: str
+) -> Iterator[tuple[str, str, str]]:
     """Yields each rule's place, wrong text and right text."""
     shown = {_TYPED: " -> ", "\t": "<tab>"}.get(separator, separator)
     start, columns = _header(rows)
-    if separator == _TYPED and not any(any(cells) for _, cells in rows[start:]):
-        start, columns = 0, None  # if `old -> new` is the only line, it is a rule
+    if start and separator == _TYPED:
+        follows_rule = any(len(cells) > 1 for _, cells in rows[: start - 1])
+        alone = not any(any(cells) for _, cells in rows[start:])
+        if follows_rule or alone or re.search(_QUOTED, text.split("\n")[start - 1]):
+            start, columns = 0, None
     header = rows[start - 1][1] if start else []
+    _warn_of_header(path, rows[:start], shown)
     if not header and separator != _TYPED:
         _refuse_title(rows, shown)
     # Spreadsheets also save any empty columns to the left of the table.
@@ -141,6 +150,21 @@ def _entries(rows: Sequence[_RuleRow], separator: str) -> Iterator[tuple[str, st
                 f"{shown} in double quotes, or name the columns: wrong{shown}right{shown}note"
             )
         yield place, cells[wrong], cells[right]
+
+
+def _warn_of_header(path: Path, skipped: Sequence[_RuleRow], shown: str) -> None:
+    """Names the skipped rows that may be rules. A spreadsheet's header alone is not in doubt."""
+    is_typed = shown.strip() == _TYPED
+    rows = skipped if is_typed else skipped[:-1]
+    for place, cells in (row for row in rows if len(row[1]) > 1 and any(row[1])):
+        way_out = "put a side in double quotes" if is_typed else "move it below the header"
+        log.warning(
+            "%s, %s: %.80r is taken for a heading. If it is a rule, %s.",
+            path,
+            place,
+            shown.join(cells),
+            way_out,
+        )
 
 
 def _refuse_title(rows: Sequence[_RuleRow], shown: str) -> None:

@@ -136,3 +136,18 @@ def test_more_rules_than_a_flow_can_be_given_need_a_file():
 
 def test_an_edited_file_is_read_anew(tmp_path):
     assert read(tmp_path, "a -> b") != read(tmp_path, "a -> c")
+
+
+@pytest.mark.parametrize(
+    ("text", "rules", "warning"),
+    [
+        ("um ->\nbefore -> after\na -> b", {"um": "", "before": "after", "a": "b"}, ""),
+        ("a -> b\n\nold -> new\nc -> d", {"a": "b", "old": "new", "c": "d"}, ""),
+        ('"before" -> after\na -> b', {"before": "after", "a": "b"}, ""),
+        ("before -> after\na -> b", {"a": "b"}, "line 1: 'before -> after' is taken for a heading"),
+        ("um,\nfrom,to\na,b", {"a": "b"}, "line 1: 'um,' is taken for a heading"),
+    ],
+)
+def test_no_rule_is_dropped_in_silence_for_a_header(tmp_path, caplog, text, rules, warning):
+    assert read(tmp_path, text) == as_rules(rules)
+    assert (warning in caplog.text, bool(caplog.text)) == (True, bool(warning))
