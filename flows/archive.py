@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from prefect import flow
 from prefect.client.schemas.objects import State
-from prefect.states import Completed
+from prefect.states import Completed, Failed
 from pydantic import WithJsonSchema
 
 from tapemill.archive.run import run_archive
@@ -16,6 +16,7 @@ from tapemill.configs.errors import BusyError
 from tapemill.flows.parameters import FlowParameters
 from tapemill.flows.reporting import FlowReport
 from tapemill.flows.tasks import run_as_task
+from tapemill.formatting import pluralise
 from tapemill.inputs.paths import output_folder, printable, to_location
 from tapemill.runtime.stage import AnyStage
 from tapemill.runtime.stats import RunStats
@@ -67,9 +68,12 @@ def scheduled_archive(
     """
     given = FlowParameters(inputs, output, config, settings or {}, from_stage, until_stage)
     try:
-        return _run(given, RunStats())
+        summary = _run(given, RunStats())
     except BusyError:
         return Completed(name="Skipped", message=f"An earlier run is still writing to {output}.")
+    if summary.failures and given.load_settings().run.fail_flow:
+        return Failed(message=f"{pluralise(len(summary.failures), 'recording')} failed.")
+    return summary
 
 
 @dataclass(frozen=True)

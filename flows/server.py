@@ -13,19 +13,21 @@ import subprocess
 import sys
 import tempfile
 import threading
+import urllib.request
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from tapemill.configs.errors import RunError
+from tapemill.configs.errors import NO_ROOM, RunError
 
 _NO_ANALYTICS = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 _LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
 _START_SECONDS = 180  # a busy machine that has yet to compile Prefect's bytecode
 _ANSWER_SECONDS = 15
 _DRAIN_SECONDS = 5
+_ROOM = 2 << 20  # bytes for the database
 
 log = logging.getLogger(__name__)
 
@@ -86,6 +88,7 @@ class _PrivateServer:
                 home = Path(tempfile.mkdtemp(prefix="tapemill-prefect-")).absolute()
                 undo.callback(shutil.rmtree, home, ignore_errors=True)
                 self._log = home / "server.log"
+                self._log.write_bytes(bytes(_ROOM))  # a full disk would end the server unexplained
                 # Bound here and handed over: nobody can take the port, and requests queue until
                 # the server is up, or fail at once if it dies.
                 with socket.create_server(("127.0.0.1", 0)) as listener:
@@ -95,6 +98,11 @@ class _PrivateServer:
                     self._process = undo.enter_context(self._launch(listener.fileno(), password))
                     undo.callback(self._process.kill)
             except OSError as error:
+                if error.errno in NO_ROOM:
+                    raise RunError(
+                        f"The temporary folder {tempfile.gettempdir()} is full, so the private "
+                        "Prefect server cannot start. Free some space, or set TMPDIR to another."
+                    ) from error
                 raise _did_not_start(error) from error
             stack.enter_context(undo.pop_all())
         self._settings: dict[Any, object] = {
@@ -115,8 +123,8 @@ class _PrivateServer:
         from prefect.events.worker import EventsWorker
         from prefect.settings import temporary_settings
 
-        with _environment({"no_proxy": _with_loopback()}), temporary_settings(self._settings):
-            if cause := _request_error("/health", _START_SECONDS):
+        with _environment(_direct_to_loopback()), temporary_settings(self._settings):
+            if cause := _request_error("GET", "/health", _START_SECONDS):
                 lines = self._log.read_text(errors="replace").strip().splitlines()
                 raise _did_not_start(lines[-1] if lines else cause) from cause
             if self._full:
@@ -177,8 +185,8 @@ def _did_not_start(cause: object) -> RunError:
 def check_configured_server() -> None:
     from prefect.settings import get_current_settings
 
-    # Unlike /health, this route checks the credentials.
-    if error := _request_error("/admin/version", _ANSWER_SECONDS):
+    # This route checks the credentials, unlike /health, and Prefect Cloud has it too.
+    if error := _request_error("POST", "/flows/filter", _ANSWER_SECONDS, {"limit": 1}):
         url = re.sub(r"//[^/]*@", "//", str(get_current_settings().api.url))
         cause = re.sub(r"//[^/]*@", "//", str(error) or repr(error)).splitlines()[0]
         raise RunError(
@@ -187,7 +195,7 @@ def check_configured_server() -> None:
         ) from error
 
 
-def _request_error(route: Any, seconds: float) -> Exception | None:
+def _request_error(method: Any, route: Any, seconds: float, body: Any = None) -> Exception | None:
     """Makes one request as a flow would, and returns its error, if any."""
     from prefect.client.orchestration import get_client
     from prefect.settings import temporary_settings
@@ -197,7 +205,7 @@ def _request_error(route: Any, seconds: float) -> Exception | None:
             temporary_settings({"client.max_retries": 0}),
             get_client({"timeout": seconds}, sync_client=True) as client,
         ):
-            client.request("GET", route)
+            client.request(method, route, json=body)
     except Exception as error:
         return error
     return None
@@ -227,9 +235,16 @@ def _drain_workers() -> None:
         thread.join()
 
 
-def _with_loopback() -> str:
-    hosts = os.environ.get("no_proxy") or os.environ.get("NO_PROXY")
-    return hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
+def _direct_to_loopback() -> dict[str, str]:
+    """Returns the variables that keep a proxy away from the private server.
+
+    Prefect's client refuses to start with a proxy that it cannot use, even one that it would pass.
+    """
+    proxies = urllib.request.getproxies_environment()
+    hosts = proxies.pop("no", None)
+    unusable = (kind for kind, url in proxies.items() if re.match(r"socks(4a?)?:", url, re.I))
+    direct = hosts if hosts == "*" else ",".join(filter(None, [hosts, "127.0.0.1"]))
+    return {f"{kind}_proxy": "" for kind in unusable} | {"no_proxy": direct}
 
 
 @contextmanager

@@ -12,7 +12,7 @@ from tapemill.inputs.paths import S3, printable
 from tapemill.runtime.context import RunContext
 from tapemill.stages.export.stage import file_columns
 from tapemill.tables.folder import OutputFolder, RecordingEntry
-from tapemill.tables.schemas import Transcript
+from tapemill.tables.schemas import RecordingRow, Transcript
 from tapemill.types import Recording
 
 
@@ -57,20 +57,22 @@ class FolderOutput:
         return new
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
-        """Commits the transcripts. An error in reading a file never replaces its earlier result."""
         unread = [each for each in transcripts if each.recording.retry]
         self._commit([each for each in transcripts if not each.recording.retry])
         if unread:
             self._check_inputs()
-            entries, failures = self._folder.entries(), self._context.failures
-            self._commit(
-                [
-                    each
-                    for each in unread
-                    if not isinstance(failures[path := each.recording.path], StillChangingError)
-                    and (path not in entries or entries[path].status == "failed")
-                ]
-            )
+            self._commit(unread)
+
+    def _may_store(self, row: RecordingRow) -> bool:
+        """Says no to a failure that would replace a result, unless new content is to blame."""
+        if row.status != "failed":
+            return True
+        if isinstance(self._context.failures.get(row.path), StillChangingError):
+            return False
+        entry = self._folder.entries().get(row.path)
+        if entry is None or entry.status == "failed":
+            return True
+        return not row.retry and row.content_hash != entry.content_hash
 
     def _copy(self, stored: Transcript, recording: Recording, result_key: str) -> Transcript:
         tables = {
@@ -84,6 +86,7 @@ class FolderOutput:
     def _commit(
         self, transcripts: Sequence[Transcript], touched: Sequence[RecordingEntry] = ()
     ) -> None:
+        transcripts = [each for each in transcripts if self._may_store(each.recording)]
         self._folder.commit(transcripts, touched=touched)
         for row in (each.recording for each in transcripts):
             self._duplicates.add(row)

@@ -5,8 +5,10 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from datetime import UTC, datetime
 from pathlib import Path
 
+from tapemill.archive import unknown_files
 from tapemill.archive.checks import check_after_scan, check_before_scan
 from tapemill.archive.output import FolderOutput, count_as_reused
 from tapemill.archive.scan import Scan, scan
@@ -22,9 +24,9 @@ from tapemill.stages.embeddings import EMBEDDINGS
 from tapemill.stages.encode import ENCODE
 from tapemill.stages.speakers import SPEAKERS
 from tapemill.stages.windows import WINDOWS, windows_in_order
-from tapemill.tables import state
 from tapemill.tables.folder import OutputFolder, RecordingEntry
-from tapemill.tables.schemas import RunRow
+from tapemill.tables.forgotten import Forgotten
+from tapemill.tables.schemas import Outcome, RunRow
 from tapemill.types import Recording
 
 log = logging.getLogger(__name__)
@@ -43,6 +45,7 @@ def run_archive(
         exporting = context.graph.sink in context.selection.stages
         folder.update_state("roots", add=found.listing.roots if exporting else ())
         folder.update_state("caches", add=[str(context.cache.folder)])
+        unknown_files.remember(out, found.not_media)
         stats.skipped = found.done
         count_as_reused(context, found.done)
         files = TranscriptFiles(folder, settings.export, settings.subtitles)
@@ -50,21 +53,22 @@ def run_archive(
         pending = _in_order(context, [each for each, _ in found.pending], folder.entries())
         try:
             left = process(context, pending, output, executor)
-        except BaseException:
+            # Pruning comes last, so that a renamed file has had its old rows to copy.
+            pruned = _safe_to_prune(found, folder.entries()) if exporting else []
+            removed = list({*pruned, *_half_forgotten(out, folder.entries())})
+            folder.commit(removed=removed)
+            if exporting:
+                files.catch_up()
+            folder.compact(now=bool(removed))
+        except BaseException as error:
+            stopped = not isinstance(error, Exception)
             with contextlib.suppress(TapemillError):  # the first error is the one to report
-                folder.commit(runs=_run_rows(context))
+                folder.commit(runs=_run_rows(context, "stopped" if stopped else "error"))
             raise
-        # Pruning comes last, so that a renamed file has had its old rows to copy.
-        pruned = _safe_to_prune(found, folder.entries()) if exporting else []
-        interrupted = [path for path in state.read(out, "forgotten") if path in folder.entries()]
-        folder.commit(runs=_run_rows(context), removed=list({*pruned, *interrupted}))
-        if exporting:
-            files.catch_up()
-        if stats.statuses or pruned or interrupted:
-            folder.compact(now=bool(interrupted))
-    changing = {
-        path for path, error in context.failures.items() if isinstance(error, StillChangingError)
-    }
+        changing = {p for p, why in context.failures.items() if isinstance(why, StillChangingError)}
+        failures = {p: str(why) for p, why in context.failures.items() if p not in changing}
+        failures = found.listing.errors | failures
+        folder.commit(runs=_run_rows(context, "failed" if failures else "ok"))
     for path in sorted(changing):
         log.info("%s is still being written, and is left for a later run.", path)
     if left:
@@ -78,11 +82,17 @@ def run_archive(
         ignored=dict(found.listing.ignored),
         left=left + len(changing),
         pruned=len(pruned),
-        failures=found.listing.errors
-        | {p: str(error) for p, error in context.failures.items() if p not in changing},
+        failures=failures,
         stages=_stage_summaries(context),
         decoding=stats.decoding,
+        failed_before=found.failed_before,
     )
+
+
+def _half_forgotten(out: Path, entries: Mapping[str, RecordingEntry]) -> list[str]:
+    """Returns the paths whose rows an interrupted `forget` has left."""
+    forgotten = Forgotten(out)
+    return [p for p in forgotten.paths if p in entries and forgotten.covers(p, entries[p].source)]
 
 
 def _safe_to_prune(found: Scan, entries: Mapping[str, RecordingEntry]) -> list[str]:
@@ -127,11 +137,14 @@ def _stage_summaries(context: RunContext) -> tuple[StageSummary, ...]:
     return tuple(s for s in summaries if s.stage not in optional or s.computed or s.reused)
 
 
-def _run_rows(context: RunContext) -> list[RunRow]:
+def _run_rows(context: RunContext, outcome: Outcome) -> list[RunRow]:
+    ended_at = datetime.now(UTC)
     return [
         RunRow(
             run_id=context.run_id,
             started_at=context.started_at,
+            ended_at=ended_at,
+            outcome=outcome,
             stage=each.stage,
             computed=each.computed,
             reused=each.reused,

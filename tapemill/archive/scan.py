@@ -3,11 +3,12 @@
 import contextlib
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
+from tapemill.archive import unknown_files
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.folders import home
 from tapemill.configs.manifest import Manifest
@@ -19,12 +20,13 @@ from tapemill.inputs.discovery import (
     path_clash_error,
     stat_inputs,
 )
-from tapemill.inputs.paths import S3, is_inside, printable
+from tapemill.inputs.paths import S3, folded, is_inside, on_disk, printable
 from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import hashed
 from tapemill.tables import state
 from tapemill.tables.folder import RecordingEntry
+from tapemill.tables.forgotten import Forgotten
 from tapemill.types import Overrides, Recording
 
 log = logging.getLogger(__name__)
@@ -37,8 +39,10 @@ class Scan:
     listing: Listing
     pending: list[tuple[Recording, Reason]] = field(default_factory=list)
     done: int = 0
+    failed_before: int = 0  # of those
     gone: list[str] = field(default_factory=list)  # the paths to prune
     folders: list[str] = field(default_factory=list)  # the inputs that are folders
+    not_media: list[str] = field(default_factory=list)  # stamps of the files that FFmpeg refused
     # Each set of settings in the manifest, with the first line that has it.
     variants: dict[Overrides, str] = field(default_factory=dict)
 
@@ -47,15 +51,13 @@ def scan(
     context: RunContext, inputs: Sequence[str], out: Path, entries: Mapping[str, RecordingEntry]
 ) -> Scan:
     """Finds the recordings that need work. It opens none whose size and time are unchanged."""
-    chosen, sources = context.settings.run, [entry.source for entry in entries.values()]
+    chosen, sources = context.settings.run, {entry.source for entry in entries.values()}
     given = stat_inputs(context.filesystem, inputs, sources)
-    remembered = state.read(out, "roots")
-    roots = choose_roots(given, chosen.root, remembered)
+    roots = choose_roots(given, chosen.root, state.read(out, "roots"))
     ours = [str(folder) for folder in (out, context.cache.folder, home())]
     found = Scan(discover(context.filesystem, given, roots, ours, chosen, sources))
-    forgotten, recordings = set(state.read(out, "forgotten")), found.listing.recordings
-    # By source too, in case the root has changed since.
-    forgotten |= {f"{printable(root)}/{path}" for root in remembered for path in forgotten}
+    _skip_forgotten(found.listing, Forgotten(out))
+    recordings, found.not_media = unknown_files.judge(context, found.listing, out, entries)
     found.folders = [each.location for each in given if each.kind == "folder"]
     if chosen.manifest:
         recordings = _with_manifest(found, recordings, Manifest(chosen.manifest))
@@ -63,18 +65,25 @@ def scan(
         recordings = with_rttm_files(recordings, [each.path for each in recordings], folder)
     for recording in recordings:
         entry = entries.get(recording.path)
-        if recording.path in forgotten or printable(recording.source) in forgotten:
-            found.listing.ignored["forgotten"] += 1
-            continue
         recording, reason = _compare(context, recording, entry)
         if reason is None:
             found.done += 1
+            found.failed_before += bool(entry and entry.status == "failed")
         elif not chosen.only or set(chosen.only) & _only_values(reason, entry):
             found.pending.append((recording, reason))
         else:
-            found.listing.ignored[f"not {' or '.join(chosen.only)}"] += 1
+            found.listing.skip(recording.source, f"not {' or '.join(chosen.only)}")
     found.gone = _to_prune(context, entries, found.listing)
     return found
+
+
+def _skip_forgotten(listing: Listing, forgotten: Forgotten) -> None:
+    listed, listing.recordings = listing.recordings, []
+    for recording in listed:
+        if forgotten.covers(recording.path, printable(recording.source)):
+            listing.skip(recording.source, "forgotten")
+        else:
+            listing.recordings.append(recording)
 
 
 def _to_prune(
@@ -96,7 +105,8 @@ def _to_prune(
     if listing.errors:
         log.warning("Nothing is pruned, as some folders could not be listed.")
         return []
-    return renamed + [entry.path for entry in unlisted if _is_gone(context, entry, listing)]
+    spellings = set(map(folded, listing.present)) if unlisted else set()
+    return renamed + [each.path for each in unlisted if _is_gone(context, each, listing, spellings)]
 
 
 def _compare(
@@ -134,9 +144,9 @@ def _only_values(reason: Reason, entry: RecordingEntry | None) -> set[str]:
 def _check_same(context: RunContext, recording: Recording, entry: RecordingEntry) -> None:
     """Refuses a file whose path in the tables belongs to another file that still exists."""
     with contextlib.suppress(OSError, RecordingError):  # what cannot be seen cannot be in the way
-        context.filesystem.stat(entry.source)
+        context.filesystem.stat(on_disk(entry.source))
         local = not recording.source.startswith(S3) and not entry.source.startswith(S3)
-        if local and Path(recording.source).samefile(entry.source):
+        if local and Path(recording.source).samefile(on_disk(entry.source)):
             return
         if recording.size == entry.size:
             try:
@@ -147,14 +157,17 @@ def _check_same(context: RunContext, recording: Recording, entry: RecordingEntry
         raise path_clash_error(recording, entry.source)
 
 
-def _is_gone(context: RunContext, entry: RecordingEntry, listing: Listing) -> bool:
+def _is_gone(
+    context: RunContext, entry: RecordingEntry, listing: Listing, spellings: Collection[str]
+) -> bool:
     return (
         entry.source not in listing.present
         and any(is_inside(entry.source, printable(place)) for place in listing.inputs)
         and passes_filters(entry.path, context.settings.run)
         and not any(is_inside(entry.source, link) for link in listing.dangling)
-        # It may have been given by name once, from a folder that a listing passes over.
-        and not os.path.lexists(entry.source)
+        # It may have been given by name once, from a folder that a listing passes over. Where
+        # the file system ignores case, it still seems to exist after a change of case.
+        and (not os.path.lexists(on_disk(entry.source)) or folded(entry.source) in spellings)
     )
 
 

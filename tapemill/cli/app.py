@@ -3,7 +3,6 @@
 import atexit
 import contextlib
 import gc
-import io
 import os
 import signal
 import sys
@@ -14,7 +13,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 import typer
 
 from tapemill.cli.options import option, with_run_options
-from tapemill.configs.errors import TapemillError, UsageError
+from tapemill.cli.streams import protect_streams
+from tapemill.configs.errors import OUT_OF_MEMORY, TapemillError, UsageError, is_out_of_memory
+from tapemill.formatting import escape_controls
 
 if TYPE_CHECKING:
     from tapemill.configs.settings import CacheSettings
@@ -74,6 +75,9 @@ def run(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Say what would be done, and why.")
     ] = False,
+    list_skipped: Annotated[
+        bool, typer.Option("--list-skipped", help="Only list what would be skipped, and why.")
+    ] = False,
     **options: Any,
 ) -> None:
     """Transcribe recordings into Parquet tables. What is done already is skipped.
@@ -85,12 +89,12 @@ def run(
         from tapemill.api.archive import run_with_stats
         from tapemill.cli.terminal import Terminal
 
-        with Terminal(progress=not dry_run) as terminal:
+        with Terminal(progress=not (dry_run or list_skipped), dated=True) as terminal:
             parameters = _prepare(inputs, output, **options)
-            if dry_run:
-                from tapemill.cli.printing import print_dry_run
+            if dry_run or list_skipped:
+                from tapemill.cli.printing import print_dry_run, print_skipped
 
-                print_dry_run(parameters)
+                (print_skipped if list_skipped else print_dry_run)(parameters)
                 return
             summary = run_with_stats(parameters, terminal.stats)
         terminal.report(summary)
@@ -117,7 +121,7 @@ def schedule(
     from tapemill.api.schedule import schedule
     from tapemill.cli.terminal import Terminal
 
-    with Terminal(progress=False), contextlib.suppress(KeyboardInterrupt):
+    with Terminal(progress=False, dated=True), contextlib.suppress(KeyboardInterrupt):
         schedule(_prepare(inputs, output, **options), cron, timezone, name)
 
 
@@ -133,6 +137,26 @@ def status(
 
 
 @app.command()
+def check(
+    out: Out,
+    max_age: Annotated[
+        str | None, option("DURATION", "Require a good run within this time, as 26h.", "--max-age")
+    ] = None,
+) -> None:
+    """Exit with 1 for a damaged part, a failed recording or a run that is overdue."""
+    from tapemill.commands.check import problems
+    from tapemill.configs.values import seconds
+
+    try:
+        age = seconds(max_age)
+    except ValueError as error:
+        raise UsageError(f"--max-age cannot be {max_age!r}: {error}.") from error
+    found = list(dict.fromkeys(problems(out, age)))
+    print(*map(escape_controls, found or ["All is well."]), sep="\n")
+    raise typer.Exit(FAILED if found else 0)
+
+
+@app.command()
 def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE")]) -> None:
     """Print the path, time, speaker and context of each place where a phrase is said."""
     from tapemill.cli.printing import print_hits
@@ -143,7 +167,7 @@ def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE
 @app.command()
 def report(out: Out) -> None:
     """Write pages for checking the results in a browser, with a player for each recording."""
-    from tapemill.formatting import escape_controls, pluralise
+    from tapemill.formatting import pluralise
     from tapemill.report import write_report
 
     written = pluralise(write_report(out), "recording")
@@ -166,7 +190,6 @@ def forget(
 ) -> None:
     """Remove recordings from the tables, transcripts, report and cache. Later runs skip them."""
     from tapemill.commands import forget
-    from tapemill.formatting import escape_controls
 
     if undo:
         for path in forget.undo(out, paths):
@@ -241,8 +264,7 @@ def _transcribe_files(words: list[str]) -> None:
 
 def main() -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # a service manager's Ctrl-C
-    if isinstance(sys.stdout, io.TextIOWrapper):
-        sys.stdout.reconfigure(errors="backslashreplace")  # cron may give it an ASCII locale
+    protect_streams()
     # Imports make objects that live to the end, and sweeping them at the exit takes a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
@@ -251,14 +273,14 @@ def main() -> None:
             _transcribe_files(sys.argv[1:])
         app(prog_name="tapemill")
     except TapemillError as error:
-        print(f"Error: {error}", file=sys.stderr)
+        print(f"Error: {escape_controls(str(error))}", file=sys.stderr)
         sys.exit(USAGE if isinstance(error, UsageError) else STOPPED)
     except Exception as error:  # not 1, which says that only some recordings failed
         if os.environ.get("TAPEMILL_TRACEBACK"):
             traceback.print_exc()
-        print(
-            f"Error: {error!r}. What is done is kept. "
-            "Set TAPEMILL_TRACEBACK=1 to see where it happened.",
-            file=sys.stderr,
+        unforeseen = (
+            f"{escape_controls(repr(error))}. What is done is kept. "
+            "Set TAPEMILL_TRACEBACK=1 to see where it happened."
         )
+        print(f"Error: {OUT_OF_MEMORY if is_out_of_memory(error) else unforeseen}", file=sys.stderr)
         sys.exit(STOPPED)

@@ -3,7 +3,6 @@
 import functools
 import itertools
 import logging
-import os
 import sys
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -55,7 +54,8 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
             return
         if given.get("verbose", True):
             heading = [escape_controls(f"{files[number]}:")] if len(files) > 1 else []
-            _show([*heading, *verbose_lines(transcript, with_words)])
+            for line in (*heading, *verbose_lines(transcript, with_words)):
+                print(line)
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
         # RTTM names its recording, so it gets the file's name in place of its number.
@@ -79,14 +79,6 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
         if failed:
             break
     return not failed
-
-
-def _show(lines: Sequence[str]) -> None:
-    try:
-        for line in lines:
-            print(line, flush=True)
-    except BrokenPipeError:  # `head` has had enough, but the files are still wanted
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def output_names(files: Sequence[str], wanted: str | None) -> Iterator[str]:

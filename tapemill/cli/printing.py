@@ -44,7 +44,12 @@ def print_dry_run(parameters: FlowParameters) -> None:
     for folder, cause in found.listing.errors.items():
         print(f"{escape_controls(folder)}: {cause}", file=sys.stderr)
     others = format_counts(
-        {"of unknown length": unknown, "done already": found.done, "to prune": len(found.gone)}
+        {
+            "of unknown length": unknown,
+            "done already": found.done - found.failed_before,
+            "failed before": found.failed_before,
+            "to prune": len(found.gone),
+        }
     )
     work = f"{pluralise(len(found.pending), 'file')}, {seconds / 3600:.2f} hours"
     print(f"Would work on {work}{'; ' if others else ''}{others}.")
@@ -52,6 +57,18 @@ def print_dry_run(parameters: FlowParameters) -> None:
         print(caveat)
     if found.listing.ignored:
         print(f"Skipped: {format_counts(found.listing.ignored)}.")
+
+
+def print_skipped(parameters: FlowParameters) -> None:
+    from tapemill.archive.scan import scan
+    from tapemill.inputs.paths import printable
+    from tapemill.tables.folder import peek_entries
+
+    with parameters.context(dry_run=True) as context:
+        out = Path(parameters.output)
+        found = scan(context, parameters.inputs, out, peek_entries(out))
+    for location, reason in sorted(found.listing.skipped):
+        print(escape_controls(printable(location)), reason, sep="\t")
 
 
 def _stage_ranges(planned: "PlannedRecording") -> str:
@@ -86,7 +103,8 @@ def print_status(out: Path, as_json: bool) -> None:
             StageSummary(row["stage"], row["computed"], row["reused"], row["seconds"])
             for row in run.stages
         )
-        print(f"\nRun {run.run_id}, started {run.started_at}", stage_table(stages), sep="\n")
+        end = f", ended {run.ended_at}: {run.outcome}" if run.outcome else ""
+        print(f"\nRun {run.run_id}, started {run.started_at}{end}", stage_table(stages), sep="\n")
 
 
 def _flagged_line(flagged: "FlaggedRecording") -> str:

@@ -4,6 +4,7 @@ import logging
 import sys
 import threading
 import time
+from datetime import datetime
 from typing import Self
 
 from rich.console import Console, RenderableType
@@ -21,11 +22,14 @@ _SETTLING_SECONDS = 3  # before that, a speed would tell only of skipped silence
 
 
 class Terminal(logging.Handler):
-    """Progress and notices go to standard error, the summary to standard output."""
+    """Progress and notices go to standard error, the summary to standard output.
 
-    def __init__(self, progress: bool = True) -> None:
+    If they are `dated` and go to a file, each line starts with the time.
+    """
+
+    def __init__(self, progress: bool = True, dated: bool = False) -> None:
         super().__init__()
-        self._progress = progress
+        self._progress, self._dated = progress, dated
         self._said: set[str] = set()
         self.stats = RunStats()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
@@ -70,6 +74,8 @@ class Terminal(logging.Handler):
         print(stage_table(summary.stages), *describe(summary), sep="\n")
 
     def _say(self, text: str) -> None:
+        if self._dated and not self._console.is_terminal:
+            text = f"{datetime.now().astimezone().isoformat(timespec='seconds')} {text}"
         self._console.print(escape_controls(text), soft_wrap=True)
 
     def status(self) -> str:

@@ -15,6 +15,7 @@ from tapemill.runtime.cache_files import list_files
 from tapemill.stages.pipeline import graph
 from tapemill.tables import parts, state
 from tapemill.tables.folder import OutputFolder
+from tapemill.tables.forgotten import Forgotten
 
 
 def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]:
@@ -29,8 +30,10 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
             {e.source: e.path for e in entries.values()},
             "no recording",
         )
-        folder.update_state("forgotten", add=paths)
-        stored = [path for path in paths if path in entries]
+        sources = {entries[path].source for path in paths if path in entries}
+        stored = [path for path, entry in entries.items() if entry.source in sources]
+        paths = list(dict.fromkeys([*paths, *stored]))  # a file has two after a change of root
+        Forgotten(out).add({path: entries[path].source for path in stored})
         for cache in {*caches, *map(Path, state.read(out, "caches"))}:
             for content in {entries[path].content_hash for path in stored}:
                 if content:
@@ -46,9 +49,9 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
 
 def undo(out: Path, names: Sequence[str]) -> list[str]:
     parts.check_output(out)
-    with OutputFolder(out) as folder:
+    with OutputFolder(out):
         paths = _resolve(out, names, state.read(out, "forgotten"), {}, "no forgotten recording")
-        folder.update_state("forgotten", drop=paths)
+        Forgotten(out).drop(paths)
     return paths
 
 

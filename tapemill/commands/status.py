@@ -28,6 +28,8 @@ class FlaggedRecording:
 class PastRun:
     run_id: str
     started_at: str  # ISO 8601
+    ended_at: str | None  # None, like the outcome, for a run from before format version 3
+    outcome: schemas.Outcome | None
     stages: list[dict[str, Any]]  # its rows of `runs`
 
 
@@ -60,7 +62,9 @@ def status(out: Path) -> FolderStatus:
     for part in parts.numbers(out, "runs")[-2:]:
         for row in parts.read(out, "runs", part).to_pylist():
             run_id, started = row.pop("run_id"), row.pop("started_at").isoformat(timespec="seconds")
-            runs.setdefault(run_id, PastRun(run_id, started, [])).stages.append(row)
+            ended, outcome = row.pop("ended_at"), row.pop("outcome")
+            ended = ended and ended.isoformat(timespec="seconds")
+            runs.setdefault(run_id, PastRun(run_id, started, ended, outcome, [])).stages.append(row)
     return FolderStatus(
         min(parts.stored_version(out, "recordings", n) for n in parts.numbers(out, "recordings")),
         counts.total(),

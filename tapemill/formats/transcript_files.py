@@ -4,10 +4,12 @@ import contextlib
 import errno
 import itertools
 import logging
+import os
 import posixpath
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from pathlib import Path
 
 import xxhash
 
@@ -124,14 +126,14 @@ class TranscriptFiles:
             same_style = indexed.style_hash == self._style_hashes.get(indexed.kind)
             if indexed.rows_version != _rows_version(row):
                 outdated.add(indexed.kind)
-            elif same_style and (self._root / name).exists():
+            elif same_style and self._file(name).exists():
                 current.add(indexed.kind)
         wanted = {*self._requested, *outdated} - current
         return [kind for kind in FORMATS if kind in wanted]
 
     def _write_file(self, row: RecordingRow, kind: Format, content: bytes) -> None:
         name, new = self._file_name(row, kind), xxhash.xxh3_128_hexdigest(content)
-        file, known = self._root / name, self._index.files.get(name)
+        file, known = self._file(name), self._index.files.get(name)
         with disk.writing(file):
             try:
                 present = self._hash(name)
@@ -172,7 +174,7 @@ class TranscriptFiles:
         return name
 
     def _delete(self, name: str, even_edited: bool) -> None:
-        file, ours = self._root / name, self._index.files[name].hashes
+        file, ours = self._file(name), self._index.files[name].hashes
         with disk.writing(file):
             try:
                 if not even_edited and self._hash(name) not in (None, *ours):
@@ -196,9 +198,13 @@ class TranscriptFiles:
             self._names[indexed.path].add(name)
             self._owners[name.lower()] = indexed.path
 
+    def _file(self, name: str) -> Path:
+        """Returns the file whose name has these characters in UTF-8, whatever the locale."""
+        return self._root / os.fsdecode(name.encode(errors="surrogateescape"))
+
     def _hash(self, name: str) -> str | None:
         try:
-            return xxhash.xxh3_128_hexdigest((self._root / name).read_bytes())
+            return xxhash.xxh3_128_hexdigest(self._file(name).read_bytes())
         except FileNotFoundError:
             return None
 

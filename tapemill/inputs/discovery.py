@@ -10,7 +10,15 @@ from dataclasses import dataclass, field
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.settings import RunSettings
 from tapemill.inputs.filesystem import FileInfo, FileSystem
-from tapemill.inputs.paths import S3, below, is_inside, printable, shared_folder, to_location
+from tapemill.inputs.paths import (
+    S3,
+    below,
+    folded,
+    is_inside,
+    printable,
+    shared_folder,
+    to_location,
+)
 from tapemill.types import Recording
 
 _EXTENSIONS = """
@@ -19,6 +27,15 @@ m4a m4b m4v mka mkv mov mp2 mp3 mp4 mpc mpeg mpg mpga mts mxf oga ogg ogv opus q
 spx ts tta vob w64 wav wave weba webm wma wmv wv
 """
 EXTENSIONS = frozenset(f".{extension}" for extension in _EXTENSIONS.split())
+# These are not worth opening: documents, pictures, archives, playlists and unfinished downloads.
+_OTHER_EXTENSIONS = """
+7z arrow ass bmp bz2 crdownload csv ctm cue db doc docx download eaf exe filepart gif gz heic htm
+html ico ini jpeg jpg js json jsonl lock log m3u m3u8 md md5 nfo odt parquet part partial pdf pls
+png ppt pptx py rar rtf rttm sh sha1 sha256 srt ssa svg tar textgrid tif tiff tmp toml tsv txt vtt
+webp xls xlsx xml xmp xz yaml yml zip zst
+"""
+OTHER_EXTENSIONS = frozenset(f".{extension}" for extension in _OTHER_EXTENSIONS.split())
+NOT_MEDIA = "not audio or video"
 
 # The thumbnails, snapshots and waste baskets of file servers and desktops.
 _CLUTTER = frozenset([
@@ -36,7 +53,18 @@ class Listing:
     present: set[str] = field(default_factory=set)  # every file seen, spelled as in `source`
     dangling: list[str] = field(default_factory=list)  # broken links, as to an unmounted share
     errors: dict[str, str] = field(default_factory=dict)  # folders that could not be listed
-    ignored: Counter[str] = field(default_factory=Counter)
+    skipped: list[tuple[str, str]] = field(default_factory=list)  # files and folders, with reasons
+
+    def skip(self, location: str, reason: str) -> None:
+        self.skipped.append((location, reason))
+
+    @property
+    def ignored(self) -> Counter[str]:
+        return Counter(reason for _, reason in self.skipped)
+
+
+def has_media_extension(name: str) -> bool:
+    return posixpath.splitext(name)[1].lower() in EXTENSIONS
 
 
 def unreachable_error(location: str, cause: str) -> RunError:
@@ -117,7 +145,7 @@ def discover(
     filters: RunSettings,
     known: Collection[str],
 ) -> Listing:
-    """Lists the recordings under the inputs. A file given by name counts whatever its extension.
+    """Lists the files under the inputs that may be recordings, as far as their names tell.
 
     `ours` are tapemill's own folders, which are skipped. `known` holds the sources that already
     have rows.
@@ -130,7 +158,7 @@ def discover(
         if not reason and os.path.realpath(folder) in own:
             reason = "tapemill's own"
         if reason:
-            listing.ignored[reason] += 1
+            listing.skip(folder, reason)
         return not reason
 
     for given, root in zip(inputs, roots, strict=True):
@@ -140,9 +168,9 @@ def discover(
             else _media_files(filesystem, given.location, enter, listing)
         )
         location = printable(given.location)
-        if not any(file.kind == "file" for file in files) and any(
-            is_inside(each, location) for each in known
-        ):
+        found = (file.location for file in files if file.kind == "file")
+        has_audio = any(has_media_extension(each) or printable(each) in known for each in found)
+        if given.kind == "folder" and not has_audio and any(is_inside(k, location) for k in known):
             raise unreachable_error(
                 given.location, "it was transcribed before, but now has no audio files"
             )
@@ -152,7 +180,7 @@ def discover(
             )
             listing.present.add(printable(file.location))
             if not passes_filters(recording.path, filters):
-                listing.ignored["filtered out"] += 1
+                listing.skip(file.location, "filtered out")
             elif (first := chosen.setdefault(recording.path, recording)).source != file.location:
                 raise path_clash_error(recording, printable(first.source))
     listing.recordings = [chosen[path] for path in sorted(chosen)]
@@ -183,17 +211,17 @@ def _media_files(
     files = []
     for found in everything:
         listing.present.add(printable(found.location))
-        is_media = (
-            posixpath.splitext(found.location)[1].lower() in EXTENSIONS and found.kind != "special"
-        )
+        extension = posixpath.splitext(found.location)[1].lower()
+        unknown = found.kind == "file" and found.size and extension not in OTHER_EXTENSIONS
+        is_media = (extension in EXTENSIONS and found.kind != "special") or unknown
         if found.kind == "unlistable":
             if found.location == folder:
                 raise unreachable_error(folder, found.cause)
             listing.errors[printable(found.location)] = (
                 f"The folder cannot be listed ({found.cause}). Check its permissions."
             )
-        elif reason := _skip_reason(found.location) or (None if is_media else "not audio or video"):
-            listing.ignored[reason] += 1
+        elif reason := _skip_reason(found.location) or (None if is_media else NOT_MEDIA):
+            listing.skip(found.location, reason)
             listing.dangling += [printable(found.location)] if found.kind == "dangling" else []
         else:
             files.append(found)
@@ -210,16 +238,15 @@ def _skip_reason(location: str) -> str | None:
 def _matches(path: str, patterns: Sequence[str]) -> bool:
     """Returns whether a pattern matches the path or a folder above it, ignoring case.
 
-    A pattern without a slash also matches any single name in the path.
+    A pattern without a slash matches any single name in the path instead.
     """
-    path = path.casefold()
     for pattern in patterns:
-        normalised = pattern.casefold().replace("\\", "/").removeprefix("./").strip("/")
-        forms = (
-            {normalised, normalised.replace("**/", "")}
-            if "/" in normalised
-            else {normalised, f"*/{normalised}"}
-        )
-        if any(fnmatch.fnmatchcase(path, form + ending) for form in forms for ending in ("", "/*")):
+        normalised = folded(pattern).replace("\\", "/").removeprefix("./").strip("/")
+        if "/" in normalised:
+            forms = {normalised, normalised.replace("**/", "")}
+            pairs = [(folded(path), form + ending) for form in forms for ending in ("", "/*")]
+        else:
+            pairs = [(name, normalised) for name in folded(path).split("/")]
+        if any(fnmatch.fnmatchcase(*pair) for pair in pairs):
             return True
     return False

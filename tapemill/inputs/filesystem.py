@@ -33,7 +33,7 @@ class FileSystem:
         if not location.startswith(S3):
             status = os.stat(location)  # noqa: PTH116
             if stat.S_ISREG(status.st_mode):
-                return FileInfo(location, "file", status.st_size, status.st_mtime_ns)
+                return FileInfo(location, "file", status.st_size, _storable(status.st_mtime_ns))
             return FileInfo(location, "folder" if stat.S_ISDIR(status.st_mode) else "special")
         with _as_os_error():
             info = self._bucket(location).get_file_info(location.removeprefix(S3))
@@ -125,6 +125,13 @@ def _connect(s3: settings.S3Settings, bucket: str) -> Any:
     return fs.S3FileSystem(
         endpoint_override=endpoint, region=region, connect_timeout=10, request_timeout=60
     )
+
+
+def _storable(mtime_ns: int) -> int:
+    """Brings a time outside 1678 to 2262 into 64 bits, such that a change still changes it."""
+    if abs(mtime_ns) < 2**63:
+        return mtime_ns
+    return (2**63 - 1 - mtime_ns % 10**17) * (1 if mtime_ns > 0 else -1)
 
 
 def _s3_file_info(info: Any) -> FileInfo:

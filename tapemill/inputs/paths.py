@@ -3,6 +3,7 @@
 import os
 import posixpath
 import re
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -45,9 +46,14 @@ def printable(name: str | os.PathLike[str]) -> str:
 
 def on_disk(name: str) -> str:
     """Undoes `printable`, unless a file really has that name."""
-    if os.path.lexists(name):
-        return name
+    if os.path.lexists(name.encode()):
+        return os.fsdecode(name.encode())
     return os.fsdecode(_ESCAPED_BYTE.sub(lambda byte: bytes([int(byte[1], 16)]), name.encode()))
+
+
+def folded(name: str) -> str:
+    """Returns the form in which two names are equal if they differ only in case or composition."""
+    return unicodedata.normalize("NFC", name.casefold())
 
 
 def is_inside(location: str, folder: str) -> bool:

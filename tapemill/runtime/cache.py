@@ -11,7 +11,7 @@ from typing import IO
 import pyarrow as pa
 import xxhash
 
-from tapemill.configs.errors import RunError
+from tapemill.configs.errors import OUT_OF_MEMORY, RunError, is_out_of_memory
 from tapemill.configs.files import atomic_write
 
 log = logging.getLogger(__name__)
@@ -55,7 +55,9 @@ class Cache:
                 return [_checked(reader, key, number) for number in numbers]
         except (FileNotFoundError, NotADirectoryError):
             return None
-        except (OSError, ValueError, pa.ArrowException):
+        except (OSError, ValueError, pa.ArrowException) as error:
+            if is_out_of_memory(error):
+                raise RunError(OUT_OF_MEMORY) from error
             log.warning("The cache entry %s is damaged, and will be computed again.", path)
             if not self.read_only:
                 with contextlib.suppress(OSError):
@@ -87,7 +89,13 @@ class Cache:
 
     @contextlib.contextmanager
     def creating(self, path: Path) -> Iterator[IO[bytes]]:
-        with self.writing(), atomic_write(path) as temporary, temporary.open("wb") as file:
+        """Yields a file to write. If the cache is deleted meanwhile, the entry is simply lost."""
+        with self.writing(), contextlib.ExitStack() as stack:
+            stack.enter_context(contextlib.suppress(FileNotFoundError))
+            try:
+                file = stack.enter_context(stack.enter_context(atomic_write(path)).open("wb"))
+            except FileNotFoundError:
+                file = stack.enter_context(Path(os.devnull).open("wb"))
             yield file
 
     @contextlib.contextmanager

@@ -22,13 +22,14 @@ class Summary:
     seconds: float
     audio_seconds: float  # of the recordings that this run worked on
     statuses: Mapping[str, int]  # of the rows that this run wrote
-    skipped: int  # recordings that were done already
+    skipped: int  # recordings that needed no work
     ignored: Mapping[str, int]  # files and folders that were passed over, by reason
     left: int  # recordings for a later run: time was up, or they were still being written
     pruned: int
     failures: Mapping[str, str]  # the cause, by path
     stages: tuple[StageSummary, ...]
     decoding: DecodingCounts
+    failed_before: int = 0  # of the skipped, those whose content failed in an earlier run
 
 
 def stage_table(stages: Iterable[StageSummary]) -> str:
@@ -45,13 +46,14 @@ def describe(summary: Summary) -> Iterator[str]:
         )
     counts = dict(sorted(summary.statuses.items()))
     counts |= {
-        "done already": summary.skipped,
+        "done already": summary.skipped - summary.failed_before,
+        "failed before": summary.failed_before,
         "pruned": summary.pruned,
         "left for a later run": summary.left,
     }
     yield f"Recordings: {format_counts(counts) or 'none written'}."
     if summary.ignored:
-        yield f"Skipped: {format_counts(summary.ignored)}."
+        yield f"Skipped: {format_counts(summary.ignored)}. --list-skipped names them."
     if (audio := summary.audio_seconds) >= 1:
         took, speed = format_duration(summary.seconds), audio / summary.seconds
         yield f"{format_duration(audio)} of audio in {took}, {speed:.1f} times real time."

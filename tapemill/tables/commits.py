@@ -16,16 +16,17 @@ from tapemill.tables.schemas import TABLES
 STATE = ".tapemill"
 
 
-def commit(root: Path, contents: Iterable[tuple[str, int, pa.Table]]) -> None:
+def commit(
+    root: Path, contents: Iterable[tuple[str, int, pa.Table]], settled: bool = False
+) -> None:
     """Replaces each (table, part) with its rows. Call `recover` after a commit that raised."""
     staging = root / STATE / "staging"
     with disk.writing(staging):
         try:
             for table, part, rows in contents:
                 (staging / table).mkdir(parents=True, exist_ok=True)
-                parts.write(
-                    parts.locate(staging, table, part), rows, parts.locate(root, table, part)
-                )
+                old = parts.locate(root, table, part)
+                parts.write(parts.locate(staging, table, part), rows, old, settled)
             for folder in (*staging.iterdir(), staging):
                 disk.sync_folder(folder)
             disk.rename(staging, root / STATE / "ready")

@@ -1,12 +1,14 @@
 """Writes that survive a power cut, and errors that say which file could not be written."""
 
 import errno
+import fcntl
 import os
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tapemill.configs.errors import RunError
+from tapemill.configs.errors import NO_ROOM, RunError
 
 
 @contextmanager
@@ -14,7 +16,7 @@ def writing(path: Path) -> Iterator[None]:
     try:
         yield
     except OSError as error:
-        full = error.errno in (errno.ENOSPC, errno.EDQUOT)
+        full = error.errno in NO_ROOM
         raise RunError(
             f"Cannot write {error.filename2 or error.filename or path}: {error.strerror or error}. "
             f"{'Free some space' if full else 'Make the output folder writable'} and run again; "
@@ -26,7 +28,22 @@ def write_file(file: Path, content: bytes | memoryview) -> None:
     with writing(file), file.open("wb") as stream:
         stream.write(content)
         stream.flush()
-        os.fsync(stream.fileno())
+        _sync(stream.fileno())
+
+
+def _sync(descriptor: int) -> None:
+    """On macOS, `fsync` leaves the data in the drive's own cache, where a power cut loses it."""
+    if hasattr(fcntl, "F_FULLFSYNC"):
+        with suppress(OSError):  # some file systems lack it
+            fcntl.fcntl(descriptor, fcntl.F_FULLFSYNC)
+            return
+    os.fsync(descriptor)
+
+
+def now(folder: Path) -> float:
+    """Returns the time by the clock that dates this folder's files. A NAS has one of its own."""
+    with tempfile.TemporaryFile(dir=folder) as file:
+        return os.fstat(file.fileno()).st_mtime
 
 
 def replace_file(file: Path, content: bytes) -> None:
@@ -40,7 +57,7 @@ def sync_folder(folder: Path) -> None:
     """Makes the names in a folder durable."""
     descriptor = os.open(folder, os.O_RDONLY)
     try:
-        os.fsync(descriptor)
+        _sync(descriptor)
     except OSError as error:
         if error.errno not in (errno.EINVAL, errno.ENOTSUP):  # some network shares cannot
             raise

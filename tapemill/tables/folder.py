@@ -1,5 +1,6 @@
 """The writer of an output folder. It knows what is done, and which part new rows go to."""
 
+import errno
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -13,7 +14,7 @@ import filelock
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tapemill.configs.errors import BusyError, UsageError
+from tapemill.configs.errors import BusyError, RunError, UsageError
 from tapemill.tables import commits, disk, layout, parts, state
 from tapemill.tables.schemas import (
     TABLES,
@@ -30,6 +31,7 @@ PART_RECORDINGS = 1000
 PART_SECONDS = 25 * 3600
 PART_RUN_ROWS = 8000
 IDLE_SECONDS = 600  # longer than any query that began before a part was replaced
+_NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 _Contents = Iterator[tuple[str, int, pa.Table]]
 
@@ -77,6 +79,13 @@ class OutputFolder:
                     f"Another run is writing to {self.path}. "
                     "Wait for it to end, or choose another output folder."
                 ) from None
+            except (OSError, NotImplementedError) as error:
+                if getattr(error, "errno", errno.ENOSYS) not in _NO_LOCKS:
+                    raise
+                raise RunError(
+                    f"{self.path} is on a file system without locks, so a second run could damage "
+                    "it. Turn locking on for that share, or choose a local output folder."
+                ) from error
             parts.check_ours(self.path)
             self._loaded = False
             self._catch_up()
@@ -129,11 +138,21 @@ class OutputFolder:
         self._loaded = True
 
     def compact(self, now: bool) -> None:
-        """Drops the bytes of replaced rows from idle parts, or with `now` from all parts."""
-        if now:
-            time.sleep(2 * layout.GRACE_SECONDS)
-        for table, part in list(parts.uncompacted(self.path, 0 if now else IDLE_SECONDS)):
-            commits.commit(self.path, [(table, part, self._stored(table, part))])
+        """Drops the bytes of replaced rows from idle parts, or with `now` from all parts.
+
+        The first rewrite leaves a second copy of the current rows for readers, and the next none.
+        """
+        for _ in range(2 if now else 1):
+            with disk.writing(self._state):
+                clock = disk.now(self._state)
+            due = [
+                (table, part)
+                for table, part, written in parts.uncompacted(self.path)
+                if now or not 0 <= clock - written <= IDLE_SECONDS
+            ]
+            time.sleep(layout.GRACE_SECONDS if now and due else 0)
+            for table, part in due:
+                commits.commit(self.path, [(table, part, self._stored(table, part))], settled=True)
 
     def part(self, path: str) -> int:
         return self._part_of[path]
@@ -146,12 +165,10 @@ class OutputFolder:
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
-    def update_state(
-        self, name: state.Name, add: Collection[str] = (), drop: Collection[str] = ()
-    ) -> None:
-        """Adds values to one of the folder's state lists, or drops them from it."""
+    def update_state(self, name: state.Name, add: Collection[str]) -> None:
+        """Adds values to one of the folder's state lists."""
         before = state.read(self.path, name)
-        after = tuple(value for value in dict.fromkeys([*before, *add]) if value not in drop)
+        after = tuple(dict.fromkeys([*before, *add]))
         if after != before:
             state.write(self.path, name, after)
 

@@ -5,7 +5,6 @@ between the two, it looks in the new file at the old places. So the new file kee
 bytes where they were, and its own footer leads past them. Parquet allows such gaps.
 """
 
-import time
 from pathlib import Path
 
 import pyarrow as pa
@@ -16,14 +15,18 @@ _START = 4  # after the magic number
 _SLACK = 1 << 20  # bytes that quick commits may pile up, over four times the rows' own
 
 
-def arrange(rows: pa.Table, old_file: Path) -> bytearray:
-    """Returns the bytes of the file that is to replace `old_file`, which need not exist."""
+def arrange(rows: pa.Table, old_file: Path, now: float | None) -> bytearray:
+    """Returns the bytes of the file that is to replace `old_file`, which need not exist.
+
+    `now` is the time by the file system's own clock. Without it, only the old file's current rows
+    are kept, however recently it was written.
+    """
     new = _serialise(rows, padding=0)
     old = old_file.read_bytes() if old_file.exists() else b""
     if not old or not (metadata := pq.read_metadata(pa.BufferReader(old))).num_rows:
         return new
     start, end = extent(metadata)
-    recent = time.time() - old_file.stat().st_mtime < GRACE_SECONDS
+    recent = now is not None and 0 <= now - old_file.stat().st_mtime < GRACE_SECONDS
     if recent and len(old) < 4 * len(new) + _SLACK:
         start, end = _START, _footer(old)
     if new[start:end] == old[start:end]:

@@ -6,7 +6,6 @@ file says which tables it has, as that file is the last that a commit replaces.
 
 import os
 import re
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -16,7 +15,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.errors import OUT_OF_MEMORY, RunError, UsageError, is_out_of_memory
 from tapemill.tables import disk, layout, migrations
 from tapemill.tables.schemas import TABLES, find_table, format_version, recording_tables
 
@@ -58,9 +57,11 @@ def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, 
         yield from zip(*(found[name].to_pylist() for name in columns), strict=True)
 
 
-def write(file: Path, rows: pa.Table, replacing: Path) -> None:
+def write(file: Path, rows: pa.Table, replacing: Path, settled: bool) -> None:
+    """Writes a part. `settled` says that no reader can still want the rows before the old ones."""
     stamped = rows.replace_schema_metadata({VERSION_KEY: str(format_version())})
-    disk.write_file(file, memoryview(layout.arrange(stamped, replacing)))
+    now = None if settled else disk.now(file.parent)
+    disk.write_file(file, memoryview(layout.arrange(stamped, replacing, now)))
 
 
 def stored_version(root: Path, table: str, part: int) -> int:
@@ -79,15 +80,15 @@ def outdated(root: Path) -> Iterator[list[tuple[str, int]]]:
                     yield [(name, part) for name in together]
 
 
-def uncompacted(root: Path, idle_seconds: float) -> Iterator[tuple[str, int]]:
-    """Yields each (table, part) that holds replaced rows and was not written to for so long."""
+def uncompacted(root: Path) -> Iterator[tuple[str, int, float]]:
+    """Yields each table and part that holds replaced rows, with the time of its file."""
     for table in TABLES:
         for part in numbers(root, table.name):
             with _opened(file := locate(root, table.name, part)) as parquet:
                 status = file.stat()
                 gaps = layout.has_gaps(parquet.metadata, status.st_size)
-            if gaps and (not idle_seconds or time.time() - status.st_mtime > idle_seconds):
-                yield table.name, part
+            if gaps:
+                yield table.name, part, status.st_mtime
 
 
 def check_output(root: Path) -> None:
@@ -163,6 +164,13 @@ def _opened(file: Path) -> Iterator[pq.ParquetFile]:
         with pa.OSFile(os.fsencode(file)) as source:  # as bytes, for a name that is not UTF-8
             yield pq.ParquetFile(source, page_checksum_verification=True)
     except (OSError, ValueError, pa.ArrowException) as error:
+        if is_out_of_memory(error):
+            raise RunError(OUT_OF_MEMORY) from error
+        if isinstance(error, OSError) and error.errno:
+            raise RunError(
+                f"{file} cannot be read: {os.strerror(error.errno)}. Check its drive and its "
+                "permissions, and run again."
+            ) from error
         cause = str(error).strip().rstrip(".")
         raise RunError(f"{file} is damaged or unreadable: {cause}. {_remedy(file)}") from error
 

@@ -18,6 +18,7 @@ from tapemill.tables.table import Added, ReadTable, Table
 from tapemill.tables.turns import Turn, join_turns
 
 Status = Literal["ok", "no_speech", "partial", "failed"]
+Outcome = Literal["ok", "failed", "stopped", "error"]
 RegionKind = Literal["speech", "not_speech", "missed", "damaged"]
 LOW_CONFIDENCE = 0.7  # a mean probability of words, under which a text wants checking
 
@@ -161,6 +162,8 @@ class RunRow:
     drafted_tokens: Annotated[int | None, _INT64] = None
     accepted_tokens: Annotated[int | None, _INT64] = None
     fallbacks: Annotated[int | None, _INT64] = None
+    ended_at: Annotated[datetime | None, _UTC, Added(3)] = None
+    outcome: Annotated[Outcome | None, _TEXT, Added(3)] = None
 
 
 TABLES = [

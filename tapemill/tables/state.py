@@ -1,6 +1,7 @@
-"""The lists that an output folder keeps beside its tables: roots, caches and forgotten paths."""
+"""The lists that an output folder keeps beside its tables: such as roots and forgotten paths."""
 
 import json
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
@@ -9,23 +10,29 @@ from tapemill.configs.errors import RunError
 from tapemill.tables import disk
 from tapemill.tables.commits import STATE
 
-Name = Literal["roots", "caches", "forgotten"]
+Name = Literal["roots", "caches", "forgotten", "forgotten_sources", "not_media"]
 
 _IF_DELETED = {
     "roots": "give the same input root as before",
     "caches": "give `forget` the cache's folder",
     "forgotten": "forget those recordings again",
+    "forgotten_sources": "run again",
+    "not_media": "run again",
 }
+_OF_LOCATIONS = ("roots", "caches")  # stored as under UTF-8, so that any locale finds them
 
 
 def read(out: Path, name: Name) -> tuple[str, ...]:
     """Returns the values of a list, oldest first."""
     file = out / STATE / f"{name}.json"
     try:
-        return tuple(json.loads(file.read_bytes()))
+        values = json.loads(file.read_bytes())
+        if name in _OF_LOCATIONS:
+            return tuple(os.fsdecode(each.encode(errors="surrogateescape")) for each in values)
+        return tuple(values)
     except (FileNotFoundError, NotADirectoryError):
         return ()
-    except (OSError, ValueError, TypeError) as error:
+    except (OSError, ValueError, TypeError, AttributeError) as error:
         raise RunError(
             f"{file} is damaged or unreadable: {error}. "
             f"Restore it, or delete it and {_IF_DELETED[name]}."
@@ -34,4 +41,6 @@ def read(out: Path, name: Name) -> tuple[str, ...]:
 
 def write(out: Path, name: Name, values: Sequence[str]) -> None:
     """Replaces a list. The caller must hold the folder's lock."""
+    if name in _OF_LOCATIONS:
+        values = [os.fsencode(each).decode(errors="surrogateescape") for each in values]
     disk.replace_file(out / STATE / f"{name}.json", json.dumps(list(values)).encode())

@@ -1,5 +1,7 @@
 """What can go wrong in a night, with the exit status and the words that it gets."""
 
+import os
+import re
 import shutil
 import signal
 import subprocess
@@ -11,7 +13,7 @@ import soundfile
 
 from tapemill.tables.folder import OutputFolder
 from tests.servers import assert_ended, eventually
-from tests.support import command, paths, places, rows, run_directly, tapemill
+from tests.support import command, paths, places, rows, run_directly, table, tapemill
 
 
 def run(folder, *flags):
@@ -85,3 +87,66 @@ def test_a_hung_decoder_fails_one_recording_which_the_next_run_takes(done, speec
     assert "Failed: a-long.flac: Reading gave nothing for 2 s" in said
     assert_ended([decoder.pid])
     assert run_directly(done / "archive", done).statuses == {"no_speech": 1}
+
+
+def test_a_night_goes_through_with_a_socks_proxy_and_nobody_reading(done):
+    (done / "archive/bad.wav").touch()
+    proxies = {"ALL_PROXY": "socks5://127.0.0.1:9", "https_proxy": "socks4://127.0.0.1:9"}
+    words = ["sh", "-c", '"$@" >&- | :', "sh", *command("run", done / "archive", *places(done))]
+    said = subprocess.run(words, env=os.environ | proxies, capture_output=True, text=True).stderr
+    assert re.fullmatch(
+        r"(\d{4}-\S+ .*\n)*\d{4}-\S+T\S+ Failed: bad.wav: The file is empty.*\n", said
+    )
+    assert table(done / "out", "runs")[-1]["outcome"] == "failed"
+
+
+def test_output_that_nobody_reads_is_no_error(done):
+    reading, writing = os.pipe()
+    os.close(reading)
+    with os.fdopen(writing) as pipe:
+        assert subprocess.call(command("status", done / "out"), stdout=pipe, stderr=pipe) == 0
+
+
+def test_an_error_spells_out_control_characters(tmp_path):
+    assert "\\x1b[2J holds no tables" in tapemill("status", tmp_path / "\x1b[2J").stderr
+
+
+def test_what_is_skipped_can_be_listed(done):
+    (done / "archive/notes.dat").write_text("not audio")
+    listed = tapemill("run", done / "archive", *places(done), "--list-skipped", "--exclude", "0*")
+    assert listed.stdout.splitlines() == [
+        f"{done}/archive/0.wav\tfiltered out",
+        f"{done}/archive/notes.dat\tnot audio or video",
+    ]
+
+
+@pytest.mark.full
+def test_a_rerun_under_latin_1_finds_everything_done(done):
+    made = subprocess.run(
+        ["localedef", "-f", "ISO-8859-1", "-i", "POSIX", "-c", done / "latin"], capture_output=True
+    )
+    if not (done / "latin/LC_CTYPE").exists():
+        pytest.skip(f"no Latin-1 locale can be made: {made.stderr}")
+    archive = (done / "archive").rename(done / "Privé")
+    (archive / "0.wav").rename(archive / "été 海.wav")
+    words = "run", archive, *places(done), "--formats", "txt", "--prune"
+    tapemill(*words)
+    before = rows(done / "out"), sorted((done / "out/transcripts").iterdir())
+    again = tapemill(*words, env=os.environ | {"LOCPATH": str(done), "LC_ALL": "latin"})
+    assert "Recordings: 6 done already." in again.stdout, again.stderr
+    assert (rows(done / "out"), sorted((done / "out/transcripts").iterdir())) == before
+
+
+def test_a_full_temporary_folder_is_named(done):
+    (done / "tmp").mkdir()
+    if subprocess.run(
+        ["mount", "-t", "tmpfs", "-o", "size=64k", "tmpfs", done / "tmp"], capture_output=True
+    ).returncode:
+        pytest.skip("a small disk cannot be mounted here")
+    try:
+        ended = tapemill(
+            "run", done / "archive", *places(done), env=os.environ | {"TMPDIR": f"{done}/tmp"}
+        )
+    finally:
+        subprocess.run(["umount", "--lazy", done / "tmp"], check=True)
+    assert (ended.returncode, f"{done}/tmp is full" in ended.stderr) == (3, True)

@@ -77,3 +77,17 @@ def test_the_root_is_given_or_remembered_or_shared():
     assert choose_roots(inputs[:2], "/", ["/n"]) == ["/", "/"]
     with pytest.raises(UsageError, match="not inside --root"):
         choose_roots(inputs, "/n", [])
+
+
+@pytest.mark.parametrize(
+    ("pattern", "path", "matches"),
+    [
+        ("test*.wav", "testimony/2020/hearing.wav", False),
+        ("test*.wav", "testimony/test 1.wav", True),
+        ("test*/*.wav", "testimony/2020/hearing.wav", True),
+        ("Privé", "prive\u0301/a.wav", True),
+        ("PRIVE\u0301/*", "Privé/a.wav", True),
+    ],
+)
+def test_a_pattern_without_a_slash_stays_within_a_name_however_composed(pattern, path, matches):
+    assert passes_filters(path, RunSettings(exclude=pattern)) != matches

@@ -1,5 +1,5 @@
 import io
-import os
+import time
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -22,9 +22,7 @@ def test_a_reader_with_the_old_footer_finds_the_old_rows_and_two_tidyings_close_
     file, before = tmp_path_factory.mktemp("layout") / "part.parquet", None
     tables = [(table(count, salt), idle) for salt, (count, idle) in enumerate(commits)]
     for rows, idle in [*tables, *[(tables[-1][0], True)] * 2]:
-        if before and idle:
-            os.utime(file, (0, 0))
-        file.write_bytes(data := arrange(rows, file))
+        file.write_bytes(data := arrange(rows, file, None if idle else time.time()))
         assert pq.read_table(file) == rows
         if before:
             assert pq.ParquetFile(io.BytesIO(data), metadata=before[0]).read() == before[1]

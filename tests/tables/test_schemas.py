@@ -13,7 +13,10 @@ VERSION_1 = {
         accepted_tokens fallbacks""",
 }
 VERSION_2 = VERSION_1 | {"recordings": VERSION_1["recordings"] + " confidence"}
-VERSION_3 = VERSION_2 | {"turns": "path result_key channel speaker start_time end_time"}
+VERSION_3 = VERSION_2 | {
+    "turns": "path result_key channel speaker start_time end_time",
+    "runs": VERSION_2["runs"] + " ended_at outcome",
+}
 
 
 def test_columns_change_only_with_the_format_version():

@@ -1,0 +1,61 @@
+"""Has FFmpeg judge the files whose extension says nothing, and remembers which it turned down."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+from tapemill.configs.errors import RecordingError, SourceError
+from tapemill.configs.hashing import digest
+from tapemill.inputs.discovery import NOT_MEDIA, Listing, has_media_extension
+from tapemill.inputs.paths import S3
+from tapemill.runtime.context import RunContext
+from tapemill.stages.audio.stage import readers
+from tapemill.tables import state
+from tapemill.tables.folder import RecordingEntry
+from tapemill.types import Recording
+
+
+def judge(
+    context: RunContext, listing: Listing, out: Path, entries: Mapping[str, RecordingEntry]
+) -> tuple[list[Recording], list[str]]:
+    """Returns the listed files that are recordings, and a stamp for each that is known not to be.
+
+    A file with one of the stamps in the output folder is not opened again until it changes.
+    """
+    known, recordings, stamps = set(state.read(out, "not_media")), [], []
+    for each in listing.recordings:
+        if has_media_extension(each.path) or each.path in entries or each.source in listing.inputs:
+            recordings.append(each)
+            continue
+        stamp = digest(each.path, each.size, each.mtime_ns)[:16]
+        holds_audio = False if stamp in known else _holds_audio(context, each)
+        if holds_audio:
+            recordings.append(each)
+        elif holds_audio is None:
+            listing.skip(each.source, "not read, and of an unknown type")
+        else:
+            listing.skip(each.source, NOT_MEDIA)
+            stamps.append(stamp)
+    return recordings, stamps
+
+
+def remember(out: Path, stamps: Sequence[str]) -> None:
+    """Adds to the stamps, as another run on this folder may have other inputs."""
+    if set(stamps) - set(before := state.read(out, "not_media")):
+        state.write(
+            out, "not_media", list(dict.fromkeys([*stamps, *before]))[: len(stamps) + 10**5]
+        )
+
+
+def _holds_audio(context: RunContext, file: Recording) -> bool | None:
+    """Returns None if the file cannot be read now. A dry run downloads nothing."""
+    if context.cache.read_only and file.source.startswith(S3):
+        return None
+    try:
+        with contextlib.suppress(SourceError):
+            return readers(context).probe(context.downloads.local_file(file))
+    except RecordingError:
+        return False
+    finally:
+        context.downloads.release([file.source])
+    return None
