@@ -25,12 +25,13 @@ lint: install
 	$(BIN)/lint-imports
 
 benchmark: .venv-benchmarks/installed
+	$(PEERS)/python -m compileall -q configs flows model stages tapemill
 	$(PEERS)/python -m benchmarks.$(BENCHMARK) $(FLAGS)
 
 .venv/installed: pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tapemill needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable '.[dask,dev,mlx,silero,speakers]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dask,dev,mlx,silero,speakers]'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
 	touch $@
 

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import duckdb
+import pytest
 
 from tapemill.archive.dry_run import dry_run
 from tapemill.archive.run import run_archive
@@ -18,6 +19,14 @@ from tapemill.model.mel import log_mel
 from tapemill.model.words import term
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
+
+
+def full(*cases):
+    """Marks cases of a parametrised test for `make test-full`. A tuple is several arguments."""
+    return [
+        pytest.param(*(case if isinstance(case, tuple) else [case]), marks=pytest.mark.full)
+        for case in cases
+    ]
 
 
 def encode(engine, samples):

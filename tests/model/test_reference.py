@@ -12,7 +12,7 @@ from tapemill.model.alignment import align
 from tapemill.model.decoding.language import detect, vote
 from tapemill.model.loading import load_engine
 from tapemill.model.mel import log_mel
-from tests.support import decode_all, encode, on_engine
+from tests.support import decode_all, encode, full, on_engine
 
 MODELS = [
     pytest.param(
@@ -36,7 +36,7 @@ def prepare(data, engine, name):
     return samples, encode(engine, samples), answers[name]
 
 
-@pytest.fixture(params=["jfk", "reading", "german", "chinese"])
+@pytest.fixture(params=["jfk", "chinese", *full("reading", "german")])
 def clip(request, data, engine):
     return prepare(data, engine, request.param)
 

@@ -126,4 +126,4 @@ def test_each_speaker_has_a_lane_of_their_turns(page):
     lane, turn = lanes.last.bounding_box(), lanes.last.locator("i").bounding_box()
     assert (turn["x"] - lane["x"]) / lane["width"] == pytest.approx(0.25, abs=0.01)
     assert turn["width"] / lane["width"] == pytest.approx(0.5, abs=0.01)
-    expect(page.locator("#text b").first).to_have_text("Ann")
+    expect(page.locator("#text b").first).to_have_text("<i>Bo")

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 from tapemill.configs.errors import UsageError
-from tests.support import computed, rows, run_directly, table, word_errors
+from tests.support import computed, full, rows, run_directly, table, word_errors
 
 EVERYTHING = {
     "audio": 4,
@@ -76,7 +76,17 @@ def test_a_second_run_skips_everything_even_without_a_cache(again, examples):
     assert len(table(again / "out", "runs")) == 20
 
 
-@pytest.mark.parametrize("stage", EVERYTHING)
+@pytest.mark.parametrize(
+    "stage",
+    [
+        "audio",
+        "decode",
+        "align",
+        "postprocess",
+        "export",
+        *full("vad", "windows", "mel", "encode", "language"),
+    ],
+)
 def test_from_recomputes_that_stage_and_the_later_ones(first, again, examples, stage):
     summary = run_directly(examples, again, from_stage=stage)
     assert computed(summary) == dict(list(EVERYTHING.items())[list(EVERYTHING).index(stage) :])

@@ -239,7 +239,7 @@ def test_a_damaged_part_is_named_with_a_way_out_that_works(out, damage):
     damage(out / "words" / FIRST)
     with pytest.raises(RunError, match=f"words/{FIRST} is .* delete {FIRST} from each"):
         store(out, [transcript("a")])
-    for table in ("recordings", "regions", "segments", "words"):
+    for table in ("recordings", "regions", "segments", "turns", "words"):
         (out / table / FIRST).unlink(missing_ok=True)
     store(out, [transcript("a")])
     assert query(out, "regions", "path") == [("a",), ("c",)]
@@ -305,7 +305,7 @@ def test_a_kill_while_the_folder_is_first_made_is_finished_later(out, monkeypatc
         with pytest.raises(KeyboardInterrupt):
             store(out)
     store(out)
-    assert list(contents(out).values()) == [[]] * 5
+    assert list(contents(out).values()) == [[]] * 6
 
 
 def test_a_full_disk_at_any_step_is_explained_and_the_next_commit_works(tmp_path, monkeypatch):

@@ -16,7 +16,7 @@ from tapemill.model.decoding.slots import prompt_tokens
 from tapemill.model.loading import check_settings, load_engine
 from tapemill.model.shapes import Shapes
 from tests.checkpoints import random_tensors, tiny_file, write_mlx, write_transformers
-from tests.support import decode_all, encode, on_engine
+from tests.support import decode_all, encode, full, on_engine
 
 TINY_HEADS = ((2, 2), (3, 0), (3, 2), (3, 3), (3, 4), (3, 5))
 
@@ -54,7 +54,7 @@ def test_bfloat16_weights_with_the_embedding_under_its_other_name(speech, tmp_pa
 
 
 @pytest.mark.parametrize("file", ["weights.npz", "weights.safetensors", "model.safetensors"])
-@pytest.mark.parametrize("dtype", [mx.float16, mx.bfloat16], ids=["float16", "bfloat16"])
+@pytest.mark.parametrize("dtype", [mx.float16, *full(mx.bfloat16)], ids=["float16", "bfloat16"])
 def test_the_mlx_layout_holds_the_same_weights(tiny, tmp_path, file, dtype):
     wanted = tiny.checkpoint
     found = load_checkpoint(write_mlx(tmp_path / "m", wanted.tensors, TINY_HEADS[:2], file, dtype))
@@ -77,7 +77,7 @@ def test_quantised_weights_expand_as_mlx_expands_them(tmp_path, bits, group):
         assert np.allclose(found.tensors[name], wanted, atol=1e-6)
 
 
-@pytest.mark.parametrize("engine", ["cpu", "mlx"])
+@pytest.mark.parametrize("engine", ["cpu", *full("mlx")])
 def test_a_quantised_checkpoint_transcribes_and_on_mlx_stays_quantised(
     tiny, speech, tmp_path, engine
 ):

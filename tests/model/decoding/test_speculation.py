@@ -1,4 +1,5 @@
 import functools
+import itertools
 
 import mlx.core as mx
 import numpy as np
@@ -9,7 +10,7 @@ from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.loading import load_engine
 from tapemill.model.shapes import Shapes
 from tests.checkpoints import random_tensors, write_mlx
-from tests.support import decode_all, encode
+from tests.support import decode_all, encode, full
 
 LONG_PROMPT = " the" * 223
 
@@ -68,9 +69,13 @@ def pair(request, cpu, three_bit_tiny, speech):
     return cpu if request.param == "cpu" else DraftPair("mlx", three_bit_tiny, speech)
 
 
-@pytest.mark.parametrize("timestamps", [False, True])
-@pytest.mark.parametrize("batch_size", [1, 3, 8])
-@pytest.mark.parametrize("draft_tokens", [1, 3, 4])
+QUICK = [(1, 8, False), (3, 1, True), (4, 3, False), (4, 8, True)]
+SWEEP = [
+    case for case in itertools.product((1, 3, 4), (1, 3, 8), (False, True)) if case not in QUICK
+]
+
+
+@pytest.mark.parametrize(("draft_tokens", "batch_size", "timestamps"), [*QUICK, *full(*SWEEP)])
 def test_a_draft_changes_no_token_and_no_score(cpu, draft_tokens, batch_size, timestamps):
     wanted, undrafted = cpu.undrafted(timestamps=timestamps)
     found, counts = cpu.run(
@@ -123,7 +128,7 @@ def endless(tmp_path_factory):
     return names
 
 
-@pytest.mark.parametrize("name", ["cpu", "mlx"])
+@pytest.mark.parametrize("name", ["cpu", *full("mlx")])
 @pytest.mark.parametrize("draft_tokens", [1, 3, 4])
 def test_an_80_band_draft_follows_a_128_band_target_to_the_last_position(
     endless, speech, name, draft_tokens

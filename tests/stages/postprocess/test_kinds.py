@@ -224,7 +224,8 @@ def test_real_sound_without_speech_gets_no_words(data, tmp_path):
     assert run_directly(data / "nospeech", tmp_path).statuses == {"no_speech": 6}
 
 
-@pytest.mark.parametrize("model", ["tiny", pytest.param("small", marks=pytest.mark.full)])
+@pytest.mark.full
+@pytest.mark.parametrize("model", ["tiny", "small"])
 def test_noisy_radio_and_a_meeting_keep_their_speech(data, tmp_path, model):
     files = [data / "clips/apollo11.mp3", data / "clips/tst00.wav"]
     run_directly(files, tmp_path, model=model)
