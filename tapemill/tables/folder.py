@@ -145,14 +145,14 @@ class OutputFolder:
         for _ in range(2 if now else 1):
             with disk.writing(self._state):
                 clock = disk.now(self._state)
-            due = [
-                (table, part)
-                for table, part, written in parts.uncompacted(self.path)
-                if now or not 0 <= clock - written <= IDLE_SECONDS
-            ]
+            due = defaultdict(list)
+            for table, part, written in parts.uncompacted(self.path):
+                if now or not 0 <= clock - written <= IDLE_SECONDS:
+                    due[part].append(table)
             time.sleep(layout.GRACE_SECONDS if now and due else 0)
-            for table, part in due:
-                commits.commit(self.path, [(table, part, self._stored(table, part))], settled=True)
+            for part, tables in due.items():
+                stored = ((table, part, self._stored(table, part)) for table in tables)
+                commits.commit(self.path, stored, settled=True)
 
     def part(self, path: str) -> int:
         return self._part_of[path]

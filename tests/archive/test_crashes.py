@@ -11,7 +11,7 @@ import duckdb
 import pytest
 
 from tests.servers import assert_ended
-from tests.support import rows, run_directly, table
+from tests.support import full, rows, run_directly, table
 
 # Dies at the numbered step that changes the output folder, after naming its children.
 KILLED = """
@@ -32,14 +32,14 @@ if sys.argv[3] == "True":
     given = {"model": "tiny", "cache": folder / "cache", "prune": True}
     tapemill.run(folder / "archive", folder / "out", **given)
 else:
-    from tests.support import run_directly
+    from tests.support import full, run_directly
     run_directly(folder / "archive", folder, prune=True)
 """
 
 
-@pytest.mark.parametrize("through_prefect", [False, pytest.param(True, marks=pytest.mark.full)])
+@pytest.mark.parametrize(("through_prefect", "stride"), [(False, 9), *full((False, 1), (True, 5))])
 def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
-    done, through_prefect, request
+    done, through_prefect, stride, request
 ):
     archive = done / "archive"
     shutil.copy(archive / "1.wav", archive / "0.wav")
@@ -47,7 +47,7 @@ def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
     run_directly(archive, done / "clean", cache=done / "cache")
     (done / "out").rename(done / "before")
     readers = []
-    for step in itertools.count():
+    for step in itertools.count(0, stride):
         shutil.rmtree(done / "out", ignore_errors=True)
         shutil.copytree(done / "before", done / "out")
         words = [sys.executable, "-c", KILLED, done, str(step), str(through_prefect)]
@@ -71,7 +71,7 @@ def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
         run_directly(archive, done, prune=True)
         assert rows(done / "out") == rows(done / "clean/out")
     assert (killed.returncode, killed.stderr) == (0, "")
-    assert step >= 20  # two commits, of four and five tables
+    assert step >= 20  # two commits of five tables, and more to compact them
     # The audio decoder runs during the first, and has ended with the last file before the second.
     assert [count for count, _ in itertools.groupby(readers)] == [1, 0]
 

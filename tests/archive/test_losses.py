@@ -21,7 +21,7 @@ from tapemill.runtime.summary import describe
 from tapemill.stages.audio import ReaderPool
 from tapemill.stages.audio.stage import _RegularBlocks
 from tapemill.tables import parts, state
-from tests.support import paths, rows, run_directly, table
+from tests.support import full, paths, rows, run_directly, table
 
 
 def run(folder, *stages, **given):
@@ -179,7 +179,7 @@ def test_a_recording_too_large_for_the_caches_disk_fails_alone(done, examples, m
     assert table(done / "out", "recordings")[-1]["retry"]
 
 
-@pytest.mark.parametrize("kind", ["samples", "encode", "decode", "postprocess"])
+@pytest.mark.parametrize("kind", ["encode", *full("samples", "decode", "postprocess")])
 def test_a_cache_that_is_deleted_mid_run_costs_only_time(done, monkeypatch, kind):
     before, write, deleted = rows(done / "out"), Cache.path, []
 

@@ -22,7 +22,7 @@ from tapemill.tables import parts
 from tapemill.tables.folder import OutputFolder
 from tapemill.tables.schemas import TABLES, WordRow, find_table, format_version
 from tapemill.tables.table import Added, Table
-from tests.support import table
+from tests.support import full, table
 
 RELEASED = Path(__file__).parent.parent / "released" / "format-1"
 
@@ -118,7 +118,8 @@ class Killed(BaseException):
     pass
 
 
-def test_a_kill_at_any_step_of_a_migration_is_made_good_by_the_next_run(out, monkeypatch):
+@pytest.mark.parametrize("stride", [5, *full(1)])
+def test_a_kill_at_any_step_of_a_migration_is_made_good_by_the_next_run(out, monkeypatch, stride):
     def counted(real, calls, step):
         def call(*arguments, **keywords):
             if next(calls) >= step:  # once killed, not even the clean-up runs
@@ -127,7 +128,7 @@ def test_a_kill_at_any_step_of_a_migration_is_made_good_by_the_next_run(out, mon
 
         return call
 
-    for step in itertools.count():
+    for step in itertools.count(0, stride):
         shutil.rmtree(out)
         shutil.copytree(RELEASED, out)
         calls, finished = itertools.count(), False
