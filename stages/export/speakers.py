@@ -73,10 +73,11 @@ def name_speakers(
     channel_names, flags = settings.audio.channel_names, set[str]()
     if len(channel_names) > (distinct := _distinct_channels(infos, segments)):
         log.warning(
-            "%s has %s, so %d channel names cannot tell who spoke. --diarize can.",
+            "%s has %s, so %d channel names cannot tell who spoke.%s",
             printable(recording.source),
             "one channel of sound" if distinct == 1 else f"only {distinct} channels of sound",
             len(channel_names),
+            "" if settings.speakers.wanted else " --diarize can.",
         )
         channel_names, flags = (), {TOO_FEW_CHANNELS}
     by_turns = settings.speakers.diarize or settings.speakers.rttm is not None

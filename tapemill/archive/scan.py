@@ -3,7 +3,7 @@
 import contextlib
 import logging
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal
@@ -16,11 +16,12 @@ from tapemill.inputs.discovery import (
     Listing,
     choose_roots,
     discover,
+    has_media_extension,
     passes_filters,
     path_clash_error,
     stat_inputs,
 )
-from tapemill.inputs.paths import S3, folded, is_inside, on_disk, printable
+from tapemill.inputs.paths import S3, below, folded, is_inside, on_disk, printable
 from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import hashed
@@ -62,7 +63,8 @@ def scan(
     if chosen.manifest:
         recordings = _with_manifest(found, recordings, Manifest(chosen.manifest))
     if folder := context.settings.speakers.rttm_dir:
-        recordings = with_rttm_files(recordings, [each.path for each in recordings], folder)
+        paths = [each.path for each in recordings]
+        recordings = with_rttm_files(recordings, paths, folder, _skipped_paths(found.listing))
     for recording in recordings:
         entry = entries.get(recording.path)
         recording, reason = _compare(context, recording, entry)
@@ -84,6 +86,13 @@ def _skip_forgotten(listing: Listing, forgotten: Forgotten) -> None:
             listing.skip(recording.source, "forgotten")
         else:
             listing.recordings.append(recording)
+
+
+def _skipped_paths(listing: Listing) -> Iterator[str]:
+    for location, _ in listing.skipped:
+        if has_media_extension(location):
+            roots = (root for root in set(listing.roots) if is_inside(location, root))
+            yield from (printable(below(location, root)) for root in roots)
 
 
 def _to_prune(

@@ -5,7 +5,7 @@ import os
 import posixpath
 import unicodedata
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NoReturn
@@ -21,10 +21,13 @@ _SETTING = "speakers.rttm"
 
 
 def with_rttm_files(
-    recordings: Sequence[Recording], paths: Sequence[str], folder: Path
+    recordings: Sequence[Recording], paths: Sequence[str], folder: Path, others: Iterable[str] = ()
 ) -> list[Recording]:
-    """Gives each recording the file for its entry in `paths`, unless its manifest names one."""
-    files, result, lacking = match_files(paths, folder), [], []
+    """Gives each recording the file for its entry in `paths`, unless its manifest names one.
+
+    `others` are the paths of recordings that this run leaves out, whose files are not lent by stem.
+    """
+    files, result, lacking = match_files(paths, folder, others), [], []
     for recording, path in zip(recordings, paths, strict=True):
         if _SETTING not in dict(recording.overrides):
             if path in files:
@@ -44,14 +47,14 @@ def with_rttm_files(
     return result
 
 
-def match_files(paths: Sequence[str], folder: Path) -> dict[str, Path]:
+def match_files(paths: Sequence[str], folder: Path, others: Iterable[str] = ()) -> dict[str, Path]:
     """Returns each path's file: `a/x.wav.rttm`, `a/x.rttm`, or else one so named in any folder."""
     listed = list_files(folder)
     loosely = defaultdict(list)
     for name in listed:
         loosely[name.casefold()].append(name)
     found = {}
-    for path in paths:
+    for path in {*paths, *others}:
         own = (each for name in _names(path) for each in (name, *loosely.get(name.casefold(), ())))
         if exact := next((listed[name] for name in own if name in listed), None):
             found[path] = exact

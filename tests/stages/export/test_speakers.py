@@ -187,3 +187,14 @@ def test_split_channels_get_the_turns_that_a_migration_would_give_them(calls, gi
         find_table("turns"), lambda name: parts.read(calls / "out", name, 0)
     )
     assert sorted(migrated.to_pylist(), key=str) == sorted(turns, key=str)
+
+
+def test_an_excluded_recordings_file_is_not_lent_to_its_namesake(done, caplog):
+    for name in ("a", "b"):
+        (done / "archive" / name).mkdir()
+        shutil.copy(done / "archive/0.wav", done / "archive" / name / "x.wav")
+    (done / "rttm/a").mkdir(parents=True)
+    (done / "rttm/a/x.rttm").write_text("SPEAKER x 1 0 4 <NA> <NA> Ann <NA> <NA>")
+    run_directly(done / "archive", done, speakers_from=done / "rttm", include="b")
+    assert table(done / "out", "turns") == []
+    assert "has no RTTM file for 1 of the recordings, such as b/x.wav" in caplog.text
