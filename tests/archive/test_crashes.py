@@ -37,7 +37,7 @@ else:
 """
 
 
-@pytest.mark.parametrize(("through_prefect", "stride"), [(False, 9), *full((False, 1), (True, 5))])
+@pytest.mark.parametrize(("through_prefect", "stride"), [(False, 13), *full((False, 1), (True, 5))])
 def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
     done, through_prefect, stride, request
 ):

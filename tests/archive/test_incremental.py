@@ -11,7 +11,7 @@ import soundfile
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.stages.audio import AudioReader
-from tests.support import computed, full, paths, rows, run_directly, table
+from tests.support import computed, paths, rows, run_directly, table
 
 ALL = [f"{number}.wav" for number in range(6)]
 WHERE = ("source", "mtime_ns")
@@ -58,7 +58,8 @@ def test_an_archive_that_moves_keeps_its_rows(done):
     assert table(done / "out", "recordings")[0]["source"] == str(moved / "0.wav")
 
 
-@pytest.mark.parametrize("seed", [0, *full(*range(1, 12))])
+@pytest.mark.parametrize("seed", range(12))
+@pytest.mark.full
 def test_any_history_of_changes_ends_as_one_fresh_run_does(clips, done, seed):
     rng, archive, settings = random.Random(seed), done / "archive", {}
     contents = [file.read_bytes() for file in sorted((clips / "archive").iterdir())] + [

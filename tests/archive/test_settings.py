@@ -14,7 +14,7 @@ from tapemill.runtime.coordinator import process
 from tapemill.types import Recording
 from tests.checkpoints import write_transformers
 from tests.sounds import RATE, hiss
-from tests.support import computed, context_for, planned, run_directly
+from tests.support import computed, context_for, full, planned, run_directly
 
 FROM_VAD = "vad windows mel encode language decode align postprocess export"
 FROM_DECODE = "decode align postprocess export"
@@ -65,6 +65,7 @@ CHANGES = {
     "export.replace": ({"apples": "pears"}, "export"),
 }
 QUICK = ("audio.track", "vad.padding", "decode.timestamps", "align.median_width", "export.replace")
+CASES = [*QUICK, *full(*(key for key in CHANGES if key not in QUICK))]
 
 # A dry run cannot know which gaps a first pass will leave, so there is no second one here.
 BASE = {"decode.second_pass": False}
@@ -103,7 +104,7 @@ def test_every_setting_that_affects_rows_is_tried():
     assert CHANGES.keys() == Settings().affecting_rows().keys()
 
 
-@pytest.mark.parametrize("key", CHANGES)
+@pytest.mark.parametrize("key", CASES)
 def test_a_dry_run_names_exactly_the_stages_that_then_compute(base, tmp_path, key):
     folder = shutil.copytree(base, tmp_path / "copy")
     given = {"model": None, "settings": {"model.name": "tiny"} | BASE | changed(key, tmp_path)}
@@ -177,9 +178,7 @@ class Collected(list):
         self.extend(transcripts)
 
 
-@pytest.mark.parametrize(
-    "key", [key if key in QUICK else pytest.param(key, marks=pytest.mark.full) for key in CHANGES]
-)
+@pytest.mark.parametrize("key", CASES)
 def test_a_recordings_own_setting_gives_the_rows_of_a_run_with_that_setting(base, tmp_path, key):
     def transcript(name, settings, overrides):
         folder, output = shutil.copytree(base, tmp_path / name), Collected()

@@ -51,7 +51,7 @@ def test_a_damaged_cache_entry_and_a_limit_of_0_cost_only_time(done):
     assert not list((done / "cache").rglob("*.arrow"))
 
 
-@pytest.mark.parametrize("full", ["out", "cache"])
+@pytest.mark.parametrize("full", ["out", pytest.param("cache", marks=pytest.mark.full)])
 def test_a_full_disk_is_exit_3_and_fails_no_recording(done, speech, full):
     before, folder = rows(done / "out"), done / full
     kept = shutil.copytree(folder, done / "kept")
@@ -72,6 +72,7 @@ def test_a_full_disk_is_exit_3_and_fails_no_recording(done, speech, full):
         subprocess.run(["umount", "--lazy", folder], check=True)
 
 
+@pytest.mark.full
 def test_a_hung_decoder_fails_one_recording_which_the_next_run_takes(done, speech):
     with soundfile.SoundFile(done / "archive/a-long.flac", "w", 48000, 1) as file:
         for _ in range(60):

@@ -9,7 +9,7 @@ import soundfile
 
 from tapemill.cli.terminal import Terminal
 from tests.servers import eventually, free_port
-from tests.support import command, places, table, tapemill
+from tests.support import command, full, places, table, tapemill
 
 
 def test_help_imports_nothing_slow():
@@ -57,6 +57,7 @@ def test_wrong_usage_is_exit_2_before_any_work(examples, tmp_path, flags, messag
     assert "Traceback" not in done.stderr
 
 
+@pytest.mark.full
 def test_a_model_out_of_reach_is_exit_3(examples, tmp_path):
     unreachable = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}", "HF_HUB_CACHE": str(tmp_path)}
     done = tapemill("run", examples, *places(tmp_path), env=os.environ | unreachable)
@@ -65,7 +66,7 @@ def test_a_model_out_of_reach_is_exit_3(examples, tmp_path):
     assert "Traceback" not in done.stderr
 
 
-@pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("stop", [signal.SIGTERM, *full(signal.SIGINT)])
 def test_an_interrupted_run_keeps_what_is_done_and_leaves_no_process(speech, tmp_path, stop):
     for number in range(12):
         soundfile.write(tmp_path / f"{number:02}.wav", speech["apples"][number:], 16000)
@@ -114,6 +115,7 @@ def test_many_inputs_and_names_that_are_not_utf_8_reach_the_flow(done):
     assert "Recordings: 1 ok." in result.stdout
 
 
+@pytest.mark.full
 def test_a_notice_from_an_engine_thread_starts_no_second_prefect_server(done):
     for file in (done / "cache/encode").rglob("*.arrow"):
         os.truncate(file, 1000)

@@ -78,6 +78,7 @@ def test_a_configured_server_sees_the_flow_and_a_task_for_each_stage(
     ]
 
 
+@pytest.mark.full
 def test_mlx_runs_a_draft_through_the_flow_in_a_worker_thread(examples, tmp_path):
     with Server() as server, server.connect(quiet=True):
         from prefect import flow, task

@@ -71,6 +71,7 @@ def test_two_workers_give_the_rows_of_one_process_also_when_one_is_killed_mid_sh
     assert eventually(lambda: prefect_api.task_names(flow, 1).count("shard of 3 windows") == 2)
 
 
+@pytest.mark.full
 def test_workers_with_another_home_run_every_stage_into_the_coordinators_cache(
     clips, cluster, prefect_api, tmp_path
 ):
@@ -85,6 +86,7 @@ def test_workers_with_another_home_run_every_stage_into_the_coordinators_cache(
     assert eventually(lambda: prefect_api.task_names(flow, 1).count("shard of 3 recordings") == 2)
 
 
+@pytest.mark.full
 def test_each_worker_is_checked_before_any_work(clips, cluster, prefect_api, tmp_path):
     address, _, client = cluster
     last = sorted(client.nthreads())[-1]
@@ -99,6 +101,7 @@ def test_each_worker_is_checked_before_any_work(clips, cluster, prefect_api, tmp
     assert not list(tmp_path.glob("cache/*"))
 
 
+@pytest.mark.full
 def test_local_workers_give_the_same_rows_and_end_with_the_run(clips, tmp_path):
     words = command(
         "run",

@@ -5,6 +5,7 @@ from tests.servers import eventually, running
 from tests.support import command, places, table, tapemill
 
 
+@pytest.mark.full
 def test_a_deployment_is_served_skips_an_overlap_and_starts_from_a_stage(done, prefect_api):
     (done / "archive/<b>|x_.wav").touch()
     when = "--cron", "30 2 1 1 *", "--timezone", "Europe/Paris", "--name", "nightly"

@@ -124,6 +124,7 @@ def test_it_is_copied_for_a_duplicate_forgotten_and_evicted(toy, done):
     assert entries(done) == before | {"toy": 0}
 
 
+@pytest.mark.full
 def test_it_gets_a_prefect_task(done, prefect_api, request):
     program = f"import {__name__} as toys; toys.register(toys.Peak()); import tapemill.__main__"
     flags = "run", done / "archive", *places(done), "--from", "toy"

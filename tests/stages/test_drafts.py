@@ -16,6 +16,7 @@ def entries(folder, kind):
     return len(list((folder / "cache" / kind).rglob("*.arrow")))
 
 
+@pytest.mark.full
 def test_a_distilled_draft_reuses_the_targets_features(examples, tmp_path):
     name = write_transformers(
         tmp_path / "m", lambda all: {k: v for k, v in all.items() if "decoder.layers.3" not in k}
