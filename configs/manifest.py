@@ -93,11 +93,8 @@ class Manifest:
             )
         overrides, metadata = {}, []
         for column, cell in row.cells.items():
-            if (
-                key := column
-                if column in _ROW_SETTINGS
-                else _SETTINGS.get(normalise_column(column))
-            ):
+            key = column if column in _ROW_SETTINGS else _SETTINGS.get(normalise_column(column))
+            if key:
                 # In a column for a setting, `none` may be a value, as in vad.method.
                 if cell.lower() not in _NOTHING or (key == column and cell == "none"):
                     overrides[key] = self._value(key, cell, f"{self.file}, {row.place}: {column}")

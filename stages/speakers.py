@@ -69,6 +69,9 @@ def _without_flickers(turns: Sequence[Turn]) -> Iterator[Turn]:
     long = [turn for turn in turns if turn.end - turn.start >= _FLICKER]
     starts, ends, channels = np.array([(t.start, t.end, t.channel) for t in long]).reshape(-1, 3).T
     for turn in turns:
-        overlapped = (starts < turn.end) & (ends > turn.start) & (channels == turn.channel)
-        if turn.end - turn.start >= (_FLICKER if overlapped.any() else _SHORTEST):
+        if (seconds := turn.end - turn.start) >= _FLICKER:
             yield turn
+        elif seconds >= _SHORTEST:
+            overlapped = (starts < turn.end) & (ends > turn.start) & (channels == turn.channel)
+            if not overlapped.any():
+                yield turn

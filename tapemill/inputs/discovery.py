@@ -240,13 +240,14 @@ def _matches(path: str, patterns: Sequence[str]) -> bool:
 
     A pattern without a slash matches any single name in the path instead.
     """
+    path = folded(path)
     for pattern in patterns:
         normalised = folded(pattern).replace("\\", "/").removeprefix("./").strip("/")
         if "/" in normalised:
             forms = {normalised, normalised.replace("**/", "")}
-            pairs = [(folded(path), form + ending) for form in forms for ending in ("", "/*")]
+            pairs = [(path, form + ending) for form in forms for ending in ("", "/*")]
         else:
-            pairs = [(name, normalised) for name in folded(path).split("/")]
+            pairs = [(name, normalised) for name in path.split("/")]
         if any(fnmatch.fnmatchcase(*pair) for pair in pairs):
             return True
     return False
