@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks import harness
+from benchmarks import harness, large_folder
 from tapemill.tables.folder import OutputFolder
 
 RATE = 16000
@@ -98,10 +98,17 @@ def clips(given: argparse.Namespace, folder: Path) -> list[bool]:
     ]
 
 
+def large(given: argparse.Namespace, folder: Path) -> list[bool]:
+    """The rule comes first, so that only tables are written."""
+    made = large_folder.LargeFolder(folder, speech(given.data), given.model)
+    return [large_folder.new_rule(made, given), large_folder.new_format(made)]
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (unchanged, long, clips)}
+    parts = {part.__name__: part for part in (unchanged, long, clips, large)}
     parser = harness.arguments(__doc__)
     parser.add_argument("--only", choices=parts)
+    parser.add_argument("--max-time", default="24h", help="for the new rule in the large folder")
     parser.set_defaults(model="tiny")  # the smallest model shows the overheads most
     given, met = parser.parse_args(), []
     harness.warm_up("--model", given.model)

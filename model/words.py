@@ -66,13 +66,13 @@ def join_texts(texts: Iterable[str]) -> str:
 
 def is_unspaced(text: str) -> bool:
     """Says whether the text starts in a script that is written without spaces."""
-    return bool(_UNSPACED.match(term(text)))
+    return not text.isascii() and bool(_UNSPACED.match(term(text)))
 
 
 def ends_sentence(word: str, following: str) -> bool:
-    if _ABBREVIATION.fullmatch(word) or following.lstrip()[:1].islower():
+    if not _SENTENCE_END.search(word):
         return False
-    return bool(_SENTENCE_END.search(word))
+    return not (_ABBREVIATION.fullmatch(word) or following.lstrip()[:1].islower())
 
 
 def term(word: str) -> str:

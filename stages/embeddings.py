@@ -53,6 +53,7 @@ class EmbeddingsStage(Stage[Recording, Pieces]):
     name = "embeddings"
     version = 1
     unit = Recording
+    optional = True
     needs = (AUDIO,)
     settings = ("vad.clips",)
     storage = PieceStorage("embeddings", rank=80)

@@ -61,6 +61,7 @@ def decode_packets(
                 number, *others = numbers = candidate_tracks(container, track)
             except RecordingError as error:
                 open_error = error
+                flags |= {"truncated"} if container.streams.audio else set()
                 continue
             opened = True
             if others:

@@ -16,7 +16,7 @@ from tapemill.model.decoding.language import Language
 from tapemill.model.words import join_texts
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.plan import selected
-from tapemill.runtime.stage import FillsTable, Results, Stage
+from tapemill.runtime.stage import Results, Stage
 from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio.stage import AUDIO, all_channels
 from tapemill.stages.export.attribution import Attribution
@@ -178,10 +178,9 @@ def _other_tables(
 ) -> Iterator[tuple[str, tuple[Any, ...]]]:
     """Yields the name and the rows of each table that another stage fills."""
     windows = [window for channel in channels for window in channel.windows]
-    for stage in context.graph.stages:
-        if isinstance(stage, FillsTable):
-            items = selected(context, stage, windows if stage.unit is Window else [recording])
-            yield stage.table, tuple(row for item in items for row in stage.rows(context, item))
+    for stage in context.graph.table_fillers:
+        items = selected(context, stage, windows if stage.unit is Window else [recording])
+        yield stage.table, tuple(row for item in items for row in stage.rows(context, item))
 
 
 def _main_language(channels: Sequence[_Channel]) -> Language | None:

@@ -61,7 +61,7 @@ class PostprocessStage(Stage[Window, FilteredWindow]):
         "decode.compression_ratio_threshold",
         "decode.no_speech_threshold",
     )
-    storage = RecordStorage("postprocess", rank=100, record=FilteredWindow)
+    storage = RecordStorage("postprocess", rank=100, memoize=True, record=FilteredWindow)
     reads = (LEVELS, VOICING)
 
     def fingerprint(self, context: RunContext, window: Window) -> object:

@@ -19,7 +19,7 @@ class Duplicate:
 
 
 class Duplicates:
-    """`entries` is a live view of the output folder. Call `add` for each row that is committed."""
+    """`entries` is a live view of the output folder. Call `add` for each row that joins it."""
 
     def __init__(self, context: RunContext, entries: Mapping[str, RecordingEntry]) -> None:
         self._context, self._entries = context, entries

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import Self
 
 from tapemill.archive.duplicates import Duplicates
 from tapemill.configs.errors import StillChangingError
@@ -11,13 +12,17 @@ from tapemill.inputs.discovery import unreachable_error
 from tapemill.inputs.paths import S3, printable
 from tapemill.runtime.context import RunContext
 from tapemill.stages.export.stage import file_columns
+from tapemill.tables.buffer import CommitBuffer
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.schemas import RecordingRow, Transcript
 from tapemill.types import Recording
 
 
 class FolderOutput:
-    """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache."""
+    """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache.
+
+    The rows of the `pending` recordings are gathered, and the last are committed on leaving.
+    """
 
     def __init__(
         self,
@@ -25,9 +30,18 @@ class FolderOutput:
         folder: OutputFolder,
         files: TranscriptFiles,
         inputs: Sequence[str],
+        pending: Sequence[Recording],
     ) -> None:
-        self._context, self._folder, self._files, self._inputs = context, folder, files, inputs
-        self._duplicates = Duplicates(context, folder.entries())
+        self._context, self._files, self._inputs = context, files, inputs
+        self._buffer = CommitBuffer(folder, (each.path for each in pending), self._committed)
+        self._duplicates = Duplicates(context, self._buffer.entries)
+
+    def __enter__(self) -> Self:
+        self._buffer.__enter__()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._buffer.__exit__(*exception)
 
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
         context, new, touched, copied = self._context, [], [], []
@@ -45,8 +59,8 @@ class FolderOutput:
         if context.graph.sink not in context.selection.stages:
             context.stats.skipped += len(recordings) - len(new)
             return new
-        stored = self._folder.transcripts({found.entry.path for _, found in copied})
-        self._commit(
+        stored = self._buffer.transcripts({found.entry.path for _, found in copied})
+        self._add(
             [
                 self._copy(stored[found.entry.path], each, found.result_key)
                 for each, found in copied
@@ -58,10 +72,10 @@ class FolderOutput:
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         unread = [each for each in transcripts if each.recording.retry]
-        self._commit([each for each in transcripts if not each.recording.retry])
+        self._add([each for each in transcripts if not each.recording.retry])
         if unread:
             self._check_inputs()
-            self._commit(unread)
+            self._add(unread)
 
     def _may_store(self, row: RecordingRow) -> bool:
         """Says no to a failure that would replace a result, unless new content is to blame."""
@@ -69,7 +83,7 @@ class FolderOutput:
             return True
         if isinstance(self._context.failures.get(row.path), StillChangingError):
             return False
-        entry = self._folder.entries().get(row.path)
+        entry = self._buffer.entries.get(row.path)
         if entry is None or entry.status == "failed":
             return True
         return not row.retry and row.content_hash != entry.content_hash
@@ -83,14 +97,16 @@ class FolderOutput:
         row = replace(copy.recording, **file_columns(self._context, recording))
         return replace(copy, recording=row)
 
-    def _commit(
+    def _add(
         self, transcripts: Sequence[Transcript], touched: Sequence[RecordingEntry] = ()
     ) -> None:
         transcripts = [each for each in transcripts if self._may_store(each.recording)]
-        self._folder.commit(transcripts, touched=touched)
-        for row in (each.recording for each in transcripts):
-            self._duplicates.add(row)
-            self._context.stats.statuses[row.status] += 1
+        self._buffer.add(transcripts, touched)
+        for each in transcripts:
+            self._duplicates.add(each.recording)
+
+    def _committed(self, transcripts: Sequence[Transcript]) -> None:
+        self._context.stats.statuses.update(each.recording.status for each in transcripts)
         self._files.write(transcripts)
 
     def _check_inputs(self) -> None:

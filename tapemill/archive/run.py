@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from tapemill.archive import unknown_files
+from tapemill.archive.catch_up import catch_up
 from tapemill.archive.checks import check_after_scan, check_before_scan
 from tapemill.archive.output import FolderOutput, count_as_reused
 from tapemill.archive.scan import Scan, scan
@@ -20,9 +21,7 @@ from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.plan import find_missing
 from tapemill.runtime.summary import StageSummary, Summary
 from tapemill.stages.decode import DECODE
-from tapemill.stages.embeddings import EMBEDDINGS
 from tapemill.stages.encode import ENCODE
-from tapemill.stages.speakers import SPEAKERS
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.forgotten import Forgotten
@@ -49,16 +48,16 @@ def run_archive(
         stats.skipped = found.done
         count_as_reused(context, found.done)
         files = TranscriptFiles(folder, settings.export, settings.subtitles)
-        output = FolderOutput(context, folder, files, found.folders)
-        pending = _in_order(context, [each for each, _ in found.pending], folder.entries())
+        pending = _in_order(context, [each for each, _ in found.pending], folder)
         try:
-            left = process(context, pending, output, executor)
+            with FolderOutput(context, folder, files, found.folders, pending) as output:
+                left = process(context, pending, output, executor)
             # Pruning comes last, so that a renamed file has had its old rows to copy.
             pruned = _safe_to_prune(found, folder.entries()) if exporting else []
             removed = list({*pruned, *_half_forgotten(out, folder.entries())})
             folder.commit(removed=removed)
-            if exporting:
-                files.catch_up()
+            unwritten = catch_up(context, folder, files) if exporting else []
+            left += len(set(unwritten) - {each.path for each in pending})
             folder.compact(now=bool(removed))
         except BaseException as error:
             stopped = not isinstance(error, Exception)
@@ -106,17 +105,19 @@ def _safe_to_prune(found: Scan, entries: Mapping[str, RecordingEntry]) -> list[s
 
 
 def _in_order(
-    context: RunContext, recordings: Sequence[Recording], entries: Mapping[str, RecordingEntry]
+    context: RunContext, recordings: Sequence[Recording], folder: OutputFolder
 ) -> list[Recording]:
     """Puts recordings with cached features first, as the others would evict those features.
 
     Above that, --from takes the oldest results first, so that repeating it reaches them all.
+    Below it, the recordings of a part stay together, so that they share a commit.
     """
+    entries = folder.entries()
 
-    def rank(recording: Recording) -> tuple[str, bool]:
+    def rank(recording: Recording) -> tuple[str, bool, int]:
         entry = entries.get(recording.path)
         age = entry.run_id if entry and context.selection.redo else ""
-        return age, not _is_encoded(context, recording)
+        return age, not _is_encoded(context, recording), folder.part(recording.path) or 0
 
     return sorted(recordings, key=rank)
 
@@ -131,8 +132,8 @@ def _is_encoded(context: RunContext, recording: Recording) -> bool:
 
 
 def _stage_summaries(context: RunContext) -> tuple[StageSummary, ...]:
-    """Leaves out the stages of diarization if no recording went through them."""
-    optional = (EMBEDDINGS.name, SPEAKERS.name)
+    """Leaves out an optional stage if no recording went through it."""
+    optional = {stage.name for stage in context.graph.stages if stage.optional}
     summaries = context.stats.by_stage(context.graph.stages)
     return tuple(s for s in summaries if s.stage not in optional or s.computed or s.reused)
 

@@ -61,8 +61,9 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
         # RTTM names its recording, so it gets the file's name in place of its number.
         named = replace(transcript, recording=replace(row, path=f"{names[number]}.rttm"))
         wanted = settings.speakers.wanted
+        renderer = writers.RowRenderer(named, json_words=with_words or wanted)
         for kind in settings.export.formats or (FORMATS if wanted else WHISPER_FORMATS):
-            content = writers.render_rows(kind, named, settings.subtitles, with_words or wanted)
+            content = renderer.render(kind, settings.subtitles)
             with (
                 disk.writing(folder),
                 atomic_write(folder / f"{names[number]}.{kind}") as temporary,

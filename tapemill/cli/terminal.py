@@ -33,7 +33,8 @@ class Terminal(logging.Handler):
         self._said: set[str] = set()
         self.stats = RunStats()
         self._console = Console(stderr=True, markup=False, highlight=False, emoji=False)
-        self._began: tuple[float, float] | None = None  # the time and the audio done by then
+        # The time and the audio done by then, at the start of transcribing and of formatting.
+        self._began: dict[bool, tuple[float, float]] = {}
         self._live = Live(
             get_renderable=self._bar,
             console=self._console,
@@ -82,14 +83,14 @@ class Terminal(logging.Handler):
         done, total = self.stats.progress()
         if not total:
             return self.stats.activity or "starting"
-        self._began = self._began or (time.monotonic(), done)
-        about = "about " if self.stats.bytes_read < self.stats.bytes_to_read else ""
-        status = (
-            f"{self.stats.activity:<7} {format_duration(done)} of {about}{format_duration(total)}"
-        )
-        elapsed = time.monotonic() - self._began[0]
-        if done > self._began[1] and elapsed > _SETTLING_SECONDS:
-            speed = (done - self._began[1]) / elapsed
+        formatting = bool(self.stats.audio_to_format)
+        began, done_before = self._began.setdefault(formatting, (time.monotonic(), done))
+        estimated = not formatting and self.stats.bytes_read < self.stats.bytes_to_read
+        activity, about = "formats" if formatting else self.stats.activity, "about " * estimated
+        status = f"{activity:<7} {format_duration(done)} of {about}{format_duration(total)}"
+        elapsed = time.monotonic() - began
+        if done > done_before and elapsed > _SETTLING_SECONDS:
+            speed = (done - done_before) / elapsed
             status += f"  {speed:.1f}x  {format_duration((total - done) / speed)} left"
         return status
 

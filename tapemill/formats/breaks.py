@@ -1,6 +1,8 @@
 """Scores the places where a line or a cue could break, and measures the width of text."""
 
+import functools
 import re
+from typing import NamedTuple
 
 import regex
 from rich.cells import cell_len
@@ -43,27 +45,47 @@ def _word_sets(lists: dict[str, str]) -> dict[str | None, frozenset[str]]:
 _CONJUNCTIONS, _FUNCTION_WORDS = _word_sets(_CONJUNCTION_LISTS), _word_sets(_FUNCTION_WORD_LISTS)
 
 
+class _Traits(NamedTuple):
+    punctuated: bool
+    ends_unspaced: bool
+    conjunction: bool
+    function_word: bool
+    name: bool
+
+
+@functools.lru_cache(1 << 14)
+def _traits(word: str, language: str | None) -> _Traits:
+    plain = term(word)
+    return _Traits(
+        punctuated=not word[-1:].isalnum(),
+        ends_unspaced=is_unspaced(plain[-1:]),
+        conjunction=plain in _CONJUNCTIONS.get(language, ()),
+        function_word=plain in _FUNCTION_WORDS.get(language, ()),
+        name=word.strip()[:1].isupper() and language != "de",
+    )
+
+
 def break_cost(before: str, after: str, pause: float, language: str | None) -> float:
     """Returns the cost of a break between two words, which a `pause` in seconds lowers.
 
     It is 0 after a sentence, about 5 between ordinary words, and 10 between two that belong
     together.
     """
-    if ends_sentence(before, after):
+    first, second = _traits(before, language), _traits(after, language)
+    if first.punctuated and ends_sentence(before, after):
         return 0
-    conjunctions = _CONJUNCTIONS.get(language, frozenset())
-    if _CLAUSE_END.search(before):
+    if first.punctuated and _CLAUSE_END.search(before):
         cost = 1.5
-    elif is_unspaced(after) and is_unspaced(term(before)[-1:]):
+    elif first.ends_unspaced and is_unspaced(after):
         cost = 2 if after[:1].isspace() else _unspaced_break_cost(before, after)
-    elif term(before) in conjunctions | _FUNCTION_WORDS.get(language, frozenset()):
+    elif first.conjunction or first.function_word:
         cost = 10
-    elif term(after) in conjunctions:
+    elif second.conjunction:
         cost = 3
-    elif before.strip()[:1].isupper() and after.strip()[:1].isupper() and language != "de":
-        cost = 8  # a name
+    elif first.name and second.name:
+        cost = 8
     else:
-        cost = 4 if term(after) in _FUNCTION_WORDS.get(language, frozenset()) else 6
+        cost = 4 if second.function_word else 6
     return cost / (1 + 3 * pause)
 
 

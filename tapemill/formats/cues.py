@@ -2,12 +2,11 @@
 
 import itertools
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.overlaps import merge_overlaps
 from tapemill.formats.result import ResultSegment, Transcription
-from tapemill.formats.splitting import CueSplitter
+from tapemill.formats.splitting import Utterance, split_utterances
 from tapemill.formats.types import MAX_DELAY, Cue, CueWord, Speaker, name_width
 from tapemill.model.words import split_text
 
@@ -27,15 +26,18 @@ def make_cues(
     With `with_names`, each cue's first line leaves room for `Speaker: `. In a `dialogue`, only the
     first cue of each turn does.
     """
-    pause, language, cues = round(1000 * limits.max_pause), result["language"], list[Cue]()
-    turns = [list(_split_at_pauses(words, pause)) for words in _turns(result["segments"])]
-    onsets = sorted(utterance[0].start for turn in turns for utterance in turn)
+    pause, language = round(1000 * limits.max_pause), result["language"]
+    turns, utterances = _turns(result["segments"]), []
     for turn in turns:
-        indent, own = name_width(turn[0][0].speaker, with_names), list[Cue]()
-        for utterance in turn:
-            indents = (0 if own else indent, 0) if dialogue else (indent, indent)
-            own += map(Cue.of, CueSplitter(utterance, limits, language, indents).split(onsets))
-        cues += [own[0], *(replace(cue, continues=dialogue) for cue in own[1:])]
+        indent = name_width(turn[0].speaker, with_names)
+        later = 0 if dialogue else indent
+        for number, words in enumerate(_split_at_pauses(turn, pause)):
+            utterances.append(Utterance(words, (later if number else indent, later)))
+    openers = {id(turn[0]) for turn in turns}
+    cues = [
+        Cue.of(lines, continues=dialogue and id(lines[0][0]) not in openers)
+        for lines in split_utterances(utterances, limits, language)
+    ]
     merged = merge_overlaps(sorted(cues, key=lambda cue: cue.start), limits, language, with_names)
     return _schedule(list(merged), int(1000 * seconds), limits)
 
@@ -93,10 +95,11 @@ def _schedule(cues: Sequence[Cue], length: int, limits: SubtitleSettings) -> lis
         free = max(min(end, start + round(1000 * limits.max_duration)), start + 1)
         if after and after.speakers != cue.speakers:
             free = max(free, start + _MIN_DISPLAY)
-        placed.append(replace(cue, start=start, end=free))
+        placed.append(cue._replace(start=start, end=free))
     limit = max(length, len(placed))
     for index, cue in reversed(list(enumerate(placed))):  # none may outlast the recording
-        end = min(cue.end, limit)
-        limit = min(cue.start, end - 1)
-        placed[index] = replace(cue, start=limit, end=end)
+        if cue.end <= limit:
+            break
+        start = min(cue.start, limit - 1)
+        placed[index], limit = cue._replace(start=start, end=limit), start
     return placed

@@ -3,7 +3,6 @@
 import itertools
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import break_cost, width
@@ -18,7 +17,7 @@ def merge_overlaps(
     Both input and output are sorted by start.
     """
     for group, overlap in _overlapping(cues):
-        speakers = {speaker for cue in group for speaker in cue.speakers}
+        speakers = {line[0].speaker for cue in group for line in cue.lines}
         if overlap <= MAX_DELAY or not 1 < len(speakers) <= limits.lines:
             yield from group
             continue
@@ -33,7 +32,7 @@ def merge_overlaps(
             )
             last = min(options, key=costs.__getitem__)
             cue = Cue.of(list(_by_speaker(words[first:last]).values()))
-            yield replace(cue, end=min(cue.end, words[last].start)) if last < len(words) else cue
+            yield cue._replace(end=min(cue.end, words[last].start)) if last < len(words) else cue
             first = last
 
 

@@ -48,9 +48,12 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
         number = numbers[row.channel, row.segment]
         end = unread[number].index(row.word) + len(row.word)
         written, unread[number] = unread[number][:end], unread[number][end:]
-        word = ResultWord(
-            word=written, start=row.start_time, end=row.end_time, probability=row.probability
-        )
+        word: ResultWord = {
+            "word": written,
+            "start": row.start_time,
+            "end": row.end_time,
+            "probability": row.probability,
+        }
         if row.speaker:
             word["speaker"] = row.speaker
         segments[number].setdefault("words", []).append(word)

@@ -1,9 +1,17 @@
-"""Splits one speaker's words into the cues and lines that are easiest to read."""
+"""Splits speech into the cues and lines that are easiest to read.
 
-import bisect
+Every cue that could be made is scored at once. Those arrays are indexed by the cue's number of
+words and then by its first word, and hold infinity where there can be no such cue.
+"""
+
 import itertools
-import math
-from collections.abc import Sequence
+import operator
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+from numpy.typing import NDArray
 
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import break_cost, width
@@ -17,108 +25,155 @@ _INNER_SENTENCE_END_COST = 3  # a sentence's end inside a cue
 _FRAGMENT_COST = 3  # a cue with a few letters of a sentence
 _UNEVEN_COST = 24  # multiplies ((line's width - even width) / line_length) ** 2
 
+_WORDS_AT_ONCE = 500  # so that the arrays stay in the CPU's cache
 
-class CueSplitter:
-    """Splits words that have no long pause among them. `first` and `last` slice the words.
+_Array = NDArray[Any]
 
-    `indents` is the room for a name in the first cue, and in each later one.
-    """
 
+class Utterance(NamedTuple):
+    """One speaker's words, with no long pause among them."""
+
+    words: Sequence[CueWord]
+    indents: tuple[int, int]  # the room for a name in its first cue, and in each later one
+
+
+def split_utterances(
+    utterances: Sequence[Utterance], limits: SubtitleSettings, language: str | None
+) -> Iterator[tuple[Line, ...]]:
+    """Yields the cues with the lowest total cost, each as its lines, in the utterances' order."""
+    onsets = np.array([*sorted(each.words[0].start for each in utterances), np.inf])
+    passed = itertools.accumulate((len(each.words) for each in utterances), initial=0)
+    batches = itertools.groupby(utterances, lambda _: next(passed) // _WORDS_AT_ONCE)
+    for _, batch in batches:
+        yield from _Splitter(list(batch), limits, language, onsets).split()
+
+
+class _Splitter:
     def __init__(
         self,
-        words: Sequence[CueWord],
+        utterances: Sequence[Utterance],
         limits: SubtitleSettings,
         language: str | None,
-        indents: tuple[int, int],
+        onsets: _Array,
     ) -> None:
-        self._words, self._limits, self._indents = words, limits, indents
-        self._offsets = [0, *itertools.accumulate(width(word.text) for word in words)]
-        self._spaces = [len(word.text) - len(word.text.lstrip()) for word in words]
-        between = (
-            break_cost(word.text, after.text, (after.start - word.end) / 1000, language)
-            for word, after in itertools.pairwise(words)
+        self._limits = limits
+        self._words = words = [word for each in utterances for word in each.words]
+        breaks, indents = [0.0], []  # before each word
+        for own, (first, later) in utterances:
+            breaks += (
+                break_cost(word.text, after.text, (after.start - word.end) / 1000, language)
+                for word, after in itertools.pairwise(own)
+            )
+            breaks.append(0.0)
+            indents += [first, *[later] * (len(own) - 1)]
+        self._breaks, self._indents = np.array(breaks), np.array(indents)
+        texts, starts, ends, _ = zip(*words, strict=True)
+        self._starts = np.array(starts, float)
+        lengths = [len(each.words) for each in utterances]
+        self._left = np.repeat(np.cumsum(lengths), lengths) - np.arange(len(words))
+        offsets = np.cumsum([0, *map(width, texts)])
+        left_edges = offsets[:-1] + [len(text) - len(text.lstrip()) for text in texts]
+        widest = left_edges + limits.lines * (limits.line_length + 1)
+        fitting = offsets.searchsorted(widest, "right") - np.arange(1, len(words) + 1)
+        self._most = int(np.minimum(fitting, self._left).clip(1).max())
+        self._counts = np.arange(self._most + 1)[:, None]
+        self._widths = (self._ahead(offsets) - left_edges).astype(float)
+
+        # A cue must end soon after anyone starts to speak, so that their cue does not wait long.
+        latest = np.minimum(
+            self._starts + 1000 * limits.max_duration,
+            onsets[onsets.searchsorted(self._starts, "right")] + MAX_DELAY,
         )
-        self._breaks = [0.0, *between, 0.0]  # before each word
+        in_time = (self._ahead(np.array([0, *ends])) <= latest) | (self._counts <= 1)
+        self._possible = np.logical_and.accumulate(in_time) & (self._counts <= self._left)
 
-    def split(self, onsets: Sequence[int]) -> list[tuple[Line, ...]]:
-        """Returns the cues, each as its lines, with the lowest total cost.
+    def split(self) -> Iterator[tuple[Line, ...]]:
+        layouts, tops = self._layouts()
+        costs = np.where(self._possible, layouts + self._cue_costs(), np.inf)
+        for first, last in _cheapest_cover(costs):
+            edges = [first]
+            for top in reversed(tops):
+                if edges[-1] < last:
+                    edges.append(edges[-1] + top.item(last - edges[-1], edges[-1]))
+            yield tuple(self._words[start:end] for start, end in itertools.pairwise(edges))
 
-        `onsets` are the sorted times at which any speaker starts. A cue must end within MAX_DELAY
-        of the next onset, so that the next speaker's cue does not wait longer.
-        """
-        words, longest = self._words, 1000 * self._limits.max_duration
-        following = [bisect.bisect_right(onsets, word.start) for word in words]
-        latest = [
-            min([word.start + longest, *(onset + MAX_DELAY for onset in onsets[at : at + 1])])
-            for word, at in zip(words, following, strict=True)
-        ]
-        best: list[tuple[float, tuple[int, ...]]] = [(0.0, ())]
-        for last in range(1, len(words) + 1):
-            options = []
-            for first in reversed(range(last)):
-                layout = self._layout(first, last, self._limits.lines, self._indents[first > 0])
-                too_long = first < last - 1 and words[last - 1].end > latest[first]
-                if layout is None or too_long:
-                    break
-                options.append(
-                    (best[first][0] + layout[0] + self._cue_cost(first, last), layout[1])
-                )
-            best.append(min(options))
-        cues, last = [], len(words)
-        while last:
-            edges = best[last][1]
-            cues.append(tuple(words[start:end] for start, end in itertools.pairwise(edges)))
-            last = edges[0]
-        return cues[::-1]
-
-    def _cue_cost(self, first: int, last: int) -> float:
-        """Returns a cue's cost, apart from its line breaks.
+    def _cue_costs(self) -> _Array:
+        """Returns each cue's cost, apart from its line breaks.
 
         A cheap cue ends at a good break, has no sentence end inside, and leaves time to be read
         before the next.
         """
-        words, inner = self._words, self._breaks[first + 1 : last]
-        spare = words[last].start - words[first].start if last < len(words) else math.inf
-        too_brief = max(1 - spare / (1000 * self._limits.min_duration + 1), 0)
-        whole_sentences = self._breaks[first] == self._breaks[last] == 0
-        inner_ends = inner.count(0) * (
-            _INNER_SENTENCE_END_COST / 2 if whole_sentences else _INNER_SENTENCE_END_COST
-        )
-        is_fragment = (
-            not whole_sentences and self._width(first, last) < self._limits.line_length / 4
-        )
-        return (
+        limits, after = self._limits, self._ahead(self._breaks)
+        spare = self._ahead(self._starts) - self._starts
+        too_brief = (1 - spare / (1000 * limits.min_duration + 1)).clip(0)
+        whole_sentences = (after == 0) & (after[0] == 0)
+        ends_before = self._ahead(np.cumsum([0, *(self._breaks == 0).tolist()]))
+        inner_ends = (ends_before - ends_before[1]) / (1 + whole_sentences)
+        is_fragment = ~whole_sentences & (self._widths < limits.line_length / 4)
+        costs: _Array = (
             _CUE_COST
-            + _END_WEIGHT * self._breaks[last]
-            + _TOO_BRIEF_COST * too_brief
-            + inner_ends
+            + _END_WEIGHT * after
+            + _TOO_BRIEF_COST * too_brief * (self._counts < self._left)
+            + _INNER_SENTENCE_END_COST * inner_ends
             + _FRAGMENT_COST * is_fragment
         )
+        return costs
 
-    def _layout(
-        self, first: int, last: int, lines: int, indent: int
-    ) -> tuple[float, tuple[int, ...]] | None:
-        """Returns the cost and word indices of the best line breaks, or None if no layout fits.
+    def _layouts(self) -> tuple[_Array, list[_Array]]:
+        """Returns the cost of each cue's best line breaks, and where those are.
 
-        A word that is too long for a line gets a line to itself.
+        The list gives the number of words on the top line when there is one line to fill, then
+        two, and so on. A word that is too long for a line gets a line to itself.
         """
-        room, whole = self._limits.line_length, self._width(first, last) + indent
-        max_words = self._limits.line_words or last
-        if (whole <= room and last - first <= max_words) or last - first == 1:
-            return 0.0, (first, last)
-        if lines == 1 or whole > lines * (room + 1):
-            return None
-        options, even = [], whole / max(math.ceil(whole / room), 2)
-        for cut in range(first + 1, min(last, first + max_words + 1)):
-            if (top := self._width(first, cut) + indent) > room and cut > first + 1:
-                break
-            # Three lines or more are filled nearly evenly, or the search would take too long.
-            full = self._width(first, cut + 1) + indent > room or cut - first == max_words
-            worth_trying = lines == 2 or full or abs(top - even) < room / 6
-            if worth_trying and (rest := self._layout(cut, last, lines - 1, 0)):
-                cost = self._breaks[cut] + _UNEVEN_COST * ((top - even) / room) ** 2 + rest[0]
-                options.append((cost, (first, *rest[1])))
-        return min(options, default=None)
+        room, allowed, counts = self._limits.line_length, self._limits.lines, self._counts
+        costs, tops = np.empty(0), []
+        for lines in range(1, allowed + 1):
+            widths = self._widths + self._indents * (lines == allowed)
+            few = counts <= (self._limits.line_words or self._most)
+            fits = ((widths <= room) & few) | (counts == 1)
+            below, costs = costs, np.where(fits, 0, np.inf)
+            tops.append(np.repeat(counts, len(self._words), axis=1))
+            if lines > 1:
+                self._break_top_lines(widths, fits, below, costs, tops[-1])
+                costs[~fits & (widths > lines * (room + 1))] = np.inf
+        return costs, tops
 
-    def _width(self, first: int, last: int) -> int:
-        return self._offsets[last] - self._offsets[first] - self._spaces[first]
+    def _break_top_lines(
+        self, widths: _Array, fits: _Array, below: _Array, costs: _Array, tops: _Array
+    ) -> None:
+        """Lowers `costs` by trying each top line over the best layout of the rest, in `below`."""
+        room = self._limits.line_length
+        even = widths / np.ceil(widths / room).clip(2)
+        shortest = int((self._possible & ~fits).any(axis=1).argmax())  # that needs a break
+        for top in range(1, self._most if shortest else 0):
+            if not fits[top].any():
+                break
+            least = max(shortest, top + 1)
+            cues = np.s_[least:, :-top]
+            tried = _UNEVEN_COST * ((widths[top, :-top] - even[cues]) / room) ** 2
+            tried += np.where(fits[top, :-top], self._breaks[top:-1], np.inf)
+            tried += below[least - top : -top, top:]
+            np.copyto(tops[cues], top, where=tried < costs[cues])
+            np.minimum(costs[cues], tried, out=costs[cues])
+
+    def _ahead(self, values: _Array) -> _Array:
+        """Takes a value for the place before each word, and gives that at the end of each cue."""
+        padded = np.concatenate([values, np.repeat(values[-1], self._most)])
+        return sliding_window_view(padded, len(self._words))[: self._most + 1]
+
+
+def _cheapest_cover(costs: _Array) -> list[tuple[int, int]]:
+    """Returns the slices of the consecutive cues that hold all words at the lowest total cost."""
+    most, words = costs.shape[0] - 1, costs.shape[1]
+    ending = np.full((words + 1, most), np.inf)  # by the cue's end, with the longest cue first
+    for count in range(1, most + 1):
+        ending[count:, -count] = costs[count, : words + 1 - count]
+    options, best = ending.tolist(), [0.0] * most  # with a start for cues that cannot be
+    for own in options[1:]:
+        best.append(min(map(operator.add, best[-most:], own)))
+    cues, last = [], words
+    while last:
+        totals = list(map(operator.add, best[last - 1 : last - 1 + most], options[last]))
+        cues.append((last - most + totals.index(min(totals)), last))
+        last = cues[-1][0]
+    return cues[::-1]

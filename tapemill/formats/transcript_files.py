@@ -2,7 +2,6 @@
 
 import contextlib
 import errno
-import itertools
 import logging
 import os
 import posixpath
@@ -71,24 +70,27 @@ class TranscriptFiles:
             if row.status == "failed":
                 self.remove([row.path])
                 continue
+            renderer = writers.RowRenderer(transcript)
             for kind in self._stale_formats(row):
-                self._write_file(
-                    row, kind, writers.render_rows(kind, transcript, self._styles[kind].limits)
-                )
+                self._write_file(row, kind, renderer.render(kind, self._styles[kind].limits))
 
-    def catch_up(self) -> None:
-        """Updates the files of recordings that this run did not write, from the tables alone."""
+    def find_stale(self) -> list[RecordingEntry]:
+        """Returns the recordings that this run did not write and whose files are due, by part.
+
+        It first removes the files of recordings that are gone, whose names the others may take.
+        """
         entries = self._folder.entries()
         self._release([path for path in self._names if path not in entries])
         stale = [
-            entry.path
+            entry
             for entry in entries.values()
             if entry.status != "failed"
             and entry.path not in self._handled
             and self._stale_formats(entry)
         ]
-        for _, paths in itertools.groupby(sorted(stale, key=self._folder.part), self._folder.part):
-            self.write(self._folder.transcripts(list(paths)).values())
+        return sorted(stale, key=lambda entry: self._folder.part(entry.path) or 0)
+
+    def finish(self) -> None:
         if self._edited > _MAX_WARNINGS:
             log.warning("%d more edited files were left alone.", self._edited - _MAX_WARNINGS)
         self._index.compact()

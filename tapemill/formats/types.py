@@ -1,7 +1,6 @@
 """The parts of a subtitle. Times are in milliseconds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from tapemill.formats.breaks import width
@@ -15,8 +14,7 @@ class Speaker(NamedTuple):
     name: str | None
 
 
-@dataclass(frozen=True)
-class CueWord:
+class CueWord(NamedTuple):
     text: str  # with the space before it, if any
     start: int
     end: int
@@ -26,18 +24,17 @@ class CueWord:
 Line = Sequence[CueWord]  # the words of one speaker
 
 
-@dataclass(frozen=True)
-class Cue:
+class Cue(NamedTuple):
     start: int
     end: int
     lines: tuple[Line, ...]
     continues: bool = False  # its speaker is that of the cue before, and is not named again
 
     @classmethod
-    def of(cls, lines: Sequence[Line]) -> "Cue":
+    def of(cls, lines: Sequence[Line], continues: bool = False) -> "Cue":
         """Makes a cue that lasts from its first word's start to its last word's end."""
         start, end = min(line[0].start for line in lines), max(line[-1].end for line in lines)
-        return cls(start, end, tuple(lines))
+        return cls(start, end, tuple(lines), continues)
 
     @property
     def words(self) -> list[CueWord]:
@@ -50,7 +47,7 @@ class Cue:
 
     @property
     def size(self) -> int:
-        return sum(width(word.text) for line in self.lines for word in line)
+        return width("".join([word.text for line in self.lines for word in line]))
 
 
 def name_width(speaker: Speaker, with_names: bool) -> int:

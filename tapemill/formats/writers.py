@@ -35,28 +35,35 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>)|\d:(?=\d+:\d+[.,]\d))")
 
 
-def render_rows(
-    kind: Format, transcript: Transcript, limits: SubtitleSettings, json_words: bool = True
-) -> bytes:
-    if kind == "rttm":
-        return "".join(_rttm(transcript)).encode()
-    row, result = transcript.recording, as_result(transcript, json_words or kind != "json")
-    if kind in _SUBTITLES:
-        result["language"] = written_language(row)
-    return render(kind, result, row.duration or 0, limits, is_dialogue(transcript)).encode()
+class RowRenderer:
+    """Renders one recording's rows. SRT and WebVTT share their cues where they can."""
+
+    def __init__(self, transcript: Transcript, json_words: bool = True) -> None:
+        self._transcript, self._json_words = transcript, json_words
+        self._cues: dict[tuple[SubtitleSettings, bool], list[Cue]] = {}
+
+    def render(self, kind: Format, limits: SubtitleSettings) -> bytes:
+        transcript = self._transcript
+        if kind == "rttm":
+            return "".join(_rttm(transcript)).encode()
+        dialogue = is_dialogue(transcript)
+        if kind not in _SUBTITLES:
+            result = as_result(transcript, with_words=kind == "json" and self._json_words)
+            return render_text(kind, result, dialogue).encode()
+        with_names = kind == "srt" and any(row.speaker for row in transcript.segments)
+        if (style := (limits, with_names)) not in self._cues:
+            result, row = as_result(transcript), transcript.recording
+            result["language"] = written_language(row)
+            self._cues[style] = make_cues(result, row.duration or 0, *style, dialogue)
+        return render_cues(kind, self._cues[style], limits).encode()
 
 
-def render(
-    kind: Format,
-    result: Transcription,
-    seconds: float,
-    limits: SubtitleSettings,
-    dialogue: bool = False,
-) -> str:
-    """In a `dialogue`, SRT and TXT name a speaker only where the speaker changes."""
-    if kind in _SUBTITLES:
-        cues = make_cues(result, seconds, limits, with_names=kind == "srt", dialogue=dialogue)
-        return "".join(_SUBTITLES[kind](cues, limits.highlight_words))
+def render_cues(kind: Format, cues: list[Cue], limits: SubtitleSettings) -> str:
+    return "".join(_SUBTITLES[kind](cues, limits.highlight_words))
+
+
+def render_text(kind: Format, result: Transcription, dialogue: bool = False) -> str:
+    """In a `dialogue`, TXT names a speaker only where the speaker changes."""
     return _dialogue(result) if kind == "txt" and dialogue else _TEXTS[kind](result)
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import math
 import secrets
 import threading
 import time
@@ -27,7 +28,7 @@ from tapemill.runtime.stage import AnyItem, AnyStage, Item, KeyPendingError, Res
 from tapemill.runtime.stats import RunStats
 from tapemill.types import Overrides, Recording, Window
 
-_MEMOIZED_KEYS, _MEMOIZED_RESULTS = 16_384, 4096
+_MEMOIZED_KEYS, _MEMOIZED_RESULTS = 16_384, 1024
 
 
 class _CacheMissError(Exception):
@@ -116,6 +117,12 @@ class RunContext:
     def __exit__(self, *_: object) -> None:
         self.close_resources()
         self.downloads.close()
+
+    @property
+    def deadline(self) -> float:
+        """The end of --max-time, by time.monotonic."""
+        limit = self.settings.run.max_time
+        return math.inf if limit is None else self.started + limit
 
     # Results
 

@@ -39,12 +39,13 @@ class Graph:
         self.stages = tuple(sorted(stages, key=lambda stage: stage.storage is None))
         self.source, self.sink = cast(SourceStage[Any], self.stages[0]), self.stages[-1]
         self.by_name = {stage.name: stage for stage in self.stages}
+        self.table_fillers = [each for each in self.stages if isinstance(each, FillsTable)]
         self._check()
 
     def needs(self, stage: AnyStage) -> Sequence[AnyStage]:
         """Returns what a stage declares, and for the sink every stage that fills a table too."""
-        tables = [each for each in self.stages if isinstance(each, FillsTable)]
-        return list(dict.fromkeys([*stage.needs, *tables])) if stage is self.sink else stage.needs
+        tables = self.table_fillers if stage is self.sink else []
+        return list(dict.fromkeys([*stage.needs, *tables]))
 
     def dependents(self, stage: AnyStage) -> list[AnyStage]:
         return [each for each in self.stages if stage in self.needs(each)]

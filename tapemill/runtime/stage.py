@@ -56,6 +56,7 @@ class Stage(Protocol[Item, Result]):
     reads: tuple[Storage[Any], ...] = ()  # the attachments of earlier stages that it reads
     byproducts: tuple[str, ...] = ()  # the stages whose results it can compute on the way
     progress_share: float = 0  # roughly its part of a window's time
+    optional: bool = False  # it is off by default, so a run that did not use it does not list it
 
     def compute(
         self, context: RunContext, items: Sequence[Item], results: Results[Item, Result]

@@ -28,8 +28,10 @@ class RunStats:
     skipped: int = 0
     bytes_to_read: int = 0
     bytes_read: int = 0
-    audio_read: float = 0  # seconds, like the next two
+    audio_read: float = 0  # seconds, like the next four
     audio_done: float = 0
+    audio_to_format: float = 0  # of earlier runs' recordings, whose transcript files come last
+    audio_formatted: float = 0
     _audio_in_shard: float = 0
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _seen: Counter[str] = field(default_factory=Counter)
@@ -85,6 +87,8 @@ class RunStats:
 
     def progress(self) -> tuple[float, float]:
         """Returns the seconds of audio done and in all. Unread files are estimated by size."""
+        if self.audio_to_format:
+            return self.audio_formatted, self.audio_to_format
         total = self.audio_read * self.bytes_to_read / self.bytes_read if self.bytes_read else 0
         return min(self.audio_done + self._audio_in_shard, total), total
 

@@ -18,6 +18,7 @@ from tapemill.configs.errors import BusyError, RunError, UsageError
 from tapemill.tables import commits, disk, layout, parts, state
 from tapemill.tables.schemas import (
     TABLES,
+    RecordingRow,
     RunRow,
     Status,
     Transcript,
@@ -52,6 +53,10 @@ class RecordingEntry:
     flags: Sequence[str] = ()
     run_id: str = ""  # these sort by time
 
+    @classmethod
+    def of(cls, row: RecordingRow) -> Self:
+        return cls(*(getattr(row, column.name) for column in fields(cls)))
+
 
 class OutputFolder:
     """Holds the folder's lock from entering to leaving. Use it from one thread at a time."""
@@ -61,6 +66,7 @@ class OutputFolder:
         self._state = path / commits.STATE
         self._entries: dict[str, RecordingEntry] = {}
         self._part_of: dict[str, int] = {}
+        self._changed: set[int] = set()  # the parts that this writer has committed to
         self._loaded = False  # no commit is half done, and the two above agree with the disk
 
     def __enter__(self) -> Self:
@@ -135,27 +141,35 @@ class OutputFolder:
         for path in removed:
             del self._entries[path], self._part_of[path]
         self._load(changed)
+        self._changed.update(changed)
         self._loaded = True
 
     def compact(self, now: bool) -> None:
         """Drops the bytes of replaced rows from idle parts, or with `now` from all parts.
 
         The first rewrite leaves a second copy of the current rows for readers, and the next none.
+        A part that this writer changed is not idle, or a long run would write every part twice.
         """
         for _ in range(2 if now else 1):
             with disk.writing(self._state):
                 clock = disk.now(self._state)
             due = defaultdict(list)
             for table, part, written in parts.uncompacted(self.path):
-                if now or not 0 <= clock - written <= IDLE_SECONDS:
+                if now or not (part in self._changed or 0 <= clock - written <= IDLE_SECONDS):
                     due[part].append(table)
             time.sleep(layout.GRACE_SECONDS if now and due else 0)
             for part, tables in due.items():
                 stored = ((table, part, self._stored(table, part)) for table in tables)
                 commits.commit(self.path, stored, settled=True)
 
-    def part(self, path: str) -> int:
-        return self._part_of[path]
+    def part(self, path: str) -> int | None:
+        """Returns the number of the part that holds a recording, if it has rows."""
+        return self._part_of.get(path)
+
+    def filling(self) -> int:
+        """Returns the number of recordings in the part that the next new one would go to."""
+        _, count, seconds = self._last_part()
+        return 0 if _is_full(count, seconds) else count
 
     def transcripts(self, paths: Collection[str]) -> dict[str, Transcript]:
         """Returns the stored rows of these recordings, by path."""
@@ -195,18 +209,22 @@ class OutputFolder:
 
     def _assign_parts(self, transcripts: Mapping[str, Transcript]) -> dict[int, list[Transcript]]:
         """Groups transcripts by part. A known path keeps its part; new ones fill the last."""
-        last = parts.numbers(self.path, "recordings")[-1]
-        durations = self._stored("recordings", last, ["duration"])["duration"]
-        count, seconds = len(durations), pc.sum(durations, min_count=0).as_py()
+        last, count, seconds = self._last_part()
         placed = defaultdict(list)
         for path, transcript in transcripts.items():
             if path not in self._part_of:
-                if count >= PART_RECORDINGS or seconds >= PART_SECONDS:
+                if _is_full(count, seconds):
                     last, count, seconds = last + 1, 0, 0.0
                 count += 1
                 seconds += transcript.recording.duration or 0.0
             placed[self._part_of.get(path, last)].append(transcript)
         return placed
+
+    def _last_part(self) -> tuple[int, int, float]:
+        """Returns its number, and how many recordings and seconds of audio it holds."""
+        last = parts.numbers(self.path, "recordings")[-1]
+        durations = self._stored("recordings", last, ["duration"])["duration"]
+        return last, len(durations), pc.sum(durations, min_count=0).as_py()
 
     def _rewrite(
         self,
@@ -249,6 +267,10 @@ def peek_entries(out: Path) -> dict[str, RecordingEntry]:
         for part in parts.numbers(out, "recordings")
         for entry in _entries_of(out, part)
     }
+
+
+def _is_full(recordings: int, seconds: float) -> bool:
+    return recordings >= PART_RECORDINGS or seconds >= PART_SECONDS
 
 
 def _entries_of(out: Path, part: int) -> Iterator[RecordingEntry]:

@@ -1,8 +1,11 @@
 """What describes a table: its name, its row class, and the format version that brought it."""
 
+from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, fields
 from functools import cached_property
+from itertools import repeat
+from operator import attrgetter
 from typing import Any, get_type_hints
 
 import pyarrow as pa
@@ -55,14 +58,15 @@ class Table:
 
     def to_arrow(self, rows: Iterable[object]) -> pa.Table:
         listed = list(rows)
-        columns = {name: [getattr(row, name) for row in listed] for name in self.schema.names}
+        columns = {name: list(map(attrgetter(name), listed)) for name in self.schema.names}
         return pa.table(columns, self.schema)
 
     def from_arrow(self, rows: pa.Table) -> list[Any]:
-        return [
-            self.row(**{name: _frozen(cell) for name, cell in row.items()})
-            for row in rows.to_pylist(maps_as_pydicts="lossy")
-        ]
+        """Fills the rows a column at a time, which is several times as fast as `__init__`."""
+        found = [object.__new__(self.row) for _ in range(len(rows))]
+        for name in self.schema.names:
+            deque(map(object.__setattr__, found, repeat(name), _values(rows[name])), maxlen=0)
+        return found
 
     @cached_property
     def _annotations(self) -> Mapping[str, tuple[Any, ...]]:
@@ -70,5 +74,8 @@ class Table:
         return {column.name: hints[column.name].__metadata__ for column in fields(self.row)}
 
 
-def _frozen(cell: object) -> object:
-    return tuple(cell) if isinstance(cell, list) else cell
+def _values(column: pa.ChunkedArray) -> list[Any]:
+    values: list[Any] = column.to_pylist()
+    if convert := {pa.ListType: tuple, pa.MapType: dict}.get(type(column.type)):
+        return [cell if cell is None else convert(cell) for cell in values]
+    return values

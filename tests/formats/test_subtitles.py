@@ -14,7 +14,8 @@ from hypothesis import strategies as st
 
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import width
-from tapemill.formats.writers import render
+from tapemill.formats.cues import make_cues
+from tapemill.formats.writers import render_cues, render_text
 from tapemill.model.words import split_text
 
 
@@ -28,9 +29,10 @@ def segment(text, start=0.0, each=0.35, **more):
 
 def written(kind, *segments, language="en", seconds=3600, **limits):
     ordered = sorted(segments, key=lambda each: each["start"])
-    return render(
-        kind, {"segments": ordered, "language": language}, seconds, SubtitleSettings(**limits)
-    )
+    result, limits = {"segments": ordered, "language": language}, SubtitleSettings(**limits)
+    if kind not in ("srt", "vtt"):
+        return render_text(kind, result)
+    return render_cues(kind, make_cues(result, seconds, limits, kind == "srt"), limits)
 
 
 def cues(*segments, **given):

@@ -1,15 +1,17 @@
 import json
 import shutil
+import time
 
 import av
 import pytest
 import srt
 
+from tapemill.archive.run import run_archive
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.formats.transcript_files import TranscriptFiles
-from tests.support import computed, run_directly, table
+from tests.support import computed, context_for, locations, run_directly, table
 
 ALL = "srt,vtt,txt,tsv,json"
 
@@ -163,3 +165,16 @@ def test_formats_are_taken_as_people_type_them():
     assert load_settings(formats=".SRT, vtt;srt").export.formats == ("srt", "vtt")
     with pytest.raises(UsageError, match="the nearest is vtt"):
         load_settings(formats="webvtt")
+
+
+def test_a_new_format_obeys_the_filters_and_the_time_and_shows_progress(done):
+    with context_for(done, formats="txt", include=["[01].wav"]) as context:
+        run_archive(context, locations(done / "archive"), done / "out")
+    assert (set(files(done)), context.stats.progress()) == ({"0.wav.txt", "1.wav.txt"}, (8, 8))
+
+    def use_up_the_time(*_):
+        time.sleep(1)
+
+    assert run(done, formats="txt", max_time="1s", before=use_up_the_time).left == 4
+    assert len(files(done)) == 2
+    assert (run(done, formats="txt").left, len(files(done))) == (0, 6)
