@@ -32,8 +32,16 @@ class SourceError(RecordingError):
     """One recording could not be read this time, whatever it holds. A later run tries again."""
 
 
-class StillChangingError(SourceError):
-    """The file is being written. That is no failure: it gets no row, and a later run takes it."""
+class PostponedError(SourceError):
+    """The file is not ready. That is no failure: it gets no row, and a later run takes it."""
+
+
+class StillChangingError(PostponedError):
+    """The file is being written."""
+
+
+class ArchivedError(PostponedError):
+    """The S3 object is in Glacier or another archive tier."""
 
 
 class LostSourceError(SourceError):

@@ -13,6 +13,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tapemill.configs.errors import UsageError
+from tapemill.configs.folders import expand_user
 from tapemill.configs.glossary import read_glossary
 from tapemill.configs.rule_files import read_rules
 from tapemill.configs.settings import Settings
@@ -169,7 +170,7 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, str) or not value or "://" in value:
         return value
-    place = os.path.normpath(folder / os.path.expanduser(value))  # noqa: PTH111 (it never raises)
+    place = os.path.normpath(folder / expand_user(value))
     is_model = key in _MODELS and "/" in value and os.path.isdir(place)  # noqa: PTH112
     is_network = key in _NETWORKS and os.path.isfile(place)  # noqa: PTH113
     return place if key in _PATHS or is_model or is_network else value
@@ -207,7 +208,7 @@ def find_config(name: Name) -> Path:
     """Returns the file of that name, or else the file of the profile."""
     config = os.fspath(name)
     profiles = {path.stem: path for path in sorted(PROFILES.glob("*.toml"))}
-    path = Path(config).expanduser()
+    path = expand_user(config)
     if config in profiles and not path.is_file():
         path = profiles[config]
     elif not path.exists():

@@ -3,6 +3,7 @@
 import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,6 +14,7 @@ from pydantic import WithJsonSchema
 
 from tapemill.archive.run import run_archive
 from tapemill.configs.errors import BusyError
+from tapemill.flows.detached import run_detached
 from tapemill.flows.parameters import FlowParameters
 from tapemill.flows.reporting import FlowReport
 from tapemill.flows.tasks import run_as_task
@@ -77,9 +79,8 @@ def scheduled_archive(
 
 
 @dataclass(frozen=True)
-class _LocalArguments:
-    parameters: FlowParameters
-    stats: RunStats
+class _LocalBody:
+    call: Callable[[], Summary]
 
     def __reduce__(self) -> tuple[type[None], tuple[()]]:
         """Pickles as None. Prefect sends the flow with each Dask task, which needs none of this."""
@@ -92,7 +93,11 @@ def run_flow(parameters: FlowParameters, stats: RunStats) -> Summary:
     Prefect's parameters must be JSON in UTF-8, of at most 512 KiB. So Prefect gets a copy to show,
     and the work takes the caller's own.
     """
-    local = _LocalArguments(parameters, stats)
+    return run_detached(partial(_call_flow, parameters), partial(_run, parameters, stats))
+
+
+def _call_flow(parameters: FlowParameters, body: Callable[[], Summary]) -> None:
+    local = _LocalBody(body)
 
     @flow(name="transcribe-archive", persist_result=False)
     def transcribe_archive(
@@ -104,14 +109,13 @@ def run_flow(parameters: FlowParameters, stats: RunStats) -> Summary:
         until_stage: str | None,
     ) -> Summary:
         """Transcribe the recordings under `inputs` into Parquet tables in `output`."""
-        return _run(local.parameters, local.stats)
+        return local.call()
 
     shown: dict[str, Any] = {
         "inputs": list(map(printable, parameters.inputs[:_INPUTS_SHOWN])),
         "output": printable(parameters.output),
     }
-    summary: Summary = transcribe_archive(**asdict(parameters) | shown)
-    return summary
+    transcribe_archive(**asdict(parameters) | shown)
 
 
 def _run(parameters: FlowParameters, stats: RunStats) -> Summary:
@@ -120,7 +124,6 @@ def _run(parameters: FlowParameters, stats: RunStats) -> Summary:
         settings = parameters.load_settings()
 
         def run_task(stage: AnyStage, items: Sequence[Any], work: Callable[[], None]) -> None:
-            report.progress()
             run_as_task(stage, items, work, settings.run.retries)
 
         context = stack.enter_context(parameters.context(settings, stats=stats, run_task=run_task))

@@ -4,7 +4,7 @@ import contextlib
 import contextvars
 import logging
 import re
-import time
+import threading
 from collections.abc import Sequence
 from typing import Any, cast
 from uuid import UUID
@@ -21,59 +21,72 @@ from tapemill.runtime.stats import RunStats
 from tapemill.runtime.summary import Summary, describe
 
 _FAILURES_SHOWN = 100
-_PROGRESS_SECONDS = 5
+_PROGRESS_SECONDS = 15
+_END_SECONDS = 5
 
 
 class FlowReport(logging.Handler):
-    """Sends them to Prefect. If its server stops answering, the run goes on without them."""
+    """Sends them to Prefect on another thread, so that a silent server holds up no work."""
 
     def __init__(self, stats: RunStats) -> None:
         super().__init__()
         self._tally, self._logger = stats, get_run_logger()
         self._progress: UUID | None = None
-        self._due, self._context = 0.0, contextvars.copy_context()
+        self._summary: Summary | None = None
+        self._ended, self._context = threading.Event(), contextvars.copy_context()
+        run = self._context.copy().run
+        self._sender = threading.Thread(target=run, args=[self._send], daemon=True)
 
     def __enter__(self) -> "FlowReport":
         ours = logging.getLogger("tapemill")
         self._level = ours.level
         ours.setLevel(self._level or logging.INFO)
         ours.addHandler(self)
+        self._sender.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         logging.getLogger("tapemill").removeHandler(self)
         logging.getLogger("tapemill").setLevel(self._level)
+        self._ended.set()
+        self._sender.join(_END_SECONDS)
 
     def emit(self, record: logging.LogRecord) -> None:
         """Logs in the flow's context. From an engine's thread, Prefect would start a server."""
         message = escape_controls(record.getMessage())
         self._context.copy().run(self._logger.log, record.levelno, "%s", message)
 
-    def progress(self, finished: bool = False) -> None:
-        if time.monotonic() < self._due and not finished:
-            return
+    def summary(self, summary: Summary) -> None:
+        self._summary = summary
+        self._logger.info("%s", " ".join(describe(summary)))
+
+    def _send(self) -> None:
+        self._send_progress()
+        while not self._ended.wait(_PROGRESS_SECONDS):
+            self._send_progress()
+        if self._summary:
+            self._send_progress()
+            with contextlib.suppress(Exception):
+                text, title = _markdown(self._summary), f"Run {self._summary.run_id}"
+                create_markdown_artifact(text, "tapemill-summary", title)
+
+    def _send_progress(self) -> None:
         done, total = self._tally.progress()
-        percent = 100 * done / total if total else 100.0 * finished
+        percent = 100 * done / total if total else 100.0 * bool(self._summary)
         words = f"{format_duration(done)} of {format_duration(total)} of audio"
-        started = time.monotonic()
         with contextlib.suppress(Exception):
             if self._progress is None:
                 self._progress = cast(UUID, create_progress_artifact(percent, description=words))
             else:
                 update_progress_artifact(self._progress, percent, description=words)
-        self._due = time.monotonic() + max(_PROGRESS_SECONDS, 100 * (time.monotonic() - started))
 
-    def summary(self, summary: Summary) -> None:
-        self.progress(finished=True)
-        self._logger.info("%s", " ".join(describe(summary)))
-        stages = [(s.stage, s.computed, s.reused, f"{s.seconds:.1f}") for s in summary.stages]
-        failures = [(_literal(path), _literal(cause)) for path, cause in summary.failures.items()]
-        blocks = [*describe(summary), _table(("stage", "computed", "reused", "seconds"), stages)]
-        blocks += [_table(("failed", "cause"), failures[:_FAILURES_SHOWN])] if failures else []
-        with contextlib.suppress(Exception):
-            create_markdown_artifact(
-                "\n\n".join(blocks), "tapemill-summary", f"Run {summary.run_id}"
-            )
+
+def _markdown(summary: Summary) -> str:
+    stages = [(s.stage, s.computed, s.reused, f"{s.seconds:.1f}") for s in summary.stages]
+    failures = [(_literal(path), _literal(cause)) for path, cause in summary.failures.items()]
+    blocks = [*describe(summary), _table(("stage", "computed", "reused", "seconds"), stages)]
+    blocks += [_table(("failed", "cause"), failures[:_FAILURES_SHOWN])] if failures else []
+    return "\n\n".join(blocks)
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[Any]]) -> str:

@@ -12,15 +12,16 @@ import socket
 import subprocess
 import sys
 import tempfile
-import threading
 import urllib.request
 import warnings
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
-from tapemill.configs.errors import NO_ROOM, RunError
+from tapemill.configs import folders
+from tapemill.configs.errors import NO_ROOM, RunError, TapemillError
 
 _NO_ANALYTICS = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 _LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
@@ -42,6 +43,8 @@ class Server:
         self._full = full
 
     def __enter__(self) -> Self:
+        if not folders.expand_user("~").is_absolute():  # Prefect cannot be imported without a home
+            os.environ["HOME"] = str(folders.home())
         self._stack = ExitStack()
         self._private = None
         if not os.environ.get("PREFECT_API_URL"):
@@ -59,7 +62,7 @@ class Server:
         """
         with ExitStack() as stack:
             stack.enter_context(_environment(_NO_ANALYTICS))
-            _import_prefect()
+            import_prefect()
             from prefect.settings import get_current_settings, temporary_settings
 
             if quiet:
@@ -143,7 +146,7 @@ class _PrivateServer:
             try:
                 yield
             except Exception as error:
-                if (status := self._process.poll()) is None:
+                if (status := self._process.poll()) is None or isinstance(error, TapemillError):
                     raise
                 raise RunError(
                     f"The private Prefect server ended with status {status}, perhaps for lack of "
@@ -156,6 +159,7 @@ class _PrivateServer:
         home = self._log.parent
         inherited = {k: v for k, v in os.environ.items() if not k.upper().startswith("PREFECT_")}
         own = {"PREFECT_HOME": str(home), "PREFECT_SERVER_API_AUTH_STRING": password}
+        own |= {"PREFECT_UI_ENABLED": str(self._full)}
         if self._full:
             own |= {
                 "PREFECT_UI_API_URL": f"{self._url}/api",
@@ -211,11 +215,11 @@ def _request_error(method: Any, route: Any, seconds: float, body: Any = None) ->
     return None
 
 
-def _import_prefect() -> None:
+def import_prefect() -> None:
     """Imports Prefect without leaving an empty ~/.prefect, or warning that it cannot make one."""
     home = Path("~/.prefect").expanduser()
     existed = os.access(home, os.F_OK)
-    with warnings.catch_warnings():
+    with warnings.catch_warnings(), _environment(_NO_ANALYTICS):
         warnings.filterwarnings("ignore", "Failed to create the Prefect home")
         import prefect.main  # noqa: F401  (sets up logging, which would undo `quiet` later)
     if not existed:
@@ -228,11 +232,10 @@ def _drain_workers() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    for worker in (EventsWorker, APILogWorker):
-        # In a thread, because under a running event loop, as in a notebook, it would not wait.
-        thread = threading.Thread(target=worker.drain_all, args=[_DRAIN_SECONDS])
-        thread.start()
-        thread.join()
+    # In threads, because under a running event loop, as in a notebook, they would not wait.
+    with ThreadPoolExecutor() as threads:
+        for worker in (EventsWorker, APILogWorker):
+            threads.submit(worker.drain_all, _DRAIN_SECONDS)
 
 
 def _direct_to_loopback() -> dict[str, str]:

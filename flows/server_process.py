@@ -11,6 +11,8 @@ import signal
 import socket
 import sys
 import threading
+from pathlib import Path
+from typing import Any
 
 USED_ROUTERS = ("/flows", "/flow_runs", "/admin", "/artifacts")
 
@@ -27,6 +29,22 @@ async def serve_full(listener: socket.socket) -> None:
 async def serve_lean(listener: socket.socket) -> None:
     gc.disable()  # these imports make many objects and little garbage
     import uvicorn
+
+    try:
+        app = await create_lean_app()
+    except Exception:  # it relies on Prefect's internals, which a new version may have moved
+        for file in Path(os.environ["PREFECT_HOME"]).glob("prefect.db*"):
+            file.unlink()
+        os.execv(sys.executable, [*sys.orig_argv[:-1], "full"])
+    # Without its lifespan the app starts no background service; running a flow needs none.
+    # Idle connections outlast the client's 25 s, so that it never sends on one as it closes.
+    config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_keep_alive=60)
+    gc.freeze()
+    gc.enable()
+    await uvicorn.Server(config).serve([listener])
+
+
+async def create_lean_app() -> Any:
     from prefect.server.api import server as api
     from prefect.server.database import provide_database_interface
     from sqlalchemy.schema import CreateIndex, CreateTable
@@ -42,13 +60,7 @@ async def serve_lean(listener: socket.socket) -> None:
     # A router is built when a request first gets that far, so the unused ones go last.
     routers = sorted(api.API_ROUTERS, key=lambda router: router.prefix not in USED_ROUTERS)
     api.API_ROUTERS = tuple(routers)  # type: ignore[assignment]
-    # Without its lifespan the app starts no background service; running a flow needs none.
-    app = api.create_app(ephemeral=True)
-    # Idle connections outlast the client's 25 s, so that it never sends on one as it closes.
-    config = uvicorn.Config(app, lifespan="off", log_config=None, timeout_keep_alive=60)
-    gc.freeze()
-    gc.enable()
-    await uvicorn.Server(config).serve([listener])
+    return api.create_app(ephemeral=True)
 
 
 def serve_or_explain(listener: socket.socket) -> None:

@@ -9,6 +9,8 @@ import re
 from pathlib import Path
 
 from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.folders import expand_user
+from tapemill.model import hub_cache
 
 _OPENAI = ["tiny", "base", "small", "medium", "large-v2", "large-v3", "large-v3-turbo"]
 _OPENAI += ["tiny.en", "base.en", "small.en", "medium.en"]
@@ -40,7 +42,7 @@ def weight_files(folder: Path) -> list[Path]:
 
 def check_name(name: str) -> None:
     """Raises a UsageError unless `name` is a known model, a folder or a repository's name."""
-    if name in REPOSITORIES or Path(name).expanduser().is_dir():
+    if name in REPOSITORIES or expand_user(name).is_dir():
         return
     if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*(@\w[\w./-]*)?", name) and not Path(name).exists():
         return
@@ -76,7 +78,7 @@ def locate(name: str, weights: bool = True) -> Path:
     check_name(name)
     if not (folder := _local_folder(name)):
         return _download(REPOSITORIES.get(name, name), weights)
-    if folder != Path(name).expanduser():
+    if folder != expand_user(name):
         _complete(repository_of(name), folder)
     return folder
 
@@ -91,9 +93,10 @@ def _complete(repository: str, snapshot: Path) -> None:
     """Fetches the alignment heads, which a program that cached only the weights has left out."""
     from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
 
-    if try_to_load_from_cache(repository, _HEADS, revision=snapshot.name) is None:
+    cache = snapshot.parents[2]
+    if try_to_load_from_cache(repository, _HEADS, cache, snapshot.name) is None:
         try:
-            hf_hub_download(repository, _HEADS, revision=snapshot.name)
+            hf_hub_download(repository, _HEADS, revision=snapshot.name, cache_dir=cache)
         except errors.RemoteEntryNotFoundError:
             return
         except Exception as error:
@@ -106,8 +109,8 @@ def _complete(repository: str, snapshot: Path) -> None:
 
 
 def _local_folder(name: str) -> Path | None:
-    if name not in REPOSITORIES and Path(name).expanduser().is_dir():
-        return Path(name).expanduser()
+    if name not in REPOSITORIES and expand_user(name).is_dir():
+        return expand_user(name)
     return _on_disk(REPOSITORIES.get(name, name))
 
 
@@ -134,15 +137,13 @@ def borrow_vocabulary(name: str, english_only: bool) -> Path:
 
     The `.en` models have the text tokens of GPT-2.
     """
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
-
     source = "openai-community/gpt2" if english_only else REPOSITORIES["tiny"]
     family = [each for each in REPOSITORIES.values() if each.endswith(".en") == english_only]
     for repository, file in itertools.product([source, *family], VOCABULARY_FILES):
-        if isinstance(found := try_to_load_from_cache(repository, file), str):
-            return Path(found)
+        if found := hub_cache.find(repository, file):
+            return found
     try:
-        return Path(hf_hub_download(source, "vocab.json"))
+        return hub_cache.download(source, "vocab.json")
     except Exception as error:
         raise RunError(
             f"Model {name} has no vocabulary file, and the one from {source} cannot be downloaded "
@@ -157,25 +158,21 @@ def download_cause(error: Exception) -> str:
 
 
 def _on_disk(repository: str) -> Path | None:
-    from huggingface_hub import try_to_load_from_cache
-
     repository, _, revision = repository.partition("@")
-    config = try_to_load_from_cache(repository, "config.json", revision=revision or None)
-    if not isinstance(config, str):
+    if not (config := hub_cache.find(repository, "config.json", revision or None)):
         return None
-    folder = Path(config).parent
-    files = weight_files(folder)
-    return folder if files and all(file.is_file() for file in files) else None
+    files = weight_files(config.parent)
+    return config.parent if files and all(file.is_file() for file in files) else None
 
 
 def _download(repository: str, weights: bool) -> Path:
     """Downloads a repository. Weights come last, so a folder that has them is complete."""
-    from huggingface_hub import errors, hf_hub_download
+    from huggingface_hub import errors
 
     def fetch(file: str) -> Path | None:
         name, _, revision = repository.partition("@")
         try:
-            return Path(hf_hub_download(name, file, revision=revision or None))
+            return hub_cache.download(name, file, revision or None)
         except errors.RemoteEntryNotFoundError:
             return None
 
@@ -210,7 +207,7 @@ def _download(repository: str, weights: bool) -> Path:
     except Exception as error:  # the HTTP library's own errors share no base with the Hub's
         raise RunError(
             f"Model {repository} is not on this machine, or is incomplete, and cannot be "
-            f"downloaded ({download_cause(error)}). Check the network and the free space, "
-            "or give --model a folder."
+            f"downloaded ({download_cause(error)}). Check the network and the free space "
+            "(HF_HOME moves the downloads), or give --model a folder."
         ) from error
     return config.parent

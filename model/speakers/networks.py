@@ -13,6 +13,7 @@ from typing import Generic, TypeVar
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.settings import EMBEDDING_MODEL, SEGMENTATION_MODEL
 from tapemill.configs.text import read_bytes
+from tapemill.model import hub_cache
 from tapemill.model.checkpoint.hub import download_cause
 from tapemill.model.onnx import open_session
 from tapemill.model.speakers.embedding import EmbeddingModel
@@ -62,13 +63,7 @@ class Network(Generic[Model]):
         return _sha256(file, file.stat().st_mtime_ns) if file else name
 
     def _on_disk(self, name: str) -> Path | None:
-        from huggingface_hub import try_to_load_from_cache
-
-        if Path(name).is_file():
-            return Path(name)
-        repository, file, revision = self._hub_file(name)
-        found = try_to_load_from_cache(repository, file, revision=revision)
-        return Path(found) if isinstance(found, str) else None
+        return Path(name) if Path(name).is_file() else hub_cache.find(*self._hub_file(name))
 
     def _hub_file(self, name: str) -> tuple[str, str, str]:
         if not (match := _HUB_FILE.fullmatch(name)):
@@ -80,12 +75,10 @@ class Network(Generic[Model]):
         return match[1], match[2], PINNED[name][0] if name in PINNED else match[3] or "main"
 
     def _download(self, name: str) -> Path:
-        from huggingface_hub import hf_hub_download
-
         repository, file, revision = self._hub_file(name)
         log.info("Downloading %s from the Hugging Face Hub. This happens once.", name)
         try:
-            return Path(hf_hub_download(repository, file, revision=revision))
+            return hub_cache.download(repository, file, revision)
         except Exception as error:  # the HTTP library's own errors share no base with the Hub's
             raise RunError(
                 f"The {self.description} {name} is not on this machine, and cannot be downloaded "

@@ -4,10 +4,8 @@ import logging
 import re
 import zoneinfo
 from dataclasses import asdict
-from datetime import datetime
 from pathlib import Path
 
-import cronsim
 import tzlocal
 
 from tapemill.api.archive import check
@@ -15,7 +13,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.hashing import digest
 from tapemill.configs.loading import nearest
 from tapemill.flows.parameters import FlowParameters
-from tapemill.flows.server import Server
+from tapemill.flows.server import Server, import_prefect
 
 log = logging.getLogger(__name__)
 
@@ -25,13 +23,6 @@ def schedule(parameters: FlowParameters, cron: str, timezone: str | None, name: 
     if timezone not in (zones := zoneinfo.available_timezones()):
         closest = {zone.lower(): zone for zone in zones}[nearest(timezone, map(str.lower, zones))]
         raise UsageError(f"--timezone {timezone} is no time zone. Did you mean {closest}?")
-    try:
-        first = next(cronsim.CronSim(cron, datetime.now(zoneinfo.ZoneInfo(timezone))))
-    except (cronsim.CronSimError, StopIteration) as error:
-        raise UsageError(
-            f"--cron {cron!r} gives no times ({error}). It takes minute, hour, day, month and "
-            "weekday: '30 2 * * *' is every night at 2:30."
-        ) from error
     if name is not None and not re.fullmatch(r"[^/%&<>]+", name):
         raise UsageError(f"--name {name!r} cannot name a deployment. Leave out / % & < and >.")
     # Two schedules of one name would replace each other on a shared server.
@@ -39,9 +30,11 @@ def schedule(parameters: FlowParameters, cron: str, timezone: str | None, name: 
     name = name or f"{folder}-{digest(parameters.output)[:6]}"
     with Server(full=True) as server:
         check(parameters)
-        with server.connect():
-            from tapemill.flows.schedule import serve
+        import_prefect()
+        from tapemill.flows.schedule import first_time, serve
 
+        first = first_time(cron, timezone)
+        with server.connect():
             log.info(
                 "Serving transcribe-archive/%s. Its next run is at %s.", name, first.isoformat(" ")
             )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from tapemill.archive.duplicates import Duplicates
-from tapemill.configs.errors import StillChangingError
+from tapemill.configs.errors import PostponedError
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.discovery import unreachable_error
 from tapemill.inputs.paths import S3, printable
@@ -81,7 +81,7 @@ class FolderOutput:
         """Says no to a failure that would replace a result, unless new content is to blame."""
         if row.status != "failed":
             return True
-        if isinstance(self._context.failures.get(row.path), StillChangingError):
+        if isinstance(self._context.failures.get(row.path), PostponedError):
             return False
         entry = self._buffer.entries.get(row.path)
         if entry is None or entry.status == "failed":

@@ -13,7 +13,7 @@ from tapemill.archive.catch_up import catch_up
 from tapemill.archive.checks import check_after_scan, check_before_scan
 from tapemill.archive.output import FolderOutput, count_as_reused
 from tapemill.archive.scan import Scan, scan
-from tapemill.configs.errors import StillChangingError, TapemillError
+from tapemill.configs.errors import ArchivedError, PostponedError, StillChangingError, TapemillError
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
@@ -27,6 +27,8 @@ from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.forgotten import Forgotten
 from tapemill.tables.schemas import Outcome, RunRow
 from tapemill.types import Recording
+
+_ARCHIVED_SHOWN = 20
 
 log = logging.getLogger(__name__)
 
@@ -64,12 +66,20 @@ def run_archive(
             with contextlib.suppress(TapemillError):  # the first error is the one to report
                 folder.commit(runs=_run_rows(context, "stopped" if stopped else "error"))
             raise
-        changing = {p for p, why in context.failures.items() if isinstance(why, StillChangingError)}
-        failures = {p: str(why) for p, why in context.failures.items() if p not in changing}
-        failures = found.listing.errors | failures
+        failures = found.listing.errors | {
+            path: str(why)
+            for path, why in context.failures.items()
+            if not isinstance(why, PostponedError)
+        }
         folder.commit(runs=_run_rows(context, "failed" if failures else "ok"))
-    for path in sorted(changing):
+    changing, archived = (
+        _stopped_by(context, StillChangingError),
+        _stopped_by(context, ArchivedError),
+    )
+    for path in changing:
         log.info("%s is still being written, and is left for a later run.", path)
+    for path in archived[:_ARCHIVED_SHOWN]:
+        log.info("%s is archived (Glacier). Restore it, and a later run takes it.", path)
     if left:
         log.info("The time is up. The next run takes the rest.")
     return Summary(
@@ -85,7 +95,12 @@ def run_archive(
         stages=_stage_summaries(context),
         decoding=stats.decoding,
         failed_before=found.failed_before,
+        archived=tuple(archived),
     )
+
+
+def _stopped_by(context: RunContext, kind: type[Exception]) -> list[str]:
+    return sorted(path for path, why in context.failures.items() if isinstance(why, kind))
 
 
 def _half_forgotten(out: Path, entries: Mapping[str, RecordingEntry]) -> list[str]:

@@ -12,6 +12,7 @@ from typing import IO, Any, Literal
 
 from tapemill.configs import settings
 from tapemill.inputs.paths import S3, below
+from tapemill.inputs.s3 import connect, look_up
 
 FileKind = Literal["file", "folder", "special", "dangling", "unlistable"]
 
@@ -36,7 +37,7 @@ class FileSystem:
                 return FileInfo(location, "file", status.st_size, _storable(status.st_mtime_ns))
             return FileInfo(location, "folder" if stat.S_ISDIR(status.st_mode) else "special")
         with _as_os_error():
-            info = self._bucket(location).get_file_info(location.removeprefix(S3))
+            info = look_up(self._bucket(location), location.removeprefix(S3))
         if info.type.name == "NotFound":
             raise FileNotFoundError(2, "No such key or prefix")
         return _s3_file_info(info) if info.is_file else FileInfo(location, "folder")
@@ -99,7 +100,7 @@ class FileSystem:
                     (linked if entry.is_symlink() else real).append(entry.path)
 
     def _bucket(self, location: str) -> Any:
-        return _connect(self._s3, location.removeprefix(S3).partition("/")[0])
+        return connect(self._s3, location.removeprefix(S3).partition("/")[0])
 
 
 @contextlib.contextmanager
@@ -109,22 +110,6 @@ def _as_os_error() -> Iterator[None]:
         yield
     except ValueError as error:
         raise OSError(str(error)) from error
-
-
-@functools.cache
-def _connect(s3: settings.S3Settings, bucket: str) -> Any:
-    """Returns Arrow's S3 client. Credentials come from the usual AWS variables, files and roles."""
-    from pyarrow import fs
-
-    variables = os.environ
-    endpoint = (
-        s3.endpoint or variables.get("AWS_ENDPOINT_URL_S3") or variables.get("AWS_ENDPOINT_URL")
-    )
-    region = s3.region or variables.get("AWS_REGION") or variables.get("AWS_DEFAULT_REGION")
-    region = region or ("us-east-1" if endpoint else fs.resolve_s3_region(bucket))
-    return fs.S3FileSystem(
-        endpoint_override=endpoint, region=region, connect_timeout=10, request_timeout=60
-    )
 
 
 def _storable(mtime_ns: int) -> int:

@@ -4,8 +4,9 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
-from tapemill.configs.errors import NOT_THERE, SourceError, StillChangingError
+from tapemill.configs.errors import NOT_THERE, ArchivedError, SourceError, StillChangingError
 from tapemill.inputs.filesystem import FileSystem
+from tapemill.inputs.s3 import is_archived
 from tapemill.model.threads import raise_if_cancelled
 from tapemill.types import Recording
 
@@ -38,6 +39,8 @@ def _reading() -> Iterator[None]:
     except FileNotFoundError as error:
         raise SourceError(NOT_THERE) from error
     except OSError as error:
+        if is_archived(error):
+            raise ArchivedError("The object is archived (Glacier). Restore it first.") from error
         raise SourceError(
             f"The file could not be read ({error.strerror or error}). "
             "Check its permissions and its storage."

@@ -30,6 +30,7 @@ class Summary:
     stages: tuple[StageSummary, ...]
     decoding: DecodingCounts
     failed_before: int = 0  # of the skipped, those whose content failed in an earlier run
+    archived: tuple[str, ...] = ()  # the paths of S3 objects that must first be restored
 
 
 def stage_table(stages: Iterable[StageSummary]) -> str:
@@ -50,6 +51,7 @@ def describe(summary: Summary) -> Iterator[str]:
         "failed before": summary.failed_before,
         "pruned": summary.pruned,
         "left for a later run": summary.left,
+        "archived in S3": len(summary.archived),
     }
     yield f"Recordings: {format_counts(counts) or 'none written'}."
     if summary.ignored:

@@ -11,6 +11,7 @@ import psutil
 import pytest
 import soundfile
 
+from tapemill.configs import folders
 from tapemill.tables.folder import OutputFolder
 from tests.servers import assert_ended, eventually
 from tests.support import command, paths, places, rows, run_directly, table, tapemill
@@ -151,3 +152,21 @@ def test_a_full_temporary_folder_is_named(done):
     finally:
         subprocess.run(["umount", "--lazy", done / "tmp"], check=True)
     assert (ended.returncode, f"{done}/tmp is full" in ended.stderr) == (3, True)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("home", ["unwritable", "absent"])
+def test_a_user_without_a_usable_home_needs_only_tapemill_home(done, home):
+    user = ["unshare", "--map-user=54321"] if home == "absent" else []
+    if user and (not shutil.which("unshare") or subprocess.call([*user, "true"])):
+        pytest.skip("no user without a home can be made here")
+    ours = ("HOME", "TAPEMILL_HOME", "HF_HOME", "HF_HUB_CACHE", "XDG_CACHE_HOME")
+    environment = {name: value for name, value in os.environ.items() if name not in ours}
+    environment |= {} if user else {"HOME": str(done / "archive/0.wav")}
+    words = [*user, *command("run", done / "archive", *places(done), "--from", "decode")]
+    refused = subprocess.run(words, env=environment, capture_output=True, text=True)
+    assert (refused.returncode, "TAPEMILL_HOME to a folder" in refused.stderr) == (3, True)
+    shutil.copytree(folders.home() / "kernels", done / "home/kernels")
+    environment["TAPEMILL_HOME"] = str(done / "home")
+    ended = subprocess.run(words, env=environment, capture_output=True, text=True)
+    assert (ended.returncode, "Recordings: 6 ok." in ended.stdout) == (0, True), ended.stderr

@@ -1,5 +1,9 @@
 import pytest
 
+from tapemill.configs.errors import UsageError
+from tapemill.flows.archive import scheduled_archive
+from tapemill.flows.schedule import first_time
+from tapemill.flows.server import Server
 from tapemill.tables.folder import OutputFolder
 from tests.servers import eventually, running
 from tests.support import command, places, table, tapemill
@@ -36,10 +40,30 @@ def test_a_deployment_is_served_skips_an_overlap_and_starts_from_a_stage(done, p
     assert "| &#60;b&#62;&#124;x&#95;&#46;wav |" in artifacts["markdown"]
 
 
+def test_cron_is_read_as_prefects_scheduler_reads_it():
+    assert first_time("@daily", "Asia/Tokyo").strftime("%H:%M%z") == "00:00+0900"
+    assert first_time("30 2 * * * 15", "UTC").strftime("%T") == "02:30:15"  # seconds come last
+    for wrong in ("2am", "0 2 * * 5L5", "H 2 * * *", ""):
+        with pytest.raises(UsageError, match="gives no times"):
+            first_time(wrong, "UTC")
+
+
+def test_a_setting_fails_the_flow_run_of_a_night_with_a_failed_recording(done):
+    settings = {"model.name": "tiny", "cache.dir": str(done / "cache")}
+    with Server() as server, server.connect(quiet=True):
+        states = []
+        for fail in (False, True):
+            (done / f"archive/{fail}.wav").touch()
+            given = [str(done / "archive")], str(done / "out"), None
+            state = scheduled_archive(*given, settings | {"run.fail_flow": fail}, return_state=True)
+            states.append((state.name, state.message))
+    assert states == [("Completed", None), ("Failed", "1 recording failed.")]
+
+
 @pytest.mark.parametrize(
     ("flags", "message"),
     [
-        (["--cron", "2am"], "It takes minute, hour, day"),
+        (["--cron", "0 2 30 2 *"], "gives no times. It takes minute, hour, day"),
         (["--cron", "0 2 * * *", "--timezone", "europe/pariss"], "Did you mean Europe/Paris?"),
         (["--cron", "0 2 * * *", "--until", "mell"], "the nearest is mel"),
     ],

@@ -196,6 +196,27 @@ def test_a_server_that_cannot_start_says_why(start, tmp_path):
     assert "did not start: ImportError('half installed')" in message
 
 
+@pytest.mark.full
+def test_the_public_server_stands_in_if_prefect_moves_what_the_lean_one_uses(start, tmp_path):
+    (tmp_path / "moved").mkdir()
+    (tmp_path / "moved" / "sitecustomize.py").write_text(
+        textwrap.dedent("""
+            import builtins
+            real = builtins.__import__
+            def moved(name, scope=None, *rest, **named):
+                if name == "prefect.server.api" and (scope or {}).get("__name__") == "__main__":
+                    raise ImportError(name)
+                return real(name, scope, *rest, **named)
+            builtins.__import__ = moved
+        """)
+    )
+    code = """
+        with Server() as server, server.connect(quiet=True):
+            print(in_flow(lambda: 42), psutil.Process().children()[0].cmdline()[-1])
+    """
+    assert output(start(code, PYTHONPATH=tmp_path / "moved")) == ["42 full"]
+
+
 def test_a_configured_server_out_of_reach_is_named_without_its_password(start, nobody):
     children, message = output(start(REPORT, PREFECT_API_URL=f"http://me:secret@{nobody}/api"))
     assert children == "0"

@@ -4,9 +4,11 @@ import sys
 
 import boto3
 import pytest
+from werkzeug.serving import make_ssl_devcert
 
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
+from tests.inputs.gateways import s3_gateway, tunnelling_proxy
 from tests.servers import eventually, free_port, running
 from tests.support import computed, paths, rows, run_directly, table
 
@@ -73,3 +75,40 @@ def test_a_prefix_behaves_as_a_folder_does(s3, clips, tmp_path):
     with pytest.raises(RunError, match="out of reach"):
         run_directly("s3://tapes/in", tmp_path, settings=away, prune=True)
     assert len(paths(tmp_path)) == 5
+
+
+def test_an_archived_object_is_named_fails_nothing_and_is_taken_once_restored(s3, done, caplog):
+    client, settings, _ = s3
+    body = (done / "archive/0.wav").read_bytes()
+    client.put_object(Bucket="tapes", Key="cold/a.wav", Body=body, StorageClass="GLACIER")
+    with caplog.at_level("INFO", "tapemill"):
+        summary = run_directly("s3://tapes/cold", done, settings=settings)
+    assert (summary.archived, summary.failures, len(paths(done))) == (("a.wav",), {}, 6)
+    assert "a.wav is archived (Glacier)" in caplog.text
+    client.restore_object(Bucket="tapes", Key="cold/a.wav", RestoreRequest={"Days": 1})
+    assert run_directly("s3://tapes/cold", done, settings=settings).statuses == {"ok": 1}
+
+
+def test_credentials_for_one_prefix_work_through_a_proxy_with_a_private_ca(
+    s3, done, tmp_path, monkeypatch
+):
+    client, settings, _ = s3
+    client.upload_file(str(done / "archive/0.wav"), "tapes", "team/a.wav")
+    certificate, key = make_ssl_devcert(str(tmp_path / "private"), host="localhost")
+    with (
+        s3_gateway(settings["s3.endpoint"], "team/", certificate, key) as endpoint,
+        tunnelling_proxy() as (proxy, tunnels),
+    ):
+        settings = settings | {"s3.endpoint": endpoint}
+        for name in ("no_proxy", "NO_PROXY", "https_proxy"):
+            monkeypatch.delenv(name, raising=False)
+        monkeypatch.setenv("HTTPS_PROXY", proxy)
+        monkeypatch.setenv("AWS_CA_BUNDLE", certificate)
+        assert run_directly("s3://tapes/team", done, settings=settings).statuses == {"ok": 1}
+        assert set(tunnels) == {endpoint.removeprefix("https://")}
+        with pytest.raises(RunError, match="ACCESS_DENIED"):
+            run_directly("s3://tapes/other", done, settings=settings)
+        monkeypatch.setenv("NO_PROXY", "localhost")
+        tunnels.clear()
+        direct = settings | {"s3.region": "eu-west-1"}  # new settings make a new client
+        assert (run_directly("s3://tapes/team", done, settings=direct).skipped, tunnels) == (1, [])

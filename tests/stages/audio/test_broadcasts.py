@@ -49,6 +49,13 @@ def test_audio_that_starts_anew_within_a_file_is_read_to_its_end(
     assert (info.samples / RATE, info.damaged) == (pytest.approx(20, abs=0.3), ())
 
 
+def test_a_joined_part_that_lacks_the_chosen_track_is_flagged(reader, speech, tmp_path):
+    parts = [write(tmp_path / f"{count}.mp4", [speech] * count, "aac") for count in (2, 1)]
+    (tmp_path / "both").write_bytes(b"".join(part.read_bytes() for part in parts))
+    info = reader.read(tmp_path / "both", list, AudioSelection(track=1))
+    assert (info.samples / RATE, info.flags) == (pytest.approx(10, abs=0.2), ("truncated",))
+
+
 def test_pauses_that_a_telephone_coded_as_silence_are_no_damage(read, tmp_path):
     sound, pause = (b"\x3c" + bytes(31)) * 50, (b"\x44" + bytes(5) + b"\x7c" * 7) * 25
     (tmp_path / "a.amr").write_bytes(b"#!AMR\n" + sound + pause + sound)

@@ -1,0 +1,66 @@
+"""Prefect's server dies or freezes during a run."""
+
+import signal
+import subprocess
+
+import psutil
+import pytest
+import soundfile
+
+from tests.servers import eventually, prefect_server
+from tests.support import command, full, paths, places
+
+
+def in_the_middle_of_a_run(done, speech, environment=None):
+    """Returns the run, which has its last recording still to commit."""
+    soundfile.write(done / "archive/new.wav", speech["morning"], 16000)
+    before = len(list((done / "cache/audio").rglob("*.arrow")))
+    words = command("run", done / "archive", *places(done))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    run = psutil.Popen(words, text=True, env=environment, **pipes)
+    eventually(lambda: len(list((done / "cache/audio").rglob("*.arrow"))) > before)
+    return run
+
+
+def server_below(process, word):
+    (server,) = [child for child in process.children() if word in " ".join(child.cmdline())]
+    return server
+
+
+def ending(run, done):
+    """Returns its status and output. Prefect alone would wait for minutes more."""
+    try:
+        eventually(lambda: "new.wav" in paths(done) or run.poll() is not None)
+        said = run.communicate(timeout=60)[0]
+    finally:
+        run.poll() is None and run.kill()
+    assert "Traceback" not in said
+    return run.returncode, said
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, *full(signal.SIGSTOP)])
+def test_a_run_outlives_its_private_server_and_gives_its_summary(done, speech, number):
+    with in_the_middle_of_a_run(done, speech) as run:
+        server_below(run, "server_process").send_signal(number)
+        status, said = ending(run, done)
+    assert (status, "Recordings: 1 ok, 6 done already." in said) == (0, True)
+    assert "The Prefect server has stopped answering" in said
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("terminated", [False, True])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
+def test_a_run_ends_without_its_configured_server(done, speech, number, terminated):
+    (done / "prefect").mkdir()
+    with (
+        prefect_server(done / "prefect") as api,
+        in_the_middle_of_a_run(done, speech, api.environment) as run,
+    ):
+        server = server_below(psutil.Process(), f"--port {api.url.split(':')[2].split('/')[0]}")
+        server.send_signal(number)
+        if terminated:
+            run.terminate()
+        status, said = ending(run, done)
+        server.kill()
+    wanted = (130, "Stopped.") if terminated else (0, "Recordings: 1 ok, 6 done already.")
+    assert (status, wanted[1] in said) == (wanted[0], True), said
