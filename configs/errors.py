@@ -1,6 +1,7 @@
 """The errors that users see. Each message names the file or setting, the cause and the way out."""
 
 import errno
+import os
 import re
 
 
@@ -51,6 +52,17 @@ class LostSourceError(SourceError):
         super().__init__(path, cause)
         self.path = path
         self.cause = cause if isinstance(cause, SourceError) else SourceError(str(cause))
+
+
+def storage_error(error: OSError, file: object = None) -> RunError:
+    """Describes a failure of the system, which says nothing against the file's content."""
+    if is_out_of_memory(error):
+        return RunError(OUT_OF_MEMORY)
+    cause = os.strerror(error.errno) if error.errno else str(error)
+    return RunError(
+        f"{file or error.filename or 'A file'} cannot be read: {cause}. Check its drive and its "
+        "permissions, and run again."
+    )
 
 
 def is_out_of_memory(error: BaseException) -> bool:

@@ -15,19 +15,18 @@ import tempfile
 import urllib.request
 import warnings
 from collections.abc import Iterator, Mapping
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Self
 
 from tapemill.configs import folders
 from tapemill.configs.errors import NO_ROOM, RunError, TapemillError
+from tapemill.flows.draining import drain_workers
 
 _NO_ANALYTICS = {"DO_NOT_TRACK": "1", "PREFECT_SERVER_ANALYTICS_ENABLED": "false"}
 _LOGGERS = ("prefect", "prefect._internal", "EventsWorker", "APILogWorker")
 _START_SECONDS = 180  # a busy machine that has yet to compile Prefect's bytecode
 _ANSWER_SECONDS = 15
-_DRAIN_SECONDS = 5
 _ROOM = 2 << 20  # bytes for the database
 
 log = logging.getLogger(__name__)
@@ -74,7 +73,7 @@ class Server:
                 self._private = None
                 stack.enter_context(temporary_settings({"api.url": url}))
                 check_configured_server()
-                stack.callback(_drain_workers)
+                stack.callback(drain_workers)
             else:
                 stack.enter_context(self._private.connect())
             yield
@@ -139,7 +138,7 @@ class _PrivateServer:
                 try:
                     yield
                 finally:
-                    _drain_workers()
+                    drain_workers()
                 return
             # The server would drop events, and unsent ones hold up the interpreter's exit.
             EventsWorker.set_client_override(NullEventsClient)
@@ -225,17 +224,6 @@ def import_prefect() -> None:
     if not existed:
         with suppress(OSError):
             home.rmdir()
-
-
-def _drain_workers() -> None:
-    """Sends the queued events and logs, and stops the threads that hold this server's address."""
-    from prefect.events.worker import EventsWorker
-    from prefect.logging.handlers import APILogWorker
-
-    # In threads, because under a running event loop, as in a notebook, they would not wait.
-    with ThreadPoolExecutor() as threads:
-        for worker in (EventsWorker, APILogWorker):
-            threads.submit(worker.drain_all, _DRAIN_SECONDS)
 
 
 def _direct_to_loopback() -> dict[str, str]:

@@ -65,10 +65,15 @@ class AudioReader:
 
     def hash(self, path: Path) -> str:
         """Hashes the file's bytes. The child reads them, as a dead share can hang a read."""
-        return self._request(path, "hash", lambda _: None).decode()
+        try:
+            return self._request(path, "hash", lambda _: None).decode()
+        except DecoderCrashError as error:  # nothing was decoded, so the content is not to blame
+            raise SourceError("The audio decoder crashed before decoding. Run again.") from error
 
     def probe(self, path: Path) -> bool:
         """Says whether the file holds audio, from its first seconds."""
+        with suppress(DecoderCrashError):
+            return any(self._request(path, "probe", lambda _: None))
         return any(self._request(path, "probe", lambda _: None))
 
     def _request(self, path: Path, choice: AudioSelection | str, sink: Sink) -> bytearray:

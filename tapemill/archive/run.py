@@ -13,7 +13,13 @@ from tapemill.archive.catch_up import catch_up
 from tapemill.archive.checks import check_after_scan, check_before_scan
 from tapemill.archive.output import FolderOutput, count_as_reused
 from tapemill.archive.scan import Scan, scan
-from tapemill.configs.errors import ArchivedError, PostponedError, StillChangingError, TapemillError
+from tapemill.configs.errors import (
+    ArchivedError,
+    PostponedError,
+    StillChangingError,
+    TapemillError,
+    storage_error,
+)
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
@@ -35,6 +41,17 @@ log = logging.getLogger(__name__)
 
 def run_archive(
     context: RunContext, inputs: Sequence[str], out: Path, executor: ShardExecutor | None = None
+) -> Summary:
+    try:
+        return _run(context, inputs, out, executor)
+    except OSError as error:
+        if not (error.errno and error.filename):
+            raise
+        raise storage_error(error) from error
+
+
+def _run(
+    context: RunContext, inputs: Sequence[str], out: Path, executor: ShardExecutor | None
 ) -> Summary:
     started, stats, settings = time.perf_counter(), context.stats, context.settings
     check_before_scan(context, out)

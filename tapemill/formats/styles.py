@@ -33,7 +33,7 @@ def update_styles(
     """
     file, requested = out / STATE / "styles.json", FormatStyle(export.name, limits)
     before: dict[Format, FormatStyle] = {}
-    with contextlib.suppress(OSError, ValueError):
+    with disk.writing(file), contextlib.suppress(FileNotFoundError, ValueError):
         before = _STORED.validate_json(file.read_bytes())
     after = before | dict.fromkeys(export.formats, requested)
     if after != before:

@@ -44,8 +44,8 @@ def look_up(client: Any, path: str) -> Any:
 
 
 def is_archived(error: OSError) -> bool:
-    """Says whether a download failed because the object must first be restored from Glacier."""
-    return "InvalidObjectState" in str(error)
+    """Says whether the object must first be restored. Arrow keeps S3's text, but not its code."""
+    return "operation is not valid for the" in str(error)  # "object's storage class", "access tier"
 
 
 def _variable(*names: str) -> str | None:

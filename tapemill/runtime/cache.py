@@ -4,7 +4,7 @@ import contextlib
 import logging
 import os
 from collections.abc import Callable, Collection, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO
 
@@ -36,12 +36,13 @@ class Cache:
     run_id: str = ""
     redo: Collection[str] = ()
     read_only: bool = False  # damaged entries are then left where they are
+    read_errors: set[str] = field(default_factory=set, compare=False)  # as the system names them
 
     def has(self, kind: str, key: Key) -> bool:
         """Says whether the entry exists. It is not read, so it may yet prove damaged."""
         if kind in self.redo:
             return self.read(kind, key, []) is not None
-        return self.path(kind, key).is_file()
+        return os.path.isfile(self.path(kind, key))  # noqa: PTH113 (it never raises)
 
     def read(self, kind: str, key: Key, numbers: Sequence[int]) -> list[pa.RecordBatch] | None:
         """Returns some of the entry's batches. They are mapped, not copied."""
@@ -58,7 +59,11 @@ class Cache:
         except (OSError, ValueError, pa.ArrowException) as error:
             if is_out_of_memory(error):
                 raise RunError(OUT_OF_MEMORY) from error
-            log.warning("The cache entry %s is damaged, and will be computed again.", path)
+            fault = "is damaged"
+            if isinstance(error, OSError) and error.errno:
+                self.read_errors.add(cause := os.strerror(error.errno))
+                fault = f"cannot be read ({cause})"
+            log.warning("The cache entry %s %s, and will be computed again.", path, fault)
             if not self.read_only:
                 with contextlib.suppress(OSError):
                     path.unlink()

@@ -80,6 +80,11 @@ def failing_lost_files(context: RunContext) -> Iterator[None]:
 
 
 def lost_entry(context: RunContext) -> RunError:
+    if causes := ", ".join(sorted(context.cache.read_errors)):
+        return RunError(
+            f"The cache in {context.cache.folder} cannot be read: {causes}. "
+            "Check its drive and its permissions, or give --cache another folder."
+        )
     return RunError(
         f"The cache in {context.cache.folder} lost an entry that was just written to it. "
         "Check that nothing else empties it, or give --cache another folder."

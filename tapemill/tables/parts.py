@@ -15,7 +15,13 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tapemill.configs.errors import OUT_OF_MEMORY, RunError, UsageError, is_out_of_memory
+from tapemill.configs.errors import (
+    OUT_OF_MEMORY,
+    RunError,
+    UsageError,
+    is_out_of_memory,
+    storage_error,
+)
 from tapemill.tables import disk, layout, migrations
 from tapemill.tables.schemas import TABLES, find_table, format_version, recording_tables
 
@@ -167,10 +173,7 @@ def _opened(file: Path) -> Iterator[pq.ParquetFile]:
         if is_out_of_memory(error):
             raise RunError(OUT_OF_MEMORY) from error
         if isinstance(error, OSError) and error.errno:
-            raise RunError(
-                f"{file} cannot be read: {os.strerror(error.errno)}. Check its drive and its "
-                "permissions, and run again."
-            ) from error
+            raise storage_error(error, file) from error
         cause = str(error).strip().rstrip(".")
         raise RunError(f"{file} is damaged or unreadable: {cause}. {_remedy(file)}") from error
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Literal
 
-from tapemill.configs.errors import RunError
+from tapemill.configs.errors import RunError, storage_error
 from tapemill.tables import disk
 from tapemill.tables.commits import STATE
 
@@ -32,7 +32,9 @@ def read(out: Path, name: Name) -> tuple[str, ...]:
         return tuple(values)
     except (FileNotFoundError, NotADirectoryError):
         return ()
-    except (OSError, ValueError, TypeError, AttributeError) as error:
+    except OSError as error:
+        raise storage_error(error, file) from error
+    except (ValueError, TypeError, AttributeError) as error:
         raise RunError(
             f"{file} is damaged or unreadable: {error}. "
             f"Restore it, or delete it and {_IF_DELETED[name]}."
