@@ -19,6 +19,7 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
     "engine.name": "auto",
     "engine.precision": "auto",
     "engine.sample_padding": True,
+    "engine.merge_frames": "none",
     "audio.track": None,
     "audio.channels": "mix",
     "audio.channel_names": [],
@@ -62,7 +63,10 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
 }
 
 # For each release that changes defaults, oldest first: the new values, by `section.key`.
-DEFAULT_CHANGES: tuple[Mapping[str, Any], ...] = ({"decode.language_scope": "auto"},)
+DEFAULT_CHANGES: tuple[Mapping[str, Any], ...] = (
+    {"decode.language_scope": "auto"},
+    {"engine.merge_frames": "auto"},
+)
 
 Metadata = tuple[tuple[str, str], ...]
 

@@ -51,6 +51,7 @@ class EngineSettings(_Section):
     name: Literal["auto", "cpu", "mlx"] = "auto"
     precision: Literal["auto", "int8", "float32", "float16"] = "auto"
     sample_padding: bool = True
+    merge_frames: Annotated[float | Literal["auto", "none"], BeforeValidator(values.share)] = "auto"
     threads: Annotated[int, Field(ge=0, le=1024), _NEUTRAL] = 0
     tile: Annotated[
         Literal["auto", "vnni512", "vnni256", "avx512", "avx2", "sdot", "portable"], _NEUTRAL

@@ -9,6 +9,7 @@ Format = Literal["srt", "vtt", "txt", "tsv", "json", "rttm"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 WHISPER_FORMATS: tuple[Format, ...] = ("srt", "vtt", "txt", "tsv", "json")
 MOST_SPEAKERS = 1000
+LEAST_SHARE = 0.25
 
 _UNITS = {"": 1, "s": 1, "sec": 1, "m": 60, "min": 60, "h": 3600, "d": 86_400}
 
@@ -55,6 +56,19 @@ def speaker_count(value: Any) -> Any:
             "spreadsheet, which makes a date of that, write `2 to 5`"
         )
     return SpeakerCount(fewest, most)
+
+
+def share(value: Any) -> Any:
+    """Parses `auto`, `none`, or the share of frames to keep, as 0.6 or 60%. All is `none`."""
+    if off(value) is None or auto(value) is None:
+        return "none" if off(value) is None else "auto"
+    if number := re.fullmatch(r"(\d*[.,]?\d+)\s*(%?)", str(value).strip()):
+        kept = float(number[1].replace(",", ".")) / (100 if number[2] else 1)
+        if LEAST_SHARE <= kept <= 1:
+            return "none" if kept == 1 else kept
+    raise ValueError(
+        f"it takes auto, none, or the share of frames to keep, from {LEAST_SHARE} to 1"
+    )
 
 
 def template(value: str) -> str:

@@ -93,7 +93,10 @@ def run_flow(parameters: FlowParameters, stats: RunStats) -> Summary:
     Prefect's parameters must be JSON in UTF-8, of at most 512 KiB. So Prefect gets a copy to show,
     and the work takes the caller's own.
     """
-    return run_detached(partial(_call_flow, parameters), partial(_run, parameters, stats))
+    summary: Summary = run_detached(
+        partial(_call_flow, parameters), partial(_run, parameters, stats)
+    )
+    return summary
 
 
 def _call_flow(parameters: FlowParameters, body: Callable[[], Summary]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 from concurrent.futures import ThreadPoolExecutor
+from typing import Any
 
 _DRAIN_SECONDS = 5
 
@@ -14,7 +15,8 @@ def drain_workers() -> None:
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 
-    workers, tasks = (EventsWorker, APILogWorker), []
+    workers: list[Any] = [EventsWorker, APILogWorker]
+    tasks = []
     with contextlib.suppress(AttributeError):  # Prefect has no public way to these
         tasks = [each._task for worker in workers for each in list(worker._instances.values())]
     # In threads, because under a running event loop, as in a notebook, they would not wait.

@@ -78,6 +78,15 @@ def supports_language(draft: str, language: str, settings: Settings) -> bool:
     return language == "en" or draft != _DISTILLED or draft == settings.model.draft
 
 
+def takes_earlier_text(target: Engine, settings: Settings) -> bool:
+    """Says whether a window's earlier text should be its draft. A model that was asked for wins.
+
+    On MLX a draft could change a near tie, so that a rerun would depend on the run before it.
+    """
+    greedy = settings.decode.beam_size == 1
+    return settings.model.draft == "auto" and greedy and target.kind != "mlx"
+
+
 class DraftSelector:
     """Applies the `model.draft` setting for one run."""
 

@@ -3,6 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
+from typing import Literal
 
 from tapemill.configs.folders import home
 
@@ -25,7 +26,20 @@ def download(repository: str, file: str, revision: str | None = None) -> Path:
         if not _has_room(cache := home() / "models"):
             raise OSError(f"{cache} cannot be written; set TAPEMILL_HOME to a folder that can")
         os.environ.setdefault("HF_XET_CACHE", str(cache / "xet"))  # the downloader's own files
-    return Path(hf_hub_download(repository, file, revision=revision, cache_dir=cache))
+    return Path(
+        hf_hub_download(repository, file, revision=revision, cache_dir=cache, token=token())
+    )
+
+
+def token() -> Literal[False] | None:
+    """Returns the Hub's `token` argument: its default, unless the user's home cannot be read."""
+    from huggingface_hub import get_token
+
+    try:
+        get_token()
+    except OSError:
+        return False
+    return None
 
 
 def _has_room(folder: Path) -> bool:

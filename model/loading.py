@@ -1,6 +1,8 @@
 """Chooses the engine for a checkpoint, and caches it for the next call."""
 
+import contextlib
 import functools
+import importlib.metadata
 import platform
 import threading
 
@@ -9,6 +11,7 @@ from tapemill.configs.settings import DecodeSettings, EngineSettings
 from tapemill.model.checkpoint import Checkpoint, load_checkpoint
 from tapemill.model.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.cpu.merging import choose_merging
 from tapemill.model.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
 from tapemill.model.threads import available_cores
@@ -19,9 +22,9 @@ _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "f
 
 
 def engine_name(settings: EngineSettings) -> str:
-    """Returns `cpu` or `mlx`. `auto` means MLX on Apple silicon, unless the precision is int8."""
+    """Returns `cpu` or `mlx`. `auto` means MLX where it has a GPU, unless the precision is int8."""
     apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    names = ("mlx", "cpu") if apple else ("cpu",)
+    names = ("mlx", "cpu") if apple or (settings.name == "auto" and _has_cuda()) else ("cpu",)
     for name in names if settings.name == "auto" else (settings.name,):
         if settings.precision in _PRECISIONS[name]:
             return name
@@ -30,6 +33,18 @@ def engine_name(settings: EngineSettings) -> str:
         f"--precision {settings.precision} needs --engine {other}. "
         f"The {name} engine runs in {' or '.join(_PRECISIONS[name][1:])}."
     )
+
+
+@functools.cache
+def _has_cuda() -> bool:
+    """Says whether MLX's CUDA build is installed and has a device. No other build is imported."""
+    for version in (12, 13):
+        with contextlib.suppress(ImportError, RuntimeError):  # not installed, or with no driver
+            importlib.metadata.distribution(f"mlx-cuda-{version}")
+            import mlx.core as mx
+
+            return bool(mx.cuda.is_available())
+    return False
 
 
 def load_engine(model: str, settings: EngineSettings) -> Engine:
@@ -42,9 +57,9 @@ def load_engine(model: str, settings: EngineSettings) -> Engine:
 def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engine:
     if name == "cpu":
         tile = choose_tile(settings.precision, settings.tile)
-        return CpuEngine(
-            checkpoint, tile, settings.threads or available_cores(), settings.sample_padding
-        )
+        merging = choose_merging(checkpoint.shapes, settings.merge_frames)
+        threads = settings.threads or available_cores()
+        return CpuEngine(checkpoint, tile, threads, settings.sample_padding, merging)
     try:
         from tapemill.model.mlx.engine import MlxEngine
     except ImportError as error:

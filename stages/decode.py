@@ -132,7 +132,14 @@ def _request(
     # The speech after a loop needs a retry, which in a translation cannot tell where to begin.
     stop = may_retry(window, settings) and settings.decode.task != "translate"
     return DecodingRequest(
-        window.key, window.seconds, choose_language, prompt, features, on_decoded, stop
+        window.key,
+        window.seconds,
+        choose_language,
+        prompt,
+        features,
+        on_decoded,
+        stop,
+        window.earlier_text,
     )
 
 
@@ -154,6 +161,8 @@ def _batches(
 
 
 def _choose_draft(context: RunContext, settings: Settings, windows: Sequence[Window]) -> str | None:
+    if 2 * sum(bool(window.earlier_text) for window in windows) > len(windows):
+        return None
     draft = context.models.drafts(settings).choose([window.seconds for window in windows])
     redo = context.selection.redo
     # `--from decode` promises to encode nothing, so `auto` then drafts only from cached features.

@@ -2,21 +2,43 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+import pyarrow as pa
+
 from tapemill.model.engine import DecoderSlot, Features
-from tapemill.model.shapes import FRAMES
+from tapemill.model.features import distinct_rows
+from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, Stage
-from tapemill.runtime.storage import ArrayStorage
+from tapemill.runtime.storage import Storage
 from tapemill.stages.mel import MEL
 from tapemill.types import Window
 
 
+class FeatureStorage(Storage[Features]):
+    """Stores a row that stands for several frames once, with their count."""
+
+    def read(self, cache: Cache, key: Key) -> Features | None:
+        if not (batches := cache.read(self.kind, key, [0])):
+            return None
+        rows = batches[0]["values"].flatten().to_numpy().reshape(len(batches[0]), -1)
+        features: Features = np.repeat(rows, batches[0]["frames"].to_numpy(), axis=0)
+        return features
+
+    def write(self, cache: Cache, key: Key, result: Features) -> None:
+        rows, counts = distinct_rows(result)
+        values = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+        batch = pa.record_batch({"values": values, "frames": counts.astype(np.int16)})
+        with cache.writer(self.kind, key, batch.schema) as append:
+            append(batch)
+
+
 class EncodeStage(Stage[Window, Features]):
     name = "encode"
-    version = 1
+    version = 2
     unit = Window
     needs = (MEL,)
-    storage = ArrayStorage("encode", rank=30, bulky=True, shape=(FRAMES, -1))
+    storage = FeatureStorage("encode", rank=30, bulky=True)
     progress_share = 0.72
 
     def fingerprint(self, context: RunContext, window: Window) -> object:

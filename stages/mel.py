@@ -34,6 +34,7 @@ class MelStage(Stage[Window, Mel]):
     storage = ArrayStorage("mel", rank=10, bulky=True, shape=(MEL_FRAMES, -1))
     attachments = (LEVELS, VOICING)
     reads = (SAMPLES,)
+    on_engine = False
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
         return context.engine(window).checkpoint.shapes.n_mels

@@ -41,6 +41,7 @@ class Window:
     whole: "Window | None" = None  # for a retry, the window that it was cut from
     probes: tuple["Window", ...] = field(default=(), compare=False)  # to detect its language in
     draft: str | None = None  # set on a copy that stands for a draft model's view of it
+    earlier_text: str = field(default="", compare=False)  # an earlier run's, to draft from
 
     @property
     def key(self) -> str:

@@ -38,10 +38,10 @@ def on_engine(engine, work):
     return engine.map(lambda _: work(), [None])[0]
 
 
-def decode_all(engine, features, language="en", draft=None, **settings):
+def decode_all(engine, features, language="en", draft=None, earlier=None, **settings):
     """Returns (DecodingResult, DecodingCounts) for each key of `features`.
 
-    `draft` is a pair of an engine and its own features.
+    `draft` is a pair of an engine and its own features. `earlier` has text for some keys.
     """
     draft_engine, draft_features = draft or (None, None)
     results = {}
@@ -53,6 +53,7 @@ def decode_all(engine, features, language="en", draft=None, **settings):
             settings.get("prompt", ""),
             lambda which, k=key: (features if which is engine else draft_features)[k],
             lambda *result, k=key: results.update({k: result[:2]}),
+            earlier_text=(earlier or {}).get(key, ""),
         )
         for key in features
     ]

@@ -96,7 +96,9 @@ def _complete(repository: str, snapshot: Path) -> None:
     cache = snapshot.parents[2]
     if try_to_load_from_cache(repository, _HEADS, cache, snapshot.name) is None:
         try:
-            hf_hub_download(repository, _HEADS, revision=snapshot.name, cache_dir=cache)
+            hf_hub_download(
+                repository, _HEADS, revision=snapshot.name, cache_dir=cache, token=hub_cache.token()
+            )
         except errors.RemoteEntryNotFoundError:
             return
         except Exception as error:
@@ -126,7 +128,9 @@ def is_available(name: str) -> bool:
     if _on_disk(REPOSITORIES[name]):
         return True
     try:
-        get_hf_file_metadata(hf_hub_url(REPOSITORIES[name], "config.json"), timeout=5)
+        get_hf_file_metadata(
+            hf_hub_url(REPOSITORIES[name], "config.json"), token=hub_cache.token(), timeout=5
+        )
     except Exception:
         return False
     return True

@@ -8,8 +8,9 @@ import numpy as np
 
 from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.kernels.attention import (
-    PackedKV,
+    KeyLayout,
     attention_scores,
+    key_layout,
     new_packed_kv,
     new_scratch,
     pack_kv,
@@ -31,9 +32,9 @@ from tapemill.model.cpu.kernels.rows import quantise_layer_norm, quantise_rows
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import Tile
 from tapemill.model.cpu.kernels.work_sharing import run_shared
-from tapemill.model.cpu.padding import distinct_rows
 from tapemill.model.cpu.weights import DecoderWeights
 from tapemill.model.engine import Features, Integers
+from tapemill.model.features import distinct_rows
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 from tapemill.model.threads import ThreadPool
 
@@ -75,24 +76,25 @@ class CpuDecoder:
         )
         self._buffers = new_buffers(tile, rows, shapes.width)
         self._frames = new_rows(tile, FRAMES, shapes.width)
+        self._counts: dict[int, Integers] = {}  # by slot; the frames that each key stands for
         # The tokens that each row has processed, and the last layer's output for each.
         self._tokens, self._lengths = np.zeros((rows, POSITIONS), np.intp), np.zeros(rows, np.intp)
         self._outputs = aligned_zeros((POSITIONS, rows, shapes.width))
 
     def set_audio_features(self, slot: int, features: Features) -> None:
-        distinct, places = distinct_rows(features)  # sampled padding repeats many rows
+        distinct, self._counts[slot] = distinct_rows(features)
         quantise_rows(np.array(distinct, np.float32), self._frames)
-        kv = self._state.cross_kv._replace(order=places[self._state.cross_kv.order])
-        project = functools.partial(self._project, len(distinct), kv, slot)
+        project = functools.partial(self._project, key_layout(self._counts[slot]), slot)
         self._pool.map(project, range(self._shapes.decoder_layers))
         self._lengths[slot * self._n_group : (slot + 1) * self._n_group] = 0
 
-    def _project(self, frames: int, kv: PackedKV, slot: int, layer: int) -> None:
-        width, projected = self._shapes.width, self._scratch.projected[:frames]
+    def _project(self, layout: KeyLayout, slot: int, layer: int) -> None:
+        width, projected = self._shapes.width, self._scratch.projected[: len(layout.order)]
+        kv = self._state.cross_kv
         multiply(self._tile, self._frames, self._weights.cross.key_value, layer, projected, False)
         for head in range(self._shapes.heads):
             key, index = head * HEAD_WIDTH, self._index(slot, layer, head)
-            pack_kv(projected, key, key + width, kv, index, self._scratch.attention)
+            pack_kv(projected, key, key + width, layout, kv, index, self._scratch.attention)
 
     def _index(self, slot: int, layer: int, head: int) -> int:
         return (slot * self._shapes.decoder_layers + layer) * self._shapes.heads + head
@@ -128,12 +130,14 @@ class CpuDecoder:
             positions, counts = np.zeros((2, len(self._lengths)), np.intp)
             positions[row], counts[row] = common, count - common
             self._forward(np.tile(tokens[common:], (len(counts), 1)), positions, counts)
-        scores, kv = np.empty((len(heads), count, FRAMES), np.float32), self._state.cross_kv
+        layout, kv = key_layout(self._counts[slot]), self._state.cross_kv
+        scores = np.empty((len(heads), count, len(layout.order)), np.float32)
         for (layer, head), out in zip(heads, scores, strict=True):
             columns = slice(head * HEAD_WIDTH, (head + 1) * HEAD_WIDTH)
             cross_queries = self._state.cross_queries[layer, :count, row, columns].copy()
-            index = self._index(slot, layer, head)
-            attention_scores(self._tile, cross_queries, 0, kv, index, out, self._scratch.attention)
+            index, scratch = self._index(slot, layer, head), self._scratch.attention
+            attention_scores(self._tile, cross_queries, 0, layout, kv, index, out, scratch)
+        scores = np.repeat(scores, self._counts[slot], axis=-1)
         return scores, self._logits(self._outputs[:count, row].copy())
 
     def _forward(self, tokens: Integers, positions: Integers, counts: Integers) -> Floats:

@@ -1,14 +1,14 @@
 """Whisper's encoder: two convolutions, then the layers of `kernels/network.py`."""
 
-import functools
 import threading
 from functools import partial
 
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.model.cpu.kernels.attention import new_packed_kv, new_scratch
+from tapemill.model.cpu.kernels.attention import KeyLayout, key_layout, new_packed_kv, new_scratch
 from tapemill.model.cpu.kernels.matrix import InputRows, aligned_zeros, multiply, new_rows, padded
+from tapemill.model.cpu.kernels.merging import new_merge_scratch
 from tapemill.model.cpu.kernels.network import (
     CHUNK_FRAMES,
     EncoderActivations,
@@ -20,8 +20,10 @@ from tapemill.model.cpu.kernels.rows import gelu, layer_norm, quantise_rows
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile
 from tapemill.model.cpu.kernels.work_sharing import WorkerState, run_shared
-from tapemill.model.cpu.padding import FrameSelection, select_frames
+from tapemill.model.cpu.merging import Merging, merge_frames
+from tapemill.model.cpu.padding import FrameSelection
 from tapemill.model.cpu.weights import EncoderWeights
+from tapemill.model.engine import Integers
 from tapemill.model.shapes import FRAMES, MEL_FRAMES, Shapes
 from tapemill.model.threads import ThreadPool
 
@@ -39,7 +41,7 @@ class _EncoderScratch(threading.local):
         self.buffers: LayerBuffers = new_buffers(tile, CHUNK_FRAMES, shapes.width)
         self.mel_rows: InputRows = new_rows(FLOAT_TILE, CHUNK_FRAMES, 3 * shapes.n_mels)
         self.attention = new_scratch(tile, shapes.heads)
-        self.kv = functools.cache(lambda size: new_packed_kv(tile, 1, select_frames(size).counts))
+        self.kv = new_packed_kv(tile, 1)
 
 
 class _WindowBuffers(threading.local):
@@ -48,6 +50,7 @@ class _WindowBuffers(threading.local):
     def __init__(self, width: int) -> None:
         self.convolved = aligned_zeros((MEL_FRAMES + 2, width))  # with a row of zeros on each side
         self.arrays = [aligned_zeros((FRAMES, times * width)) for times in (1, 3, 1)]
+        self.merging = new_merge_scratch(width)
 
 
 class CpuEncoder:
@@ -57,20 +60,28 @@ class CpuEncoder:
         self._weights, self._shapes, self._tile, self._pool = weights, shapes, tile, pool
         self._scratch, self._window = _EncoderScratch(tile, shapes), _WindowBuffers(shapes.width)
 
-    def __call__(self, mel: Floats, selection: FrameSelection) -> Floats:
-        """Returns the selected frames' features, in a buffer that the thread's next call reuses."""
+    def __call__(
+        self, mel: Floats, selection: FrameSelection, sound: int, merging: Merging | None
+    ) -> tuple[Floats, Integers]:
+        """Returns the features, in a buffer that the thread's next call reuses, and their counts.
+
+        The first `sound` frames may be merged.
+        """
         convolved, size = self._window.convolved, len(selection.kept)
         arrays = EncoderActivations(*(array[:size] for array in self._window.arrays))
         parallel_map, x = self._pool.map, arrays.x
         mel = np.pad(mel, ((1, 1), (0, 0)))
         parallel_map(partial(self._first_convolution, mel, convolved[1:-1]), _chunks(MEL_FRAMES))
         parallel_map(partial(self._second_convolution, convolved, selection, x), _chunks(size))
+        counts = selection.counts
         for layer in range(self._shapes.encoder_layers):
-            run_shared(
-                self._pool, partial(self._layer, layer, arrays), max_threads=self._shapes.heads
-            )
-        layer_norm(x, self._weights.norm, 0)
-        return x
+            if merging and layer == merging.layer:
+                counts = merge_frames(x, counts, sound, merging, self._window.merging)
+                arrays = EncoderActivations(*(array[: len(counts)] for array in arrays))
+            work = partial(self._layer, layer, arrays, key_layout(counts))
+            run_shared(self._pool, work, max_threads=self._shapes.heads)
+        layer_norm(arrays.x, self._weights.norm, 0)
+        return arrays.x, counts
 
     def _first_convolution(self, mel: Floats, out: Floats, chunk: slice) -> None:
         rows = self._scratch.mel_rows
@@ -87,12 +98,11 @@ class CpuEncoder:
         gelu(x[chunk])
         x[chunk] += self._weights.positions[kept]
 
-    def _layer(self, layer: int, arrays: EncoderActivations, worker: WorkerState) -> None:
-        scratch, blocks = self._scratch, self._weights.blocks
-        kv = scratch.kv(len(arrays.x))
-        encoder_layer(
-            self._tile, arrays, blocks, layer, kv, scratch.buffers, scratch.attention, worker
-        )
+    def _layer(
+        self, layer: int, arrays: EncoderActivations, layout: KeyLayout, worker: WorkerState
+    ) -> None:
+        own = self._scratch.kv, self._scratch.buffers, self._scratch.attention, worker
+        encoder_layer(self._tile, arrays, self._weights.blocks, layer, layout, *own)
 
 
 def _neighbours(frames: Floats, firsts: NDArray[np.intp]) -> Floats:

@@ -14,6 +14,7 @@ from tapemill.model.cpu.decoder import CpuDecoder
 from tapemill.model.cpu.encoder import CpuEncoder
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, INTEGER_TILES, Tile
+from tapemill.model.cpu.merging import Merging
 from tapemill.model.cpu.padding import (
     MIN_MODEL_WIDTH,
     content_frames,
@@ -39,15 +40,22 @@ class CpuEngine:
     xp: Any = np
 
     def __init__(
-        self, checkpoint: Checkpoint, tile: Tile, threads: int, sample_padding: bool = True
+        self,
+        checkpoint: Checkpoint,
+        tile: Tile,
+        threads: int,
+        sample_padding: bool = True,
+        merging: Merging | None = None,
     ) -> None:
         is_float = tile is FLOAT_TILE
         self._sample_padding = (
             sample_padding and not is_float and checkpoint.shapes.width >= MIN_MODEL_WIDTH
         )
+        self._merging = None if is_float else merging
         self.checkpoint, self.kind, self.lanes = checkpoint, tile.name, threads
         self.identity = (
             f"cpu {'float32' if is_float else 'int8'} {VERSION}{' sampled' * self._sample_padding}"
+            f" {self._merging}"
         )
         self.feature_type: type[np.floating] = np.float32 if is_float else np.float16
         self._tile, self._pool = tile, shared_pool(threads)
@@ -67,11 +75,10 @@ class CpuEngine:
         threading.Thread(target=load, daemon=True).start()
 
     def encode(self, mel: Floats) -> Features:
-        selection = select_frames(
-            selection_size(content_frames(mel)) if self._sample_padding else FRAMES
-        )
-        features = self._loaded_encoder()(mel, selection).astype(self.feature_type)
-        return np.repeat(features, selection.counts, axis=0)
+        sound = content_frames(mel)
+        size = selection_size(sound, bool(self._merging)) if self._sample_padding else FRAMES
+        features, counts = self._loaded_encoder()(mel, select_frames(size), sound, self._merging)
+        return np.repeat(features.astype(self.feature_type), counts, axis=0)
 
     def decoder(self, slots: int, n_group: int = 1) -> CpuDecoder:
         weights = self._loaded_decoder()

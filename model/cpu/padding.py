@@ -13,7 +13,6 @@ from numpy.typing import NDArray
 
 from tapemill.model.cpu.kernels.matrix import padded
 from tapemill.model.cpu.kernels.simd import Floats
-from tapemill.model.engine import Features
 from tapemill.model.shapes import FRAMES, MEL_FRAMES
 
 MIN_MODEL_WIDTH = 512  # tiny is narrower, and sampling its padding would double its error
@@ -34,11 +33,14 @@ def content_frames(mel: Floats) -> int:
     return int(differing[-1]) * FRAMES // MEL_FRAMES + 1 if len(differing) else 0
 
 
-def selection_size(content: int) -> int:
-    """Returns how many frames to compute: a multiple of the tiles' block size, or all 1500."""
+def selection_size(content: int, merged: bool = False) -> int:
+    """Returns how many frames to compute: a multiple of the tiles' block size, or all 1500.
+
+    Beside `merged` sound, even a little padding is worth sampling.
+    """
     whole = content + 2 * _MARGIN
     size = padded(whole + -(-(FRAMES - whole) // _STRIDE))
-    return size if size <= _MAX_SELECTED else FRAMES
+    return size if size <= (FRAMES if merged else _MAX_SELECTED) else FRAMES
 
 
 @functools.cache
@@ -47,10 +49,3 @@ def select_frames(size: int) -> FrameSelection:
     groups = (FRAMES - size) // (_STRIDE - 1)
     counts = np.repeat([1, _STRIDE, 1], [size - groups - _MARGIN, groups, _MARGIN])
     return FrameSelection(np.cumsum(counts) - 1 - counts // 2, counts)
-
-
-def distinct_rows(features: Features) -> tuple[Features, NDArray[np.intp]]:
-    """Drops rows that repeat the one before. Returns the rest, and each row's index in them."""
-    bits = np.ascontiguousarray(features).view(np.uint64)
-    new = np.append(True, (bits[1:] != bits[:-1]).any(axis=1))
-    return features[new], np.cumsum(new) - 1

@@ -21,7 +21,7 @@ from tapemill.model.cpu.kernels.simd import LANES, Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile
 from tapemill.model.shapes import FRAMES, POSITIONS
 
-VERSION = 2  # raise it when any kernel's result changes
+VERSION = 3  # raise it when any kernel's result changes
 _PACKING = 1  # raise this too when the packed weights change
 
 log = logging.getLogger(__name__)

@@ -1,9 +1,9 @@
 """The decode loop, which batches windows and gives each row its own position and temperature.
 
-In each round the draft, if there is one, proposes some tokens for every row. In one pass, the
-target then chooses a token after each of them, exactly as it would have one at a time. A row keeps
-the target's choices up to the first that differs from the proposal. Rolling back erases nothing:
-the next round overwrites the rejected positions in both models' caches.
+In each round a draft model or a window's earlier text may propose some tokens for a row. In one
+pass, the target then chooses a token after each of them, exactly as it would have one at a time. A
+row keeps the target's choices up to the first that differs from the proposal. Rolling back erases
+nothing: the next round overwrites the rejected positions in both models' caches.
 """
 
 import contextlib
@@ -99,7 +99,7 @@ class _BatchDecoder:
         fallback = TemperatureFallback(
             self._settings, tokenizer, speech_scores, request.seconds, request.stop_at_loop
         )
-        self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer.eot)
+        self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer)
         self._reorder(number, [])
 
     def _decoder_slot(self, number: int) -> DecoderSlot:
@@ -119,8 +119,8 @@ class _BatchDecoder:
             for index, hypothesis in enumerate(slot.search.hypotheses)
             if hypothesis.live
         ]
-        tokens, states = self._propose(rows)
-        logprobs, chosen = self._verify(rows, tokens, states)
+        tokens, states, lengths = self._propose(rows)
+        logprobs, chosen = self._verify(rows, tokens, states, lengths)
         candidates = chosen[:, None]
         if self._settings.beam_size > 1:  # take one more than the beams, as one may be EOT
             count = self._settings.beam_size + 1
@@ -130,8 +130,9 @@ class _BatchDecoder:
         fed, candidates, scores = self._engine.fetch(tokens, candidates, scores)
 
         shape = len(rows), len(states), -1  # [row, position, the chosen token and then the top k]
+        proposals = [each[1:length].tolist() for each, length in zip(fed, lengths, strict=True)]
         results = zip(
-            rows, fed[:, 1:].tolist(), candidates.reshape(shape), scores.reshape(shape), strict=True
+            rows, proposals, candidates.reshape(shape), scores.reshape(shape), strict=True
         )
         for slot, group in itertools.groupby(results, lambda result: result[0].slot):
             slot_results = list(group)
@@ -149,8 +150,8 @@ class _BatchDecoder:
                     for row, proposed, choices, row_scores in slot_results
                 )
 
-    def _propose(self, rows: Sequence[HypothesisRow]) -> tuple[Array, list[FilterState]]:
-        """Returns each row's last token and the draft's proposals, and the filter state at each."""
+    def _propose(self, rows: Sequence[HypothesisRow]) -> tuple[Array, list[FilterState], list[int]]:
+        """Returns each row's last token and proposals, the filter state at each, and how many."""
         xp = self._xp
         columns = [xp.array(np.array([row.sequence[-1] for row in rows], np.int32))]
         states = [self._logit_filter.state_of([row.hypothesis.tokens for row in rows])]
@@ -171,22 +172,30 @@ class _BatchDecoder:
                 # Proposals past the last position are never checked, so they may land anywhere.
                 positions, counts = np.minimum(positions + counts, POSITIONS - 1), np.sign(counts)
                 tokens = columns[-1][:, None]
-        return xp.stack(columns, axis=1), states
+            return xp.stack(columns, axis=1), states, [len(columns)] * len(rows)
+        proposals = [row.slot.propose(row.hypothesis) for row in rows]
+        for column in itertools.zip_longest(*proposals, fillvalue=0):
+            columns.append(xp.array(np.array(column, np.int32)))
+            states.append(self._logit_filter.advance(states[-1], columns[-1]))
+        return xp.stack(columns, axis=1), states, [1 + len(each) for each in proposals]
 
     def _verify(
-        self, rows: Sequence[HypothesisRow], tokens: Array, states: list[FilterState]
+        self,
+        rows: Sequence[HypothesisRow],
+        tokens: Array,
+        states: list[FilterState],
+        lengths: list[int],
     ) -> tuple[Array, Array]:
         """Returns the target's log-probabilities and chosen token after each of `tokens`.
 
         Both are flattened, by row and then by column.
         """
         numbers, columns = [row.number for row in rows], len(states)
+        room = [POSITIONS - len(row.sequence) for row in rows]
         logits = self._target.step(
             self._scatter_on_device(rows, tokens),
             positions=self._scatter(numbers, [len(row.sequence) - 1 for row in rows]),
-            counts=self._scatter(
-                numbers, [min(columns, POSITIONS - len(row.sequence)) for row in rows]
-            ),
+            counts=self._scatter(numbers, list(map(min, lengths, room))),
         )
         state = FilterState(
             *(self._xp.stack(part, axis=1).reshape(-1) for part in zip(*states, strict=True))

@@ -7,6 +7,7 @@ from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.decoding.fallback import DecodingResult, TemperatureFallback, uniform_draw
 from tapemill.model.decoding.searches import Hypothesis, start_search
+from tapemill.model.decoding.text_draft import TextDraft
 from tapemill.model.engine import DecoderSlot, Engine, Features
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.tokenizer import Tokenizer
@@ -27,6 +28,7 @@ class DecodingRequest:
     on_decoded: Callable[[DecodingResult, DecodingCounts, DecoderSlot], None]
     # The caller decodes skipped speech separately, so the text before a loop may be the result.
     stop_at_loop: bool = False
+    earlier_text: str = ""  # proposes tokens, unless there is a draft model
 
 
 def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:
@@ -53,12 +55,20 @@ class WindowState:
         prompt: list[int],
         fallback: TemperatureFallback,
         settings: DecodeSettings,
-        eot: int,
+        tokenizer: Tokenizer,
     ) -> None:
         self.request, self.prompt, self.fallback = request, prompt, fallback
-        self._settings, self._eot = settings, eot
+        self._settings, self._eot = settings, tokenizer.eot
+        earlier = tokenizer.encode(request.earlier_text) if settings.beam_size == 1 else []
+        self._text_draft = TextDraft(earlier, tokenizer.eot) if earlier else None
         self.counts = DecodingCounts()
         self.start_attempt()
+
+    def propose(self, hypothesis: Hypothesis) -> list[int]:
+        """Returns tokens from the earlier text. A sampled attempt would seldom follow it."""
+        if self._text_draft is None or self.fallback.temperature:
+            return []
+        return self._text_draft.propose(hypothesis.tokens, self._settings.draft_tokens)
 
     def start_attempt(self) -> None:
         """Starts the search of the next attempt."""

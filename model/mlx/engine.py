@@ -14,11 +14,9 @@ from tapemill.model.mlx.network import MlxDecoder, encode
 from tapemill.model.mlx.weights import Weights
 from tapemill.model.threads import ThreadPool
 
-VERSION = 1  # raise it when any result changes
-BUFFER_CACHE_BYTES = (
-    512 << 20
-    # Without a limit, MLX keeps freed buffers of every shape that it has seen.
-)
+VERSION = 2  # raise it when any result changes
+# Without a limit, MLX keeps freed buffers of every shape that it has seen.
+BUFFER_CACHE_BYTES = 512 << 20
 
 _MLX_THREAD = ThreadPool(1)
 

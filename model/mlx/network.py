@@ -1,5 +1,6 @@
 """Whisper in MLX. These functions only build graphs, which the engine evaluates."""
 
+import functools
 from collections.abc import Sequence
 
 import mlx.core as mx
@@ -24,7 +25,11 @@ def encode(weights: Weights, shapes: Shapes, mel: mx.array) -> mx.array:
 
 
 class MlxDecoder:
-    """A step runs every slot from the first busy one to the last, with a mask for each row."""
+    """A step runs every slot from the first busy one to the last.
+
+    A slot's hypotheses are folded into one row of queries, over one cache that holds the tokens of
+    them all. A mask gives each its own ancestors, so reordering beams copies nothing on the device.
+    """
 
     def __init__(self, weights: Weights, shapes: Shapes, slots: int, n_group: int) -> None:
         self._weights, self._layers, self._n_group = weights, range(shapes.decoder_layers), n_group
@@ -36,8 +41,10 @@ class MlxDecoder:
                 for _ in self._layers
             ]
 
-        self._cross_kv, self._kv_cache = cache(slots, FRAMES), cache(slots * n_group, POSITIONS + 1)
-        self._lengths = np.zeros(slots * n_group, np.intp)  # valid cache positions, by row
+        self._cross_kv = cache(slots, FRAMES)
+        self._kv_cache = cache(slots, (POSITIONS + 1) * n_group)  # by position, then hypothesis
+        # [row, position]; the hypothesis under which this row's token is cached
+        self._ancestors = np.zeros((slots * n_group, POSITIONS + 1), np.intp)
 
     def set_audio_features(self, slot: int, features: Features) -> None:
         frames = mx.array(features).astype(self._weights.dtype)[None]
@@ -47,13 +54,8 @@ class MlxDecoder:
                 cache[slot : slot + 1] = _split_heads(projected)
 
     def reorder(self, slot: int, parents: Sequence[int]) -> None:
-        first = slot * self._n_group
-        rows, sources = slice(first, first + self._n_group), np.add(parents, first)
-        self._lengths[rows] = self._lengths[sources]
-        length = _padded_length(self._lengths[rows].max())
-        for pair in self._kv_cache:
-            for cache in pair:
-                cache[rows, :, :length] = cache[:, :, :length][mx.array(sources)]
+        ancestors = self._ancestors[slot * self._n_group : (slot + 1) * self._n_group]
+        ancestors[:] = ancestors[list(parents)]
 
     def step(
         self,
@@ -75,7 +77,7 @@ class MlxDecoder:
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
     ) -> tuple[mx.array, mx.array]:
-        positions, counts = np.zeros((2, len(self._lengths)), np.intp)
+        positions, counts = np.zeros((2, len(self._ancestors)), np.intp)
         counts[slot * self._n_group] = len(tokens)
         batch = mx.array(np.tile(tokens, (len(counts), 1)))
         x, scores = self._forward(batch, positions, counts, slice(slot, slot + 1), heads)
@@ -98,39 +100,33 @@ class MlxDecoder:
             self._weights,
             slice(slots.start * self._n_group, slots.stop * self._n_group),
         )
-        self._lengths = np.where(counts > 0, positions + counts, self._lengths)
         length = _padded_length((positions + counts)[counts > 0].max())
         columns = np.arange(tokens.shape[1])
         real = columns < counts[rows, None]
         places = np.where(real, positions[rows, None] + columns, 0)  # [row, column]
-        cache_index = (
-            mx.arange(rows.start, rows.stop)[:, None],
-            slice(None),
-            mx.array(np.where(real, places, _PADDING_POSITION)),
-        )
-        mask = mx.arange(length) <= mx.array(places)[:, None, :, None]  # [row, 1, column, key]
+        entries, mask = self._place(rows, np.where(real, places, _PADDING_POSITION), places, length)
+        cache_index = mx.arange(slots.start, slots.stop)[:, None], slice(None), entries
+        folded, cached = (len(entries), -1), slice(length * self._n_group)
 
         x = (
             weights.embed("token_embedding", tokens[rows])
             + weights.arrays["positional_embedding"][mx.array(places)]
         )
+        x = x.reshape(*folded, x.shape[-1])
         scores = {}
         for layer in self._layers:
             block, (keys, values) = f"blocks.{layer}", self._kv_cache[layer]
             query, key, value = _project(weights, block, x)
             keys[cache_index], values[cache_index] = key.swapaxes(1, 2), value.swapaxes(1, 2)
-            attended = _attend(query, keys[rows, :, :length], values[rows, :, :length], mask)
+            attended = _attend(query, keys[slots, :, cached], values[slots, :, cached], mask)
             x = x + weights.linear(f"{block}.attn.out", attended)
 
-            # A slot's hypotheses are folded into one row of queries, to share its keys and values.
             keys, values = (cache[slots] for cache in self._cross_kv[layer])
             query = weights.linear(
                 f"{block}.cross_attn.query", weights.norm(f"{block}.cross_attn_ln", x)
             )
-            query = _split_heads(query.reshape(len(keys), -1, x.shape[-1]))
-            x = x + weights.linear(
-                f"{block}.cross_attn.out", _attend(query, keys, values).reshape(x.shape)
-            )
+            query = _split_heads(query)
+            x = x + weights.linear(f"{block}.cross_attn.out", _attend(query, keys, values))
             for head in (head for place, head in heads if place == layer):
                 head_query, head_keys = (
                     query[0, head].astype(mx.float32),
@@ -139,7 +135,19 @@ class MlxDecoder:
                 scores[layer, head] = head_query @ head_keys.T * _QK_SCALE
 
             x = x + _mlp(weights, block, x)
-        return x, scores
+        return x.reshape(*places.shape, -1), scores
+
+    def _place(
+        self, rows: slice, written: Integers, places: Integers, length: int
+    ) -> tuple[mx.array, mx.array]:
+        """Returns the tokens' cache entries [slot, query], and the mask [slot, 1, query, key]."""
+        group, ancestors = self._n_group, self._ancestors[rows]
+        own, slots = np.arange(len(ancestors))[:, None] % group, len(ancestors) // group
+        np.put_along_axis(ancestors, written, own, axis=1)
+        inherited = ancestors[:, None, :length, None] == np.arange(group)
+        mask = inherited & (np.arange(length) <= places[:, :, None])[..., None]
+        entries = (written * group + own).reshape(slots, -1)
+        return mx.array(entries), mx.array(mask.reshape(slots, 1, -1, length * group))
 
     def _logits(self, x: mx.array) -> mx.array:
         logits = self._weights.linear(self._weights.output_layer, self._weights.norm("ln", x))
@@ -176,5 +184,15 @@ def _mlp(weights: Weights, block: str, x: mx.array) -> mx.array:
     return weights.linear(f"{block}.mlp2", _gelu(hidden))
 
 
+@functools.partial(mx.compile, shapeless=True)
+def _fused_gelu(x: mx.array) -> mx.array:
+    return _plain_gelu(x)
+
+
 def _gelu(x: mx.array) -> mx.array:
+    """Is one kernel on a GPU. The CPU backend would need a C++ compiler for that."""
+    return _fused_gelu(x) if mx.default_device().type == mx.gpu else _plain_gelu(x)
+
+
+def _plain_gelu(x: mx.array) -> mx.array:
     return x * (0.5 + 0.5 * mx.erf(x * 0.5**0.5))

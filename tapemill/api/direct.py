@@ -27,7 +27,7 @@ from tapemill.stages.audio.stage import readers
 from tapemill.stages.export.speakers import check_rttm_files
 from tapemill.stages.pipeline import graph
 from tapemill.tables.schemas import Transcript
-from tapemill.types import Recording
+from tapemill.types import Recording, Window
 
 Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike
 
@@ -45,6 +45,9 @@ class _CallbackOutput:
 
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
         return recordings
+
+    def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
+        return windows
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         for transcript in transcripts:

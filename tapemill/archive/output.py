@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from tapemill.archive.duplicates import Duplicates
+from tapemill.archive.earlier_text import add_earlier_text
 from tapemill.configs.errors import PostponedError
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.discovery import unreachable_error
@@ -15,7 +16,7 @@ from tapemill.stages.export.stage import file_columns
 from tapemill.tables.buffer import CommitBuffer
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.schemas import RecordingRow, Transcript
-from tapemill.types import Recording
+from tapemill.types import Recording, Window
 
 
 class FolderOutput:
@@ -69,6 +70,9 @@ class FolderOutput:
         )
         context.stats.skipped += len(touched)
         return new
+
+    def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
+        return add_earlier_text(self._context, windows, self._buffer)
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         unread = [each for each in transcripts if each.recording.retry]

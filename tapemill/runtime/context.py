@@ -188,14 +188,24 @@ class RunContext:
     def threads(self) -> int:
         return self.settings.engine.threads or available_cores()
 
-    def map(self, work: Callable[[Item], object], items: Sequence[Item], limit: int = 0) -> None:
+    def map(
+        self,
+        work: Callable[[Item], object],
+        items: Sequence[Item],
+        limit: int = 0,
+        on_engine: bool = False,
+    ) -> None:
         """Calls `work` for each item, on all threads or at most `limit` of them.
 
-        Windows go to their engine's threads, as MLX's arrays must stay in one.
+        With `on_engine`, windows go to their engine's threads, as MLX's arrays must stay in one.
         """
         by_pool: dict[Any, list[Item]] = {}
         for item in items:
-            pool = self.engine(item) if isinstance(item, Window) else shared_pool(self.threads)
+            pool = (
+                self.engine(item)
+                if on_engine and isinstance(item, Window)
+                else shared_pool(self.threads)
+            )
             by_pool.setdefault(pool, []).append(item)
         for pool, own in by_pool.items():
             queue = iter(own)  # shared, so each thread takes the next item that is free

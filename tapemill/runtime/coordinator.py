@@ -20,6 +20,9 @@ class Output(Protocol):
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
         """Gives stored rows to the recordings whose content it knows, and returns the others."""
 
+    def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
+        """Returns the windows, each with any text that is stored for it."""
+
     def store(self, transcripts: Sequence[Transcript]) -> None: ...
 
 
@@ -103,7 +106,7 @@ class _Coordinator:
         context, stats = self._context, self._context.stats
         seconds = sum(map(self._seconds, recordings))
         windows = windows_of(context, recordings) if context.selection.of_unit(Window) else []
-        self._scheduler.finish_reading(recordings, windows)
+        self._scheduler.finish_reading(recordings, self._output.with_earlier_text(windows))
         self._close_readers()
         stats.bytes_read += _size(recordings)
         stats.audio_read += seconds

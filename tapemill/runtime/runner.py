@@ -150,7 +150,7 @@ class _ResultWriter(Generic[Item, Result]):
                     raise LostSourceError(item.path, error) from error
                 self._context.failures[item.path] = error
 
-        self._context.map(put_one, items, limit)
+        self._context.map(put_one, items, limit, self._stage.on_engine)
 
     def put_byproduct(self, name: str, window: Window, slot: DecoderSlot) -> None:
         context, stage = self._context, self._context.graph.by_name[name]

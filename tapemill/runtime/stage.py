@@ -57,6 +57,7 @@ class Stage(Protocol[Item, Result]):
     byproducts: tuple[str, ...] = ()  # the stages whose results it can compute on the way
     progress_share: float = 0  # roughly its part of a window's time
     optional: bool = False  # it is off by default, so a run that did not use it does not list it
+    on_engine: bool = True  # its windows go to the engine's threads, of which MLX has only one
 
     def compute(
         self, context: RunContext, items: Sequence[Item], results: Results[Item, Result]

@@ -25,6 +25,7 @@ CHANGES = {
     "engine.name": ("mlx", f"encode language {FROM_DECODE}"),
     "engine.precision": ("float32", f"encode language {FROM_DECODE}"),
     "engine.sample_padding": (False, "export"),  # tiny never samples its padding
+    "engine.merge_frames": (0.7, f"encode language {FROM_DECODE}"),
     "audio.track": (1, f"audio {FROM_VAD}"),
     "audio.channels": (1, f"audio {FROM_VAD}"),
     "audio.channel_names": ("A,B", f"audio {FROM_VAD}"),
@@ -173,6 +174,8 @@ def test_a_dry_run_refuses_the_glossaries_that_the_run_refuses(base, tmp_path):
 class Collected(list):
     def reuse(self, recordings):
         return recordings
+
+    with_earlier_text = reuse
 
     def store(self, transcripts):
         self.extend(transcripts)

@@ -12,6 +12,7 @@ from tapemill.configs.settings import ModelSettings, Settings
 
 CONTENT = "0123456789abcdef" * 2
 DEFAULT_KEY = "78ec051fdb6bdee6f60016ca760a3b87"
+UNMERGED = {"engine.merge_frames": "none"}  # as that release was
 ONE_SETTING = [
     ("model.name", "turbo", "87dae659b917248d9b9a1eecb01ab397"),
     ("engine.name", "mlx", "3c154e62ee5adc4c79930f1e17adaeed"),
@@ -59,7 +60,9 @@ def test_a_released_key_is_still_accepted(setting, value, key):
 
 
 def test_defaults_metadata_and_many_settings_keep_their_keys():
-    everything = load_settings(settings={setting: value for setting, value, _ in ONE_SETTING})
+    everything = load_settings(
+        settings={setting: value for setting, value, _ in ONE_SETTING} | UNMERGED
+    )
     assert accepted(everything) == ["13cf4c8ce3816767d9f8f9469881675f"]
     assert DEFAULT_KEY in accepted(Settings())
     assert f"{DEFAULT_KEY}-be2d3ce44a26408c" in accepted(Settings(), (("series", "Coast"),))
@@ -73,7 +76,7 @@ def test_every_default_is_on_record():
 
 def test_a_new_default_neither_stales_old_rows_nor_passes_them_off_as_the_new_models(monkeypatch):
     monkeypatch.setattr(result_keys, "DEFAULT_CHANGES", ({"model.name": "turbo"},))
-    given = {"settings": {"decode.language_scope": "recording"}}
+    given = {"settings": {"decode.language_scope": "recording"} | UNMERGED}
     turbo_by_default = ModelSettings.model_construct(_fields_set=set(), name="turbo")
     by_default = load_settings(**given).model_copy(update={"model": turbo_by_default})
     small, turbo = DEFAULT_KEY, ONE_SETTING[0][2]

@@ -135,3 +135,13 @@ def test_tiny_drafts_for_small_on_real_speech(data, tmp_path):
     summary = run_directly(files, tmp_path / "drafted", "decode", draft="tiny", **given)
     assert rows(tmp_path / "drafted/out") == rows(tmp_path / "plain/out")
     assert summary.decoding.tokens_per_pass >= 3
+
+
+@pytest.mark.parametrize("aligned", [True, False])
+def test_a_rerun_drafts_from_the_stored_text_and_gives_the_same_rows(done, aligned):
+    run_directly(done / "archive", done, settings={"align.enabled": aligned})
+    drafted = run_directly(done / "archive", done, prompt="Ahoy.").decoding
+    found = rows(done / "out", ignore=["settings"])
+    plain = run_directly(done / "archive", done, "decode", prompt="Ahoy.", draft="none").decoding
+    assert found == rows(done / "out", ignore=["settings"])
+    assert drafted.tokens == plain.tokens == plain.target_passes > 2 * drafted.target_passes

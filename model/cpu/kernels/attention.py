@@ -43,7 +43,12 @@ class PackedKV(NamedTuple):
 
     keys: PackedMatrices
     values: PackedMatrices
-    order: NDArray[np.intp]  # the frame that each key belongs to
+    sizes: NDArray[np.intp]  # [head]; the keys in use, in whole blocks
+
+
+class KeyLayout(NamedTuple):
+    order: NDArray[np.intp]  # [key]; the frame that it belongs to
+    bias: Floats  # [key, in whole blocks]; added to its scores
 
 
 class AttentionScratch(NamedTuple):
@@ -57,21 +62,21 @@ class AttentionScratch(NamedTuple):
     token_scores: Floats  # [head, position]; the scores of `attend_to_tokens`
 
 
-def new_packed_kv(tile: Tile, heads: int, counts: NDArray[np.intp] | None = None) -> PackedKV:
-    """Allocates keys and values for all 1500 frames, or for fewer if `counts` is given.
+def new_packed_kv(tile: Tile, heads: int) -> PackedKV:
+    """Allocates room for all 1500 frames. Fewer frames touch only the start of each head's room."""
+    keys = new_matrices(tile, heads, FRAMES, HEAD_WIDTH)
+    return PackedKV(keys, new_matrices(tile, heads, HEAD_WIDTH, FRAMES), np.zeros(heads, np.intp))
 
-    Frame i then weighs in the softmax as much as counts[i] copies of it would.
-    """
-    frames = FRAMES if counts is None else len(counts)
+
+def key_layout(counts: NDArray[np.intp]) -> KeyLayout:
+    """Lays out frames such that frame i weighs in the softmax as counts[i] copies of it would."""
+    frames = len(counts)
     # Neighbouring frames have similar values. Four of them in a row would lose two bits to the
-    # bound in packing.py, so they are stored far apart. The stride is a prime that divides no
-    # number of frames in use.
-    order = np.arange(frames) * 397 % frames
-    keys = new_matrices(tile, heads, frames, HEAD_WIDTH)
-    keys.bias[:, frames:] = _MASKED
-    if counts is not None:
-        keys.bias[:, :frames] = np.log(counts[order]) / _QK_SCALE
-    return PackedKV(keys, new_matrices(tile, heads, HEAD_WIDTH, frames), order)
+    # bound in packing.py, so they are stored far apart, at a prime stride that visits them all.
+    order = np.arange(frames) * (397 if frames % 397 else 401) % frames
+    bias = np.full(padded(frames), _MASKED, np.float32)
+    bias[:frames] = np.log(counts[order]) / _QK_SCALE
+    return KeyLayout(order, bias)
 
 
 def new_scratch(tile: Tile, heads: int) -> AttentionScratch:
@@ -88,11 +93,29 @@ def new_scratch(tile: Tile, heads: int) -> AttentionScratch:
 
 
 @inner
+def _in_use(kv: PackedKV, index: int) -> tuple[PackedMatrices, PackedMatrices]:
+    """Returns one head's keys and values, each as a stack of one matrix of the size in use."""
+    size, keys, values, one = kv.sizes[index], kv.keys, kv.values, slice(index, index + 1)
+    used = slice(size * HEAD_WIDTH)
+    return PackedMatrices(
+        keys.values[index].reshape(-1)[used].reshape(1, size // LANES, -1),
+        keys.scale[index, :size].reshape(1, size),
+        keys.bias[index, :size].reshape(1, size),
+        keys.offset[index, :size].reshape(1, size),
+    ), PackedMatrices(
+        values.values[index].reshape(-1)[used].reshape(1, HEAD_WIDTH // LANES, -1),
+        values.scale[one],
+        values.bias[one],
+        values.offset[one],
+    )
+
+
+@inner
 def _gather_centred(
     source: Floats, column: int, order: NDArray[np.intp], frames: Floats, mean: Floats
 ) -> None:
     """Copies one head's columns in the keys' order, and subtracts their mean, which wastes bits."""
-    mean[:] = 0
+    mean[:], frames[len(order) :] = 0, 0
     for place in range(len(order)):
         row = source[order[place]]
         for at in range(0, HEAD_WIDTH, LANES):
@@ -109,17 +132,22 @@ def pack_kv(
     projected: Floats,
     key_column: int,
     value_column: int,
+    layout: KeyLayout,
     kv: PackedKV,
     index: int,
     scratch: AttentionScratch,
 ) -> None:
     """Packs one head's keys and values, which start at the given columns of `projected`."""
+    kv.sizes[index], frames = len(layout.bias), scratch.frames[: len(layout.bias)]
+    keys, values = _in_use(kv, index)
+    for at in range(0, len(frames), LANES):
+        store(keys.bias[0], at, load(layout.bias, at))
     # The keys' mean is dropped, as the softmax ignores it. The values' mean becomes their bias.
-    _gather_centred(projected, key_column, kv.order, scratch.frames, scratch.mean)
-    pack(scratch.frames[: kv.keys.scale.shape[1]], kv.keys, index, scratch.staging)
-    _gather_centred(projected, value_column, kv.order, scratch.frames, kv.values.bias[index])
+    _gather_centred(projected, key_column, layout.order, frames, scratch.mean)
+    pack(frames, keys, 0, scratch.staging)
+    _gather_centred(projected, value_column, layout.order, frames, values.bias[0])
     for panel in range(HEAD_WIDTH // LANES):
-        pack_panel(scratch.frames, panel * LANES, kv.values, index, panel)
+        pack_panel(frames, panel * LANES, values, 0, panel)
 
 
 @inner
@@ -161,12 +189,11 @@ def _score_block(
     queries: Floats,
     column: int,
     keys: PackedMatrices,
-    index: int,
     scratch: AttentionScratch,
 ) -> None:
     for row in range(len(queries)):
         quantise_row(queries[row, column : column + HEAD_WIDTH], scratch.queries, row)
-    multiply(tile, scratch.queries, keys, index, scratch.scores[: len(queries)], False)
+    multiply(tile, scratch.queries, keys, 0, scratch.scores[: len(queries)], False)
 
 
 @kernel
@@ -185,17 +212,18 @@ def attend(
     With `two_bytes`, the attention probabilities are quantised to 16 bits rather than 8.
     """
     two_bytes = two_bytes and scratch.probs.values.itemsize == 1
-    mean, keys = kv.values.bias[index], kv.keys.scale.shape[1]
+    keys, values = _in_use(kv, index)
+    mean, size = values.bias[0], kv.sizes[index]
     for first in range(0, len(queries), _QUERY_BLOCK):
         count = min(_QUERY_BLOCK, len(queries) - first)
-        _score_block(tile, queries[first : first + count], column, kv.keys, index, scratch)
+        _score_block(tile, queries[first : first + count], column, keys, scratch)
         for row in range(count):
             if two_bytes:
-                _softmax_in_two_bytes(scratch.scores[row, :keys], scratch.probs, 2 * row)
+                _softmax_in_two_bytes(scratch.scores[row, :size], scratch.probs, 2 * row)
             else:
-                _softmax(scratch.scores[row, :keys], scratch.probs, row)
+                _softmax(scratch.scores[row, :size], scratch.probs, row)
         attended = scratch.attended[: 2 * count if two_bytes else count]
-        multiply(tile, scratch.probs, kv.values, index, attended, False)
+        multiply(tile, scratch.probs, values, 0, attended, False)
         for row in range(count):
             for at in range(0, HEAD_WIDTH, LANES):
                 if two_bytes:  # the product has added the mean to both rows
@@ -211,18 +239,24 @@ def attention_scores(
     tile: Tile,
     queries: Floats,
     column: int,
+    layout: KeyLayout,
     kv: PackedKV,
     index: int,
     out: Floats,
     scratch: AttentionScratch,
 ) -> None:
-    """Writes one head's pre-softmax scores to out[query, frame], up to a constant per query."""
+    """Writes one head's pre-softmax scores to out[query, frame], up to a constant per query.
+
+    A frame that stands for several gets the score of one of them.
+    """
+    keys = _in_use(kv, index)[0]
     for first in range(0, len(queries), _QUERY_BLOCK):
         count = min(_QUERY_BLOCK, len(queries) - first)
-        _score_block(tile, queries[first : first + count], column, kv.keys, index, scratch)
+        _score_block(tile, queries[first : first + count], column, keys, scratch)
         for row in range(count):
-            for place in range(len(kv.order)):
-                out[first + row, kv.order[place]] = scratch.scores[row, place] * _QK_SCALE
+            for place in range(len(layout.order)):
+                score = scratch.scores[row, place] - layout.bias[place]
+                out[first + row, layout.order[place]] = score * _QK_SCALE
 
 
 @kernel

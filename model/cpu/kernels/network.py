@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.cpu.kernels.attention import (
     AttentionScratch,
+    KeyLayout,
     PackedKV,
     attend,
     attend_to_tokens,
@@ -108,6 +109,7 @@ def encoder_layer(
     arrays: EncoderActivations,
     blocks: Blocks,
     layer: int,
+    layout: KeyLayout,
     kv: PackedKV,
     b: LayerBuffers,
     scratch: AttentionScratch,
@@ -127,7 +129,7 @@ def encoder_layer(
         multiply(tile, b.rows, blocks.query_key_value, layer, arrays.projected[chunk], False)
     while claim_chunk(worker, width // HEAD_WIDTH):
         query = claimed_chunk(worker) * HEAD_WIDTH
-        pack_kv(arrays.projected, query + width, query + 2 * width, kv, 0, scratch)
+        pack_kv(arrays.projected, query + width, query + 2 * width, layout, kv, 0, scratch)
         attend(tile, arrays.projected, query, kv, 0, False, arrays.attended, scratch)
     while claim_chunk(worker, chunks):
         chunk = slice(

@@ -76,19 +76,23 @@ def test_attention_over_the_audio(tile, two_bytes, tolerance):
     scores = queries @ projected[:, :64].T / 8
     kv, scratch = attention.new_packed_kv(tile, 1), attention.new_scratch(tile, 1)
     out, found = np.zeros((17, 64), np.float32), np.zeros((17, 1500), np.float32)
-    attention.pack_kv(projected, 0, 64, kv, 0, scratch)
+    layout = attention.key_layout(np.ones(1500, np.intp))
+    attention.pack_kv(projected, 0, 64, layout, kv, 0, scratch)
     attention.attend(tile, queries, 0, kv, 0, two_bytes, out, scratch)
-    attention.attention_scores(tile, queries, 0, kv, 0, found, scratch)
+    attention.attention_scores(tile, queries, 0, layout, kv, 0, found, scratch)
     assert error(out, softmax(scores) @ projected[:, 64:]) < tolerance
     assert error(found, scores - scores.mean(axis=1, keepdims=True)) < tolerance
 
 
-def test_a_frame_that_counts_thrice_draws_the_attention_of_three():
-    projected, queries = noise(576, 128), noise(5, 64, seed=1)
-    counts = np.random.default_rng(2).choice([1, 3], 576)
-    kv, scratch = attention.new_packed_kv(FLOAT32, 1, counts), attention.new_scratch(FLOAT32, 1)
+@pytest.mark.parametrize("frames", [1, 397, 576, 901])
+def test_a_frame_that_counts_thrice_draws_the_attention_of_three(frames):
+    projected, queries = noise(frames, 128), noise(5, 64, seed=1)
+    counts = np.random.default_rng(2).choice([1, 3], frames)
+    kv, scratch = attention.new_packed_kv(FLOAT32, 1), attention.new_scratch(FLOAT32, 1)
+    earlier = attention.key_layout(np.ones(1500, np.intp))  # a longer window had this room before
+    attention.pack_kv(noise(1500, 128, seed=5), 0, 64, earlier, kv, 0, scratch)
     out, whole = np.zeros((5, 64), np.float32), np.repeat(projected, counts, axis=0)
-    attention.pack_kv(projected, 0, 64, kv, 0, scratch)
+    attention.pack_kv(projected, 0, 64, attention.key_layout(counts), kv, 0, scratch)
     attention.attend(FLOAT32, queries, 0, kv, 0, False, out, scratch)
     assert error(out, softmax(queries @ whole[:, :64].T / 8) @ whole[:, 64:]) < 1e-5
 

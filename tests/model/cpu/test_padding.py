@@ -2,7 +2,8 @@ import numpy as np
 import pytest
 
 from tapemill.configs.settings import EngineSettings
-from tapemill.model.cpu.padding import content_frames, distinct_rows, select_frames, selection_size
+from tapemill.model.cpu.padding import content_frames, select_frames, selection_size
+from tapemill.model.features import distinct_rows
 from tapemill.model.loading import load_engine
 from tapemill.model.mel import log_mel
 from tests.support import decode_all, encode
@@ -25,9 +26,8 @@ def test_the_sound_ends_where_the_mel_stops_changing(seconds, frames):
 
 def test_only_neighbouring_repeats_are_left_out():
     features = np.array([[1, 1, 1, n] for n in (5, 5, 6, 5, 7, 7, 7)], np.float16)
-    distinct, places = distinct_rows(features)
-    assert len(distinct) == 4
-    assert np.array_equal(distinct[places], features)
+    distinct, counts = distinct_rows(features)
+    assert (distinct[:, -1].tolist(), counts.tolist()) == ([5, 6, 5, 7], [2, 1, 1, 3])
 
 
 def test_tiny_keeps_all_its_padding(tiny, speech):
@@ -38,7 +38,7 @@ def test_tiny_keeps_all_its_padding(tiny, speech):
 @pytest.mark.parametrize("model", ["base", "small"])
 def test_sampled_padding_gives_the_words_of_float32(model, speech):
     float32, whole, sampled = (
-        load_engine(model, EngineSettings(name="cpu", **settings))
+        load_engine(model, EngineSettings(name="cpu", merge_frames="none", **settings))
         for settings in ({"precision": "float32"}, {"sample_padding": False}, {})
     )
     samples = speech["apples"]

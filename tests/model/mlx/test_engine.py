@@ -1,5 +1,8 @@
+import io
 import platform
+import shutil
 import sys
+import threading
 
 import mlx.core as mx
 import numpy as np
@@ -7,11 +10,14 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import EngineSettings
+from tapemill.model import loading
 from tapemill.model.alignment import align, median_filter
 from tapemill.model.loading import engine_name, load_engine
+from tapemill.model.mlx import network
 from tapemill.model.shapes import Shapes
+from tapemill.stages import mel
 from tests.checkpoints import random_tensors, write_mlx
-from tests.support import decode_all, encode, on_engine
+from tests.support import decode_all, encode, on_engine, run_directly
 
 
 @pytest.fixture(scope="module")
@@ -39,6 +45,61 @@ def test_a_round_with_a_draft_is_one_evaluation_and_so_is_an_alignment(
         ),
     )
     assert len(evaluations) == 1
+
+
+def test_reordering_beams_touches_no_array_on_the_device(engine, tiny, speech):
+    features = encode(tiny, speech["apples"][:64_000])
+
+    def peak_of_a_step(parents):
+        decoder, counts = engine.decoder(8, 5), np.ones(40, np.intp)
+        decoder.set_audio_features(0, features)
+        engine.fetch(decoder.step(mx.zeros((40, 1), mx.int32), 0 * counts, counts))
+        mx.reset_peak_memory()
+        before = mx.get_active_memory()
+        for slot in range(8) if parents else ():
+            decoder.reorder(slot, parents)
+        engine.fetch(decoder.step(mx.zeros((40, 1), mx.int32), counts, counts))
+        return mx.get_peak_memory() - before
+
+    plain, reordered = on_engine(engine, lambda: [peak_of_a_step(p) for p in ([], [4, 3, 3, 0, 1])])
+    assert reordered < plain + 40 * 449 * 384 * 4 / 2  # half of one layer's keys
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="MLX compiles with it on a CPU")
+def test_gelu_for_a_gpu_is_one_operation_with_the_same_result(engine):
+    def both():
+        x, graph = mx.linspace(-5, 5, 101), io.StringIO()
+        mx.eval(x)
+        mx.export_to_dot(graph, fused := network._fused_gelu(x))
+        return graph.getvalue(), *engine.fetch(fused, network._gelu(x))
+
+    graph, fused, plain = on_engine(engine, both)
+    assert graph.count("shape=rectangle") == 1
+    assert np.allclose(fused, plain, atol=1e-6)
+
+
+def test_mels_are_made_off_mlxs_one_thread(clips, tmp_path, engine, monkeypatch):
+    threads, real = set(), mel.log_mel
+    monkeypatch.setattr(
+        mel, "log_mel", lambda *a: (threads.add(threading.get_ident()), real(*a))[1]
+    )
+    run_directly(clips / "archive", tmp_path, None, "mel", engine="mlx")
+    assert threads
+    assert on_engine(engine, threading.get_ident) not in threads
+
+
+@pytest.mark.parametrize(("device", "default"), [(True, "mlx"), (False, "cpu")])
+def test_the_cuda_build_is_the_default_where_it_has_a_device(
+    tmp_path, monkeypatch, device, default
+):
+    (info := tmp_path / "mlx_cuda_12-1.dist-info").mkdir()
+    (info / "METADATA").write_text("Name: mlx-cuda-12\nVersion: 1\n")
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(platform, "system", lambda: "Linux")
+    monkeypatch.setattr(mx.cuda, "is_available", lambda: device)
+    monkeypatch.setattr(loading, "_has_cuda", loading._has_cuda.__wrapped__)
+    assert engine_name(EngineSettings()) == default
+    assert engine_name(EngineSettings(precision="int8")) == "cpu"
 
 
 def test_the_median_filter_runs_on_the_device(engine):
@@ -83,7 +144,7 @@ def test_hundreds_of_windows_hold_no_more_arrays_than_a_few(tmp_path):
     assert peaks[2] < 1.25 * peaks[1]
 
 
-def test_mlx_is_the_default_on_apple_silicon_only(monkeypatch):
+def test_mlx_is_the_default_on_apple_silicon(monkeypatch):
     for system, machine, default in (
         ("Darwin", "x86_64", "cpu"),
         ("Linux", "aarch64", "cpu"),
