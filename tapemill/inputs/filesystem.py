@@ -3,12 +3,13 @@
 import contextlib
 import errno
 import functools
+import io
 import os
 import stat
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Literal
+from typing import Any, Literal
 
 from tapemill.configs import settings
 from tapemill.inputs.paths import S3, below
@@ -64,11 +65,13 @@ class FileSystem:
             ):
                 yield _s3_file_info(info)
 
-    def open(self, location: str) -> IO[bytes]:
+    def open(self, location: str) -> io.BufferedIOBase:
         if not location.startswith(S3):
             return Path(location).open("rb")
         with _as_os_error():
-            file: IO[bytes] = self._bucket(location).open_input_file(location.removeprefix(S3))
+            file: io.BufferedIOBase = self._bucket(location).open_input_file(
+                location.removeprefix(S3)
+            )
         return file
 
     def _walk_local(self, top: str, enter: Callable[[str], bool]) -> Iterator[FileInfo]:

@@ -4,6 +4,8 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
 from tapemill.configs.errors import NOT_THERE, ArchivedError, SourceError, StillChangingError
 from tapemill.inputs.filesystem import FileSystem
 from tapemill.inputs.s3 import is_archived
@@ -25,11 +27,12 @@ def check_unchanged(filesystem: FileSystem, recording: Recording) -> None:
         raise StillChangingError("The file changed while it was read. Run again once it is whole.")
 
 
-def read_blocks(filesystem: FileSystem, source: str) -> Iterator[bytes]:
+def read_blocks(filesystem: FileSystem, source: str) -> Iterator[memoryview]:
+    """Reads into zeros: Arrow parses an S3 error in the buffer, and stray bytes lose its cause."""
     with _reading(), filesystem.open(source) as remote:
-        while block := remote.read(16 << 20):
+        while size := remote.readinto(block := np.zeros(16 << 20, np.uint8).data):
             raise_if_cancelled()
-            yield block
+            yield block[:size]
 
 
 @contextlib.contextmanager
