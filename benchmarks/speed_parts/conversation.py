@@ -28,7 +28,7 @@ def interview(bench: Bench) -> Figures:
     )
     results = {"faster-whisper": peer, "tapemill": ours}
     figures = compare(bench.model, file.parent, results)
-    bench.check("interview: 2.0 times as fast", figures["tapemill"]["speed"] >= 2.0)
+    bench.check("interview: 2.7 times as fast", figures["tapemill"]["speed"] >= 2.7)
     return figures | retry_share(bench, "interview", file)
 
 
@@ -46,7 +46,7 @@ def calls(bench: Bench) -> Figures:
     peer = warm_peer(bench.model, [folder / name for name in texts])
     results = {"faster-whisper": peer, "tapemill": replace(ours, texts=texts)}
     figures = compare(bench.model, folder, results)
-    bench.check("calls: 1.5 times as fast", figures["tapemill"]["speed"] >= 1.5)
+    bench.check("calls: 1.8 times as fast", figures["tapemill"]["speed"] >= 1.8)
     return figures | retry_share(bench, "calls", source, *SPLIT)
 
 

@@ -10,7 +10,7 @@ from benchmarks.transcripts import ENGLISH
 
 
 def main_model(bench: Bench) -> Figures:
-    figures = on_longform(bench, bench.model, bench.cold(), target=2.0)
+    figures = on_longform(bench, bench.model, bench.cold(), target=3.0)
     peer, ours = figures["faster-whisper"], figures["tapemill"]
     bench.check(f"{bench.model}: WER no worse", ours["wer"] <= peer["wer"])
     bench.check(f"{bench.model}: less memory", ours["peak_gb"] < peer["peak_gb"])

@@ -21,7 +21,7 @@ class Merging:
 
 
 # By the encoder's width and layers, as chosen with benchmarks.merging.
-_AUTO: dict[tuple[int, int], Merging] = {}
+_AUTO = {(768, 12): Merging(layer=3, share=0.55, max_cost=0.36)}
 
 
 def choose_merging(shapes: Shapes, setting: float | Literal["auto", "none"]) -> Merging | None:
