@@ -20,7 +20,7 @@ class Merging:
     max_cost: float = math.inf  # a window whose frames differ more than this keeps more of them
 
 
-# By the encoder's width and layers, as chosen with benchmarks.merging.
+# By the encoder's width and layers, where accuracy was measured to hold (docs/benchmarks.md).
 _AUTO = {(768, 12): Merging(layer=3, share=0.55, max_cost=0.36)}
 
 
