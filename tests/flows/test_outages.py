@@ -8,7 +8,9 @@ import pytest
 import soundfile
 
 from tests.servers import eventually, prefect_server
-from tests.support import command, full, paths, places
+from tests.support import command, paths, places
+
+pytestmark = pytest.mark.full
 
 
 def in_the_middle_of_a_run(done, speech, environment=None):
@@ -38,7 +40,7 @@ def ending(run, done):
     return run.returncode, said
 
 
-@pytest.mark.parametrize("number", [signal.SIGKILL, *full(signal.SIGSTOP)])
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_run_outlives_its_private_server_and_gives_its_summary(done, speech, number):
     with in_the_middle_of_a_run(done, speech) as run:
         server_below(run, "server_process").send_signal(number)
@@ -47,7 +49,6 @@ def test_a_run_outlives_its_private_server_and_gives_its_summary(done, speech, n
     assert "The Prefect server has stopped answering" in said
 
 
-@pytest.mark.full
 @pytest.mark.parametrize("terminated", [False, True])
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_run_ends_without_its_configured_server(done, speech, number, terminated):

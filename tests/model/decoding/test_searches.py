@@ -5,7 +5,7 @@ import soundfile
 
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.decoding.searches import BeamSearch, Search
-from tests.support import decode_all, encode
+from tests.support import decode_all, encode, full
 
 EOT = 9
 # The likeliest first token leads nowhere, and the likeliest whole is the longest.
@@ -62,6 +62,7 @@ def test_beams_and_their_sampled_fallbacks_do_not_depend_on_the_batch(tiny, spee
     assert {counts.fallbacks for _, counts in alone.values()} == {0, 1}
 
 
+@pytest.mark.parametrize("exact", ["cpu", *full("mlx")], indirect=True)
 def test_the_best_of_several_samples_is_likelier_than_the_first(exact, speech):
     features = dict.fromkeys("abc", encode(exact, speech["apples"][:48_000]))  # three seeds
     one, best = (decode_all(exact, features, temperatures=[1.1], best_of=count) for count in (1, 3))
@@ -80,6 +81,7 @@ def test_a_prompt_steers_the_spelling(exact, speech):
     assert "KITCHEN TABLE" in texts[1]
 
 
+@pytest.mark.parametrize("exact", ["cpu", *full("mlx")], indirect=True)
 def test_translation_is_into_english(exact, data):
     features = {
         "": encode(exact, soundfile.read(data / "reference/german.flac", dtype="float32")[0])
