@@ -38,10 +38,10 @@ def commit(
 def recover(root: Path) -> None:
     """Finishes a commit that was ready, and drops one that was not."""
     with disk.writing(root / STATE):
-        if (root / STATE / "ready").exists():
+        if disk.exists(root / STATE / "ready"):
             parts.check_ours(root / STATE / "ready")
             _publish(root)
-        if (root / STATE / "staging").exists():
+        if disk.exists(root / STATE / "staging"):
             shutil.rmtree(root / STATE / "staging")
 
 

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from tapemill.configs.errors import NO_ROOM, RunError
+from tapemill.configs.errors import NO_ROOM, RunError, storage_error
 
 
 @contextmanager
@@ -22,6 +22,27 @@ def writing(path: Path) -> Iterator[None]:
             f"{'Free some space' if full else 'Make the output folder writable'} and run again; "
             "finished recordings are kept."
         ) from error
+
+
+def exists(path: Path) -> bool:
+    """Raises if it cannot tell, where pathlib may say no. A part would then be taken for empty."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return False
+    except OSError as error:
+        raise storage_error(error) from error
+    return True
+
+
+def names(folder: Path) -> list[str]:
+    """Raises if the folder cannot be listed, where `glob` would find nothing in it."""
+    try:
+        return [file.name for file in folder.iterdir()]
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise storage_error(error) from error
 
 
 def write_file(file: Path, content: bytes | memoryview) -> None:

@@ -254,7 +254,7 @@ class OutputFolder:
             yield "runs", last, pa.concat_tables([stored, added])
 
     def _stored(self, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
-        if not parts.locate(self.path, table, part).exists():
+        if not disk.exists(parts.locate(self.path, table, part)):
             return find_table(table).to_arrow(())
         return parts.read(self.path, table, part, columns)
 

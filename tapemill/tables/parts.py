@@ -35,7 +35,7 @@ def locate(root: Path, table: str, part: int) -> Path:
 
 
 def numbers(root: Path, table: str) -> list[int]:
-    matches = (_NAME.fullmatch(file.name) for file in (root / table).glob("*.parquet"))
+    matches = map(_NAME.fullmatch, disk.names(root / table))
     return sorted(int(match[1]) for match in matches if match)
 
 
@@ -43,7 +43,7 @@ def read(root: Path, table: str, part: int, columns: Sequence[str] | None = None
     """Returns a part's rows in the current format, whichever format they are stored in."""
     described, file = find_table(table), locate(root, table, part)
     read_other = partial(read, root, part=part)
-    if not file.exists() and _predates(root, table, part):
+    if not disk.exists(file) and _predates(root, table, part):
         found = migrations.add_table(described, read_other)
     else:
         with _opened(file) as parquet:
@@ -137,13 +137,13 @@ def check_complete(root: Path) -> None:
 
 def _predates(root: Path, table: str, part: int) -> bool:
     """Says whether the part was written before this table existed."""
-    if not locate(root, "recordings", part).exists():
+    if not disk.exists(locate(root, "recordings", part)):
         return False
     return 0 < stored_version(root, "recordings", part) < find_table(table).since
 
 
 def _is_outdated(root: Path, table: str, part: int) -> bool:
-    missing = not locate(root, table, part).exists()
+    missing = not disk.exists(locate(root, table, part))
     return missing or stored_version(root, table, part) < format_version()
 
 

@@ -229,3 +229,22 @@ def test_a_share_without_locks_is_named_as_such(done, monkeypatch):
     monkeypatch.setattr(fcntl, "flock", refuse)
     with pytest.raises(RunError, match="is on a file system without locks"):
         run(done)
+
+
+def test_a_commit_that_cannot_be_listed_is_kept_for_the_next_run(done, monkeypatch):
+    def refusing(real):
+        def listing(folder="."):
+            if str(folder).endswith("ready/segments"):
+                raise PermissionError(13, "Permission denied", str(folder))
+            return real(folder)
+
+        return listing
+
+    (done / "archive/0.wav").rename(done / "archive/renamed.wav")
+    with monkeypatch.context() as patch:
+        for name in ("listdir", "scandir"):
+            patch.setattr(os, name, refusing(getattr(os, name)))
+        with pytest.raises(RunError, match="ready/segments cannot be read: Permission denied"):
+            run_directly(done / "archive", done)
+    run_directly(done / "archive", done)
+    assert "renamed.wav" in paths(done, "segments")
