@@ -41,9 +41,9 @@ def _has_cuda() -> bool:
     for version in (12, 13):
         with contextlib.suppress(ImportError, RuntimeError):  # not installed, or with no driver
             importlib.metadata.distribution(f"mlx-cuda-{version}")
-            import mlx.core as mx
+            from tapemill.model.mlx.cuda import has_device
 
-            return bool(mx.cuda.is_available())
+            return has_device()
     return False
 
 
