@@ -1,7 +1,7 @@
 """The archive flow, in which each stage's work on each shard is a Prefect task."""
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
 from pathlib import Path
@@ -14,13 +14,13 @@ from pydantic import WithJsonSchema
 
 from tapemill.archive.run import run_archive
 from tapemill.configs.errors import BusyError
-from tapemill.flows.detached import run_detached
+from tapemill.flows.detached import FlowRun, run_detached
 from tapemill.flows.parameters import FlowParameters
-from tapemill.flows.reporting import FlowReport
-from tapemill.flows.tasks import run_as_task
+from tapemill.flows.reporting import FlowReport, logging_notices
+from tapemill.flows.server import Server
+from tapemill.flows.tasks import run_as_task, run_without_waiting
 from tapemill.formatting import pluralise
 from tapemill.inputs.paths import output_folder, printable, to_location
-from tapemill.runtime.stage import AnyStage
 from tapemill.runtime.stats import RunStats
 from tapemill.runtime.summary import Summary
 from tapemill.stages.pipeline import graph
@@ -87,16 +87,19 @@ class _LocalBody:
         return type(None), ()
 
 
-def run_flow(parameters: FlowParameters, stats: RunStats) -> Summary:
+def run_flow(parameters: FlowParameters, stats: RunStats, server: Server) -> Summary:
     """Runs the flow for a caller in this process, who may watch `stats` meanwhile.
 
     Prefect's parameters must be JSON in UTF-8, of at most 512 KiB. So Prefect gets a copy to show,
     and the work takes the caller's own.
     """
-    summary: Summary = run_detached(
-        partial(_call_flow, parameters), partial(_run, parameters, stats)
-    )
-    return summary
+
+    def work(flow_run: FlowRun) -> Summary:
+        if server.is_private and not parameters.load_settings().run.dask:
+            return _run_at_once(parameters, stats, flow_run)
+        return flow_run.run(partial(_run, parameters, stats))
+
+    return run_detached(server.wait, partial(_call_flow, parameters), work)
 
 
 def _call_flow(parameters: FlowParameters, body: Callable[[], Summary]) -> None:
@@ -122,19 +125,25 @@ def _call_flow(parameters: FlowParameters, body: Callable[[], Summary]) -> None:
 
 
 def _run(parameters: FlowParameters, stats: RunStats) -> Summary:
-    with contextlib.ExitStack() as stack:
-        report = stack.enter_context(FlowReport(stats))
+    with FlowReport(stats) as report:
+        summary = _run_stages(parameters, stats, run_as_task)
+        report.summary(summary)
+        return summary
+
+
+def _run_at_once(parameters: FlowParameters, stats: RunStats, flow_run: FlowRun) -> Summary:
+    """Starts before the flow run does, and reports nothing, as a private server has no pages."""
+    return _run_stages(parameters, stats, partial(run_without_waiting, flow_run))
+
+
+def _run_stages(parameters: FlowParameters, stats: RunStats, run: Callable[..., None]) -> Summary:
+    with logging_notices(), contextlib.ExitStack() as stack:
         settings = parameters.load_settings()
-
-        def run_task(stage: AnyStage, items: Sequence[Any], work: Callable[[], None]) -> None:
-            run_as_task(stage, items, work, settings.run.retries)
-
+        run_task = partial(run, retries=settings.run.retries)
         context = stack.enter_context(parameters.context(settings, stats=stats, run_task=run_task))
         inputs, executor = list(map(to_location, parameters.inputs)), None
         if settings.run.dask:
             from tapemill.flows.cluster import DaskExecutor
 
             executor = stack.enter_context(DaskExecutor(context, inputs))
-        summary = run_archive(context, inputs, output_folder(parameters.output), executor)
-        report.summary(summary)
-        return summary
+        return run_archive(context, inputs, output_folder(parameters.output), executor)

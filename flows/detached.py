@@ -1,7 +1,7 @@
-"""Runs work inside a flow run without depending on Prefect's server to stay up.
+"""Runs work beside a flow run, without depending on Prefect's server to stay up.
 
 Prefect waits for minutes on a server that has died or frozen. So the flow is called on a thread
-of its own, and only lends its context to the caller's thread, which does the work.
+of its own, and only lends its context to the threads that do the work.
 """
 
 import contextvars
@@ -13,7 +13,7 @@ from typing import TypeVar
 
 from prefect.utilities.engine import capture_sigterm
 
-from tapemill.configs.errors import RunError
+from tapemill.configs.errors import RunError, TapemillError
 
 Result = TypeVar("Result")
 
@@ -23,12 +23,36 @@ _END_SECONDS = 10
 log = logging.getLogger(__name__)
 
 
+class FlowRun:
+    """A flow run that may still be starting."""
+
+    def __init__(self) -> None:
+        self.server_answered = threading.Event()  # or failed to, which `context` then raises
+        self.context = Future[contextvars.Context]()
+
+    @property
+    def starting(self) -> bool:
+        return not self.context.done()
+
+    def run(self, work: Callable[[], Result]) -> Result:
+        """Waits for the flow run to start, and calls `work` inside it."""
+        self.server_answered.wait()
+        if not wait([self.context], _START_SECONDS).done:
+            raise _did_not_start(f"no answer in {_START_SECONDS} s")
+        return self.context.result().copy().run(work)
+
+
 def run_detached(
-    call_flow: Callable[[Callable[[], Result]], object], work: Callable[[], Result]
+    await_server: Callable[[], None],
+    call_flow: Callable[[Callable[[], Result]], object],
+    work: Callable[[FlowRun], Result],
 ) -> Result:
-    """Returns the result of `work`. `call_flow` calls a flow whose body is its argument."""
-    started, worked = Future[contextvars.Context](), Future[Result]()
-    ended = Future[BaseException | None]()
+    """Returns the result of `work`. `call_flow` calls a flow whose body is its argument.
+
+    If the work is over before the server is up, the flow is never called.
+    """
+    flow_run, worked, ended = FlowRun(), Future[Result](), Future[BaseException | None]()
+    started = flow_run.context
 
     def body() -> Result:
         started.set_result(contextvars.copy_context())
@@ -36,25 +60,31 @@ def run_detached(
 
     def drive() -> None:
         try:
-            call_flow(body)
+            try:
+                await_server()
+            finally:
+                flow_run.server_answered.set()
+                wanted = started.set_running_or_notify_cancel()
+            if wanted:
+                call_flow(body)
             ended.set_result(None)
         except BaseException as error:
             ended.set_result(error)
             if not started.done():
-                started.set_exception(_did_not_start(repr(error)))
+                ours = isinstance(error, TapemillError)
+                started.set_exception(error if ours else _did_not_start(repr(error)))
 
     with capture_sigterm():
         threading.Thread(target=contextvars.copy_context().run, args=[drive], daemon=True).start()
         try:
-            if not wait([started], _START_SECONDS).done:
-                raise _did_not_start(f"no answer in {_START_SECONDS} s")
-            worked.set_result(started.result().run(work))
+            worked.set_result(work(flow_run))
         except BaseException as error:
             worked.set_exception(error)
             raise
         finally:
-            wait([ended], _END_SECONDS)
-    if not ended.done() or ended.result():
+            if not started.cancel():
+                wait([ended], _END_SECONDS)
+    if not started.cancelled() and (not ended.done() or ended.result()):
         log.warning("The Prefect server has stopped answering. The run's results are stored.")
     return worked.result()
 

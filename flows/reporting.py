@@ -5,7 +5,7 @@ import contextvars
 import logging
 import re
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any, cast
 from uuid import UUID
 
@@ -25,6 +25,18 @@ _PROGRESS_SECONDS = 15
 _END_SECONDS = 5
 
 
+@contextlib.contextmanager
+def logging_notices() -> Iterator[None]:
+    """Lets tapemill's notices through, unless the user has given its logger a level."""
+    ours = logging.getLogger("tapemill")
+    level = ours.level
+    ours.setLevel(level or logging.INFO)
+    try:
+        yield
+    finally:
+        ours.setLevel(level)
+
+
 class FlowReport(logging.Handler):
     """Sends them to Prefect on another thread, so that a silent server holds up no work."""
 
@@ -38,16 +50,12 @@ class FlowReport(logging.Handler):
         self._sender = threading.Thread(target=run, args=[self._send], daemon=True)
 
     def __enter__(self) -> "FlowReport":
-        ours = logging.getLogger("tapemill")
-        self._level = ours.level
-        ours.setLevel(self._level or logging.INFO)
-        ours.addHandler(self)
+        logging.getLogger("tapemill").addHandler(self)
         self._sender.start()
         return self
 
     def __exit__(self, *_: object) -> None:
         logging.getLogger("tapemill").removeHandler(self)
-        logging.getLogger("tapemill").setLevel(self._level)
         self._ended.set()
         self._sender.join(_END_SECONDS)
 

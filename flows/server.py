@@ -53,11 +53,22 @@ class Server:
     def __exit__(self, *exception: object) -> None:
         self._stack.close()
 
+    @property
+    def is_private(self) -> bool:
+        """Is known only inside `connect`."""
+        return self._private is not None
+
+    def wait(self) -> None:
+        """Waits until a private server answers. Call it inside `connect`."""
+        if self._private:
+            self._private.wait()
+
     @contextmanager
-    def connect(self, *, quiet: bool = False) -> Iterator[None]:
-        """Points Prefect at the server, once it answers. Import and call flows inside this.
+    def connect(self, *, quiet: bool = False, wait: bool = True) -> Iterator[None]:
+        """Points Prefect at the server. Import and call flows inside this.
 
         `quiet` keeps Prefect's log off the terminal; a configured server still receives it.
+        Without `wait`, the caller must call that method before it calls a flow.
         """
         with ExitStack() as stack:
             stack.enter_context(_environment(_NO_ANALYTICS))
@@ -75,7 +86,7 @@ class Server:
                 check_configured_server()
                 stack.callback(drain_workers)
             else:
-                stack.enter_context(self._private.connect())
+                stack.enter_context(self._private.connect(wait))
             yield
 
 
@@ -119,16 +130,20 @@ class _PrivateServer:
             "logging.to_api.enabled": full,
         }
 
+    def wait(self) -> None:
+        if cause := _request_error("GET", "/health", _START_SECONDS):
+            lines = self._log.read_text(errors="replace").strip().splitlines()
+            raise _did_not_start(lines[-1] if lines else cause) from cause
+
     @contextmanager
-    def connect(self) -> Iterator[None]:
+    def connect(self, wait: bool) -> Iterator[None]:
         from prefect.events.clients import NullEventsClient
         from prefect.events.worker import EventsWorker
         from prefect.settings import temporary_settings
 
         with _environment(_direct_to_loopback()), temporary_settings(self._settings):
-            if cause := _request_error("GET", "/health", _START_SECONDS):
-                lines = self._log.read_text(errors="replace").strip().splitlines()
-                raise _did_not_start(lines[-1] if lines else cause) from cause
+            if wait:
+                self.wait()
             if self._full:
                 log.info(
                     "Prefect's pages are at %s, and their password is in %s.",

@@ -1,6 +1,7 @@
 """Runs one stage on one shard as a Prefect task."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 from prefect import task
@@ -8,6 +9,7 @@ from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 
 from tapemill.configs.errors import TapemillError
+from tapemill.flows.detached import FlowRun
 from tapemill.formatting import pluralise
 from tapemill.runtime.stage import AnyStage
 from tapemill.runtime.stats import unit_name
@@ -35,3 +37,17 @@ def run_as_task(
         retries=retries,
         retry_delay_seconds=1,
     )(work)
+
+
+def run_without_waiting(
+    flow_run: FlowRun, stage: AnyStage, items: Sequence[Any], work: Callable[[], None], retries: int
+) -> None:
+    """Runs `work` as a task, or directly while the flow run starts. A retry is always a task."""
+    if flow_run.starting:
+        try:
+            return work()
+        except Exception as error:
+            if isinstance(error, TapemillError) or not retries:
+                raise
+        retries -= 1
+    return flow_run.run(partial(run_as_task, stage, items, work, retries))

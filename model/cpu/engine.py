@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.configs.errors import UsageError
+from tapemill.model import jit
 from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.decoder import CpuDecoder
 from tapemill.model.cpu.encoder import CpuEncoder
@@ -70,6 +71,7 @@ class CpuEngine:
         def load() -> None:
             with contextlib.suppress(Exception):  # the error is raised again on first use
                 self._loaded_encoder()
+                jit.warm_up()
                 self._loaded_decoder()
 
         threading.Thread(target=load, daemon=True).start()

@@ -68,11 +68,8 @@ def check(parameters: FlowParameters) -> None:
 def run_with_stats(parameters: FlowParameters, stats: RunStats) -> Summary:
     """Runs the flow, and counts its progress in `stats`."""
     with Server() as server:
-        from tapemill.model import jit
-
         check(parameters)  # the server starts meanwhile, and takes longer
-        jit.warm_up()
-        with server.connect(quiet=True):
+        with server.connect(quiet=True, wait=False):
             from tapemill.flows.archive import run_flow
 
-            return run_flow(parameters, stats)
+            return run_flow(parameters, stats, server)

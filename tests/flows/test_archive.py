@@ -1,9 +1,11 @@
 import sys
+import threading
 
 import pytest
 
 import tapemill
 from tapemill.flows.server import Server
+from tapemill.stages.audio.stage import AUDIO
 from tapemill.stages.decode import DECODE
 from tests.support import computed, table
 from tests.support import tapemill as command_line
@@ -101,3 +103,29 @@ def test_mlx_runs_a_draft_through_the_flow_in_a_worker_thread(examples, tmp_path
         "apples",
         "on",
     ]
+
+
+def test_the_work_does_not_wait_for_the_private_server(examples, tmp_path, monkeypatch):
+    over = threading.Event()
+    monkeypatch.setattr(Server, "wait", lambda self: over.wait())
+    try:
+        summary = tapemill.run(examples, tmp_path / "out", model="tiny", cache=tmp_path / "cache")
+    finally:
+        over.set()
+    assert summary.statuses == {"ok": 4}
+
+
+@pytest.mark.parametrize("retries", [0, pytest.param(2, marks=pytest.mark.full)])
+def test_an_attempt_before_the_flow_run_counts_as_one(examples, tmp_path, monkeypatch, retries):
+    failed, attempts, wait = threading.Event(), [], Server.wait
+
+    def fails(*_):
+        attempts.append(True)
+        failed.set()
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(AUDIO, "compute", fails)
+    monkeypatch.setattr(Server, "wait", lambda self: failed.wait() and wait(self))
+    with pytest.raises(ZeroDivisionError):
+        tapemill.run(examples, tmp_path / "out", model="tiny", settings={"run.retries": retries})
+    assert len(attempts) == 1 + retries
