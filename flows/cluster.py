@@ -53,6 +53,10 @@ class DaskExecutor:
         log.info("Dask has %s of %s.", workers, threads)
 
     @property
+    def capacity(self) -> int:
+        return self.workers
+
+    @property
     def running(self) -> int:
         return len(self._running)
 

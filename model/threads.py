@@ -12,7 +12,15 @@ from typing import Any, TypeVar
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-_current = threading.local()  # `.call` is the `_MapCall` whose item this thread is running
+_STOP_SECONDS = 0.2
+
+
+class _Current(threading.local):
+    call: "_MapCall | None" = None  # the one whose item this thread is running
+    stop: threading.Event | None = None  # cancels the work of a thread outside the pools
+
+
+_current = _Current()
 
 
 def available_cores() -> int:
@@ -52,6 +60,7 @@ class _MapCall:
     work: Callable[[Any], Any]
     items: Sequence[Any]
     parent: "_MapCall | None"
+    stop: threading.Event | None
     results: dict[int, Any] = field(default_factory=dict)
     claimed: int = 0
     running: int = 0
@@ -59,17 +68,35 @@ class _MapCall:
 
     @property
     def cancelled(self) -> bool:
-        return self.error is not None or (self.parent is not None and self.parent.cancelled)
+        return self.error is not None or _is_cancelled(self.parent, self.stop)
 
     @property
     def has_unclaimed(self) -> bool:
         return self.claimed < len(self.items) and not self.cancelled
 
+    @property
+    def over(self) -> bool:
+        return not self.running and not self.has_unclaimed
+
+
+def _is_cancelled(call: _MapCall | None, stop: threading.Event | None) -> bool:
+    return (call is not None and call.cancelled) or (stop is not None and stop.is_set())
+
+
+@contextlib.contextmanager
+def cancelled_by(stop: threading.Event) -> Iterator[None]:
+    """Lets another thread stop this one's `map` calls, as Ctrl-C stops the main thread's."""
+    _current.stop = stop
+    try:
+        raise_if_cancelled()
+        yield
+    finally:
+        _current.stop = None
+
 
 def raise_if_cancelled() -> None:
     """Stops the current item after an error or Ctrl-C. Long items should call it regularly."""
-    call = getattr(_current, "call", None)
-    if call is not None and call.cancelled:
+    if _is_cancelled(_current.call, _current.stop):
         raise _Cancelled
 
 
@@ -91,11 +118,14 @@ class ThreadPool:
         self._calls: list[_MapCall] = []  # oldest first: whole windows go before parts of one
         self._started = False
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        call = _MapCall(work, items, getattr(_current, "call", None))
+    def map(
+        self, work: Callable[[Item], Result], items: Sequence[Item], urgent: bool = False
+    ) -> list[Result]:
+        """With `urgent`, the items go before those of other calls that have not begun."""
+        call = _MapCall(work, items, _current.call, _current.stop)
         with self._changed:
             self._start()
-            self._calls.append(call)
+            self._calls.insert(0 if urgent else len(self._calls), call)
             self._changed.notify_all()
         try:
             # A caller outside the pool only waits, which leaves it free to notice Ctrl-C.
@@ -104,7 +134,9 @@ class ThreadPool:
             ):
                 pass
             with self._changed:
-                self._changed.wait_for(lambda: not call.has_unclaimed and not call.running)
+                # Setting `stop` wakes nobody, so a call that has no thread yet must look again.
+                while not self._changed.wait_for(lambda: call.over, _STOP_SECONDS):
+                    pass
         except BaseException as interruption:
             call.error = interruption
             raise
@@ -143,7 +175,7 @@ class ThreadPool:
             index = call.claimed
             call.claimed += 1
             call.running += 1
-        outer, _current.call = getattr(_current, "call", None), call
+        outer, _current.call = _current.call, call
         try:
             call.results[index] = call.work(call.items[index])
         except BaseException as error:  # raised again by `map`, in its caller's thread
@@ -152,7 +184,7 @@ class ThreadPool:
             _current.call = outer
             with self._changed:
                 call.running -= 1
-                if not call.running and not call.has_unclaimed:
+                if call.over:
                     self._changed.notify_all()
         return True
 

@@ -198,19 +198,20 @@ class RunContext:
         """Calls `work` for each item, on all threads or at most `limit` of them.
 
         With `on_engine`, windows go to their engine's threads, as MLX's arrays must stay in one.
+        Recordings go before waiting windows, so that the next shard is ready in time.
         """
-        by_pool: dict[Any, list[Item]] = {}
+        pool = shared_pool(self.threads)
+        ahead = functools.partial(pool.map, urgent=True)
+        by_map: dict[Callable[..., object], list[Item]] = {}
         for item in items:
-            pool = (
-                self.engine(item)
-                if on_engine and isinstance(item, Window)
-                else shared_pool(self.threads)
-            )
-            by_pool.setdefault(pool, []).append(item)
-        for pool, own in by_pool.items():
+            if isinstance(item, Window):
+                by_map.setdefault(self.engine(item).map if on_engine else pool.map, []).append(item)
+            else:
+                by_map.setdefault(ahead, []).append(item)
+        for map_lanes, own in by_map.items():
             queue = iter(own)  # shared, so each thread takes the next item that is free
             lanes = [queue] * min(limit, len(own)) if limit else [[item] for item in own]
-            pool.map(lambda lane: [work(item) for item in lane], lanes)
+            map_lanes(lambda lane: [work(item) for item in lane], lanes)
 
     def resource(self, create: Callable[["RunContext"], Resource]) -> Resource:
         """Returns the run's one `create(context)`, such as a pool of child processes.
@@ -225,7 +226,7 @@ class RunContext:
         return resource
 
     def close_resources(self) -> None:
-        for resource in self._resources.values():
+        for resource in list(self._resources.values()):
             resource.close()
 
     def _read(self, stage: AnyStage, item: AnyItem) -> Any:

@@ -36,7 +36,8 @@ def process(
     if not recordings:
         return 0
     context.stats.bytes_to_read += _size(recordings)
-    return _Coordinator(context, recordings, output, executor or LocalExecutor(context)).run()
+    with LocalExecutor(context) as local:
+        return _Coordinator(context, recordings, output, executor or local).run()
 
 
 class _Coordinator:
@@ -49,14 +50,14 @@ class _Coordinator:
     ) -> None:
         self._context, self._output, self._executor = context, output, executor
         executor.start()
-        sizer = ShardSizer(context.settings, context.started, executor.workers, executor.threads)
+        sizer = ShardSizer(context.settings, context.started, executor.capacity, executor.threads)
         self._scheduler = ShardScheduler(recordings, sizer, executor.workers)
         self._evictor = Evictor(context, self._scheduler)
 
     def run(self) -> int:
         executor, scheduler = self._executor, self._scheduler
         while True:
-            while executor.running < executor.workers and (shard := scheduler.next_shard()):
+            while executor.running < executor.capacity and (shard := scheduler.next_shard()):
                 self._submit(shard)
             if not executor.running:
                 break
@@ -89,7 +90,7 @@ class _Coordinator:
         if is_windows:
             windows = cast(Sequence[Window], shard)
             self._scheduler.finish_windows(windows)
-            context.stats.end_shard(sum(window.seconds for window in windows))
+            context.stats.end_shard(Window, sum(window.seconds for window in windows))
         else:
             self._queue_windows(cast(Sequence[Recording], shard))
         context.downloads.release(item.recording.source for item in shard)
@@ -110,7 +111,8 @@ class _Coordinator:
         self._close_readers()
         stats.bytes_read += _size(recordings)
         stats.audio_read += seconds
-        stats.end_shard(seconds - sum(window.seconds for window in windows))  # silence is done
+        silence = seconds - sum(window.seconds for window in windows)
+        stats.end_shard(Recording, silence)
 
     def _seconds(self, recording: Recording) -> float:
         context = self._context

@@ -1,19 +1,27 @@
 """Where shards run: in this process, or behind the same interface on a cluster."""
 
+import contextvars
+import threading
 from collections.abc import Iterator
-from typing import Protocol
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from typing import Protocol, Self
 
+from tapemill.model.threads import cancelled_by
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.runner import run_shard
 from tapemill.runtime.shards import Shard
 
 
 class ShardExecutor(Protocol):
-    workers: int  # shards that can run at once
+    workers: int  # shards of one kind that can run at once
     threads: int  # in each worker
 
     def start(self) -> None:
         """Gets ready, and sets `workers` and `threads`. It is called only if there is work."""
+
+    @property
+    def capacity(self) -> int:
+        """The most shards that should be out at once."""
 
     @property
     def running(self) -> int:
@@ -26,11 +34,25 @@ class ShardExecutor(Protocol):
 
 
 class LocalExecutor:
+    """Runs shards of windows one after another, and beside them shards of recordings.
+
+    So the engine has work while files are read, and while the caller exports.
+    """
+
     workers = 1
 
     def __init__(self, context: RunContext) -> None:
         self._context, self.threads = context, context.threads
-        self._submitted: list[Shard] = []
+        self.capacity = min(2, self.threads)
+        self._submitted: dict[Future[None], Shard] = {}  # oldest first
+        self._stop = threading.Event()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop.set()
+        wait(self._submitted)
 
     def start(self) -> None:
         """Does nothing, as the threads start when they are first used."""
@@ -40,9 +62,27 @@ class LocalExecutor:
         return len(self._submitted)
 
     def submit(self, shard: Shard) -> None:
-        self._submitted.append(shard)
+        done, kind = Future[None](), type(shard[0])
+        before = [future for future, each in self._submitted.items() if type(each[0]) is kind]
+
+        def run() -> None:
+            try:
+                for future in before:
+                    future.result()
+                with cancelled_by(self._stop):
+                    run_shard(self._context, shard)
+                done.set_result(None)
+            except BaseException as error:
+                done.set_exception(error)
+
+        # A daemon, so that a second Ctrl-C need not wait for a read that hangs.
+        threading.Thread(target=contextvars.copy_context().run, args=[run], daemon=True).start()
+        self._submitted[done] = shard
 
     def wait(self) -> Iterator[Shard]:
-        shard = self._submitted.pop(0)
-        run_shard(self._context, shard)
-        yield shard
+        """Raises a shard's error only after the shards before it, so that their work is stored."""
+        finished = wait(self._submitted, return_when=FIRST_COMPLETED).done
+        sound = (each for each in self._submitted if each in finished and not each.exception())
+        future = next(sound, next(iter(self._submitted)))
+        future.result()
+        yield self._submitted.pop(future)

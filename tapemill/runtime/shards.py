@@ -66,6 +66,8 @@ class ShardScheduler:
         if len(self._queued) >= size:
             shard, self._queued = self._queued[:size], self._queued[size:]
             return shard
+        if self._reading >= self._workers:
+            return []
         return self._next_recordings(min(size, self._worker_share))
 
     def begin_reading(self, recordings: Sequence[Recording]) -> None:
@@ -114,8 +116,8 @@ class ShardScheduler:
 class ShardSizer:
     """Under a time limit, shards start small and never hold more than the time left allows."""
 
-    def __init__(self, settings: Settings, started: float, workers: int, threads: int) -> None:
-        limit, self._workers, self._threads = settings.run.max_time, workers, threads
+    def __init__(self, settings: Settings, started: float, at_once: int, threads: int) -> None:
+        limit, self._at_once, self._threads = settings.run.max_time, at_once, threads
         self._deadline = None if limit is None else started + limit  # by time.monotonic
         self._full = settings.run.shard_windows or 4 * threads * settings.decode.batch_size
         self._windows, self._began = 0, time.monotonic()
@@ -132,5 +134,5 @@ class ShardSizer:
             return self._full
         if (left := self._deadline - time.monotonic()) <= 0:
             return 0
-        fitting = min(int(left * self._rate / self._workers), 4 * self._windows)
+        fitting = min(int(left * self._rate / self._at_once), 4 * self._windows)
         return min(self._full, max(self._threads, fitting))

@@ -33,10 +33,14 @@ class RunStats:
     audio_to_format: float = 0  # of earlier runs' recordings, whose transcript files come last
     audio_formatted: float = 0
     _audio_in_shard: float = 0
+    _running: list[str] = field(default_factory=list)
     _seconds: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     _seen: Counter[str] = field(default_factory=Counter)
     _computed: Counter[str] = field(default_factory=Counter)
-    _counted_in_shard: set[tuple[str, str, str]] = field(default_factory=set)
+    # By the kind of item, as a shard of each kind may be running.
+    _counted_in_shard: defaultdict[type, set[tuple[str, str, str]]] = field(
+        default_factory=lambda: defaultdict(set)
+    )
     _lock: threading.Lock = field(default_factory=threading.Lock)
 
     def add_seen(self, stages: Iterable[AnyStage], count: int) -> None:
@@ -48,8 +52,8 @@ class RunStats:
         """Counts an item once in a shard, however many channels, models or retries it took."""
         key, seconds = (item.key, item.seconds) if isinstance(item, Window) else ("", 0)
         with self._lock:
-            if (counted := (stage.name, item.path, key)) not in self._counted_in_shard:
-                self._counted_in_shard.add(counted)
+            if (counted := (stage.name, item.path, key)) not in self._counted_in_shard[type(item)]:
+                self._counted_in_shard[type(item)].add(counted)
                 self._computed[stage.name] += 1
                 self._audio_in_shard += seconds * stage.progress_share
 
@@ -68,10 +72,14 @@ class RunStats:
     @contextlib.contextmanager
     def timing(self, stage: AnyStage) -> Iterator[None]:
         self.activity, started = stage.name, time.perf_counter()
+        self._running.append(stage.name)
         try:
             yield
         finally:
-            self._seconds[stage.name] += time.perf_counter() - started
+            with self._lock:
+                self._seconds[stage.name] += time.perf_counter() - started
+                self._running.remove(stage.name)
+                self.activity = self._running[-1] if self._running else stage.name
 
     def move_seconds(self, seconds: float, timed: AnyStage, byproduct: AnyStage) -> None:
         """Credits a by-product with time that was spent while another stage was being timed."""
@@ -79,11 +87,12 @@ class RunStats:
             self._seconds[timed.name] -= seconds
             self._seconds[byproduct.name] += seconds
 
-    def end_shard(self, audio_seconds: float) -> None:
+    def end_shard(self, unit: type, audio_seconds: float) -> None:
         with self._lock:
-            self._counted_in_shard.clear()
+            self._counted_in_shard[unit].clear()
             self.audio_done += audio_seconds
-            self._audio_in_shard = 0
+            if unit is Window:
+                self._audio_in_shard = 0
 
     def progress(self) -> tuple[float, float]:
         """Returns the seconds of audio done and in all. Unread files are estimated by size."""

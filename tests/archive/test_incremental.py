@@ -218,6 +218,7 @@ def test_an_archive_that_goes_away_mid_run_stops_it_and_fails_no_recording(clips
             root=tmp_path,
             cache=clips / "cache",
             settings={"run.shard_windows": 2},
+            threads=1,  # with more, the other files may have been read by the first export
         )
     assert paths(tmp_path) == ["archive/0.wav", "archive/1.wav"]
 

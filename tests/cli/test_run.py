@@ -8,6 +8,7 @@ import pytest
 import soundfile
 
 from tapemill.cli.terminal import Terminal
+from tapemill.types import Window
 from tests.servers import eventually, free_port
 from tests.support import command, full, places, table, tapemill
 
@@ -100,7 +101,7 @@ def test_progress_counts_audio_time_and_judges_unread_files_by_size(monkeypatch)
         1800,
     )
     assert terminal.status() == "encode  0:00:00 of about 2:00:00"
-    stats.end_shard(1200)
+    stats.end_shard(Window, 1200)
     now[0] += 60
     assert terminal.status() == "encode  0:20:00 of about 2:00:00  20.0x  0:05:00 left"
 
