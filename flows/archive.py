@@ -99,7 +99,7 @@ def run_flow(parameters: FlowParameters, stats: RunStats, server: Server) -> Sum
             return _run_at_once(parameters, stats, flow_run)
         return flow_run.run(partial(_run, parameters, stats))
 
-    return run_detached(server.wait, lambda body: _call_flow(parameters, body), work)
+    return run_detached(server, lambda body: _call_flow(parameters, body), work)
 
 
 def _call_flow(parameters: FlowParameters, body: Callable[[], Summary]) -> None:

@@ -14,6 +14,7 @@ from typing import TypeVar
 from prefect.utilities.engine import capture_sigterm
 
 from tapemill.configs.errors import RunError, TapemillError
+from tapemill.flows.server import Server
 
 Result = TypeVar("Result")
 
@@ -43,13 +44,13 @@ class FlowRun:
 
 
 def run_detached(
-    await_server: Callable[[], None],
+    server: Server,
     call_flow: Callable[[Callable[[], Result]], object],
     work: Callable[[FlowRun], Result],
 ) -> Result:
     """Returns the result of `work`. `call_flow` calls a flow whose body is its argument.
 
-    If the work is over before the server is up, the flow is never called.
+    If the work is over before the server is up, the server is abandoned and no flow is called.
     """
     flow_run, worked, ended = FlowRun(), Future[Result](), Future[BaseException | None]()
     started = flow_run.context
@@ -61,7 +62,7 @@ def run_detached(
     def drive() -> None:
         try:
             try:
-                await_server()
+                server.wait()
             finally:
                 flow_run.server_answered.set()
                 wanted = started.set_running_or_notify_cancel()
@@ -82,8 +83,10 @@ def run_detached(
             worked.set_exception(error)
             raise
         finally:
-            if not started.cancel():
-                wait([ended], _END_SECONDS)
+            if started.cancel():
+                server.abandon()
+            # A thread that is still in Pydantic's native code at the exit would abort the process.
+            wait([ended], _END_SECONDS)
     if not started.cancelled() and (not ended.done() or ended.result()):
         log.warning("The Prefect server has stopped answering. The run's results are stored.")
     return worked.result()

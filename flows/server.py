@@ -63,6 +63,11 @@ class Server:
         if self._private:
             self._private.wait()
 
+    def abandon(self) -> None:
+        """Stops a private server that is no longer needed, so that a call of `wait` ends."""
+        if self._private:
+            self._private.abandon()
+
     @contextmanager
     def connect(self, *, quiet: bool = False, wait: bool = True) -> Iterator[None]:
         """Points Prefect at the server. Import and call flows inside this.
@@ -94,7 +99,7 @@ class _PrivateServer:
     """A server process with a temporary Prefect home. Closing `stack` removes both."""
 
     def __init__(self, stack: ExitStack, full: bool) -> None:
-        self._full = full
+        self._full, self._abandoned = full, False
         password = f"tapemill:{secrets.token_urlsafe()}"
         with ExitStack() as undo:
             try:
@@ -135,6 +140,10 @@ class _PrivateServer:
             lines = self._log.read_text(errors="replace").strip().splitlines()
             raise _did_not_start(lines[-1] if lines else cause) from cause
 
+    def abandon(self) -> None:
+        self._abandoned = True
+        self._process.kill()
+
     @contextmanager
     def connect(self, wait: bool) -> Iterator[None]:
         from prefect.events.clients import NullEventsClient
@@ -160,7 +169,8 @@ class _PrivateServer:
             try:
                 yield
             except Exception as error:
-                if (status := self._process.poll()) is None or isinstance(error, TapemillError):
+                status = self._process.poll()
+                if status is None or self._abandoned or isinstance(error, TapemillError):
                     raise
                 raise RunError(
                     f"The private Prefect server ended with status {status}, perhaps for lack of "

@@ -70,11 +70,12 @@ class CpuEngine:
     def prepare(self) -> None:
         def load() -> None:
             with contextlib.suppress(Exception):  # the error is raised again on first use
-                self._loaded_encoder()
-                jit.warm_up()
-                self._loaded_decoder()
+                for step in self._loaded_encoder, jit.warm_up, self._loaded_decoder:
+                    if threading.main_thread().is_alive():
+                        step()
 
-        threading.Thread(target=load, daemon=True).start()
+        # The exit waits for the current step, as LLVM must not be torn down under it.
+        threading.Thread(target=load, daemon=False).start()
 
     def encode(self, mel: Floats) -> Features:
         sound = content_frames(mel)

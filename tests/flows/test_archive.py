@@ -108,11 +108,30 @@ def test_mlx_runs_a_draft_through_the_flow_in_a_worker_thread(examples, tmp_path
 def test_the_work_does_not_wait_for_the_private_server(examples, tmp_path, monkeypatch):
     over = threading.Event()
     monkeypatch.setattr(Server, "wait", lambda self: over.wait())
-    try:
-        summary = tapemill.run(examples, tmp_path / "out", model="tiny", cache=tmp_path / "cache")
-    finally:
-        over.set()
+    monkeypatch.setattr(Server, "abandon", lambda self: over.set())
+    summary = tapemill.run(examples, tmp_path / "out", model="tiny", cache=tmp_path / "cache")
     assert summary.statuses == {"ok": 4}
+
+
+def test_a_run_that_ends_early_leaves_no_thread_waiting_for_the_server(
+    examples, tmp_path, monkeypatch
+):
+    waits, wait = [], Server.wait
+
+    def recorded(self):
+        try:
+            wait(self)
+        finally:
+            waits.append("over")
+
+    def fails(*_):
+        raise ZeroDivisionError
+
+    monkeypatch.setattr(Server, "wait", recorded)
+    monkeypatch.setattr("tapemill.flows.archive.run_archive", fails)
+    with pytest.raises(ZeroDivisionError):
+        tapemill.run(examples, tmp_path / "out", model="tiny")
+    assert waits == ["over"]
 
 
 @pytest.mark.parametrize("retries", [0, pytest.param(2, marks=pytest.mark.full)])
