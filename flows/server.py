@@ -177,6 +177,7 @@ class _PrivateServer:
                     "memory. Run again; finished recordings are kept."
                 ) from error
             finally:
+                drain_workers()  # a worker that has yet to start needs these settings and variables
                 EventsWorker.set_client_override(None)
 
     def _launch(self, listener: int, password: str) -> subprocess.Popen[bytes]:

@@ -109,6 +109,16 @@ def test_two_private_servers_run_flows_quietly_behind_a_proxy_and_leave_nothing(
     ]
 
 
+def test_prefects_event_worker_ends_with_the_connection(start):
+    program = start("""
+        with Server() as server, server.connect(quiet=True):
+            from prefect.events.worker import EventsWorker
+            worker = in_flow(lambda: [EventsWorker.instance()])[0]
+        print(worker._done_event.is_set())
+    """)
+    assert output(program) == ["True"]
+
+
 def test_a_server_configured_in_a_file_is_used_instead(start, tmp_path):
     owner = start("""
         with Server() as server, server.connect():
