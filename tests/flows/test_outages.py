@@ -1,8 +1,12 @@
 """Prefect's server dies or freezes during a run."""
 
+import contextlib
 import signal
+import sqlite3
 import subprocess
+import time
 
+import numpy as np
 import psutil
 import pytest
 import soundfile
@@ -13,9 +17,9 @@ from tests.support import command, paths, places
 pytestmark = pytest.mark.full
 
 
-def in_the_middle_of_a_run(done, speech, environment=None):
+def in_the_middle_of_a_run(done, speech, environment=None, repeats=1):
     """Returns the run, which has its last recording still to commit."""
-    soundfile.write(done / "archive/new.wav", speech["morning"], 16000)
+    soundfile.write(done / "archive/new.wav", np.tile(speech["morning"], repeats), 16000)
     before = len(list((done / "cache/audio").rglob("*.arrow")))
     words = command("run", done / "archive", *places(done))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
@@ -27,6 +31,14 @@ def in_the_middle_of_a_run(done, speech, environment=None):
 def server_below(process, word):
     (server,) = [child for child in process.children() if word in " ".join(child.cmdline())]
     return server
+
+
+def has_a_running_flow(server):
+    with contextlib.suppress(sqlite3.OperationalError):  # it has yet to make its tables
+        database = sqlite3.connect(f"file:{server.cwd()}/prefect.db?mode=ro", uri=True)
+        with contextlib.closing(database):
+            return ("RUNNING",) in database.execute("select state_type from flow_run").fetchall()
+    return False
 
 
 def ending(run, done):
@@ -42,8 +54,11 @@ def ending(run, done):
 
 @pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGSTOP])
 def test_a_run_outlives_its_private_server_and_gives_its_summary(done, speech, number):
-    with in_the_middle_of_a_run(done, speech) as run:
-        server_below(run, "server_process").send_signal(number)
+    with in_the_middle_of_a_run(done, speech, repeats=30) as run:  # it outlasts the start
+        server = server_below(run, "server_process")
+        eventually(lambda: has_a_running_flow(server))
+        time.sleep(1)  # the answer has yet to reach the run
+        server.send_signal(number)
         status, said = ending(run, done)
     assert (status, "Recordings: 1 ok, 6 done already." in said) == (0, True)
     assert "The Prefect server has stopped answering" in said
