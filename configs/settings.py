@@ -54,7 +54,7 @@ class EngineSettings(_Section):
     merge_frames: Annotated[float | Literal["auto", "none"], BeforeValidator(values.share)] = "auto"
     threads: Annotated[int, Field(ge=0, le=1024), _NEUTRAL] = 0
     tile: Annotated[
-        Literal["auto", "vnni512", "vnni256", "avx512", "avx2", "sdot", "portable"], _NEUTRAL
+        Literal["auto", "amx", "vnni512", "vnni256", "avx512", "avx2", "sdot", "portable"], _NEUTRAL
     ] = "auto"
 
 

@@ -23,7 +23,7 @@ _DEFAULT_DRAFTS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  #
 # fine-tuned or converted model is treated like its parent.
 _MAX_BATCH = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
 # The timings are from avx2. They hold for the others, as a faster tile only favours a draft.
-_BENCHMARKED_TILES = ("avx2", "vnni256", "vnni512")
+_BENCHMARKED_TILES = ("avx2", "avx512", "vnni256", "vnni512", "amx")
 # With fewer windows, this target gains less time than it takes to load the draft.
 _MIN_WINDOWS = {(768, 12): 4}
 _MIN_MEAN_SECONDS = 15  # a shorter window has too few tokens to repay a draft's own encoder

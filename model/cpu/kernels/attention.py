@@ -33,7 +33,6 @@ from tapemill.model.jit import inner, kernel
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 
 _PADDED_FRAMES = padded(FRAMES)
-_QUERY_BLOCK = 12  # queries handled at a time, so that their scores stay in the cache
 _QK_SCALE = HEAD_WIDTH**-0.5
 _MASKED = -1e30
 
@@ -80,14 +79,15 @@ def key_layout(counts: NDArray[np.intp]) -> KeyLayout:
 
 
 def new_scratch(tile: Tile, heads: int) -> AttentionScratch:
+    queries = max(12, tile.rows)  # at a time: whole blocks, whose scores stay in the cache
     return AttentionScratch(
         frames=aligned_zeros((_PADDED_FRAMES, HEAD_WIDTH)),
         staging=aligned_zeros((HEAD_WIDTH, LANES)),
         mean=aligned_zeros((HEAD_WIDTH,)),
-        queries=new_rows(tile, _QUERY_BLOCK, HEAD_WIDTH),
-        scores=aligned_zeros((_QUERY_BLOCK, _PADDED_FRAMES)),
-        probs=new_rows(tile, 2 * _QUERY_BLOCK, _PADDED_FRAMES, signed=False),
-        attended=aligned_zeros((2 * _QUERY_BLOCK, HEAD_WIDTH)),
+        queries=new_rows(tile, queries, HEAD_WIDTH),
+        scores=aligned_zeros((queries, _PADDED_FRAMES)),
+        probs=new_rows(tile, 2 * queries, _PADDED_FRAMES, signed=False),
+        attended=aligned_zeros((2 * queries, HEAD_WIDTH)),
         token_scores=aligned_zeros((heads, POSITIONS)),
     )
 
@@ -214,8 +214,8 @@ def attend(
     two_bytes = two_bytes and scratch.probs.values.itemsize == 1
     keys, values = _in_use(kv, index)
     mean, size = values.bias[0], kv.sizes[index]
-    for first in range(0, len(queries), _QUERY_BLOCK):
-        count = min(_QUERY_BLOCK, len(queries) - first)
+    for first in range(0, len(queries), len(scratch.scores)):
+        count = min(len(scratch.scores), len(queries) - first)
         _score_block(tile, queries[first : first + count], column, keys, scratch)
         for row in range(count):
             if two_bytes:
@@ -250,8 +250,8 @@ def attention_scores(
     A frame that stands for several gets the score of one of them.
     """
     keys = _in_use(kv, index)[0]
-    for first in range(0, len(queries), _QUERY_BLOCK):
-        count = min(_QUERY_BLOCK, len(queries) - first)
+    for first in range(0, len(queries), len(scratch.scores)):
+        count = min(len(scratch.scores), len(queries) - first)
         _score_block(tile, queries[first : first + count], column, keys, scratch)
         for row in range(count):
             for place in range(len(layout.order)):

@@ -6,14 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+from tapemill.model.cpu.kernels.blocks import PAIR_BYTES, multiply_block, prepare_tile, tile_sizes
 from tapemill.model.cpu.kernels.simd import LANES, Floats
-from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile, block_shape, multiply_block
+from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile
 from tapemill.model.cpu.kernels.work_sharing import WorkerState, claim_chunk, claimed_chunk
 from tapemill.model.jit import inner, kernel
 
 BLOCK = 64  # widths and depths are multiples of this: the rotation's size and the widest tile
-_INPUT_BYTES = 200_000  # inputs multiplied at a time; with a panel they fit the smallest L2 cache
-_PAIR_BYTES = 128  # bytes in the two groups of a panel that a tile reads at a time
 
 
 class PackedMatrices(NamedTuple):
@@ -59,9 +58,8 @@ def new_matrices(tile: Tile, count: int, columns: int, depth: int) -> PackedMatr
 
 def new_rows(tile: Tile, count: int, depth: int, signed: bool = True) -> InputRows:
     # A stride of a power of two would put all rows in a few sets of the cache.
-    values = aligned_zeros(
-        (count, padded(depth) + BLOCK), np.float32 if tile is FLOAT_TILE else np.uint8
-    )
+    size = count + tile.rows, padded(depth) + BLOCK  # AMX reads past a block's last row
+    values = aligned_zeros(size, np.float32 if tile is FLOAT_TILE else np.uint8)[:count]
     return InputRows(values, aligned_zeros((count,)), aligned_zeros((padded(depth),)), signed)
 
 
@@ -103,17 +101,18 @@ def _multiply_columns(
     left: int,
     right: int,
 ) -> None:
-    height, width = block_shape(tile)
+    prepare_tile(tile, len(out))
+    height, width, input_bytes = tile_sizes(tile)
     depth = matrices.values.shape[2] // LANES
-    pairs = depth * width * matrices.values.itemsize // _PAIR_BYTES  # in a block's weights
-    strips = 1 + len(out) * depth * rows.values.itemsize // _INPUT_BYTES
+    pairs = depth * width * matrices.values.itemsize // PAIR_BYTES  # in a block's weights
+    strips = 1 + len(out) * depth * rows.values.itemsize // input_bytes
     blocks = max(1, -(-len(out) // (strips * height)))  # in one strip of rows
     # Each block prefetches its share of the next weights: all of them would crowd the L1 cache.
-    prefetch_step = -(-_PAIR_BYTES // blocks)
+    prefetch_step = -(-PAIR_BYTES // blocks)
     for first in range(0, len(out), blocks * height):
         last = min(first + blocks * height, len(out))
         for column in range(left, right, width):
-            weights, prefetch_offset = matrices.values[index, column // LANES], pairs * _PAIR_BYTES
+            weights, prefetch_offset = matrices.values[index, column // LANES], pairs * PAIR_BYTES
             epilogue = (
                 matrices.scale[index, column:],
                 matrices.bias[index, column:],

@@ -13,7 +13,7 @@ import pytest
 from llvmlite import binding, ir
 
 from tapemill.model.cpu.engine import choose_tile
-from tapemill.model.cpu.kernels import arm, simd, tiles
+from tapemill.model.cpu.kernels import arm, blocks, simd, tiles
 from tapemill.model.cpu.kernels.simd import F32, I8, I32, I64
 
 LINUX, MACOS = "aarch64-unknown-linux-gnu", "arm64-apple-darwin"
@@ -63,7 +63,7 @@ def program(tile, rows):
 
     depth, signed = (simd.read(builder, at("sizes", I64), I64(index), I64) for index in (0, 1))
     element = F32 if tile is tiles.FLOAT_TILE else I8
-    operands = tiles._Operands(
+    operands = blocks._Operands(
         inputs=at("inputs", element),
         input_stride=depth,
         input_scale=at("ones", F32),
@@ -79,7 +79,7 @@ def program(tile, rows):
         out_stride=I64(16),
         add=ir.IntType(1)(0),
     )
-    tiles._emit_block(builder, tile, rows, operands)
+    blocks._emit_block(builder, tile, rows, operands)
     system = builder.inttoptr(I64(BASE + SYSTEM_CALL), ir.FunctionType(I64, [I64] * 4).as_pointer())
     builder.call(system, [I64(1), I64(ADDRESS["out"]), I64(rows * 16 * 4), I64(WRITE)])
     builder.call(system, [I64(0), I64(0), I64(0), I64(EXIT)])

@@ -9,7 +9,7 @@ from llvmlite import ir
 
 from tapemill.configs.errors import UsageError
 from tapemill.model.cpu.engine import choose_tile
-from tapemill.model.cpu.kernels import tiles
+from tapemill.model.cpu.kernels import amx, tiles
 from tapemill.model.cpu.kernels.matrix import multiply, new_matrices, new_rows
 from tapemill.model.cpu.kernels.simd import I32, shuffle
 
@@ -43,7 +43,7 @@ def product(request):
     tile, run = request.param, multiply
     with pytest.MonkeyPatch.context() as patch:
         if not tile.runs_here:
-            if tile.name in ("avx2", "avx512"):
+            if tile.name in ("avx2", "avx512", "amx"):
                 pytest.skip(f"this CPU cannot run {tile.name}")
             patch.setattr(tiles, "call", dot_product_by_its_definition)
             patch.setattr(tiles, "allow_dot_product", lambda builder: None)
@@ -86,7 +86,7 @@ def extreme_weights(rng, columns, depth):
 def test_a_tile_equals_the_integer_product_at_extreme_values(product, signed, depth):
     rng = np.random.default_rng(depth)
     weights = extreme_weights(rng, 128, depth)
-    for count in (*range(1, 14), 85):
+    for count in (*range(1, 14), 16, 17, 32, 33, 37, 85, 200):
         inputs = rng.choice([0, 1, 127, 128, 254, 255, 255, 255], (count, depth))
         inputs[0] = 255
         assert np.array_equal(
@@ -127,6 +127,24 @@ def test_a_cpu_with_vnni_gets_its_instruction(cpu, features, name, register):
     assert text.split()[0] == name
     assert len(products) >= 24
     assert all(register in line for line in products)
+
+
+@pytest.mark.skipif(os.uname().machine != "x86_64", reason="compiles for x86")
+def test_a_cpu_with_amx_gets_its_instruction():
+    features = "+amx-tile,+amx-int8,+avx512vnni,+avx512bw"
+    environment = os.environ | {"NUMBA_CPU_NAME": "sapphirerapids", "NUMBA_CPU_FEATURES": features}
+    permit = "from tapemill.model.cpu.kernels import amx; amx.request_permission = lambda: True"
+    words = [sys.executable, "-c", permit + COMPILE]
+    text = subprocess.check_output(words, env=environment, text=True)
+    assert text.split()[0] == "amx"
+    assert text.count("tdpbusd") >= 6
+
+
+def test_amx_is_passed_over_where_the_system_refuses_it(monkeypatch):
+    features = frozenset({"amx-int8", "avx512vnni", "avx512bw"})
+    monkeypatch.setattr(tiles, "cpu_features", lambda: features)
+    monkeypatch.setattr(amx, "request_permission", lambda: False)
+    assert choose_tile("int8", "auto").name == "vnni512"
 
 
 def test_a_tile_that_the_cpu_lacks_is_refused(monkeypatch):
