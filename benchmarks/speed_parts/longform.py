@@ -26,11 +26,15 @@ def smaller_models(bench: Bench) -> Figures:
 
 
 def turbo(bench: Bench) -> Figures:
-    """Compares turbo, with its real weights, on three minutes of audio."""
-    model, files = "tiny" if bench.quick else "turbo", bench.three_minutes
+    """Compares turbo, with its real weights, on seven and a half minutes of audio."""
+    model, files = "tiny" if bench.quick else "turbo", bench.recordings[1:5] or bench.recordings
     ours = harness.run_tapemill(files, *bench.warmed(model))
     results = {"faster-whisper": warm_peer(model, files), "tapemill": ours}
-    return compare(model, bench.longform, results)
+    figures = compare(model, bench.longform, results)
+    peer, own = figures["faster-whisper"], figures["tapemill"]
+    bench.check(f"{model}: 2.2 times as fast", own["speed"] >= 2.2)
+    bench.check(f"{model}: WER within 0.2 points", own["wer"] <= peer["wer"] + 0.2)
+    return figures
 
 
 def on_longform(bench: Bench, model: str, ours: ProcessResult, target: float) -> Figures:
