@@ -13,7 +13,6 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import jiwer
-import llvmlite.binding
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
@@ -23,6 +22,7 @@ from whisper.normalizers import EnglishTextNormalizer
 
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint.hub import REPOSITORIES
+from tapemill.model.cpu.engine import choose_tile
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.threads import available_cores
 
@@ -60,7 +60,8 @@ def arguments(description: str | None) -> argparse.ArgumentParser:
 
 
 def describe_machine() -> str:
-    return f"{llvmlite.binding.get_host_cpu_name()}, {available_cores()} cores"
+    """Names the tile, as a virtual machine may misreport its CPU's model."""
+    return f"{available_cores()} cores with {choose_tile('int8', 'auto').name}"
 
 
 def measure(
