@@ -11,9 +11,9 @@ from benchmarks.padding import Clip, greedy, logprobs
 from benchmarks.transcripts import INTERVIEW, MEETING
 from tapemill.model.checkpoint import load_checkpoint
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.cpu.merging import Merging, choose_merging
 from tapemill.model.features import distinct_rows
 from tapemill.model.mel import log_mel
+from tapemill.model.merging import Merging, choose_merging
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.threads import available_cores
 

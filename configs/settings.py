@@ -117,6 +117,11 @@ class DecodeSettings(_Section):
         terms = f"{', '.join(self.glossary)}." if self.glossary else ""
         return f"{terms} {self.prompt.strip()}".strip()
 
+    @property
+    def hypotheses(self) -> int:
+        """The most that a window has at a time, as beams or as samples."""
+        return max(self.beam_size, self.best_of if any(self.temperatures) else 1)
+
 
 class AlignSettings(_Section):
     enabled: bool = True

@@ -7,6 +7,7 @@ from typing import Any, Protocol, TypeAlias, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
+from tapemill.configs.settings import DecodeSettings
 from tapemill.model.checkpoint import Checkpoint
 
 Array: TypeAlias = Any  # an array of `Engine.xp`; it may be on a device and not yet computed
@@ -14,6 +15,8 @@ Integers: TypeAlias = NDArray[np.intp]
 Features: TypeAlias = NDArray[np.floating]  # [1500, width], in the engine's `feature_type`
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+MASKED_LOGIT = -1e30  # finite, so that arithmetic on masked logits gives no NaN
 
 
 class Decoder(Protocol):
@@ -39,6 +42,7 @@ class Decoder(Protocol):
         positions: Integers,
         counts: Integers,
         logit_columns: Integers | None = None,
+        text_tokens: int | None = None,
     ) -> Array:
         """Feeds each row tokens[row, :counts[row]] at positions[row], and returns the logits.
 
@@ -47,7 +51,8 @@ class Decoder(Protocol):
         The logits are float32 [row, column, token], and leave out the rows whose count is 0. They
         cover every column, though those past a row's count are meaningless. With `logit_columns`,
         they cover only the column logit_columns[row]. Logits are exact up to a constant for each
-        row and column.
+        row and column. A draft may pass `text_tokens`: the text tokens from that number on, which
+        are the rarer ones, may then be ruled out instead of computed.
         """
 
     def attend(
@@ -99,6 +104,8 @@ class Engine(Protocol):
     identity: str  # names everything but the checkpoint that affects its results
     feature_type: type[np.floating]
     lanes: int  # the number of decoders that can run in parallel
+    steps_at_once: int  # decoder steps that are worth queueing before their tokens are fetched
+    encoder_batch: int  # windows that are worth encoding together
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
         """Calls `work` on each item on the engine's threads, and returns the results in order."""
@@ -109,10 +116,19 @@ class Engine(Protocol):
     def encode(self, mel: NDArray[np.float32]) -> Features:
         """Returns the encoder features of a log-mel spectrogram of shape [3000, n_mels]."""
 
+    def encode_batch(self, mels: Sequence[NDArray[np.float32]]) -> list[Features]:
+        """Does `encode` for up to `encoder_batch` windows."""
+
+    def decoder_batch(self, settings: DecodeSettings) -> int:
+        """Returns the most windows that one decoder should hold."""
+
     def decoder(self, slots: int, n_group: int = 1) -> Decoder: ...
 
     def load_slot(self, features: Features) -> DecoderSlot:
         """Returns a slot that holds these features, valid until this thread calls this again."""
+
+    def start(self, array: Array) -> None:
+        """Has the device begin to compute an array, and returns at once."""
 
     def fetch(self, *arrays: Array) -> list[NDArray[Any]]:
         """Computes the arrays in one evaluation, and returns them as NumPy arrays."""

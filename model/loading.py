@@ -11,12 +11,13 @@ from tapemill.configs.settings import DecodeSettings, EngineSettings
 from tapemill.model.checkpoint import Checkpoint, load_checkpoint
 from tapemill.model.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.cpu.merging import choose_merging
 from tapemill.model.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
 from tapemill.model.engine import Engine
+from tapemill.model.merging import choose_merging
 from tapemill.model.threads import available_cores
 from tapemill.model.tokenizer import Tokenizer
 
+_DRAFT_SHARE = 0.4  # of its frames of sound
 _LOADING = threading.Lock()
 _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
 
@@ -53,11 +54,22 @@ def load_engine(model: str, settings: EngineSettings) -> Engine:
         return _engine(load_checkpoint(model), name, settings)
 
 
+def load_draft(model: str, target: Engine, settings: EngineSettings) -> Engine:
+    """Loads a draft model, whose encoder may be crude, as no draft changes the output.
+
+    One that has its target's encoder stays as exact, so that it can use the same features.
+    """
+    if load_checkpoint(model).digests.encoder != target.checkpoint.digests.encoder:
+        crude = {"name": engine_name(settings), "precision": "auto", "merge_frames": _DRAFT_SHARE}
+        settings = settings.model_copy(update=crude)
+    return load_engine(model, settings)
+
+
 @functools.lru_cache(maxsize=4)
 def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engine:
+    merging = choose_merging(checkpoint.shapes, settings.merge_frames)
     if name == "cpu":
         tile = choose_tile(settings.precision, settings.tile)
-        merging = choose_merging(checkpoint.shapes, settings.merge_frames)
         threads = settings.threads or available_cores()
         return CpuEngine(checkpoint, tile, threads, settings.sample_padding, merging)
     try:
@@ -67,7 +79,7 @@ def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engi
             f"--engine mlx: MLX cannot be imported ({error}). "
             "Install tapemill with its `mlx` extra, or use --engine cpu."
         ) from error
-    return MlxEngine(checkpoint, settings.precision)
+    return MlxEngine(checkpoint, settings.precision, merging)
 
 
 def check_settings(name: str, tokenizer: Tokenizer, settings: DecodeSettings) -> None:

@@ -1,11 +1,12 @@
 """The `encode` stage runs Whisper's encoder on a window's mel spectrogram."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 import pyarrow as pa
 
-from tapemill.model.engine import DecoderSlot, Features
+from tapemill.model.engine import DecoderSlot, Engine, Features
 from tapemill.model.features import distinct_rows
 from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.context import RunContext
@@ -48,7 +49,16 @@ class EncodeStage(Stage[Window, Features]):
     def compute(
         self, context: RunContext, windows: Sequence[Window], results: Results[Window, Features]
     ) -> None:
-        results.map(lambda window: context.engine(window).encode(context.get(MEL, window)), windows)
+        def encode(engine: Engine, batch: Sequence[Window]) -> None:
+            mels = [context.get(MEL, window) for window in batch]
+            for window, features in zip(batch, engine.encode_batch(mels), strict=True):
+                results.put(window, features)
+
+        for engine in dict.fromkeys(map(context.engine, windows)):
+            own = [window for window in windows if context.engine(window) is engine]
+            size = engine.encoder_batch
+            batches = [own[first : first + size] for first in range(0, len(own), size)]
+            engine.map(functools.partial(encode, engine), batches)
 
 
 ENCODE = EncodeStage()

@@ -20,10 +20,10 @@ from tapemill.model.cpu.kernels.rows import gelu, layer_norm, quantise_rows
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, Tile
 from tapemill.model.cpu.kernels.work_sharing import WorkerState, run_shared
-from tapemill.model.cpu.merging import Merging, merge_frames
 from tapemill.model.cpu.padding import FrameSelection
 from tapemill.model.cpu.weights import EncoderWeights
 from tapemill.model.engine import Integers
+from tapemill.model.merging import Merging, merge_frames
 from tapemill.model.shapes import FRAMES, MEL_FRAMES, Shapes
 from tapemill.model.threads import ThreadPool
 

@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.configs.errors import UsageError
+from tapemill.configs.settings import DecodeSettings
 from tapemill.model import jit
 from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.decoder import CpuDecoder
 from tapemill.model.cpu.encoder import CpuEncoder
 from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import FLOAT_TILE, INTEGER_TILES, Tile
-from tapemill.model.cpu.merging import Merging
 from tapemill.model.cpu.padding import (
     MIN_MODEL_WIDTH,
     content_frames,
@@ -24,6 +24,7 @@ from tapemill.model.cpu.padding import (
 )
 from tapemill.model.cpu.weights import VERSION, DecoderWeights, decoder_weights, encoder_weights
 from tapemill.model.engine import DecoderSlot, Features, Item, Result
+from tapemill.model.merging import Merging
 from tapemill.model.shapes import FRAMES
 from tapemill.model.threads import shared_pool
 
@@ -39,6 +40,7 @@ class CpuEngine:
     """Loads the encoder and the decoder on first use, as a rerun often needs only the decoder."""
 
     xp: Any = np
+    steps_at_once = encoder_batch = 1
 
     def __init__(
         self,
@@ -83,6 +85,12 @@ class CpuEngine:
         features, counts = self._loaded_encoder()(mel, select_frames(size), sound, self._merging)
         return np.repeat(features.astype(self.feature_type), counts, axis=0)
 
+    def encode_batch(self, mels: Sequence[Floats]) -> list[Features]:
+        return [self.encode(mel) for mel in mels]
+
+    def decoder_batch(self, settings: DecodeSettings) -> int:
+        return settings.batch_size
+
     def decoder(self, slots: int, n_group: int = 1) -> CpuDecoder:
         weights = self._loaded_decoder()
         return CpuDecoder(weights, self.checkpoint, self._tile, self._pool, slots, n_group)
@@ -107,6 +115,9 @@ class CpuEngine:
         decoder: CpuDecoder = self._local.decoder
         decoder.set_audio_features(0, features)
         return DecoderSlot(decoder)
+
+    def start(self, array: NDArray[Any]) -> None:
+        """Does nothing, because a NumPy array is computed already."""
 
     def fetch(self, *arrays: NDArray[Any]) -> list[NDArray[Any]]:
         return list(arrays)

@@ -24,10 +24,14 @@ from tapemill.model.engine import Array, DecoderSlot, Engine, Integers
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.threads import raise_if_cancelled
 
+# The vocabulary is in order of frequency. These make up 92% of read English and 97% of talk, but
+# only 70% to 84% of other languages.
+_COMMON_TOKENS = 16384
+
 
 def batch_size(engine: Engine, settings: DecodeSettings, windows: int) -> int:
     """Returns the number of slots in each of the engine's parallel batches, for so many windows."""
-    return min(settings.batch_size, math.ceil(windows / engine.lanes))
+    return min(engine.decoder_batch(settings), math.ceil(windows / engine.lanes))
 
 
 def decode(
@@ -58,11 +62,10 @@ class _BatchDecoder:
         self._settings, self._batch_size = settings, slots
         self._tokenizer = engine.checkpoint.tokenizer
         self._logit_filter = LogitFilter(engine.xp, self._tokenizer, settings.timestamps)
-        self._n_group = max(
-            settings.beam_size, settings.best_of if any(settings.temperatures) else 1
-        )
+        self._n_group = settings.hypotheses
         self._target = engine.decoder(slots, self._n_group)
         self._draft = (draft, draft.decoder(slots, self._n_group)) if draft else None
+        self._runs_ahead = engine.steps_at_once > 1 and settings.beam_size == 1 and not draft
         self._slots: dict[int, WindowState] = {}
 
     def run(self, waiting: queue.SimpleQueue[DecodingRequest]) -> None:
@@ -72,7 +75,8 @@ class _BatchDecoder:
                     self._fill_slot(min(free), waiting.get_nowait())
             if not self._slots:
                 return
-            self._round()
+            raise_if_cancelled()
+            (self._run_ahead if self._runs_ahead else self._round)(self._live_rows())
             self._finish_attempts()
 
     def _fill_slot(self, number: int, request: DecodingRequest) -> None:
@@ -99,15 +103,16 @@ class _BatchDecoder:
         fallback = TemperatureFallback(
             self._settings, tokenizer, speech_scores, request.seconds, request.stop_at_loop
         )
-        self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer)
+        self._slots[number] = WindowState(
+            request, language, prompt, fallback, self._settings, tokenizer
+        )
         self._reorder(number, [])
 
     def _decoder_slot(self, number: int) -> DecoderSlot:
         return DecoderSlot(self._target, number, self._batch_size, self._n_group)
 
-    def _round(self) -> None:
-        raise_if_cancelled()
-        rows = [
+    def _live_rows(self) -> list[HypothesisRow]:
+        return [
             HypothesisRow(
                 number * self._n_group + index,
                 slot,
@@ -119,6 +124,36 @@ class _BatchDecoder:
             for index, hypothesis in enumerate(slot.search.hypotheses)
             if hypothesis.live
         ]
+
+    def _run_ahead(self, rows: Sequence[HypothesisRow]) -> None:
+        """Takes several steps, and builds each while the device runs the one before.
+
+        No token is read until the last step, so a row's steps after its end are thrown away.
+        """
+        xp, numbers = self._xp, [row.number for row in rows]
+        tokens = xp.array(np.array([row.sequence[-1] for row in rows], np.int32))
+        state = self._logit_filter.state_of([row.hypothesis.tokens for row in rows])
+        positions = self._scatter(numbers, [len(row.sequence) - 1 for row in rows])
+        counts, steps = self._scatter(numbers, [1] * len(rows)), []
+        for offset in range(self._engine.steps_at_once):
+            places = np.minimum(positions + offset, POSITIONS - 1)
+            fed = self._scatter_on_device(rows, tokens[:, None])
+            logprobs = self._logit_filter.apply(self._target.step(fed, places, counts)[:, 0], state)
+            tokens = self._select_tokens(rows, logprobs, [offset])
+            scores = xp.take_along_axis(logprobs, tokens[:, None], axis=-1)[:, 0]
+            self._engine.start(scores)
+            state = self._logit_filter.advance(state, tokens)
+            steps += [tokens, scores]
+        fetched = [each.tolist() for each in self._engine.fetch(*steps)]
+        for step in zip(fetched[::2], fetched[1::2], strict=True):
+            live = [each for each in zip(rows, *step, strict=True) if each[0].hypothesis.live]
+            for row, token, logprob in live:
+                row.slot.search.extend(row.hypothesis, token, logprob)
+            for slot in {row.slot for row, *_ in live}:
+                slot.counts.target_passes += 1
+                slot.counts.tokens += 1
+
+    def _round(self, rows: Sequence[HypothesisRow]) -> None:
         tokens, states, lengths = self._propose(rows)
         logprobs, chosen = self._verify(rows, tokens, states, lengths)
         candidates = chosen[:, None]
@@ -162,9 +197,10 @@ class _BatchDecoder:
             tokens = xp.array(np.array([[*each, *[0] * (longest - len(each))] for each in unseen]))
             positions = self._scatter(numbers, [row.hypothesis.draft_cached for row in rows])
             counts = self._scatter(numbers, [len(each) for each in unseen])
+            common = _COMMON_TOKENS if all(row.slot.language == "en" for row in rows) else None
             for offset in range(self._settings.draft_tokens):
                 logits = self._draft[1].step(
-                    self._scatter_on_device(rows, tokens), positions, counts, counts - 1
+                    self._scatter_on_device(rows, tokens), positions, counts, counts - 1, common
                 )
                 logprobs = self._logit_filter.apply(logits[:, 0], states[-1])
                 columns.append(self._select_tokens(rows, logprobs, [offset]))

@@ -15,13 +15,19 @@ _PADDING_POSITION = POSITIONS  # a spare cache position: padding writes it, noth
 _LENGTH_STEP = 32  # the cache is read in multiples of this, as each new shape needs new buffers
 
 
-def encode(weights: Weights, shapes: Shapes, mel: mx.array) -> mx.array:
-    x = _gelu(weights.convolve("conv1", mel[None], stride=1))
-    x = _gelu(weights.convolve("conv2", x, stride=2)) + weights.arrays["positional_embedding"]
-    for block in (f"blocks.{layer}" for layer in range(shapes.encoder_layers)):
-        x = x + weights.linear(f"{block}.attn.out", _attend(*_project(weights, block, x)))
+def embed_frames(weights: Weights, mels: mx.array) -> mx.array:
+    """Turns mels [window, 3000, band] into the encoder's input [window, frame, width]."""
+    x = _gelu(weights.convolve("conv1", mels, stride=1))
+    return _gelu(weights.convolve("conv2", x, stride=2)) + weights.arrays["positional_embedding"]
+
+
+def encoder_layers(
+    weights: Weights, layers: range, x: mx.array, mask: mx.array | None = None
+) -> mx.array:
+    for block in (f"blocks.{layer}" for layer in layers):
+        x = x + weights.linear(f"{block}.attn.out", _attend(*_project(weights, block, x), mask))
         x = x + _mlp(weights, block, x)
-    return weights.norm("ln_post", x)[0]
+    return x
 
 
 class MlxDecoder:
@@ -63,6 +69,7 @@ class MlxDecoder:
         positions: Integers,
         counts: Integers,
         logit_columns: Integers | None = None,
+        text_tokens: int | None = None,
     ) -> mx.array:
         live = np.flatnonzero(counts)
         slots = slice(int(live[0]) // self._n_group, int(live[-1]) // self._n_group + 1)

@@ -9,7 +9,7 @@ from tapemill.model.checkpoint.checkpoint import download_tokenizer
 from tapemill.model.checkpoint.hub import is_local
 from tapemill.model.drafting import DraftSelector
 from tapemill.model.engine import Engine
-from tapemill.model.loading import load_engine
+from tapemill.model.loading import load_draft, load_engine
 from tapemill.model.speakers.networks import Model, Network
 from tapemill.model.tokenizer import Tokenizer
 
@@ -25,17 +25,21 @@ class Models:
 
     def __init__(self, download: bool = True) -> None:
         self._download = download
-        self._engines: dict[tuple[str, EngineSettings], Engine] = {}
+        self._engines: dict[tuple[str, str | None, EngineSettings], Engine] = {}
         self._tokenizers: dict[str, Tokenizer | None] = {}
         self._drafts: dict[Settings, DraftSelector] = {}
 
     def engine(self, settings: Settings, draft: str | None = None) -> Engine:
         """Returns the engine of the model in these settings, or of a draft for it."""
-        name = draft or settings.model.name
-        if (engine := self._engines.get((name, settings.engine))) is None:
+        name, key = draft or settings.model.name, (settings.model.name, draft, settings.engine)
+        if (engine := self._engines.get(key)) is None:
             if not self._download and not is_local(name):
                 raise NotDownloadedError(f"Model {name} is not on this machine yet.")
-            engine = self._engines[name, settings.engine] = load_engine(name, settings.engine)
+            engine = self._engines[key] = (
+                load_draft(draft, self.engine(settings), settings.engine)
+                if draft
+                else load_engine(name, settings.engine)
+            )
         return engine
 
     def network(self, kind: Network[Model], name: str) -> Model:

@@ -9,15 +9,21 @@ import numpy as np
 import pytest
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.settings import EngineSettings
+from tapemill.configs.settings import DecodeSettings, EngineSettings
 from tapemill.model import loading
 from tapemill.model.alignment import align, median_filter
+from tapemill.model.features import distinct_rows
 from tapemill.model.loading import engine_name, load_engine
+from tapemill.model.mel import log_mel
+from tapemill.model.mlx import engine as mlx_engine
 from tapemill.model.mlx import network
+from tapemill.model.mlx.batch_sizes import BatchSizes
+from tapemill.model.mlx.engine import MlxEngine
+from tapemill.model.mlx.network import MlxDecoder
 from tapemill.model.shapes import Shapes
 from tapemill.stages import mel
 from tests.checkpoints import random_tensors, write_mlx
-from tests.support import decode_all, encode, on_engine, run_directly
+from tests.support import computed, decode_all, encode, on_engine, run_directly
 
 
 @pytest.fixture(scope="module")
@@ -162,3 +168,66 @@ def test_without_mlx_the_message_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "tapemill.model.mlx.engine", None)
     with pytest.raises(UsageError, match="`mlx` extra"):
         load_engine("tiny", EngineSettings(name="mlx", threads=99))
+
+
+def test_each_step_is_built_while_the_one_before_runs(engine, tiny, speech, monkeypatch):
+    features = {name: encode(tiny, speech[name][:64_000]) for name in ("apples", "morning")}
+    settings, events = {"timestamps": True, "temperatures": [0.6], "best_of": 2}, []
+    with monkeypatch.context() as patch:
+        patch.setattr(engine, "steps_at_once", 1)
+        one_by_one = decode_all(engine, features, **settings)
+    for owner, name, mark in (mx, "eval", "|"), (mx, "async_eval", ">"), (MlxDecoder, "step", "s"):
+        real = getattr(owner, name)
+        monkeypatch.setattr(owner, name, lambda *a, f=real, m=mark: (events.append(m), f(*a))[1])
+    ahead = decode_all(engine, features, **settings)
+    rounds = -(-max(counts.tokens for _, counts in ahead.values()) // 4)
+    assert "".join(events) == "s|s|" + "s>s>s>s>|" * rounds  # after the two prompts
+    for name, (decoded, counts) in ahead.items():
+        assert (decoded.tokens, counts) == (one_by_one[name][0].tokens, one_by_one[name][1])
+
+
+def test_a_batch_is_encoded_in_two_evaluations_and_merged_as_on_the_cpu(
+    tmp_path, speech, monkeypatch
+):
+    name = write_mlx(tmp_path, random_tensors(Shapes(80, 64, 2, 1, 51865)))
+    mels = [log_mel(speech["morning"][: seconds * 16000], 80) for seconds in (2, 12, 30)]
+    engine, cpu, unmerged = (
+        load_engine(name, EngineSettings(name=kind, precision=precision, merge_frames=0.5))
+        for kind, precision in (("mlx", "float16"), ("cpu", "int8"), ("mlx", "float32"))
+    )
+    alone, evaluations, real = engine.map(engine.encode, mels), [], mx.eval
+    monkeypatch.setattr(mx, "eval", lambda *arrays: (evaluations.append(1), real(*arrays)))
+    (together,) = engine.map(engine.encode_batch, [mels])
+    assert len(evaluations) == 2
+    assert [len(distinct_rows(each)[0]) for each in together] == [1472, 1216, 768]
+    assert np.allclose(together, alone, atol=0.02)
+    on_cpu, whole = cpu.map(cpu.encode, mels[2:])[0], unmerged.map(unmerged.encode, mels[2:])[0]
+    assert np.median(np.abs(together[2] - on_cpu)) < 0.5 * np.median(np.abs(whole - on_cpu))
+    assert len(distinct_rows(whole)[0]) == 1500
+
+
+def test_the_encode_stage_fills_the_encoders_batches(clips, tmp_path, monkeypatch):
+    name, sizes = write_mlx(tmp_path / "m", random_tensors(Shapes(80, 64, 1, 1, 51865))), []
+    real = MlxEngine.encode_batch
+    monkeypatch.setattr(mlx_engine, "device_memory", lambda: 10**10)
+    monkeypatch.setattr(
+        MlxEngine, "encode_batch", lambda self, mels: (sizes.append(len(mels)), real(self, mels))[1]
+    )
+    summary = run_directly(clips / "archive", tmp_path, None, "encode", engine="mlx", model=name)
+    assert sum(sizes) == computed(summary)["encode"] > len(sizes)
+
+
+@pytest.mark.parametrize(
+    ("gigabytes", "given", "sizes"),
+    [
+        (80, {}, (8, 32)),
+        (80, {"batch_size": 6}, (8, 6)),
+        (10, {}, (8, 10)),
+        (10, {"beam_size": 5, "batch_size": 64}, (8, 5)),
+        (4, {}, (3, 1)),
+        (None, {}, (1, 6)),
+    ],
+)
+def test_large_v3s_batches_fit_the_device(gigabytes, given, sizes):
+    batches = BatchSizes(Shapes(128, 1280, 32, 32, 51866), 2, gigabytes and gigabytes * 10**9)
+    assert (batches.encoder(), batches.decoder(DecodeSettings(**given))) == sizes

@@ -7,11 +7,11 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import EngineSettings
 from tapemill.model.cpu.kernels.merging import new_merge_scratch
-from tapemill.model.cpu.merging import Merging, merge_frames
 from tapemill.model.cpu.padding import content_frames
 from tapemill.model.features import distinct_rows
 from tapemill.model.loading import load_engine
 from tapemill.model.mel import log_mel
+from tapemill.model.merging import Merging, merge_frames
 from tests.support import decode_all, encode, run_directly, word_errors
 
 SCRATCH = new_merge_scratch(64)
