@@ -14,8 +14,13 @@ import numpy as np
 
 from benchmarks.random_models import random_checkpoint
 from tapemill.configs.settings import DecodeSettings
+from tapemill.model.checkpoint import Checkpoint
 from tapemill.model.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.cpu.kernels.tiles import Tile
 from tapemill.model.decoding.logit_filter import LogitFilter
+from tapemill.model.loading import DRAFT_SHARE
+from tapemill.model.merging import choose_merging
+from tapemill.model.shapes import FRAMES, MEL_FRAMES
 from tapemill.model.threads import available_cores
 
 PAIRS = {
@@ -25,7 +30,8 @@ PAIRS = {
     "large-v3": "distil-large-v3",
     "turbo": "distil-large-v3",
 }
-BATCHES = (1, 2, 4, 8)
+BATCHES = (1, 2, 4, 6)
+USUALLY_KEPT = 0.64  # of the frames, by `engine.merge_frames=auto`
 TOKENS = 85  # in a full window of read speech
 
 
@@ -39,13 +45,14 @@ def fastest(engine: CpuEngine, work: Callable[[int], object], repeats: int) -> f
 
 
 class ModelTimer:
-    def __init__(self, name: str) -> None:
-        self.engine = engine = CpuEngine(
-            random_checkpoint(name), choose_tile("int8", "auto"), available_cores()
-        )
+    def __init__(self, checkpoint: Checkpoint, tile: Tile, crude: bool = False) -> None:
+        merging = choose_merging(checkpoint.shapes, DRAFT_SHARE if crude else "auto")
+        self.engine = engine = CpuEngine(checkpoint, tile, available_cores(), merging=merging)
         self.logit_filter = LogitFilter(np, engine.checkpoint.tokenizer, timestamps=False)
         self.decoders = [engine.decoder(max(BATCHES)) for _ in range(engine.lanes)]
-        features = np.random.default_rng(0).standard_normal((1500, engine.checkpoint.shapes.width))
+        kept = round(FRAMES * (DRAFT_SHARE if crude else USUALLY_KEPT if merging else 1))
+        rows = np.random.default_rng(0).standard_normal((kept, checkpoint.shapes.width))
+        features = rows[np.arange(FRAMES) * kept // FRAMES]
         self.project_seconds = min(
             fastest(
                 engine,
@@ -56,7 +63,8 @@ class ModelTimer:
         )
 
     def encode(self) -> float:
-        mel = np.zeros((3000, self.engine.checkpoint.shapes.n_mels), np.float32)
+        size = MEL_FRAMES, self.engine.checkpoint.shapes.n_mels
+        mel = np.random.default_rng(0).standard_normal(size, np.float32)
         return fastest(self.engine, lambda _: self.engine.encode(mel), 4)
 
     def step(self, batch: int, columns: int) -> float:
@@ -76,35 +84,34 @@ class ModelTimer:
         return fastest(self.engine, work, 5)
 
 
+def seconds(target: ModelTimer, draft: ModelTimer, shared: bool, args: argparse.Namespace) -> str:
+    """Returns a table's cells for one pair. With `shared`, the draft has the target's encoder."""
+    rounds, drafted, cells = TOKENS / args.tokens_per_pass, args.draft_tokens, []
+    extra = draft.project_seconds + (0 if shared else draft.encode())
+    for batch in BATCHES:
+        without_draft = TOKENS * target.step(batch, 1) / batch
+        a_round = target.step(batch, drafted + 1) + drafted * draft.step(batch, 1)
+        cells.append(f"{without_draft:.2f} / {extra + rounds * a_round / batch:.2f}")
+    return "".join(f"{cell:>16}" for cell in cells)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokens-per-pass", type=float, required=True)
     parser.add_argument("--draft-tokens", type=int, default=DecodeSettings().draft_tokens)
+    parser.add_argument("--tiles", nargs="+", default=["auto"])
     args = parser.parse_args()
-    rounds, drafted = TOKENS / args.tokens_per_pass, args.draft_tokens
-    tile = choose_tile("int8", "auto")
-    print(f"Seconds per window on one core, without and with a draft; {tile.name}")
-    print(f"{'':<28}" + "".join(f"{f'batch {batch}':>16}" for batch in BATCHES))
-    for name, draft_name in PAIRS.items():
+    print("Seconds per window on one core, without and with a draft")
+    print(f"{'':<36}" + "".join(f"{f'batch {batch}':>16}" for batch in BATCHES))
+    for pair in PAIRS.items():
+        target, draft = map(random_checkpoint, pair)
+        shared = pair[1].startswith("distil")
         with tempfile.TemporaryDirectory() as folder:
             os.environ["TAPEMILL_HOME"] = folder  # for the packed weights
-            target, draft = ModelTimer(name), ModelTimer(draft_name)
-            extra = draft.project_seconds + (
-                0 if draft_name.startswith("distil") else draft.encode()
-            )
-        cells = []
-        for batch in BATCHES:
-            without_draft = TOKENS * target.step(batch, 1) / batch
-            with_draft = (
-                extra
-                + rounds
-                * (target.step(batch, drafted + 1) + drafted * draft.step(batch, 1))
-                / batch
-            )
-            cells.append(f"{without_draft:.2f} / {with_draft:.2f}")
-        print(
-            f"{name + ', ' + draft_name:<28}" + "".join(f"{cell:>16}" for cell in cells), flush=True
-        )
+            for tile in (choose_tile("int8", name) for name in args.tiles):
+                timers = ModelTimer(target, tile), ModelTimer(draft, tile, crude=not shared)
+                label = ", ".join([*pair, tile.name])
+                print(f"{label:<36}{seconds(*timers, shared, args)}", flush=True)
 
 
 if __name__ == "__main__":

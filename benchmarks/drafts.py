@@ -1,4 +1,4 @@
-"""Times whole runs on `longform` with and without a draft, at batch sizes 1 and 8.
+"""Times whole runs on `longform` with and without a draft, at batch sizes 1 and 6.
 
 The target's encoder runs once and its time is added to every run, as no draft changes that work.
 """
@@ -14,7 +14,7 @@ from benchmarks import harness
 def main() -> None:
     parser = harness.arguments(__doc__)
     parser.add_argument("--draft", default="tiny")
-    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 8])
+    parser.add_argument("--batch-sizes", type=int, nargs="+", default=[1, 6])
     args = parser.parse_args()
     inputs, flags = [args.data / "longform"], ("--model", args.model, "--language", "en")
     harness.warm_up(*flags, "--draft", args.draft)

@@ -18,14 +18,21 @@ log = logging.getLogger(__name__)
 _DISTILLED = "distil-large-v3"  # it shares large-v3's encoder, and knows only English
 _DEFAULT_DRAFTS = {ENGLISH_ONLY: "tiny.en", 51865: "tiny", 51866: _DISTILLED}  # by vocabulary size
 
-# The largest batch size at which the default draft speeds a target up, as measured by
-# benchmarks.draft_shapes. The key is the target's width and number of decoder layers, so a
+# By tile, the largest batch size at which the default draft speeds a target up, going by
+# benchmarks.draft_shapes. A target counts by its width and number of decoder layers, so a
 # fine-tuned or converted model is treated like its parent.
-_MAX_BATCH = {(768, 12): 1, (1024, 24): 2, (1280, 32): 8}
-# The timings are from avx2. They hold for the others, as a faster tile only favours a draft.
-_BENCHMARKED_TILES = ("avx2", "avx512", "vnni256", "vnni512", "amx")
+_SMALL = 768, 12
+_ON_AVX2 = {_SMALL: 2, (1024, 24): 8, (1280, 32): 8}
+_MAX_BATCH = {
+    "amx": _ON_AVX2 | {_SMALL: 8},
+    "vnni512": _ON_AVX2 | {_SMALL: 6},
+    # These two lie between avx2 and vnni512, and a faster tile only favours a draft.
+    "vnni256": _ON_AVX2,
+    "avx512": _ON_AVX2,
+    "avx2": _ON_AVX2,
+}
 # With fewer windows, this target gains less time than it takes to load the draft.
-_MIN_WINDOWS = {(768, 12): 4}
+_MIN_WINDOWS = {_SMALL: 4}
 _MIN_MEAN_SECONDS = 15  # a shorter window has too few tokens to repay a draft's own encoder
 
 
@@ -70,14 +77,6 @@ def _vocabulary(name: str) -> int | None:
     return ENGLISH_ONLY if repository.endswith(".en") else 51866 if "v3" in repository else 51865
 
 
-def supports_language(draft: str, language: str, settings: Settings) -> bool:
-    """Says whether the draft should be used for a window in this language.
-
-    distil-large-v3 drafts only English, unless the user chose it by name.
-    """
-    return language == "en" or draft != _DISTILLED or draft == settings.model.draft
-
-
 def takes_earlier_text(target: Engine, settings: Settings) -> bool:
     """Says whether a window's earlier text should be its draft. A model that was asked for wins.
 
@@ -98,7 +97,18 @@ class DraftSelector:
             if self._setting in ("auto", "always")
             else self._setting
         )
+        self._size = self._shapes.width, self._shapes.decoder_layers
         self._usable: bool | None = None
+
+    def suits(self, language: str) -> bool:
+        """Says whether the draft should be used for a window in this language.
+
+        distil-large-v3 drafts only English, unless the user chose it by name. So does tiny for
+        small under `auto`, as its narrow gain was measured on English alone.
+        """
+        if self.name == _DISTILLED:
+            return language == "en" or self._setting == _DISTILLED
+        return language == "en" or self._setting != "auto" or self._size != _SMALL
 
     def check(self) -> None:
         """Raises a UsageError if the user asked for a draft with another vocabulary."""
@@ -112,17 +122,13 @@ class DraftSelector:
             return None
         if self._setting != "auto":
             return self.name
-        size = self._shapes.width, self._shapes.decoder_layers
-        max_batch = _MAX_BATCH.get(size, 0) if len(seconds) >= _MIN_WINDOWS.get(size, 1) else 0
-        if (
-            self._target.kind not in _BENCHMARKED_TILES
-            or batch_size(self._target, decode, len(seconds)) > max_batch
-        ):
-            return None
-        if self.name == _DISTILLED:
-            worthwhile = not decode.language or "en" in decode.language
-        else:
-            worthwhile = statistics.fmean(seconds) >= _MIN_MEAN_SECONDS
+        max_batch = _MAX_BATCH.get(self._target.kind, {}).get(self._size, 0)
+        worthwhile = (
+            len(seconds) >= _MIN_WINDOWS.get(self._size, 1)
+            and batch_size(self._target, decode, len(seconds)) <= max_batch
+            and any(map(self.suits, decode.language or ["en"]))
+            and (self.name == _DISTILLED or statistics.fmean(seconds) >= _MIN_MEAN_SECONDS)
+        )
         return self.name if worthwhile and self._available() else None
 
     def _available(self) -> bool:

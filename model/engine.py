@@ -16,8 +16,6 @@ Features: TypeAlias = NDArray[np.floating]  # [1500, width], in the engine's `fe
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
-MASKED_LOGIT = -1e30  # finite, so that arithmetic on masked logits gives no NaN
-
 
 class Decoder(Protocol):
     """Runs Whisper's text decoder over a batch of slots.
@@ -42,7 +40,6 @@ class Decoder(Protocol):
         positions: Integers,
         counts: Integers,
         logit_columns: Integers | None = None,
-        text_tokens: int | None = None,
     ) -> Array:
         """Feeds each row tokens[row, :counts[row]] at positions[row], and returns the logits.
 
@@ -51,8 +48,7 @@ class Decoder(Protocol):
         The logits are float32 [row, column, token], and leave out the rows whose count is 0. They
         cover every column, though those past a row's count are meaningless. With `logit_columns`,
         they cover only the column logit_columns[row]. Logits are exact up to a constant for each
-        row and column. A draft may pass `text_tokens`: the text tokens from that number on, which
-        are the rarer ones, may then be ruled out instead of computed.
+        row and column.
         """
 
     def attend(

@@ -17,7 +17,7 @@ from tapemill.model.merging import choose_merging
 from tapemill.model.threads import available_cores
 from tapemill.model.tokenizer import Tokenizer
 
-_DRAFT_SHARE = 0.4  # of its frames of sound
+DRAFT_SHARE = 0.4  # of its frames of sound
 _LOADING = threading.Lock()
 _PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
 
@@ -60,7 +60,7 @@ def load_draft(model: str, target: Engine, settings: EngineSettings) -> Engine:
     One that has its target's encoder stays as exact, so that it can use the same features.
     """
     if load_checkpoint(model).digests.encoder != target.checkpoint.digests.encoder:
-        crude = {"name": engine_name(settings), "precision": "auto", "merge_frames": _DRAFT_SHARE}
+        crude = {"name": engine_name(settings), "precision": "auto", "merge_frames": DRAFT_SHARE}
         settings = settings.model_copy(update=crude)
     return load_engine(model, settings)
 

@@ -20,12 +20,17 @@ class Merging:
     max_cost: float = math.inf  # a window whose frames differ more than this keeps more of them
 
 
-# By the encoder's width and layers, where accuracy was measured to hold (docs/benchmarks.md).
-_AUTO = {(768, 12): Merging(layer=3, share=0.55, max_cost=0.36)}
+# By width, encoder layers and decoder layers, where accuracy holds (docs/benchmarks.md).
+_AUTO = {
+    (512, 6, 6): Merging(layer=2, share=0.55, max_cost=0.36),
+    (768, 12, 12): Merging(layer=3, share=0.55, max_cost=0.36),
+    (1024, 24, 24): Merging(layer=5, share=0.55, max_cost=0.36),
+    (1280, 32, 4): Merging(layer=4, share=0.55, max_cost=0.32),
+}
 
 
 def choose_merging(shapes: Shapes, setting: float | Literal["auto", "none"]) -> Merging | None:
-    measured = _AUTO.get((shapes.width, shapes.encoder_layers))
+    measured = _AUTO.get((shapes.width, shapes.encoder_layers, shapes.decoder_layers))
     if isinstance(setting, str):
         return measured if setting == "auto" else None
     return Merging(measured.layer if measured else shapes.encoder_layers // 6, setting)

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tapemill.configs.settings import Settings
-from tapemill.model import drafting
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.model.decoding.fallback import DecodingResult
@@ -92,11 +91,10 @@ class DecodeStage(Stage[Window, DecodedWindow]):
     ) -> None:
         for settings, draft, group in _batches(context, windows):
             by_draft: defaultdict[str | None, list[DecodingRequest]] = defaultdict(list)
+            selector = context.models.drafts(settings)
             # The longest go first, so that the batch does not end with one of them running alone.
             for window in sorted(group, key=lambda window: -window.samples):
-                suits = draft and drafting.supports_language(
-                    draft, surrounding_language(context, window).code, settings
-                )
+                suits = draft and selector.suits(surrounding_language(context, window).code)
                 own = draft if suits else None
                 by_draft[own].append(_request(context, window, own, results))
             for own, requests in by_draft.items():

@@ -16,10 +16,7 @@ from tapemill.model.cpu.kernels.attention import (
     pack_kv,
 )
 from tapemill.model.cpu.kernels.matrix import (
-    BLOCK,
-    PackedMatrices,
     aligned_zeros,
-    columns_of,
     multiply,
     multiply_shared,
     new_rows,
@@ -36,7 +33,7 @@ from tapemill.model.cpu.kernels.simd import Floats
 from tapemill.model.cpu.kernels.tiles import Tile
 from tapemill.model.cpu.kernels.work_sharing import run_shared
 from tapemill.model.cpu.weights import DecoderWeights
-from tapemill.model.engine import MASKED_LOGIT, Features, Integers
+from tapemill.model.engine import Features, Integers
 from tapemill.model.features import distinct_rows
 from tapemill.model.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 from tapemill.model.threads import ThreadPool
@@ -69,7 +66,6 @@ class CpuDecoder:
         shapes = checkpoint.shapes
         self._weights, self._shapes, self._tile, self._pool = weights, shapes, tile, pool
         self._slots, self._n_group, self._scratch = slots, n_group, _scratch_for(tile, shapes.width)
-        self._eot = checkpoint.tokenizer.eot
         layers, rows = shapes.decoder_layers, slots * n_group
         self._state = DecoderState(
             new_packed_kv(tile, slots * layers * shapes.heads),
@@ -113,13 +109,12 @@ class CpuDecoder:
         positions: Integers,
         counts: Integers,
         logit_columns: Integers | None = None,
-        text_tokens: int | None = None,
     ) -> Floats:
         x = self._forward(tokens, positions, counts)
         live, starts = counts > 0, np.cumsum(counts) - counts
         columns = np.arange(tokens.shape[1]) if logit_columns is None else logit_columns[:, None]
         wanted = (starts[:, None] + np.minimum(columns, counts[:, None] - 1))[live]
-        return self._logits(x[wanted.ravel()], text_tokens).reshape(*wanted.shape, -1)
+        return self._logits(x[wanted.ravel()]).reshape(*wanted.shape, -1)
 
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]
@@ -164,22 +159,13 @@ class CpuDecoder:
         self._lengths = np.where(counts > 0, positions + counts, self._lengths)
         return x
 
-    def _logits(self, x: Floats, text_tokens: int | None = None) -> Floats:
+    def _logits(self, x: Floats) -> Floats:
         self._grow_buffers(len(x))
+        logits = np.empty((len(x), padded(self._shapes.vocabulary)), np.float32)
         quantise_layer_norm(x, self._weights.norm, 0, self._buffers.rows)
-        matrix, size = self._weights.logits, self._shapes.vocabulary
-        if text_tokens is None:
-            return self._multiply_rows(len(x), matrix)[:, :size]
-        logits = np.full((len(x), padded(size)), MASKED_LOGIT, np.float32)
-        for left, right in (0, padded(text_tokens)), (self._eot // BLOCK * BLOCK, padded(size)):
-            logits[:, left:right] = self._multiply_rows(len(x), columns_of(matrix, left, right))
-        return logits[:, :size]
-
-    def _multiply_rows(self, count: int, matrix: PackedMatrices) -> Floats:
-        out = np.empty((count, matrix.scale.shape[1]), np.float32)
-        arguments = self._tile, self._buffers.rows, matrix, 0, out, False
+        arguments = self._tile, self._buffers.rows, self._weights.logits, 0, logits, False
         run_shared(self._pool, functools.partial(multiply_shared, *arguments), _MAX_STEP_THREADS)
-        return out
+        return logits[:, : self._shapes.vocabulary]
 
     def _grow_buffers(self, tokens: int) -> None:
         if tokens > len(self._buffers.hidden):

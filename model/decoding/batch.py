@@ -24,10 +24,6 @@ from tapemill.model.engine import Array, DecoderSlot, Engine, Integers
 from tapemill.model.shapes import POSITIONS
 from tapemill.model.threads import raise_if_cancelled
 
-# The vocabulary is in order of frequency. These make up 92% of read English and 97% of talk, but
-# only 70% to 84% of other languages.
-_COMMON_TOKENS = 16384
-
 
 def batch_size(engine: Engine, settings: DecodeSettings, windows: int) -> int:
     """Returns the number of slots in each of the engine's parallel batches, for so many windows."""
@@ -103,9 +99,7 @@ class _BatchDecoder:
         fallback = TemperatureFallback(
             self._settings, tokenizer, speech_scores, request.seconds, request.stop_at_loop
         )
-        self._slots[number] = WindowState(
-            request, language, prompt, fallback, self._settings, tokenizer
-        )
+        self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer)
         self._reorder(number, [])
 
     def _decoder_slot(self, number: int) -> DecoderSlot:
@@ -197,10 +191,9 @@ class _BatchDecoder:
             tokens = xp.array(np.array([[*each, *[0] * (longest - len(each))] for each in unseen]))
             positions = self._scatter(numbers, [row.hypothesis.draft_cached for row in rows])
             counts = self._scatter(numbers, [len(each) for each in unseen])
-            common = _COMMON_TOKENS if all(row.slot.language == "en" for row in rows) else None
             for offset in range(self._settings.draft_tokens):
                 logits = self._draft[1].step(
-                    self._scatter_on_device(rows, tokens), positions, counts, counts - 1, common
+                    self._scatter_on_device(rows, tokens), positions, counts, counts - 1
                 )
                 logprobs = self._logit_filter.apply(logits[:, 0], states[-1])
                 columns.append(self._select_tokens(rows, logprobs, [offset]))

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tapemill.model.engine import MASKED_LOGIT, Array
+from tapemill.model.engine import Array
 from tapemill.model.shapes import FRAMES
 from tapemill.model.softmax import log_sum_exp
 from tapemill.model.tokenizer import Tokenizer
 
+MASKED_LOGIT = -1e30  # finite, so that arithmetic on masked logits gives no NaN
 _MAX_INITIAL_TIMESTAMP = 50  # frames, or one second
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.engine import MASKED_LOGIT
+from tapemill.model.decoding.logit_filter import MASKED_LOGIT
 
 # Nobody repeats a cycle of up to 8 tokens for as many as 160 tokens.
 _MAX_CYCLE_TOKENS, _LOOP_TOKENS = 8, 160

@@ -52,14 +52,12 @@ class WindowState:
     def __init__(
         self,
         request: DecodingRequest,
-        language: str,
         prompt: list[int],
         fallback: TemperatureFallback,
         settings: DecodeSettings,
         tokenizer: Tokenizer,
     ) -> None:
         self.request, self.prompt, self.fallback = request, prompt, fallback
-        self.language = language
         self._settings, self._eot = settings, tokenizer.eot
         earlier = tokenizer.encode(request.earlier_text) if settings.beam_size == 1 else []
         self._text_draft = TextDraft(earlier, tokenizer.eot) if earlier else None

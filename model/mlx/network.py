@@ -69,7 +69,6 @@ class MlxDecoder:
         positions: Integers,
         counts: Integers,
         logit_columns: Integers | None = None,
-        text_tokens: int | None = None,
     ) -> mx.array:
         live = np.flatnonzero(counts)
         slots = slice(int(live[0]) // self._n_group, int(live[-1]) // self._n_group + 1)

@@ -6,10 +6,15 @@ import soundfile
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
+from tapemill.configs.settings import EngineSettings
 from tapemill.model import drafting
+from tapemill.model.features import distinct_rows
+from tapemill.model.loading import load_draft, load_engine
 from tapemill.model.shapes import Shapes
 from tests.checkpoints import random_tensors, write_mlx, write_transformers
-from tests.support import computed, context_for, rows, run_directly, table
+from tests.support import computed, context_for, encode, rows, run_directly, table
+
+EXACT = EngineSettings(precision="float32")
 
 
 def entries(folder, kind):
@@ -73,13 +78,24 @@ SMALL, MEDIUM = Shapes(80, 768, 12, 12, 51865), Shapes(80, 1024, 24, 24, 51865)
 LARGE_V3, TURBO = Shapes(128, 1280, 32, 32, 51866), Shapes(128, 1280, 32, 4, 51866)
 
 
+def selector(shapes, kind="avx2", **flags):
+    """These models are too large for a test, so only their shapes take part."""
+    target = SimpleNamespace(
+        checkpoint=SimpleNamespace(name="some/model", shapes=shapes),
+        kind=kind,
+        lanes=2,
+        decoder_batch=lambda settings: settings.batch_size,
+    )
+    return drafting.DraftSelector(target, load_settings(**flags))
+
+
 @pytest.mark.parametrize(
     ("shapes", "kind", "seconds", "flags", "wanted"),
     [
         (MEDIUM, "avx2", [28] * 2, {}, "tiny"),
         (replace(MEDIUM, vocabulary=51864), "avx2", [28], {}, "tiny.en"),
-        (MEDIUM, "avx2", [28] * 64, {}, None),
-        (MEDIUM, "avx2", [28] * 64, {"batch_size": 1}, "tiny"),
+        (MEDIUM, "avx2", [28] * 64, {}, "tiny"),
+        (MEDIUM, "avx2", [28] * 64, {"batch_size": 16}, None),
         (MEDIUM, "avx2", [3], {}, None),
         (MEDIUM, "avx2", [28], {"beam_size": 5}, None),
         (MEDIUM, "mlx", [28], {}, None),
@@ -88,7 +104,9 @@ LARGE_V3, TURBO = Shapes(128, 1280, 32, 32, 51866), Shapes(128, 1280, 32, 4, 518
         (LARGE_V3, "avx2", [28], {"language": "de"}, None),
         (TURBO, "avx2", [28], {}, None),
         (SMALL, "avx2", [28] * 64, {}, None),
-        (SMALL, "avx2", [28], {}, None),
+        (SMALL, "amx", [28] * 64, {}, "tiny"),
+        (SMALL, "amx", [28] * 64, {"language": "fr"}, None),
+        (SMALL, "amx", [28], {}, None),
         (SMALL, "avx2", [28] * 64, {"batch_size": 1}, "tiny"),
         (SMALL, "mlx", [28] * 64, {"config": "speculative"}, "tiny"),
     ],
@@ -96,33 +114,37 @@ LARGE_V3, TURBO = Shapes(128, 1280, 32, 32, 51866), Shapes(128, 1280, 32, 4, 518
 def test_auto_drafts_only_where_it_was_timed_to_pay(
     shapes, kind, seconds, flags, wanted, monkeypatch
 ):
-    """These models are too large for a test, so only their shapes take part."""
-    checkpoint = SimpleNamespace(name="some/model", shapes=shapes)
     monkeypatch.setattr(drafting, "is_available", lambda name: True)
-    monkeypatch.setattr(drafting, "load_checkpoint", lambda name: checkpoint)
-    target = SimpleNamespace(checkpoint=checkpoint, kind=kind, lanes=2)
-    assert drafting.DraftSelector(target, load_settings(**flags)).choose(seconds) == wanted
+    monkeypatch.setattr(drafting, "load_checkpoint", lambda name: SimpleNamespace(shapes=shapes))
+    assert selector(shapes, kind, **flags).choose(seconds) == wanted
 
 
 def test_auto_goes_on_without_a_draft_that_is_out_of_reach(monkeypatch):
     monkeypatch.setattr(drafting, "is_available", lambda name: False)
-    target = SimpleNamespace(
-        checkpoint=SimpleNamespace(name="large-v3", shapes=LARGE_V3), kind="avx2", lanes=2
-    )
-    assert drafting.DraftSelector(target, load_settings()).choose([28]) is None
+    assert selector(LARGE_V3).choose([28]) is None
 
 
-def test_the_distilled_draft_is_for_english_unless_it_was_named():
-    assert [
-        drafting.supports_language("distil-large-v3", code, load_settings())
-        for code in ("en", "de")
-    ] == [
-        True,
-        False,
-    ]
-    assert drafting.supports_language(
-        "distil-large-v3", "de", load_settings(draft="distil-large-v3")
-    )
+@pytest.mark.parametrize(
+    ("shapes", "draft", "german"),
+    [
+        (LARGE_V3, "auto", False),
+        (LARGE_V3, "always", False),
+        (LARGE_V3, "distil-large-v3", True),
+        (MEDIUM, "auto", True),
+        (SMALL, "auto", False),
+        (SMALL, "always", True),
+    ],
+)
+def test_some_drafts_are_for_english_unless_they_are_asked_for(shapes, draft, german):
+    chosen = selector(shapes, draft=draft)
+    assert (chosen.suits("en"), chosen.suits("de")) == (True, german)
+
+
+def test_a_draft_keeps_few_frames_unless_it_has_the_targets_encoder(tiny, speech, tmp_path):
+    other = load_engine(write_mlx(tmp_path, random_tensors(Shapes(80, 64, 1, 1, 51865))), EXACT)
+    assert load_draft("tiny", load_engine("tiny", EXACT), EXACT) is load_engine("tiny", EXACT)
+    features = encode(load_draft("tiny", other, EXACT), speech["morning"][:480_000])
+    assert len(distinct_rows(features)[0]) == 640
 
 
 @pytest.mark.full

@@ -56,13 +56,6 @@ def new_matrices(tile: Tile, count: int, columns: int, depth: int) -> PackedMatr
     )
 
 
-def columns_of(matrix: PackedMatrices, left: int, right: int) -> PackedMatrices:
-    """Returns a view of whole blocks of columns, from a stack of one matrix."""
-    values, *others = matrix
-    view = values[:, left // LANES : right // LANES]
-    return PackedMatrices(view, *(each[:, left:right] for each in others))  # type: ignore[arg-type]
-
-
 def new_rows(tile: Tile, count: int, depth: int, signed: bool = True) -> InputRows:
     # A stride of a power of two would put all rows in a few sets of the cache.
     size = count + tile.rows, padded(depth) + BLOCK  # AMX reads past a block's last row
