@@ -2,6 +2,7 @@
 
 import difflib
 import json
+import operator
 import os
 import re
 import tomllib
@@ -15,10 +16,11 @@ from pydantic_core import ErrorDetails
 from tapemill.configs.errors import UsageError
 from tapemill.configs.folders import expand_user
 from tapemill.configs.glossary import read_glossary
+from tapemill.configs.redaction import load_redaction, names_file
 from tapemill.configs.rule_files import read_rules
 from tapemill.configs.settings import Settings
 from tapemill.configs.text import read_text
-from tapemill.configs.values import FORMATS, auto, formats, off
+from tapemill.configs.values import FORMATS, auto, formats, off, one_or_more
 
 PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
@@ -60,6 +62,7 @@ FLAGS = {
     "prompt": "decode.prompt",
     "glossary": "decode.glossary",
     "replace": "export.replace",
+    "redact": "export.redact",
     "formats": "export.formats",
     "track": "audio.track",
     "channels": "audio.channels",
@@ -104,19 +107,32 @@ def load_settings(
     """
     given: dict[str, tuple[Any, str]] = {}  # each value, and where the user wrote it
     if config is not None:
-        file = find_config(config)
-        for key, value in with_implied(_flatten(_read_config(file))).items():
-            given[key] = anchored(key, value, file.parent), f"{key} in {os.fspath(config)}"
+        for key, value in config_values(config).items():
+            given[key] = value, f"{key} in {os.fspath(config)}"
     origins = {
         FLAGS.get(flag): f"--{flag.replace('_', '-')}" for flag in flags if flags[flag] is not None
     }
     for key, value in _merged(settings, flags).items():
         given[key] = value, f"{origins[key]} ({key})" if key in origins else key
     loaded = validate(given)
+    load_redaction(loaded.export.redact)  # refuses a bad file before any work
     if "export.formats" in given and loaded.speakers.wanted:
         with_rttm = formats(given["export.formats"][0], everything=FORMATS)
         return loaded.overridden([("export.formats", tuple(with_rttm))])
     return loaded
+
+
+def config_values(config: Name) -> dict[str, Any]:
+    """Returns the values of a file or profile as typed, by `section.key`, with absolute paths."""
+    file = find_config(config)
+    values = with_implied(_flatten(_read_config(file)))
+    return {key: anchored(key, value, file.parent) for key, value in values.items()}
+
+
+def as_overrides(values: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
+    """Validates values as they were typed, for `Settings.overridden`."""
+    settings = validate({key: (value, key) for key, value in values.items()})
+    return tuple((key, operator.attrgetter(key)(settings)) for key in sorted(values))
 
 
 def with_implied(values: Mapping[str, Any]) -> dict[str, Any]:
@@ -167,6 +183,17 @@ def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
 
 def anchored(key: str, value: Any, folder: Path) -> Any:
     """Makes a relative path absolute, counting from `folder`. Other values stay as they are."""
+    if key == "export.redact":
+        rules = [
+            os.fspath(each) if isinstance(each, os.PathLike) else each
+            for each in one_or_more(value)
+        ]
+        return [
+            anchored("run.root", each, folder)
+            if isinstance(each, str) and names_file(each)
+            else each
+            for each in rules
+        ]
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, str) or not value or "://" in value:
         return value

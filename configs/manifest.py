@@ -5,7 +5,8 @@ import os
 import posixpath
 import re
 import unicodedata
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ _SETTINGS = {
 }
 _ROW_SETTINGS = Settings().affecting_rows().keys()  # each may head a column
 _WINDOWS_ROOT = re.compile(r"[A-Za-z]:/|//")
+_MEDIA_NAME = re.compile(r"\.(wav|mp[34]|flac|m4a|ogg|opus|mkv|mov|webm)$", re.IGNORECASE)
 _NOTHING = ("-", "na", "n/a", "#n/a", "nan", "null", "none")  # as tools write an empty cell
 
 
@@ -33,6 +35,19 @@ class ManifestRow:
     place: str = field(compare=False)
     overrides: tuple[tuple[str, Any], ...]
     metadata: tuple[tuple[str, str], ...]
+
+
+def merge_rows(rows: Sequence[ManifestRow]) -> ManifestRow:
+    """Lays each row over those before it. An empty cell leaves what a folder's row says."""
+    overrides, metadata = dict[str, Any](), dict[str, str]()
+    for row in rows:
+        overrides |= dict(row.overrides)
+        metadata |= {name: cell for name, cell in row.metadata if cell or name not in metadata}
+    return replace(
+        rows[-1],
+        overrides=tuple(sorted(overrides.items())),
+        metadata=tuple(sorted(metadata.items())),
+    )
 
 
 class Manifest:
@@ -47,6 +62,19 @@ class Manifest:
                     f"{file}, {row.place}: {parsed.path} is on {first.place} too, with other "
                     "values. Keep one of the two."
                 )
+
+    def find_all(self, path: str, source: str) -> list[ManifestRow]:
+        """Returns the rows of the folders above a recording, the outermost first, and its own."""
+        found = [self.find(path, source)]
+        while self._has_folders and (parent := posixpath.dirname(source)) not in (source, ""):
+            path, source = posixpath.dirname(path) or ("." if path not in (".", "") else ""), parent
+            found.append(self.find(path or source, source))
+        return list(filter(None, reversed(found)))
+
+    @functools.cached_property
+    def _has_folders(self) -> bool:
+        """Whether a row may be for a folder. Most manifests name only files."""
+        return not all(_MEDIA_NAME.search(path) for path in self.rows)
 
     def find(self, path: str, source: str) -> ManifestRow | None:
         """Returns a recording's row, by its path from the root, from this file, or in full."""

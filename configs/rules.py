@@ -1,5 +1,6 @@
 """Replacement rules: what the model writes, and what to write instead."""
 
+import functools
 import unicodedata
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -21,6 +22,9 @@ class ReplacementRules:
 
     digest: str = ""
     pairs: tuple[tuple[Phrase, str], ...] = field(default=(), compare=False, repr=False)
+    written: Mapping[Phrase, str] = field(
+        default_factory=dict, compare=False, repr=False
+    )  # as typed
 
     @property
     def summary(self) -> str | None:
@@ -35,6 +39,7 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
     message of a ValueError starts with the entry's place.
     """
     rules: dict[Phrase, tuple[str, str]] = {}
+    written: dict[Phrase, str] = {}
     for place, *sides in entries:
         wrong, right = map(_normalise, sides)
         if max(len(wrong), len(right)) > _MAX_CHARACTERS:
@@ -48,6 +53,7 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
             )
         phrase = tuple(form for _, _, form in atoms(wrong))
         first, earlier = rules.setdefault(phrase, (place, right))
+        written.setdefault(phrase, wrong)
         if earlier != right:
             raise ValueError(
                 f"{place}: {wrong!r} becomes {right!r}, but {first} makes it {earlier!r}, "
@@ -58,10 +64,24 @@ def make_rules(entries: Iterable[tuple[str, str, str]]) -> ReplacementRules:
     pairs = tuple(sorted((phrase, right) for phrase, (_, right) in rules.items()))
     text = "\n".join(f"{' '.join(phrase)}\t{right}" for phrase, right in pairs)
     return (
-        ReplacementRules(xxhash.xxh3_128_hexdigest(text.encode()), pairs)
+        ReplacementRules(xxhash.xxh3_128_hexdigest(text.encode()), pairs, written)
         if pairs
         else ReplacementRules()
     )
+
+
+@functools.lru_cache(maxsize=8)
+def with_fixed_points(rules: ReplacementRules) -> ReplacementRules:
+    """Adds rules that leave each rule's own result alone, for text that may have had the rules.
+
+    Otherwise `Acme -> Acme Corp` would make "Acme Corp Corp" of a file that was corrected by hand.
+    """
+    pairs = dict(rules.pairs)
+    for wrong, right in rules.pairs:
+        phrase = tuple(form for _, _, form in atoms(right))
+        if any(phrase[at : at + len(wrong)] == wrong for at in range(len(phrase))):
+            pairs.setdefault(phrase, right)
+    return ReplacementRules(f"{rules.digest}+", tuple(pairs.items()), rules.written)
 
 
 def as_rules(value: Any) -> ReplacementRules:

@@ -17,6 +17,7 @@ from pydantic import (
 
 from tapemill.configs import values
 from tapemill.configs.folders import home
+from tapemill.configs.redaction import normalise_rule
 from tapemill.configs.rttm import RttmFile
 from tapemill.configs.rules import ReplacementRules, as_rules
 
@@ -162,6 +163,12 @@ class ExportSettings(_Section):
         PlainValidator(as_rules),
         PlainSerializer(lambda rules: rules.summary, when_used="json"),
     ] = ReplacementRules()
+    # It is laid over finished rows, so it makes none stale.
+    redact: Annotated[
+        tuple[Annotated[str, AfterValidator(normalise_rule)], ...],
+        BeforeValidator(values.one_or_more),
+        _NEUTRAL,
+    ] = ()
     formats: Annotated[tuple[values.Format, ...], BeforeValidator(values.formats), _NEUTRAL] = ()
     name: Annotated[_Text, AfterValidator(values.template), _NEUTRAL] = "{path}.{format}"
 

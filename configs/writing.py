@@ -71,6 +71,11 @@ def atoms(text: str) -> Iterator[tuple[int, int, str]]:
             start = cut
 
 
+def is_unspaced_char(char: str) -> bool:
+    """Says whether it is a letter or a punctuation mark of a script without spaces."""
+    return bool(regex.match(f"[{UNSPACED}\u3000-\u303f\uff01-\uff1f]", char))
+
+
 def is_spoken(text: str) -> bool:
     """Returns whether the text has a letter, digit or combining mark."""
     return any(unicodedata.category(char)[0] in "LNM" for char in text)

@@ -2,7 +2,7 @@
 
 import contextlib
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
@@ -24,6 +24,7 @@ from tapemill.inputs.paths import output_folder, printable, to_location
 from tapemill.runtime.stats import RunStats
 from tapemill.runtime.summary import Summary
 from tapemill.stages.pipeline import graph
+from tapemill.tables.last_run import RunOptions
 
 # Prefect's form offers the stages in a list.
 StageName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(graph().by_name)})]
@@ -121,7 +122,7 @@ def _call_flow(parameters: FlowParameters, body: Callable[[], Summary]) -> None:
         "inputs": list(map(printable, parameters.inputs[:_INPUTS_SHOWN])),
         "output": printable(parameters.output),
     }
-    transcribe_archive(**asdict(parameters) | shown)
+    transcribe_archive(**parameters.for_prefect() | shown)
 
 
 def _run(parameters: FlowParameters, stats: RunStats) -> Summary:
@@ -146,4 +147,5 @@ def _run_stages(parameters: FlowParameters, stats: RunStats, run: Callable[..., 
             from tapemill.flows.cluster import DaskExecutor
 
             executor = stack.enter_context(DaskExecutor(context, inputs))
-        return run_archive(context, inputs, output_folder(parameters.output), executor)
+        options = None if parameters.is_redo else RunOptions(parameters.config, parameters.settings)
+        return run_archive(context, inputs, output_folder(parameters.output), executor, options)

@@ -1,7 +1,7 @@
 """The parameters of the archive flow. Importing this module loads neither Prefect nor a stage."""
 
 import importlib.util
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from tapemill.configs.errors import UsageError
@@ -22,6 +22,10 @@ class FlowParameters:
     settings: dict[str, Any]
     from_stage: str | None
     until_stage: str | None
+    is_redo: bool = False
+
+    def for_prefect(self) -> dict[str, Any]:
+        return {name: value for name, value in asdict(self).items() if name != "is_redo"}
 
     def load_settings(self) -> Settings:
         settings = load_settings(self.config, self.settings)

@@ -9,11 +9,13 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from tapemill.configs.hashing import digest
 from tapemill.configs.languages import window_seconds
 from tapemill.configs.settings import Settings
 from tapemill.model.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
 from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
+from tapemill.runtime.cache import Key
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyItem, Results, Stage
 from tapemill.runtime.storage import RecordStorage
@@ -73,8 +75,11 @@ class WindowsStage(Stage[Recording, Windowing]):
         results.map(partial(_cut, context), channels)
 
     def windows(self, context: RunContext, channel: Recording) -> Sequence[Window]:
-        """Returns the windows with the probes first, as the others wait for their language."""
-        own = windows_in_order(context, channel)
+        """Returns the windows with the probes first, as the others wait for their language.
+
+        A corrected recording has none to transcribe.
+        """
+        own = [] if channel.correction else windows_in_order(context, channel)
         probes = own[0].probes[:SPEECH_PROBES] if own else ()
         return sorted(own, key=lambda window: window not in probes)
 
@@ -83,7 +88,21 @@ WINDOWS = WindowsStage()
 
 
 def windows_in_order(context: RunContext, channel: Recording) -> list[Window]:
-    found = context.get(WINDOWS, channel)
+    return _with_probes(channel, context.get(WINDOWS, channel))
+
+
+def plain_windows(context: RunContext, channel: Recording, span: Span) -> list[Window]:
+    """Returns windows that hold all of a stretch, whether or not `vad` found sound in it."""
+    cuts = [0, span[1] - span[0]]
+    if cuts[1] > WINDOW_SAMPLES:
+        cuts = choose_cuts([span], frame_energies(blocks(context, channel)))
+    found = _hashed(context, channel, split([span], cuts))
+    # It is stored only so that `forget` and redaction find these windows' entries too.
+    WINDOWS.storage.write(context.cache, Key(channel.owner, digest(found.keys)), found)
+    return _with_probes(channel, found)
+
+
+def _with_probes(channel: Recording, found: Windowing) -> list[Window]:
     windows = [Window(channel, *both) for both in zip(found.keys, found.spans, strict=True)]
     longest = max((window.samples for window in windows), default=0)
     full = [window for window in windows if 2 * window.samples >= longest]
@@ -133,7 +152,12 @@ def _cut(context: RunContext, channel: Recording) -> Windowing:
         energies = frame_energies(blocks(context, channel))
         cost = _SWITCHING_WINDOW_COST if switching else _WINDOW_COST
         cuts = choose_cuts(regions, energies, cost, longest)
-    spans = split(regions, cuts)
+    return _hashed(context, channel, split(regions, cuts))
+
+
+def _hashed(
+    context: RunContext, channel: Recording, spans: tuple[tuple[Span, ...], ...]
+) -> Windowing:
     keys = (xxhash.xxh3_128_hexdigest(samples(context, channel, each).data) for each in spans)
     return Windowing(tuple(keys), spans)
 

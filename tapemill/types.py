@@ -2,6 +2,7 @@
 
 import itertools
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Literal
 
 from tapemill.model.shapes import SAMPLE_RATE
@@ -17,8 +18,9 @@ class Recording:
     size: int | None  # None, like the time, if the file could not be examined
     mtime_ns: int | None
     content_hash: str | None = None  # set before the first stage
-    overrides: Overrides = ()  # its own settings, from the manifest
+    overrides: Overrides = ()  # its own settings, from the manifest and `redo`
     metadata: tuple[tuple[str, str], ...] = ()
+    correction: Path | None = None  # a person's text, which stands in for the model's
     channel: int | None = None  # set on the copies that stand for its channels; None is the mix
 
     @property

@@ -9,7 +9,7 @@ import pytest
 
 from tapemill.archive.dry_run import dry_run
 from tapemill.archive.run import run_archive
-from tapemill.configs.loading import load_settings
+from tapemill.configs.loading import load_settings, overrides
 from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import DecodeSettings
 from tapemill.inputs.paths import to_location
@@ -19,6 +19,7 @@ from tapemill.model.mel import log_mel
 from tapemill.model.words import term
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
+from tapemill.tables.last_run import RunOptions
 
 
 def full(*cases):
@@ -81,7 +82,11 @@ def context_for(folder, from_stage=None, until_stage=None, before=None, dry_run=
 def run_directly(inputs, folder, *stages, **given):
     """Runs into folder/out without Prefect. The other arguments are those of `context_for`."""
     with context_for(folder, *stages, **given) as context:
-        return run_archive(context, locations(inputs), folder / "out")
+        flags = {"model": "tiny", "cache": folder / "cache"} | given
+        flags.pop("before", None)
+        config = flags.pop("config", None)
+        options = RunOptions(config and str(config), overrides(**flags))
+        return run_archive(context, locations(inputs), folder / "out", options=options)
 
 
 def planned(inputs, folder, *stages, **given):

@@ -2,11 +2,11 @@
 
 import functools
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import regex
 
-from tapemill.configs.rules import ReplacementRules
+from tapemill.configs.rules import Phrase, ReplacementRules
 from tapemill.configs.writing import APOSTROPHES, UNSPACED, atoms, is_spoken
 
 _NEW_SENTENCE = regex.compile(r"(?r)(?:\A|[.?!…:\u3002\uff1f\uff01“\"¿¡])[^\p{L}\p{N}]*\Z")
@@ -21,6 +21,7 @@ class Edit:
     start: int
     end: int
     text: str
+    rule: Phrase = ()
 
 
 @dataclass(slots=True)
@@ -44,7 +45,8 @@ def find_edits(text: str, rules: ReplacementRules, openings: Collection[int] = (
             start, end = found[first][0], found[last - 1][1]
             if text[start].isupper() and (start in openings or begins_sentence(text, start)):
                 right = capitalised(right)
-            edits.append((Edit(start, end, right), last))
+            rule = tuple(form for _, _, form in found[first:last])
+            edits.append((Edit(start, end, right, rule), last))
     fitted = []
     for edit, last in sorted(edits, key=lambda each: each[1]):
         touching = last < len(found) and found[last][0] == edit.end and not taken[last]
@@ -100,7 +102,7 @@ def _fit_ending(text: str, edit: Edit, following: str) -> Edit:
         quoted = _OPEN_QUOTE.search(text[max(edit.start - _LOOK_BACK, 0) : end])
         if not quoted and (possessive or not right.endswith("s")):  # as in James' boat
             right, end = right if possessive or not right else f"{right}{text[end]}s", end + 1
-    return Edit(edit.start, end, right)
+    return replace(edit, end=end, text=right)
 
 
 def _add_spaces(text: str, edit: Edit) -> Edit:
@@ -113,4 +115,4 @@ def _add_spaces(text: str, edit: Edit) -> Edit:
         right = f" {right}"
     if right and _SPACED.fullmatch(right[-1] + text[edit.end : edit.end + 1]):
         right = right if text[edit.end - 1] in APOSTROPHES else f"{right} "
-    return Edit(edit.start, edit.end, right)
+    return replace(edit, text=right)

@@ -3,6 +3,7 @@
 import bisect
 import itertools
 import statistics
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -28,10 +29,14 @@ class _WordInSegment:
     word: TimedWord
 
 
-def apply_rules(segments: Sequence[Segment], rules: ReplacementRules) -> list[Segment]:
+def apply_rules(
+    segments: Sequence[Segment], rules: ReplacementRules, changed: Counter[str] | None = None
+) -> list[Segment]:
+    """Adds the words that each rule changes to `changed`. One that matches gets at least a 0."""
     if not rules.pairs:
         return list(segments)
-    placed = (each for passage in _passages(segments) for each in _rewrite(passage, rules))
+    counts = Counter[str]() if changed is None else changed
+    placed = (each for passage in _passages(segments) for each in _rewrite(passage, rules, counts))
     return [
         replace(segments[number], words=tuple(each.word for each in own))
         for number, own in itertools.groupby(placed, lambda each: each.segment)
@@ -49,7 +54,9 @@ def _passages(segments: Sequence[Segment]) -> Iterator[list[_WordInSegment]]:
         yield passage
 
 
-def _rewrite(old: Sequence[_WordInSegment], rules: ReplacementRules) -> list[_WordInSegment]:
+def _rewrite(
+    old: Sequence[_WordInSegment], rules: ReplacementRules, changed: Counter[str]
+) -> list[_WordInSegment]:
     texts = [each.word.text for each in old]
     firsts = [i for i in range(1, len(old)) if old[i].segment != old[i - 1].segment]
     for index in firsts:  # a window's first word may lack its space
@@ -65,6 +72,9 @@ def _rewrite(old: Sequence[_WordInSegment], rules: ReplacementRules) -> list[_Wo
         new += old[done:first]
         done, before = last, text[edges[first] : edges[last]]
         after = _edited(text, edges[first], edges[last], edits)
+        for edit in (edit for edit in edits if edit.rule in rules.written):
+            found = text[edit.start : edit.end]
+            changed[rules.written[edit.rule]] += len(split_text(found)) * (found != edit.text)
         if after == before:
             new += old[first:last]
         elif is_spoken(after):

@@ -36,6 +36,7 @@ def text_rows(
                     probability=word.probability,
                 )
             )
+        decoded = segment.decoded
         segment_rows.append(
             SegmentRow(
                 path=recording.path,
@@ -49,9 +50,9 @@ def text_rows(
                 language=segment.language,
                 tokens=segment.tokens,
                 avg_logprob=segment.avg_logprob,
-                no_speech_prob=segment.decoded.speech_scores.no_speech_prob,
-                compression_ratio=segment.decoded.compression_ratio,
-                temperature=segment.decoded.temperature,
+                no_speech_prob=decoded.speech_scores.no_speech_prob if decoded else 0.0,
+                compression_ratio=decoded.compression_ratio if decoded else 1.0,
+                temperature=decoded.temperature if decoded else 0.0,
                 flags=tuple(_flags(segment, settings)),
             )
         )
@@ -81,7 +82,9 @@ def confidence(segments: Sequence[Segment]) -> float | None:
 
 
 def _flags(segment: Segment, settings: Settings) -> Iterator[str]:
-    decoded = segment.decoded
+    yield from segment.flags
+    if (decoded := segment.decoded) is None:
+        return
     if decoded.doubtful(settings.decode):
         yield "doubtful"
     if not settings.align.enabled and not settings.decode.timestamps:

@@ -33,7 +33,8 @@ class Segment:
     tokens: tuple[int, ...]
     avg_logprob: float
     language: str
-    decoded: DecodingResult  # of its window
+    decoded: DecodingResult | None  # of its window; None for a person's text
+    flags: tuple[str, ...] = ()  # of a person's text
 
     @property
     def text(self) -> str:

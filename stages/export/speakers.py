@@ -102,6 +102,11 @@ def name_speakers(
     )
 
 
+def labelled_speakers(segments: Segments) -> Speakers:
+    """Leaves the names that a person gave, and takes the turns from the words."""
+    return Speakers(segments, join_turns(_spoken(segments, by_word=True)), frozenset())
+
+
 def _distinct_channels(infos: Mapping[int, MediaInfo], segments: Segments) -> int:
     """Counts the file's channels, without mere copies, as when mono is saved as stereo."""
     copies = [

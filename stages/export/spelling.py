@@ -1,7 +1,9 @@
 """Changes how words are written, with no model: one Chinese script, then the user's rules."""
 
+from collections import Counter
 from collections.abc import Iterable, Sequence
 
+from tapemill.configs.rules import with_fixed_points
 from tapemill.configs.settings import Settings
 from tapemill.stages.export.replacing import apply_rules
 from tapemill.stages.export.script import convert_script, first_script
@@ -9,14 +11,20 @@ from tapemill.stages.export.segments import Segment
 
 
 def respell(
-    segments: Sequence[Segment], settings: Settings, every_channel: Iterable[Segment] = ()
+    segments: Sequence[Segment],
+    settings: Settings,
+    every_channel: Iterable[Segment] = (),
+    changed: Counter[str] | None = None,
 ) -> list[Segment]:
     """Returns one channel's segments respelled. A segment that loses all its words is left out.
 
-    Channels agree on a script if each call is given the segments of `every_channel`.
+    Channels agree on a script if each call is given the segments of `every_channel`. A person's
+    text keeps its script. `changed` counts the words that each rule changes.
     """
+    if segments and segments[0].decoded is None:
+        return apply_rules(segments, with_fixed_points(settings.export.replace), changed)
     heard = sorted(every_channel, key=lambda segment: segment.words[0].start) or segments
     script = first_script(heard) if settings.export.script == "auto" else settings.export.script
     return apply_rules(
-        convert_script(segments, script) if script else segments, settings.export.replace
+        convert_script(segments, script) if script else segments, settings.export.replace, changed
     )

@@ -4,6 +4,7 @@ import functools
 import importlib.metadata
 import itertools
 import json
+import logging
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -11,25 +12,28 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tapemill.configs.errors import SourceError
+from tapemill.formats.result import whole_text
 from tapemill.inputs.paths import printable
 from tapemill.model.decoding.language import Language
-from tapemill.model.words import join_texts
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.plan import selected
 from tapemill.runtime.stage import Results, Stage
 from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio.stage import AUDIO, all_channels
 from tapemill.stages.export.attribution import Attribution
+from tapemill.stages.export.corrected import corrected_regions, corrected_segments
 from tapemill.stages.export.regions import Region, label_regions, merge_regions
 from tapemill.stages.export.rows import confidence, region_rows, text_rows
 from tapemill.stages.export.segments import Segment, make_segments
-from tapemill.stages.export.speakers import given_turns, name_speakers
+from tapemill.stages.export.speakers import given_turns, labelled_speakers, name_speakers
 from tapemill.stages.export.spelling import respell
 from tapemill.stages.language import language_of
 from tapemill.stages.postprocess.merging import window_words
 from tapemill.stages.postprocess.stage import POSTPROCESS
 from tapemill.stages.speakers import SPEAKERS
 from tapemill.stages.windows import WINDOWS, part_of, windows_in_order
+from tapemill.tables import corrections
+from tapemill.tables.corrections import Correction
 from tapemill.tables.schemas import (
     RecordingRow,
     RegionRow,
@@ -41,6 +45,8 @@ from tapemill.tables.schemas import (
 )
 from tapemill.tables.turns import Turn
 from tapemill.types import Recording, Window
+
+log = logging.getLogger(__name__)
 
 _version = functools.cache(importlib.metadata.version)
 
@@ -109,12 +115,21 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     chosen = all_channels(context, recording)
     duration = AUDIO.seconds(context, recording)
     turns = given_turns(context, recording, [each.channel or 0 for each in chosen], duration)
-    channels = [_gather(context, channel, turns) for channel in chosen]
+    correction = corrections.read(recording.correction) if recording.correction else None
+    channels = [_gather(context, channel, turns, correction) for channel in chosen]
+    if correction:
+        channels += _lost_channels(correction, channels)
     everything = [segment for channel in channels for segment in channel.segments]
     segments, words, regions = list[SegmentRow](), list[WordRow](), list[RegionRow]()
-    respelled = {each.number: respell(each.segments, settings, everything) for each in channels}
+    changed = context.stats.count_rules(settings.export.replace)
+    respelled = {
+        each.number: respell(each.segments, settings, everything, changed) for each in channels
+    }
     infos = {channel.number: channel.info for channel in channels}
-    speakers = name_speakers(recording, settings, infos, respelled, turns)
+    if correction and correction.names_speakers:
+        speakers = labelled_speakers(respelled)
+    else:
+        speakers = name_speakers(recording, settings, infos, respelled, turns)
     for channel in channels:
         named = speakers.segments[channel.number]
         its_segments, its_words = text_rows(row, channel.number, named, settings)
@@ -125,6 +140,7 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     flags = {flag for segment in segments for flag in segment.flags}
     flags |= {region.kind for region in regions} & {"missed", "damaged"}
     flags |= {flag for channel in channels for flag in channel.info.flags} | speakers.flags
+    flags |= set(_correction_flags(recording, correction) if correction else ())
     status: Status = "ok" if everything or "missed" in flags else "no_speech"
     row = replace(
         row,
@@ -137,7 +153,7 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
         channels=info.channels,
         language=spoken.code if spoken else None,
         language_probability=spoken.probability if spoken else None,
-        text=_whole_text(segments),
+        text=whole_text(segments),
         confidence=confidence(list(itertools.chain(*respelled.values()))),
     )
     other = dict(_other_tables(context, recording, channels))
@@ -145,11 +161,18 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     return Transcript(row, tuple(segments), tuple(words), tuple(regions), named_turns, other)
 
 
-def _gather(context: RunContext, channel: Recording, turns: Sequence[Turn]) -> _Channel:
+def _gather(
+    context: RunContext, channel: Recording, turns: Sequence[Turn], correction: Correction | None
+) -> _Channel:
     info, windows = context.get(AUDIO, channel), windows_in_order(context, channel)
     number = channel.channel or 0
     own_turns = [turn for turn in turns if turn.channel == number]
     attribute = Attribution(own_turns) if own_turns else None
+    if correction:
+        own = corrected_segments(correction, number, info.samples, attribute)
+        sound = corrected_regions([span for window in windows for span in window.spans], own)
+        counted = Counter(Language(each.language, None) for each in own for _ in each.words)
+        return _Channel(number, info, [], own, merge_regions(sound, info.damaged), counted)
     segments, regions, languages = list[Segment](), list[Region](), Counter[Language]()
     for window in windows:
         found = window_words(context, window)
@@ -164,6 +187,25 @@ def _gather(context: RunContext, channel: Recording, turns: Sequence[Turn]) -> _
     return _Channel(
         number, info, windows, segments, merge_regions(regions, info.damaged), languages
     )
+
+
+def _lost_channels(correction: Correction, channels: Sequence[_Channel]) -> Iterator[_Channel]:
+    """Yields a correction's text for channels that the file no longer has."""
+    numbers, info = {each.channel for each in correction.segments}, channels[0].info
+    for number in sorted(numbers - {channel.number for channel in channels}):
+        own = corrected_segments(correction, number, info.samples, None)
+        yield _Channel(number, info, [], own, [], Counter())
+
+
+def _correction_flags(recording: Recording, correction: Correction) -> Iterator[str]:
+    yield "corrected"
+    if correction.content_hash != recording.content_hash:
+        log.warning(
+            "%s has changed since it was corrected. The corrected text is kept, but its times may "
+            "be wrong. Give it to `tapemill correct` again to time it, or drop it with --undo.",
+            recording.path,
+        )
+        yield "audio_changed"
 
 
 def _languages(context: RunContext, window: Window) -> dict[str, Language]:
@@ -198,13 +240,3 @@ def _speech_seconds(regions: Sequence[RegionRow]) -> float:
     for start, end in sorted((r.start_time, r.end_time) for r in regions if r.kind == "speech"):
         total, reached = total + max(end - max(start, reached), 0), max(end, reached)
     return total
-
-
-def _whole_text(segments: Sequence[SegmentRow]) -> str:
-    """Returns the text in order of time, with a line for each turn of a speaker or channel."""
-    ordered = sorted(segments, key=lambda segment: segment.start_time)
-    turns = itertools.groupby(ordered, lambda segment: (segment.channel, segment.speaker))
-    return "\n".join(
-        (f"{speaker}: " if speaker else "") + join_texts(segment.text for segment in turn)
-        for (_, speaker), turn in turns
-    )

@@ -15,13 +15,16 @@ from numpy.typing import ArrayLike
 from pydantic import ByteSize
 
 from tapemill.configs.errors import SourceError, UsageError
+from tapemill.configs.redaction import load_redaction
 from tapemill.configs.settings import Settings
 from tapemill.inputs.paths import printable, to_location
 from tapemill.inputs.reading import refreshed
 from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.redaction.rows import redact_transcript
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
+from tapemill.runtime.purging import purge
 from tapemill.runtime.stats import RunStats
 from tapemill.stages.audio.stage import readers
 from tapemill.stages.export.speakers import check_rttm_files
@@ -38,9 +41,9 @@ _SCRATCH = ByteSize(10**9)  # nothing is kept, so little more than work in fligh
 class _CallbackOutput:
     """An output that stores nothing, and passes each transcript to a callback."""
 
-    def __init__(
-        self, on_done: Callable[[int, Transcript], None], languages: Sequence[str]
-    ) -> None:
+    def __init__(self, context: RunContext, on_done: Callable[[int, Transcript], None]) -> None:
+        languages = context.settings.decode.language
+        self._context, self._redaction = context, load_redaction(context.settings.export.redact)
         self._on_done, self._given = on_done, languages[0] if len(languages) == 1 else None
 
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
@@ -51,6 +54,10 @@ class _CallbackOutput:
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         for transcript in transcripts:
+            if self._redaction:
+                transcript = redact_transcript(transcript, self._redaction)
+                content = str(transcript.recording.content_hash)
+                purge(self._context.cache.folder, self._context.graph.storages(), content)
             row = transcript.recording
             row = replace(row, language=row.language or self._given)  # with no speech, as whisper
             self._on_done(int(row.path), replace(transcript, recording=row))
@@ -79,7 +86,7 @@ def transcribe_each(
                 paths = [printable(each.source.rpartition("/")[2]) for each in found]
                 found = with_rttm_files(found, paths, folder_of_turns)
             check_rttm_files(context, found)
-            process(context, found, _CallbackOutput(on_done, settings.decode.language))
+            process(context, found, _CallbackOutput(context, on_done))
 
 
 def _recording(context: RunContext, number: int, source: str) -> Recording:

@@ -3,7 +3,6 @@
 import logging
 import re
 import zoneinfo
-from dataclasses import asdict
 from pathlib import Path
 
 import tzlocal
@@ -38,4 +37,4 @@ def schedule(parameters: FlowParameters, cron: str, timezone: str | None, name: 
             log.info(
                 "Serving transcribe-archive/%s. Its next run is at %s.", name, first.isoformat(" ")
             )
-            serve(name, cron, timezone, asdict(parameters))
+            serve(name, cron, timezone, parameters.for_prefect())

@@ -29,8 +29,9 @@ def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
 
 
 def check_before_scan(context: RunContext, out: Path) -> None:
-    """Checks the settings, unless the run may only make text files, which needs no model."""
-    if not context.settings.export.formats or not parts.numbers(out, "recordings"):
+    """Checks the settings, unless the run may only redact or make text files, with no model."""
+    export = context.settings.export
+    if not (export.formats or export.redact) or not parts.numbers(out, "recordings"):
         context.check(context.settings)
 
 

@@ -5,23 +5,20 @@ no weights.
 """
 
 import contextlib
-import json
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from tapemill.archive.checks import check_after_scan, check_before_scan
+from tapemill.archive.differences import StoredSettings
 from tapemill.archive.duplicates import Duplicates
 from tapemill.archive.scan import Reason, Scan, scan
 from tapemill.configs.errors import RecordingError
-from tapemill.configs.result_keys import FIRST_DEFAULTS
 from tapemill.inputs.paths import S3
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.forecast import Forecast, enabled_stages, forecast
 from tapemill.stages.audio.packets import header_duration
 from tapemill.stages.audio.stage import hashed
-from tapemill.tables import parts
 from tapemill.tables.folder import peek_entries
 from tapemill.types import Recording
 
@@ -44,14 +41,14 @@ def dry_run(
     entries = peek_entries(out)
     found = scan(context, inputs, out, entries)
     check_after_scan(context, found)
-    before = dict(parts.rows(out, "recordings", ["path", "settings"])) if found.pending else {}
+    before = StoredSettings(context, out, found)
     sizes, duplicates = {entry.size for entry in entries.values()}, Duplicates(context, entries)
 
     def plan(recording: Recording, reason: Reason) -> PlannedRecording:
         entry, why = entries.get(recording.path), str(reason)
         seconds = entry.duration if entry and recording.content_hash else None
         if recording.content_hash is None and recording.size in sizes:
-            recording = _with_hash(context, recording)
+            (recording,) = found.curator.follow([_with_hash(context, recording)])
         if duplicate := duplicates.find(recording):
             expected = Forecast({context.graph.sink})
             seconds, original = duplicate.entry.duration, duplicate.entry.path
@@ -60,7 +57,7 @@ def dry_run(
         else:
             expected = forecast(context, recording)
         if reason == "settings changed":
-            why = _difference(json.loads(before[recording.path]), context.values_of(recording))
+            why = f"{', '.join(before.differences(recording))} changed"
         enabled = enabled_stages(context, recording)
         return PlannedRecording(
             recording.path,
@@ -72,11 +69,6 @@ def dry_run(
         )
 
     return found, (plan(*each) for each in found.pending)
-
-
-def _difference(stored: Mapping[str, Any], values: Mapping[str, Any]) -> str:
-    keys = [key for key, value in values.items() if stored.get(key, FIRST_DEFAULTS[key]) != value]
-    return f"{', '.join(keys) or 'its metadata'} changed"
 
 
 def _with_hash(context: RunContext, recording: Recording) -> Recording:

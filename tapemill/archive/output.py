@@ -5,8 +5,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Self
 
+from tapemill.archive.curator import Curator
 from tapemill.archive.duplicates import Duplicates
 from tapemill.archive.earlier_text import add_earlier_text
+from tapemill.archive.redactor import Redactor
 from tapemill.configs.errors import PostponedError
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.discovery import unreachable_error
@@ -32,7 +34,10 @@ class FolderOutput:
         files: TranscriptFiles,
         inputs: Sequence[str],
         pending: Sequence[Recording],
+        curator: Curator,
+        redactor: Redactor,
     ) -> None:
+        self._curator, self._redactor = curator, redactor
         self._context, self._files, self._inputs = context, files, inputs
         self._buffer = CommitBuffer(folder, (each.path for each in pending), self._committed)
         self._duplicates = Duplicates(context, self._buffer.entries)
@@ -46,7 +51,7 @@ class FolderOutput:
 
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
         context, new, touched, copied = self._context, [], [], []
-        for recording in recordings:
+        for recording in self._curator.follow(recordings):
             if (found := self._duplicates.find(recording)) is None:
                 new.append(recording)
             elif (found.entry.path, found.entry.result_key) == (recording.path, found.result_key):
@@ -104,7 +109,8 @@ class FolderOutput:
     def _add(
         self, transcripts: Sequence[Transcript], touched: Sequence[RecordingEntry] = ()
     ) -> None:
-        transcripts = [each for each in transcripts if self._may_store(each.recording)]
+        storable = (each for each in transcripts if self._may_store(each.recording))
+        transcripts = list(map(self._redactor.apply, storable))
         self._buffer.add(transcripts, touched)
         for each in transcripts:
             self._duplicates.add(each.recording)

@@ -11,7 +11,9 @@ from pathlib import Path
 from tapemill.archive import unknown_files
 from tapemill.archive.catch_up import catch_up
 from tapemill.archive.checks import check_after_scan, check_before_scan
+from tapemill.archive.differences import announce_replacements
 from tapemill.archive.output import FolderOutput, count_as_reused
+from tapemill.archive.redactor import Redactor
 from tapemill.archive.scan import Scan, scan
 from tapemill.configs.errors import (
     ArchivedError,
@@ -31,6 +33,7 @@ from tapemill.stages.encode import ENCODE
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.forgotten import Forgotten
+from tapemill.tables.last_run import RunOptions
 from tapemill.tables.schemas import Outcome, RunRow
 from tapemill.types import Recording
 
@@ -40,10 +43,15 @@ log = logging.getLogger(__name__)
 
 
 def run_archive(
-    context: RunContext, inputs: Sequence[str], out: Path, executor: ShardExecutor | None = None
+    context: RunContext,
+    inputs: Sequence[str],
+    out: Path,
+    executor: ShardExecutor | None = None,
+    options: RunOptions | None = None,
 ) -> Summary:
+    """`options` are remembered for `redo` and `correct`. A run that has none is one of theirs."""
     try:
-        return _run(context, inputs, out, executor)
+        return _run(context, inputs, out, executor, options)
     except OSError as error:
         if not (error.errno and error.filename):
             raise
@@ -51,25 +59,36 @@ def run_archive(
 
 
 def _run(
-    context: RunContext, inputs: Sequence[str], out: Path, executor: ShardExecutor | None
+    context: RunContext,
+    inputs: Sequence[str],
+    out: Path,
+    executor: ShardExecutor | None,
+    options: RunOptions | None,
 ) -> Summary:
     started, stats, settings = time.perf_counter(), context.stats, context.settings
     check_before_scan(context, out)
     with OutputFolder(out) as folder:
         found = scan(context, inputs, out, folder.entries())
         check_after_scan(context, found)
+        redactor = Redactor(context, folder, found.curator.curation)
         if ENCODE in context.selection.stages and any(why == "new" for _, why in found.pending):
             context.models.engine(settings).prepare()  # while the first files are read
         exporting = context.graph.sink in context.selection.stages
         folder.update_state("roots", add=found.listing.roots if exporting else ())
         folder.update_state("caches", add=[str(context.cache.folder)])
         unknown_files.remember(out, found.not_media)
+        if exporting and options:
+            announce_replacements(context, out, found)
+            redactor.remember(options)
         stats.skipped = found.done
         count_as_reused(context, found.done)
         files = TranscriptFiles(folder, settings.export, settings.subtitles)
         pending = _in_order(context, [each for each, _ in found.pending], folder)
         try:
-            with FolderOutput(context, folder, files, found.folders, pending) as output:
+            redactor.sweep(files)
+            with FolderOutput(
+                context, folder, files, found.folders, pending, found.curator, redactor
+            ) as output:
                 left = process(context, pending, output, executor)
             # Pruning comes last, so that a renamed file has had its old rows to copy.
             pruned = _safe_to_prune(found, folder.entries()) if exporting else []
@@ -113,6 +132,8 @@ def _run(
         decoding=stats.decoding,
         failed_before=found.failed_before,
         archived=tuple(archived),
+        replaced=dict(stats.replaced),
+        unmatched_rules=stats.unmatched_rules(),
     )
 
 

@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import Literal
 
 from tapemill.archive import unknown_files
+from tapemill.archive.curator import Curator
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.folders import home
-from tapemill.configs.manifest import Manifest
+from tapemill.configs.manifest import Manifest, merge_rows
 from tapemill.inputs.discovery import (
     Listing,
     choose_roots,
@@ -28,6 +29,7 @@ from tapemill.stages.audio.stage import hashed
 from tapemill.tables import state
 from tapemill.tables.folder import RecordingEntry
 from tapemill.tables.forgotten import Forgotten
+from tapemill.tables.schemas import CURATED
 from tapemill.types import Overrides, Recording
 
 log = logging.getLogger(__name__)
@@ -38,6 +40,7 @@ Reason = Literal["new", "changed", "moved", "settings changed", "failed before",
 @dataclass
 class Scan:
     listing: Listing
+    curator: Curator
     pending: list[tuple[Recording, Reason]] = field(default_factory=list)
     done: int = 0
     failed_before: int = 0  # of those
@@ -56,16 +59,20 @@ def scan(
     given = stat_inputs(context.filesystem, inputs, sources)
     roots = choose_roots(given, chosen.root, state.read(out, "roots"))
     ours = [str(folder) for folder in (out, context.cache.folder, home())]
-    found = Scan(discover(context.filesystem, given, roots, ours, chosen, sources))
+    listing = discover(context.filesystem, given, roots, ours, chosen, sources)
+    found = Scan(listing, Curator(context, out, entries))
     _skip_forgotten(found.listing, Forgotten(out))
     recordings, found.not_media = unknown_files.judge(context, found.listing, out, entries)
     found.folders = [each.location for each in given if each.kind == "folder"]
     if chosen.manifest:
-        recordings = _with_manifest(found, recordings, Manifest(chosen.manifest))
+        # Files that were named one by one are not expected to use up the manifest.
+        recordings = _with_manifest(
+            found, recordings, Manifest(chosen.manifest), bool(found.folders)
+        )
     if folder := context.settings.speakers.rttm_dir:
         paths = [each.path for each in recordings]
         recordings = with_rttm_files(recordings, paths, folder, _skipped_paths(found.listing))
-    for recording in recordings:
+    for recording in map(found.curator.attach, recordings):
         entry = entries.get(recording.path)
         recording, reason = _compare(context, recording, entry)
         if reason is None:
@@ -144,7 +151,7 @@ def _only_values(reason: Reason, entry: RecordingEntry | None) -> set[str]:
         return {"new"}
     kinds = {
         "failed": entry.status == "failed",
-        "flagged": entry.flags,
+        "flagged": set(entry.flags) - CURATED,
         "stale": reason not in ("--from", "failed before"),
     }
     return {kind for kind, applies in kinds.items() if applies}
@@ -181,16 +188,18 @@ def _is_gone(
 
 
 def _with_manifest(
-    found: Scan, recordings: Sequence[Recording], manifest: Manifest
+    found: Scan, recordings: Sequence[Recording], manifest: Manifest, warn: bool
 ) -> list[Recording]:
     unused, result = dict(manifest.rows), []
     for recording in recordings:
-        if row := manifest.find(recording.path, printable(recording.source)):
+        if rows := manifest.find_all(recording.path, printable(recording.source)):
+            row = merge_rows(rows)
             recording = replace(recording, overrides=row.overrides, metadata=row.metadata)
-            unused.pop(row.path, None)
+            for each in rows:
+                unused.pop(each.path, None)
             found.variants.setdefault(row.overrides, f"{manifest.file}, {row.place}")
         result.append(recording)
-    if unused:
+    if unused and (warn or len(unused) == len(manifest.rows)):
         first = next(iter(unused.values()))
         log.warning(
             "%d rows of %s match no recording in this run, the first on %s: %s",

@@ -7,6 +7,7 @@ import os
 import signal
 import sys
 import traceback
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -85,7 +86,7 @@ def run(
     The stages are audio, vad, windows, embeddings, speakers, mel, encode, language, decode, align,
     postprocess and export.
     """
-    try:
+    with _stoppable():
         from tapemill.api.archive import run_with_stats
         from tapemill.cli.terminal import Terminal
 
@@ -98,9 +99,6 @@ def run(
                 return
             summary = run_with_stats(parameters, terminal.stats)
         terminal.report(summary)
-    except KeyboardInterrupt:
-        print("Stopped. What is done is kept, and the next run takes the rest.", file=sys.stderr)
-        raise typer.Exit(INTERRUPTED) from None
     raise typer.Exit(FAILED if summary.failures else 0)
 
 
@@ -123,6 +121,53 @@ def schedule(
 
     with Terminal(progress=False, dated=True), contextlib.suppress(KeyboardInterrupt):
         schedule(_prepare(inputs, output, **options), cron, timezone, name)
+
+
+@app.command()
+@with_run_options
+def redo(
+    out: Out,
+    patterns: Annotated[
+        list[str],
+        typer.Argument(metavar="PATTERN...", help="Paths, folders or globs, as for --include."),
+    ],
+    undo: Annotated[
+        bool, typer.Option("--undo", help="Drop their kept flags, and do them again.")
+    ] = False,
+    **options: Any,
+) -> None:
+    """Do some recordings again with other flags, which later runs keep for them.
+
+    Everything else stays as OUT was last run.
+    """
+    from tapemill.cli.curating import run_redo
+
+    with _stoppable():
+        summary = run_redo(out, patterns, undo, **_as_keywords(**options))
+    raise typer.Exit(FAILED if summary and summary.failures else 0)
+
+
+@app.command()
+def correct(
+    out: Out,
+    path: Annotated[
+        str | None,
+        typer.Argument(metavar="[PATH", help="A path from the tables, or the recording."),
+    ] = None,
+    file: Annotated[
+        str | None, typer.Argument(metavar="FILE]", help="Its text, as SRT, VTT, TXT, TSV or JSON.")
+    ] = None,
+    undo: Annotated[bool, typer.Option("--undo", help="Go back to the model's text.")] = False,
+    cache: CacheFolder = None,
+) -> None:
+    """Make a person's text the text of a recording.
+
+    With OUT alone, take in every file in OUT/transcripts that has been edited.
+    """
+    from tapemill.cli.curating import run_correct
+
+    with _stoppable():
+        raise typer.Exit(0 if run_correct(out, path, file, undo, cache) else FAILED)
 
 
 @app.command()
@@ -224,20 +269,29 @@ def _cache(config: str | None, folder: str | None) -> "CacheSettings":
     return load_settings(config, cache=folder).cache
 
 
-def _prepare(
-    inputs: list[str],
-    output: str,
-    assignments: list[str] | None,
-    only: list[str] | None,
-    **options: Any,
-) -> "FlowParameters":
+@contextlib.contextmanager
+def _stoppable() -> Iterator[None]:
+    try:
+        yield
+    except KeyboardInterrupt:
+        print("Stopped. What is done is kept, and the next run takes the rest.", file=sys.stderr)
+        raise typer.Exit(INTERRUPTED) from None
+
+
+def _prepare(inputs: list[str], output: str, **options: Any) -> "FlowParameters":
     from tapemill.api.archive import prepare
+
+    return prepare(inputs, output, **_as_keywords(**options))
+
+
+def _as_keywords(
+    assignments: list[str] | None, only: list[str] | None, **options: Any
+) -> dict[str, Any]:
+    """Turns the shared options into the keywords of `tapemill.run`."""
     from tapemill.configs.loading import parse_assignments
 
     settings = parse_assignments(assignments or ())
-    return prepare(
-        inputs, output, settings=settings, only=",".join(only) if only else None, **options
-    )
+    return options | {"settings": settings, "only": ",".join(only) if only else None}
 
 
 def _names_files(words: list[str]) -> bool:

@@ -19,7 +19,14 @@ _SHARED: tuple[tuple[str, str, Any, str, str], ...] = (
     ("language", "--language", str, "CODE[,CODE...]", "One language, or several to detect among."),
     ("task", "--task", str, "transcribe|translate", "Translation is into English."),
     ("glossary", "--glossary", str, "FILE", "Names and terms to spell correctly, one per line."),
-    ("replace", "--replace", str, "FILE", "Corrections, as lines of: wrong -> right"),
+    ("replace", "--replace", str, "FILE", "Spellings, as lines of: wrong -> right"),
+    (
+        "redact",
+        "--redact",
+        list[str],
+        "digits[:N]|FILE",
+        "Take out runs of digits, or what a file's regular expressions match. OUT keeps this.",
+    ),
     (
         "formats",
         "--formats",

@@ -86,7 +86,12 @@ def print_status(out: Path, as_json: bool) -> None:
         print(json.dumps(asdict(found), indent=2))
         return
     counts = format_counts(
-        found.statuses | {"flagged": len(found.flagged), "forgotten": len(found.forgotten)}
+        found.statuses
+        | {
+            "flagged": len(found.flagged),
+            "corrected": len(found.corrected),
+            "forgotten": len(found.forgotten),
+        }
     )
     print(
         f"{pluralise(found.recordings, 'recording')}, {found.hours:.2f} hours: {counts or 'none'}."
@@ -94,6 +99,7 @@ def print_status(out: Path, as_json: bool) -> None:
     for title, lines in (
         ("Failed", [f"{each.path}: {each.error}" for each in found.failed]),
         ("Flagged, the least confident first", [_flagged_line(each) for each in found.flagged]),
+        (f"Edited, and not in the tables until `tapemill correct {out}`", found.edited),
     ):
         more = [f"and {len(lines) - _SHOWN} more; --json lists all"] if len(lines) > _SHOWN else []
         if lines:

@@ -72,7 +72,7 @@ class Terminal(logging.Handler):
             self._say(f"{len(summary.failures) - _FAILURES_SHOWN} more failed: see `recordings`.")
         if partial := summary.statuses.get("partial"):
             self._say(f"Warning: damage was skipped in {partial} of the recordings: see `regions`.")
-        print(stage_table(summary.stages), *describe(summary), sep="\n")
+        print(stage_table(summary.stages), *map(escape_controls, describe(summary)), sep="\n")
 
     def _say(self, text: str) -> None:
         if self._dated and not self._console.is_terminal:

@@ -54,7 +54,16 @@ _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
     ("speakers-from", str, "A folder of RTTM files to take the speakers from."),
     *(
         (name, str, "As for `tapemill run`.")
-        for name in ("draft", "engine", "precision", "glossary", "replace", "config", "cache")
+        for name in (
+            "draft",
+            "engine",
+            "precision",
+            "glossary",
+            "replace",
+            "redact",
+            "config",
+            "cache",
+        )
     ),
     ("condition-on-previous-text", _boolean, _IGNORED),
     ("carry-initial-prompt", _boolean, _IGNORED),

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
+from tapemill.formats.file_index import edited_files
+from tapemill.inputs.paths import printable
 from tapemill.tables import parts, schemas, state
 
 _RUNS = 5
@@ -43,12 +45,14 @@ class FolderStatus:
     flagged: list[FlaggedRecording]  # the least confident first
     forgotten: list[str]
     runs: list[PastRun]  # the latest first
+    corrected: list[str]
+    edited: list[str]  # files in `transcripts` that `correct` has not taken in
 
 
 def status(out: Path) -> FolderStatus:
     parts.check_output(out)
     counts = Counter(dict.fromkeys(get_args(schemas.Status), 0))
-    seconds, failed, flagged = 0.0, [], []
+    seconds, failed, flagged, corrected = 0.0, [], [], []
     columns = ["path", "status", "duration", "error", "retry", "flags", "confidence"]
     for path, outcome, duration, error, retry, flags, confidence in sorted(
         parts.rows(out, "recordings", columns), key=lambda row: row[0]
@@ -56,7 +60,10 @@ def status(out: Path) -> FolderStatus:
         counts[outcome] += 1
         seconds += duration or 0
         failed += [FailedRecording(path, error, retry)] if outcome == "failed" else []
-        flagged += [FlaggedRecording(path, flags, confidence)] if flags else []
+        flagged += (
+            [FlaggedRecording(path, flags, confidence)] if set(flags) - schemas.CURATED else []
+        )
+        corrected += [path] if "corrected" in flags else []
     flagged.sort(key=lambda each: each.confidence or 0)
     runs: dict[str, PastRun] = {}
     for part in parts.numbers(out, "runs")[-2:]:
@@ -74,4 +81,6 @@ def status(out: Path) -> FolderStatus:
         flagged,
         list(state.read(out, "forgotten")),
         list(runs.values())[::-1][:_RUNS],
+        corrected,
+        [printable(file.relative_to(out)) for file, _ in edited_files(out)],
     )

@@ -2,12 +2,16 @@
 
 import contextlib
 import json
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from tapemill.configs.values import Format
+import xxhash
+
+from tapemill.configs.errors import storage_error
+from tapemill.configs.values import WHISPER_FORMATS, Format
 from tapemill.tables import disk
 from tapemill.tables.commits import STATE
 
@@ -74,6 +78,31 @@ class FileIndex:
                     name, indexed = json.loads(line)
                     if not {"", ".."} & set(str(name).split("/")):
                         yield name, indexed and IndexedFile.from_json(indexed)
+
+
+def edited_files(out: Path) -> list[tuple[Path, str]]:
+    """Returns each file of text that a person has changed, with its recording's path."""
+    files = ((locate(out, name), each) for name, each in sorted(FileIndex(out).files.items()))
+    try:
+        return [
+            (file, each.path)
+            for file, each in files
+            if each.kind in WHISPER_FORMATS and file_hash(file) not in (None, *each.hashes)
+        ]
+    except OSError as error:
+        raise storage_error(error) from error
+
+
+def locate(out: Path, name: str) -> Path:
+    """Returns the file whose name has these characters in UTF-8, whatever the locale."""
+    return out / "transcripts" / os.fsdecode(name.encode(errors="surrogateescape"))
+
+
+def file_hash(file: Path) -> str | None:
+    try:
+        return xxhash.xxh3_128_hexdigest(file.read_bytes())
+    except FileNotFoundError:
+        return None
 
 
 def _line(name: str, indexed: IndexedFile | None) -> str:

@@ -1,10 +1,12 @@
 """Converts a recording's rows to the shape of openai-whisper's result."""
 
+import itertools
 import json
+from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from tapemill.model.words import is_unspaced
-from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript
+from tapemill.model.words import is_unspaced, join_texts
+from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript, WordRow
 
 
 class ResultWord(TypedDict):
@@ -43,22 +45,32 @@ def as_result(transcript: Transcript, with_words: bool = True) -> Transcription:
     several = any(row.channel for row in rows)
     segments = [_segment(number, row, several) for number, row in enumerate(rows)]
     numbers = {(row.channel, row.segment): number for number, row in enumerate(rows)}
-    unread = [segment["text"] for segment in segments]
-    for row in transcript.words if with_words else ():
-        number = numbers[row.channel, row.segment]
-        end = unread[number].index(row.word) + len(row.word)
-        written, unread[number] = unread[number][:end], unread[number][end:]
-        word: ResultWord = {
-            "word": written,
-            "start": row.start_time,
-            "end": row.end_time,
-            "probability": row.probability,
-        }
-        if row.speaker:
-            word["speaker"] = row.speaker
-        segments[number].setdefault("words", []).append(word)
+    timed = transcript.words if with_words else ()
+    for place, grouped in itertools.groupby(timed, lambda row: (row.channel, row.segment)):
+        segment, own = segments[numbers[place]], list(grouped)
+        segment["words"] = list(map(_word, own, spaced_words(segment["text"], own)))
     text = "".join(segment["text"] for segment in segments)
     return Transcription(text=text, segments=segments, language=transcript.recording.language)
+
+
+def spaced_words(text: str, words: Sequence[WordRow]) -> list[str]:
+    """Returns a segment's words as its text has them, each with the space before it."""
+    found, start = [], 0
+    for row in words:
+        end = text.index(row.word, start) + len(row.word)
+        found.append(text[start:end])
+        start = end
+    return found
+
+
+def whole_text(segments: Sequence[SegmentRow]) -> str:
+    """Returns the text in order of time, with a line for each turn of a speaker or channel."""
+    ordered = sorted(segments, key=lambda segment: segment.start_time)
+    turns = itertools.groupby(ordered, lambda segment: (segment.channel, segment.speaker))
+    return "\n".join(
+        (f"{speaker}: " if speaker else "") + join_texts(segment.text for segment in turn)
+        for (_, speaker), turn in turns
+    )
 
 
 def written_language(row: RecordingRow) -> str | None:
@@ -70,7 +82,18 @@ def is_dialogue(transcript: Transcript) -> bool:
     """Says whether the speakers take turns on one channel, so that a name holds until the next."""
     settings = json.loads(transcript.recording.settings)
     by_turns = settings.get("speakers.enabled") or settings.get("speakers.rttm")
+    if "corrected" in transcript.recording.flags:
+        by_turns = any(row.speaker for row in transcript.segments)
     return bool(by_turns) and len({row.channel for row in transcript.segments}) == 1
+
+
+def _word(row: WordRow, written: str) -> ResultWord:
+    word = ResultWord(
+        word=written, start=row.start_time, end=row.end_time, probability=row.probability
+    )
+    if row.speaker:
+        word["speaker"] = row.speaker
+    return word
 
 
 def _segment(number: int, row: SegmentRow, with_channel: bool) -> ResultSegment:

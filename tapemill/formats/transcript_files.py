@@ -3,10 +3,9 @@
 import contextlib
 import errno
 import logging
-import os
 import posixpath
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -17,7 +16,7 @@ from tapemill.configs.hashing import digest
 from tapemill.configs.settings import ExportSettings, SubtitleSettings
 from tapemill.configs.values import FORMATS, Format
 from tapemill.formats import writers
-from tapemill.formats.file_index import FileIndex, IndexedFile
+from tapemill.formats.file_index import FileIndex, IndexedFile, file_hash, locate
 from tapemill.formats.result import written_language
 from tapemill.formats.styles import FormatStyle, update_styles
 from tapemill.tables import disk
@@ -57,6 +56,7 @@ class TranscriptFiles:
         # In lower case, as some file systems ignore case.
         self._owners = {name.lower(): each.path for name, each in self._index.files.items()}
         self._handled: set[str] = set()
+        self._kept: set[str] = set()
         self._edited = 0
         self._style_hashes = {
             kind: _style_hash(kind, style) for kind, style in self._styles.items()
@@ -89,6 +89,24 @@ class TranscriptFiles:
             and self._stale_formats(entry)
         ]
         return sorted(stale, key=lambda entry: self._folder.part(entry.path) or 0)
+
+    def foreign(self) -> Iterator[tuple[Path, str | None]]:
+        """Yields each file that is not as tapemill wrote it, with its recording's path if known."""
+        known = {self._file(name): each for name, each in self._index.files.items()}
+        for file in sorted(self._root.rglob("*")):
+            indexed = known.get(file)
+            if file.is_file() and not (indexed and file_hash(file) in indexed.hashes):
+                yield file, indexed.path if indexed else None
+
+    def take_in(self, path: str, hashes: Mapping[Path, str | None], keep: bool) -> None:
+        """Counts a recording's edited files as tapemill's own again, as their text is now its text.
+
+        With `keep`, the next `write` leaves them as they were saved, and only a later one does not.
+        """
+        for name in list(self._names.get(path, ())):
+            if taken := hashes.get(self._file(name).resolve()):
+                self._record(name, IndexedFile(path, self._index.files[name].kind, [taken]))
+                self._kept.update([name] if keep else [])
 
     def finish(self) -> None:
         if self._edited > _MAX_WARNINGS:
@@ -140,8 +158,13 @@ class TranscriptFiles:
             try:
                 present = self._hash(name)
                 if present not in (None, new, *(known.hashes if known else ())):
-                    self._warn_edited(name, "Delete or rename it to get the new version")
+                    self._warn_edited(
+                        name, "`tapemill correct` takes it in; delete it to get the new version"
+                    )
                     return
+                if present and name in self._kept:
+                    new = present
+                    self._kept.remove(name)
                 if present != new:
                     both = [new, present] if present else [new]
                     self._record(name, IndexedFile(row.path, kind, both))
@@ -201,14 +224,10 @@ class TranscriptFiles:
             self._owners[name.lower()] = indexed.path
 
     def _file(self, name: str) -> Path:
-        """Returns the file whose name has these characters in UTF-8, whatever the locale."""
-        return self._root / os.fsdecode(name.encode(errors="surrogateescape"))
+        return locate(self._folder.path, name)
 
     def _hash(self, name: str) -> str | None:
-        try:
-            return xxhash.xxh3_128_hexdigest(self._file(name).read_bytes())
-        except FileNotFoundError:
-            return None
+        return file_hash(self._file(name))
 
     def _warn_edited(self, name: str, advice: str) -> None:
         self._edited += 1

@@ -1,5 +1,6 @@
 """Computes the figures and the list of recordings for the report's first page."""
 
+import statistics
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from pathlib import Path
@@ -7,16 +8,15 @@ from typing import Any, NamedTuple
 
 from tapemill.configs.languages import language_name
 from tapemill.inputs.paths import printable
+from tapemill.report.flags import CONCERNS, find_concerns
 from tapemill.report.recording import page_name
 from tapemill.tables import parts
-from tapemill.tables.schemas import LOW_CONFIDENCE
+from tapemill.tables.schemas import CURATED
 
-CONCERNS = ("failed", "missed", "damaged", "doubtful")  # the gravest first
-
-_COLUMNS = ("path", "status", "flags", "duration", "language", "error", "confidence")
-_SUMMED = ("seconds", "computed", "reused", "tokens", "target_passes")  # columns of `runs`
+_COLUMNS = ("path", "status", "flags", "duration", "language", "error", "confidence", "metadata")
+_SUMMED = ("seconds", "computed", "reused")  # columns of `runs`
 _MAX_LANGUAGES = 8
-_NO_FIGURE = "\N{EN DASH}"
+_MAX_MENUS, _MAX_CHOICES = 8, 300
 
 
 class Bar(NamedTuple):
@@ -26,47 +26,76 @@ class Bar(NamedTuple):
     note: str
 
 
-def describe(out: Path) -> tuple[dict[str, Any], list[list[Any]]]:
+class _Listed(NamedTuple):
+    """A recording, in the order that the page's script reads."""
+
+    path: str
+    page: str
+    tags: list[str]  # its concerns or else its status, and then whether it was curated
+    seconds: int
+    language: str | None
+    note: str
+    confidence: float | None
+    metadata: dict[str, str]
+
+
+def describe(out: Path) -> tuple[dict[str, Any], list[_Listed]]:
     """Returns the values for the page's template, and the recordings with the gravest first.
 
-    Each recording is [path, page, concerns, status, seconds, language, note, confidence]. Among
-    equally grave ones, the least confident comes first.
+    Among equally grave ones, the least confident comes first.
     """
-    listed, concerns = list[list[Any]](), Counter[str]()
-    statuses, languages = _DurationTotals(), _DurationTotals()
-    for path, status, flags, seconds, language, error, confidence in parts.rows(
+    listed, statuses, languages = list[_Listed](), _DurationTotals(), _DurationTotals()
+    for path, status, flags, seconds, language, error, confidence, metadata in parts.rows(
         out, "recordings", _COLUMNS
     ):
-        own = _concerns(status, flags, confidence)
-        concerns.update(own)
-        statuses.add(status, seconds)
+        tags = (find_concerns(status, flags, confidence) or [status]) + sorted(CURATED & {*flags})
+        statuses.add(tags[0], seconds)
         if spoken := language and language_name(language):
             languages.add(spoken, seconds)
-        note = error or ", ".join(flag for flag in flags if flag not in own)
-        length, rounded = round(seconds or 0), confidence and round(confidence, 3)
-        listed.append([path, page_name(path), own, status, length, spoken, note, rounded])
+        note = error or ", ".join(flag for flag in flags if flag not in tags)
+        own = None if "corrected" in flags else confidence and round(confidence, 3)
+        known = {name: value for name, value in metadata if value}
+        listed.append(
+            _Listed(path, page_name(path), tags, round(seconds or 0), spoken, note, own, known)
+        )
     listed.sort(key=_rank)
+    counts = Counter(tag for each in listed for tag in each.tags)
+    scored = [(each.confidence, each.seconds or 1) for each in listed if each.confidence]
     figures = {
         "name": printable(out.resolve().name),
         "count": len(listed),
         "seconds": statuses.total,
-        "to_check": sum(bool(row[2]) for row in listed),
-        "concerns": [(name, concerns[name]) for name in CONCERNS],
+        "confidence": statistics.fmean(*zip(*scored, strict=True)) if scored else None,
+        "to_check": sum(each.tags[0] in CONCERNS for each in listed),
+        "seconds_to_check": sum(statuses.seconds.get(name, 0) for name in CONCERNS),
+        "corrected": counts["corrected"],
+        "concerns": [
+            (tag, counts[tag])
+            for tag in (*CONCERNS, "ok", *sorted(CURATED))
+            if counts[tag] or tag == "ok"
+        ],
+        "has_metadata": any(each.metadata for each in listed),
+        "choices": _choices(listed),
         "statuses": statuses.bars(),
         "languages": languages.bars(_MAX_LANGUAGES),
+        "stages": _stage_bars(out),
     }
-    return figures | _stage_figures(out), listed
+    return figures, listed
 
 
-def _rank(row: list[Any]) -> tuple[int, float, str]:
-    path, _, concerns, *_, confidence = row
-    return CONCERNS.index(concerns[0]) if concerns else len(CONCERNS), confidence or 1, path
+def _rank(row: _Listed) -> tuple[int, float, str]:
+    gravity = CONCERNS.index(row.tags[0]) if row.tags[0] in CONCERNS else len(CONCERNS)
+    return gravity, row.confidence or 1, row.path
 
 
-def _concerns(status: str, flags: Sequence[str], confidence: float | None) -> list[str]:
-    doubtful = "repetitive" in flags or (confidence or 1) < LOW_CONFIDENCE
-    found = {status, *flags, *(["doubtful"] if doubtful else [])}
-    return [concern for concern in CONCERNS if concern in found]
+def _choices(listed: Sequence[_Listed]) -> dict[str, list[str]]:
+    """Returns the metadata's columns that have few enough values for a menu, with those values."""
+    values = defaultdict[str, set[str]](set)
+    for each in listed:
+        for name, value in each.metadata.items():
+            values[name].add(value)
+    few = [(name, sorted(own)) for name, own in values.items() if len(own) <= _MAX_CHOICES]
+    return dict(sorted(few)[:_MAX_MENUS])
 
 
 class _DurationTotals:
@@ -91,19 +120,13 @@ class _DurationTotals:
         return [Bar(name, value, value / top, f"{files[name]:,}") for name, value in shown.items()]
 
 
-def _stage_figures(out: Path) -> dict[str, Any]:
+def _stage_bars(out: Path) -> list[Bar]:
     totals = _stage_totals(out)
     longest = max((total["seconds"] for total in totals.values()), default=0) or 1
-    tokens = sum(total["tokens"] for total in totals.values())
-    passes = sum(total["target_passes"] for total in totals.values())
-    return {
-        "stages": [
-            Bar(stage, total["seconds"], total["seconds"] / longest, _reuse_rate(total))
-            for stage, total in totals.items()
-        ],
-        "reuse": _reuse_rate(totals["encode"]) if "encode" in totals else _NO_FIGURE,
-        "tokens_per_pass": f"{tokens / passes:.2f}" if passes else _NO_FIGURE,
-    }
+    return [
+        Bar(stage, total["seconds"], total["seconds"] / longest, _reuse_rate(total))
+        for stage, total in totals.items()
+    ]
 
 
 def _stage_totals(out: Path) -> dict[str, dict[str, float]]:

@@ -3,14 +3,27 @@
 import os
 import urllib.parse
 from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from operator import attrgetter
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapemill.configs.hashing import digest
 from tapemill.configs.languages import language_name
-from tapemill.formats.result import as_result, written_language
+from tapemill.formats.result import ResultSegment, as_result, written_language
 from tapemill.inputs.paths import S3, on_disk
+from tapemill.report.flags import DOUBTS, find_concerns
 from tapemill.tables.schemas import Transcript
+
+
+class _Line(NamedTuple):
+    """A segment, or a stretch without words. It is something to check if it has flags."""
+
+    start: float
+    end: float
+    flags: Sequence[str]
+    segment: ResultSegment | None = None
+    channel: int | None = None
 
 
 def page_name(path: str) -> str:
@@ -27,8 +40,14 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
             turns[turn.speaker].append(turn)
     for region in transcript.regions:
         lanes[region.channel].append(region)
+    concerns = find_concerns(row.status, row.flags, row.confidence)
+    lines = sorted(
+        [*_text_lines(transcript, concerns), *_gaps(transcript)], key=attrgetter("start")
+    )
     return {
         "row": row,
+        "tags": list(dict.fromkeys([*(concerns or [row.status]), *row.flags])),
+        "to_check": sum(bool(line.flags) for line in lines),
         "language": row.language and language_name(row.language),
         "written_language": written_language(row),
         "sources": _audio_urls(row.source, page),
@@ -36,8 +55,28 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
         "speakers": turns,
         # Steps of the golden angle keep any number of neighbouring hues far apart.
         "hues": {speaker: round(255 + 137.5 * n) % 360 for n, speaker in enumerate(turns)},
-        "segments": as_result(transcript)["segments"],
+        "lines": lines,
     }
+
+
+def _text_lines(transcript: Transcript, concerns: Sequence[str]) -> Iterator[_Line]:
+    """Marks doubtful lines. If only the whole is doubtful, the least likely line stands for it."""
+    segments = as_result(transcript)["segments"]
+    rows = sorted(transcript.segments, key=attrgetter("start_time"))
+    doubts = [[flag for flag in row.flags if flag in DOUBTS] for row in rows]
+    if "doubtful" in concerns and rows and not any(doubts):
+        doubts[min(range(len(rows)), key=lambda n: rows[n].avg_logprob)] = ["low_confidence"]
+    for segment, flags in zip(segments, doubts, strict=True):
+        yield _Line(segment["start"], segment["end"], flags, segment)
+
+
+def _gaps(transcript: Transcript) -> Iterator[_Line]:
+    for region in transcript.regions:
+        if region.kind in ("missed", "damaged"):
+            yield _Line(region.start_time, region.end_time, [region.kind], channel=region.channel)
+    if "truncated" in transcript.recording.flags:
+        end = transcript.recording.duration or 0
+        yield _Line(end, end, ["truncated"])
 
 
 def _audio_urls(source: str, page: Path) -> list[str]:

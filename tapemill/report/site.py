@@ -14,11 +14,12 @@ from tapemill.configs.files import atomic_write
 from tapemill.configs.hashing import digest
 from tapemill.formatting import format_duration
 from tapemill.report import overview, recording
+from tapemill.report.flags import MEANINGS
 from tapemill.tables import disk, parts
 from tapemill.tables.schemas import Transcript, gather, recording_tables
 
 _PAGES = Path(__file__).with_name("pages")
-_ASSETS = ("style.css", "overview.js", "recording.js")
+_ASSETS = ("style.css", "overview.js", "player.js", "recording.js")
 _STATE = "pages.json"  # maps each page's name to a hash of what it was made from
 _IDENTITY = ("path", "source", "result_key", "run_id")
 _BATCH_SIZE = 200  # recordings whose rows are held as Python objects at once
@@ -33,7 +34,7 @@ def write_report(out: Path) -> int:
             raise UsageError(f"{root} was not written by tapemill. Move it away, and try again.")
         _write(root / _STATE, "{}")
     before, now, written = _page_hashes(root), {}, 0
-    template_hash = digest((_PAGES / "recording.html").read_text())
+    template_hash = digest((_PAGES / "recording.html").read_text("utf-8"), MEANINGS)
     for part in parts.numbers(out, "recordings"):
         rows = parts.read(out, "recordings", part, _IDENTITY).to_pylist()
         stale = set()
@@ -55,6 +56,12 @@ def write_report(out: Path) -> int:
     return written
 
 
+def refresh_report(out: Path) -> None:
+    """Updates the report if there is one."""
+    if (out / "report" / _STATE).exists():
+        write_report(out)
+
+
 def drop_pages(out: Path, paths: Collection[str]) -> None:
     """Deletes the pages of recordings that have left the tables, and updates the overview."""
     if (out / "report" / _STATE).exists():
@@ -67,9 +74,10 @@ def drop_pages(out: Path, paths: Collection[str]) -> None:
 def _write_overview(out: Path) -> None:
     root, (figures, listed) = out / "report", overview.describe(out)
     for asset in _ASSETS:
-        _write(root / asset, (_PAGES / asset).read_text())
+        _write(root / asset, (_PAGES / asset).read_text("utf-8"))
     # A page on disk may load a script, but may not fetch data.
-    _write(root / "recordings.js", f"const RECORDINGS = {json.dumps(listed)};\n")
+    data = f"const RECORDINGS = {json.dumps(listed)};\nconst MEANINGS = {json.dumps(MEANINGS)};\n"
+    _write(root / "recordings.js", data)
     _write(root / "index.html", _render("overview.html", figures))
 
 
@@ -101,6 +109,7 @@ def _environment() -> jinja2.Environment:
         lstrip_blocks=True,
     )
     environment.filters["clock"] = format_duration
+    environment.globals["meanings"] = MEANINGS
     return environment
 
 

@@ -175,7 +175,10 @@ class RunContext:
     def accepted_keys(self, recording: Recording) -> list[ResultKey]:
         """Returns the keys under which stored rows count as done, the current one first."""
         result_keys = self._variant(recording.overrides).result_keys
-        return result_keys.accepted(recording.content_hash, recording.metadata)
+        content = recording.content_hash
+        if recording.correction:
+            content = f"{content} {recording.correction.stem}"
+        return result_keys.accepted(content, recording.metadata)
 
     # Engines, threads and other resources
 

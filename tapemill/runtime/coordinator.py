@@ -80,9 +80,10 @@ class _Coordinator:
         with context.stats.timing(context.graph.source):
             recordings = context.graph.source.identify(context, recordings)
         new = self._output.reuse(recordings)
-        reused = set(recordings) - set(new)
+        paths = {recording.path for recording in new}
+        reused = [recording for recording in recordings if recording.path not in paths]
         context.downloads.release(recording.source for recording in reused)
-        context.stats.bytes_to_read -= _size(list(reused))
+        context.stats.bytes_to_read -= _size(reused)
         return new
 
     def _finish(self, shard: Shard) -> None:

@@ -25,6 +25,8 @@ def enabled_stages(context: RunContext, recording: Recording) -> list[AnyStage]:
     """Returns the stages of this run that the recording's settings call for."""
 
     def is_enabled(stage: AnyStage) -> bool:
+        if recording.correction and stage.unit is Window:
+            return False
         with contextlib.suppress(NotDownloadedError):
             return stage.enabled(context, recording)
         return True

@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from tapemill.configs.rules import ReplacementRules
 from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.runtime.summary import StageSummary
 from tapemill.types import Window
@@ -26,6 +27,8 @@ class RunStats:
     statuses: Counter[str] = field(default_factory=Counter)
     decoding: DecodingCounts = field(default_factory=DecodingCounts)
     skipped: int = 0
+    replaced: Counter[str] = field(default_factory=Counter)  # words, by each rule that matched
+    rules: set[ReplacementRules] = field(default_factory=set)  # that were applied
     bytes_to_read: int = 0
     bytes_read: int = 0
     audio_read: float = 0  # seconds, like the next four
@@ -56,6 +59,15 @@ class RunStats:
                 self._counted_in_shard[type(item)].add(counted)
                 self._computed[stage.name] += 1
                 self._audio_in_shard += seconds * stage.progress_share
+
+    def count_rules(self, rules: ReplacementRules) -> Counter[str]:
+        """Notes that these rules are being applied, and returns where to count what they change."""
+        self.rules.add(rules)
+        return self.replaced
+
+    def unmatched_rules(self) -> tuple[str, ...]:
+        written = {wrong for rules in self.rules for wrong in rules.written.values()}
+        return tuple(sorted(written - self.replaced.keys()))
 
     def add_decoding(self, counts: DecodingCounts) -> None:
         with self._lock:

@@ -1,10 +1,14 @@
 """What a finished run reports, as figures and in words."""
 
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 
-from tapemill.formatting import format_counts, format_duration, format_table
+from tapemill.formatting import format_counts, format_duration, format_table, pluralise
 from tapemill.model.decoding.counts import DecodingCounts
+
+_RULES_SHOWN = 20
+_LIKE_A_PATTERN = re.compile(r"\\[dwsb]|\[\w-\w|\.[*+]|\{\d")
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,8 @@ class Summary:
     decoding: DecodingCounts
     failed_before: int = 0  # of the skipped, those whose content failed in an earlier run
     archived: tuple[str, ...] = ()  # the paths of S3 objects that must first be restored
+    replaced: Mapping[str, int] = field(default_factory=dict)  # words changed, by --replace's rule
+    unmatched_rules: tuple[str, ...] = ()  # those that matched nothing in this run
 
 
 def stage_table(stages: Iterable[StageSummary]) -> str:
@@ -45,6 +51,7 @@ def describe(summary: Summary) -> Iterator[str]:
             f"Speculative decoding accepted {decoding.acceptance_rate:.0%} of the drafted tokens, "
             f"and wrote {decoding.tokens_per_pass:.2f} tokens for each pass of the model."
         )
+    yield from _describe_rules(summary)
     counts = dict(sorted(summary.statuses.items()))
     counts |= {
         "done already": summary.skipped - summary.failed_before,
@@ -59,3 +66,19 @@ def describe(summary: Summary) -> Iterator[str]:
     if (audio := summary.audio_seconds) >= 1:
         took, speed = format_duration(summary.seconds), audio / summary.seconds
         yield f"{format_duration(audio)} of audio in {took}, {speed:.1f} times real time."
+
+
+def _describe_rules(summary: Summary) -> Iterator[str]:
+    if changed := sorted(summary.replaced.items(), key=lambda each: (-each[1], each[0])):
+        counts = [f'"{rule}" {pluralise(words, "word")}' for rule, words in changed]
+        yield f"--replace changed: {_listed(counts)}."
+    if unmatched := sorted(summary.unmatched_rules, key=lambda r: not _LIKE_A_PATTERN.search(r)):
+        quoted = [f'"{rule}"' for rule in unmatched]
+        yield f"These rules never matched in this run: {_listed(quoted)}."
+        if _LIKE_A_PATTERN.search(unmatched[0]):
+            yield "A rule is plain words. To take out what matches a pattern, use --redact."
+
+
+def _listed(texts: Sequence[str]) -> str:
+    more = f" and {len(texts) - _RULES_SHOWN} more" if len(texts) > _RULES_SHOWN else ""
+    return ", ".join(texts[:_RULES_SHOWN]) + more

@@ -19,7 +19,8 @@ from tapemill.tables.turns import Turn, join_turns
 
 Status = Literal["ok", "no_speech", "partial", "failed"]
 Outcome = Literal["ok", "failed", "stopped", "error"]
-RegionKind = Literal["speech", "not_speech", "missed", "damaged"]
+RegionKind = Literal["speech", "not_speech", "missed", "damaged", "redacted"]
+CURATED = frozenset(["corrected", "redacted"])  # flags that are no reason to check a recording
 LOW_CONFIDENCE = 0.7  # a mean probability of words, under which a text wants checking
 
 _TEXT = pa.string()

@@ -31,4 +31,4 @@ def test_stages_come_in_the_latest_runs_order_and_then_those_of_older_runs(tmp_p
 
 def test_a_folder_without_runs_has_no_stages(tmp_path):
     figures, _ = overview.describe(tmp_path)
-    assert (figures["stages"], figures["tokens_per_pass"]) == ([], "\N{EN DASH}")
+    assert (figures["stages"], figures["confidence"]) == ([], None)

@@ -6,7 +6,7 @@ import shutil
 import numpy as np
 import pytest
 import soundfile
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import UsageError
@@ -34,14 +34,6 @@ def out(clips, tmp_path_factory):
     result = tapemill("report", folder / "out")
     assert (result.returncode, "report/index.html" in result.stdout) == (0, True)
     return folder / "out"
-
-
-@pytest.fixture(scope="module")
-def browser():
-    if not (program := shutil.which("chromium") or shutil.which("google-chrome")):
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
 
 
 @pytest.fixture

@@ -1,38 +1,62 @@
-const audio = document.querySelector("audio");
+// Keeps the text, the lanes and the audio at one time, by mouse or by keyboard.
 const timeline = document.getElementById("timeline");
+const player = document.querySelector(".player");
+const text = document.getElementById("text");
 const duration = Number(timeline.dataset.duration);
-// Sorted, as two channels' words may overlap.
-const words = [...document.querySelectorAll("[data-end]")]
-  .map((span) => ({ span, start: Number(span.dataset.start), end: Number(span.dataset.end) }))
-  .sort((a, b) => a.start - b.start);
+const words = byTime("[data-end]");
+const places = byTime("[data-end], .gap button");
+const checks = [...text.querySelectorAll(".check button")];
 let current = null;
+let now = 0;
+let checked = -1;
 
-function latestBefore(time) {
+// Sorted, as two channels' words may overlap.
+function byTime(selector) {
+  return [...text.querySelectorAll(selector)]
+    .map((node) => ({ node, start: Number(node.dataset.start), end: Number(node.dataset.end) }))
+    .sort((a, b) => a.start - b.start);
+}
+
+function latestBefore(items, time) {
   let low = 0;
-  let high = words.length;
+  let high = items.length;
   while (low < high) {
     const middle = (low + high) >> 1;
-    if (words[middle].start <= time) low = middle + 1;
+    if (items[middle].start <= time + 0.002) low = middle + 1; // a seek may land a hair early
     else high = middle;
   }
-  return words[low - 1];
+  return low - 1;
 }
 
 function show(time) {
+  now = time;
   document.getElementById("cursor").style.left = `${Math.min(100 * time / duration, 100)}%`;
-  const word = latestBefore(time + 0.002); // a seek may land a hair early
-  const span = word && time < word.end + 0.5 ? word.span : null;
-  if (span === current) return;
+  const word = words[latestBefore(words, time)];
+  const node = word && time < word.end + 0.5 ? word.node : null;
+  if (node === current) return;
   current?.classList.remove("now");
-  current = span;
-  span?.classList.add("now");
-  if (word && document.getElementById("follow").checked) keepInView(word.span);
+  current = node;
+  node?.classList.add("now");
+  if (node && audio?.paused === false && document.getElementById("follow").checked) {
+    if (text.contains(document.activeElement)) focus(node); // or the focus would scroll away
+    else keepInView(node);
+  }
 }
 
-function keepInView(span) {
-  const { top, bottom } = span.getBoundingClientRect();
-  const covered = document.querySelector(".player").getBoundingClientRect().bottom;
-  if (top < covered || bottom > innerHeight - 24) span.scrollIntoView({ block: "center" });
+function keepInView(node, again = true) {
+  const { top, bottom } = node.getBoundingClientRect();
+  const covered = Math.max(player.getBoundingClientRect().bottom, 0);
+  if (top >= covered && bottom <= innerHeight - 24) return;
+  const middle = (Math.min(player.offsetHeight, innerHeight / 2) + innerHeight) / 2;
+  scrollBy(0, (top + bottom) / 2 - middle);
+  // Lines get their true height only once they are in view.
+  if (again) requestAnimationFrame(() => keepInView(node, false));
+}
+
+function focus(node) {
+  if (node.tagName !== "BUTTON") node.tabIndex = -1;
+  node.focus({ preventScroll: true });
+  keepInView(node);
 }
 
 function seek(time) {
@@ -40,27 +64,72 @@ function seek(time) {
   show(time);
 }
 
+function goTo(node) {
+  if (!node) return;
+  seek(Number(node.dataset.start));
+  focus(node);
+}
+
+function stepWord(step) {
+  const focused = words.findIndex(({ node }) => node === document.activeElement);
+  const at = focused < 0 ? latestBefore(words, now) : focused;
+  goTo(words[focused < 0 && step > 0 && words[at]?.start >= now ? at : at + step]?.node);
+}
+
+function stepCheck(step) {
+  const starts = checks.map((button) => Number(button.dataset.start));
+  const passed = starts.filter((start) => start < now).length;
+  const isThere = Math.abs(starts[checked] - now) < 0.01;
+  checked = ((isThere ? checked + step : passed - (step < 0)) + checks.length) % checks.length;
+  goTo(checks[checked]);
+}
+
 function follow() {
   show(audio.currentTime);
   if (!audio.paused) requestAnimationFrame(follow); // `timeupdate` is too rare for words
 }
 
-function sayUnplayable() {
-  audio.hidden = true;
-  document.getElementById("unplayable").hidden = false;
+function togglePlay() {
+  if (audio?.paused) audio.play().catch(() => {}); // the page says why it cannot
+  else audio?.pause();
 }
 
-document.getElementById("text").addEventListener("click", ({ target }) => {
+const KEYS = {
+  " ": togglePlay,
+  k: togglePlay,
+  ArrowRight: () => stepWord(1),
+  ArrowLeft: () => stepWord(-1),
+  n: () => stepCheck(1),
+  p: () => stepCheck(-1),
+};
+
+addEventListener("keydown", (event) => {
+  const { key, target } = event;
+  const isControl = (target === audio && !/^[a-z]$/.test(key))
+    || (key === " " && target.matches("input, summary, .player button"));
+  if (!KEYS[key] || isControl || event.ctrlKey || event.metaKey || event.altKey) return;
+  event.preventDefault();
+  KEYS[key]();
+});
+text.addEventListener("click", ({ target }) => {
   if (target.dataset.start) seek(Number(target.dataset.start));
 });
-timeline.addEventListener("click", ({ clientX }) => {
-  const { left, width } = timeline.getBoundingClientRect();
-  seek(duration * (clientX - left) / width);
+text.addEventListener("focusin", ({ target }) => {
+  if (target.matches(":focus-visible")) keepInView(target); // a click must not move its target
 });
-if (audio) {
-  audio.addEventListener("play", follow);
-  audio.addEventListener("seeked", () => show(audio.currentTime));
-  audio.addEventListener("error", sayUnplayable);
-  audio.lastElementChild.addEventListener("error", sayUnplayable);
-  audio.load(); // the sources may have failed before anything listened
-}
+timeline.addEventListener("click", ({ clientX, target }) => {
+  const { left, width } = timeline.getBoundingClientRect();
+  // A short stretch is drawn wider than it is, so a click on one goes to its start.
+  const time = Number(target.dataset.start ?? duration * (clientX - left) / width);
+  seek(time);
+  const at = latestBefore(places, time);
+  const [before, after] = [places[at], places[at + 1]];
+  const nearest = !before || (after && after.start - time < time - before.end) ? after : before;
+  if (nearest) keepInView(nearest.node);
+});
+document.getElementById("next")?.addEventListener("click", () => stepCheck(1));
+audio?.addEventListener("play", follow);
+audio?.addEventListener("seeked", () => {
+  show(audio.currentTime);
+  if (current && document.activeElement === audio) keepInView(current);
+});

@@ -1,0 +1,95 @@
+"""What `correct` and `redo` do at the terminal."""
+
+import sys
+from pathlib import Path
+from typing import Any
+
+from tapemill.cli.terminal import Terminal
+from tapemill.commands import correct, redo
+from tapemill.configs.errors import UsageError
+from tapemill.configs.folders import expand_user
+from tapemill.configs.loading import config_values, overrides
+from tapemill.flows.parameters import FlowParameters
+from tapemill.formatting import escape_controls, format_duration, pluralise
+from tapemill.runtime.summary import Summary
+
+_SHOWN = 10
+
+
+def run_correct(
+    out: Path, name: str | None, file: str | None, undo: bool, cache: str | None
+) -> bool:
+    """Returns False if an edited file was refused."""
+    if (undo and (file or not name)) or (not undo and name and not file):
+        raise UsageError(
+            "Give OUT PATH FILE, or OUT PATH --undo, or OUT alone for all edited files."
+        )
+    with Terminal(progress=False):
+        if name and undo:
+            _say(f"{correct.undo(out, name, cache)} has the model's text again.")
+            return True
+        if name and file:
+            _describe(correct.correct(out, name, expand_user(file), cache))
+            return True
+        outcomes = []
+        for outcome in correct.correct_edited(out, cache):
+            outcomes.append(outcome)
+            if isinstance(outcome, UsageError):
+                print(f"Refused: {escape_controls(str(outcome))}", file=sys.stderr)
+            else:
+                _describe(outcome)
+    if not outcomes:
+        _say(f"No file in {out / 'transcripts'} has been edited.")
+    return not any(isinstance(outcome, UsageError) for outcome in outcomes)
+
+
+def _describe(done: correct.Corrected) -> None:
+    _say(
+        f"Corrected {done.path}: {pluralise(done.kept, 'word')} kept, {done.new} timed anew, "
+        f"{done.removed} replaced or removed."
+    )
+    if done.removed - done.new > max(done.kept + done.new, _SHOWN) / 2:
+        _say("  That leaves out much of the earlier text. If it is a slip, --undo takes it back.")
+    for start, end in done.poorly_aligned[:_SHOWN]:
+        _say(f"  {format_duration(start)} to {format_duration(end)} aligns badly. Check its words.")
+    if (more := len(done.poorly_aligned) - _SHOWN) > 0:
+        _say(f"  So do {more} more segments, which have the flag poorly_aligned.")
+
+
+def run_redo(
+    out: Path,
+    patterns: list[str],
+    undo: bool,
+    config: str | None,
+    from_stage: str | None,
+    until_stage: str | None,
+    **options: Any,
+) -> Summary | None:
+    """Returns the summary of the run, if one was needed."""
+    from tapemill.api.archive import run_with_stats
+    from tapemill.stages.pipeline import graph
+
+    graph().select(from_stage, until_stage)  # refuses a wrong name before any flag is kept
+    flags = (config_values(config) if config else {}) | overrides(**options)
+    if not (flags or undo or from_stage):
+        raise UsageError("Say what should change, as in --model turbo, or give --from or --undo.")
+    with Terminal(dated=True) as terminal:
+        found = redo.keep_flags(out.absolute(), patterns, flags, undo)
+        counted = pluralise(len(found.paths), "recording")
+        if set(flags) == {"export.redact"} and not from_stage:
+            _say(f"The redaction of {counted} is up to date, and later runs keep to it.")
+            return None
+        for path in found.gone[:_SHOWN]:
+            _say(f"The file of {path} is not there. A run that finds it does the redo.")
+        if not found.sources:
+            return None
+        given = found.options.config, found.options.settings, from_stage, until_stage
+        parameters = FlowParameters(list(found.sources), str(out.absolute()), *given, is_redo=True)
+        summary = run_with_stats(parameters, terminal.stats)
+    terminal.report(summary)
+    _say(f"Later runs {'no longer keep flags' if undo else 'keep these flags'} for {counted}.")
+    return summary
+
+
+def _say(text: str) -> None:
+    print(escape_controls(text))

@@ -1,0 +1,1 @@
+"""Times a person's text against a recording."""

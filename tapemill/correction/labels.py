@@ -1,0 +1,70 @@
+"""Tells a speaker's label, as in `Ann: Hello`, from speech that has a colon in it."""
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from tapemill.configs.transcripts import TextLine, join_lines
+from tapemill.model.words import split_text, term
+
+_LABEL = re.compile(
+    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!,\"“”]{0,39}?)[\]*]*\s*"
+    r"(?:[\[(][\d:.]+[\])])?\s*(?::\**(?=\s|$)|\uff1a))\s*"
+)
+_MOST_WORDS = 4
+
+
+def split_labels(
+    lines: Sequence[TextLine], known: Collection[str], heard: Sequence[str]
+) -> list[TextLine]:
+    """Moves labels out of the text. A label holds until the next one.
+
+    `known` are the recording's speakers, and `heard` the terms of its stored words.
+    """
+    found = [_candidate(line, known) for line in lines]
+    said = f" {' '.join(heard)} "
+    names = [
+        None if not each or (each[0] not in known and _was_said(*each, said)) else each[0]
+        for each in found
+    ]
+    counts = Counter(filter(None, names))
+    labelled = bool(names[0] or set(counts) & set(known) or max(counts.values(), default=0) > 1)
+    result: list[TextLine] = []
+    speaker = None
+    for line, name, parts in zip(lines, names, found, strict=True):
+        is_name = name and (name in known or counts[name] > 1 or _is_proper(name))
+        if parts and name and labelled and (is_name or (line is lines[0] and " " not in name)):
+            line = replace(line, speaker=name, text=parts[1])
+        elif (
+            parts and not line.speaker and line.times and result and result[-1].times == line.times
+        ):
+            line = replace(result[-1], text=join_lines(result.pop().text, line.text))
+        speaker = line.speaker or speaker
+        result += [replace(line, speaker=speaker)] if line.text else []
+    return result
+
+
+def _candidate(line: TextLine, known: Collection[str]) -> tuple[str, str] | None:
+    """Returns what may be a name, and the text after it."""
+    if line.speaker:
+        return None
+    for name in known:
+        if line.text.startswith(f"{name}: "):
+            return name, line.text.removeprefix(f"{name}: ")
+    if match := _LABEL.match(line.text):
+        name = (match["boxed"] or match["name"]).strip()
+        return (name, line.text[match.end() :]) if len(name.split()) <= _MOST_WORDS else None
+    return None
+
+
+def _was_said(name: str, rest: str, said: str) -> bool:
+    """Says whether the model heard the name, followed by the next two words."""
+    words = itertools.chain(split_text(name), split_text(rest[:200])[:2])
+    return bool(rest) and f" {' '.join(map(term, words))} " in said
+
+
+def _is_proper(name: str) -> bool:
+    """Says whether its first and last words start as names do, as in Anna van Dijk or Speaker 2."""
+    return not name[0].islower() and not name.split()[-1][0].islower()

@@ -1,0 +1,85 @@
+"""Redacts a transcript file that a person has edited, and leaves the rest of it as it is."""
+
+import json
+import logging
+import re
+from pathlib import Path
+from typing import Any
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.files import atomic_write
+from tapemill.configs.redaction import Redaction
+from tapemill.configs.text import read_text
+from tapemill.configs.transcripts import MAX_BYTES
+from tapemill.redaction.words import MARKER, find_secrets, redact_texts
+from tapemill.tables import disk
+
+log = logging.getLogger(__name__)
+
+# What holds numbers and is not speech: a cue's number and times, TSV's and RTTM's times, and tags.
+_NOT_SPEECH = re.compile(
+    r"^(\d+[ \t]*\n)?[\d:.,]+ *--?> *[\d:.,]+.*|^\d+\t\d+\t|^SPEAKER \S+ \d+ \S+ \S+ "
+    r"|</?[biuc]>|</v>|</?font[^>\n]*>|<[\d:.]+>|\bSPEAKER_\d+:?|^\[[\d:.]+\]",
+    re.MULTILINE,
+)
+_SPEAKER = re.compile(r"^(?:<v [^>\n]*>|[^\W\d][^\n:]{0,40}: )", re.MULTILINE)
+
+
+def redact_file(file: Path, language: str, redaction: Redaction) -> bool:
+    """Returns whether it changed the file, which it saves as UTF-8."""
+    try:
+        text = read_text(file, MAX_BYTES)
+    except UsageError as error:
+        log.warning("%s It could not be redacted, so check it or delete it.", error)
+        return False
+    try:
+        changed = _redact_json(text, language, redaction)
+    except (ValueError, TypeError, LookupError, AttributeError):
+        changed = _redact_lines(text, language, redaction)
+    if changed != text:
+        with disk.writing(file), atomic_write(file) as temporary:
+            disk.write_file(temporary, changed.encode())
+    return changed != text
+
+
+def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
+    """Looks with and without the speakers' labels, which may stand between a number's groups."""
+    speech = _blanked(_NOT_SPEECH, text)
+    hidden: set[int] = set()
+    for view in speech, _blanked(_SPEAKER, speech):
+        words = [match.span() for match in re.finditer(r"\S+", view)]
+        places = [place for start, end in words for place in (*range(start, end), -1)]
+        joined = " ".join(view[start:end] for start, end in words)
+        for start, end in find_secrets(joined, [language], redaction):
+            hidden.update(places[start:end])
+    marked = "".join("\0" if place in hidden else char for place, char in enumerate(text))
+    return re.sub("\0[\0 ]*(?<=\0)", MARKER, marked)
+
+
+def _blanked(pattern: re.Pattern[str], text: str) -> str:
+    return pattern.sub(lambda match: re.sub(".", " ", match[0]), text)
+
+
+def _redact_json(text: str, language: str, redaction: Redaction) -> str:
+    """Drops the words and tokens of a result that holds a secret, as they would spell it again."""
+    result: dict[str, Any] = json.loads(text)
+    segments, changed = result["segments"], False
+    for channel in {each.get("channel") for each in segments}:
+        own = [each for each in segments if each.get("channel") == channel]
+        views = [
+            [each["text"] for each in own],
+            ["".join(word["word"] for word in each.get("words", ())) for each in own],
+            [each.get("speaker") or "" for each in own],
+        ]
+        texts, _, names = found = [redact_texts(view, language, redaction) for view in views]
+        changed |= found != views
+        for each, new, name in zip(own, texts, names, strict=True):
+            each.update({"text": new} | ({"speaker": name} if name else {}))
+    whole = result.get("text", "")
+    if not changed and redact_texts([whole], language, redaction) == [whole]:
+        return text
+    for each in segments:
+        each.update(tokens=[])
+        each.pop("words", None)
+    result["text"] = "".join(each["text"] for each in segments)
+    return json.dumps(result, ensure_ascii=False) + "\n"

@@ -1,0 +1,138 @@
+"""Redacts the rows of one recording, and a person's correction of it."""
+
+import itertools
+import json
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tapemill.configs.redaction import Redaction
+from tapemill.formats.result import spaced_words, whole_text, written_language
+from tapemill.model.words import split_text, term
+from tapemill.redaction.words import MARKER, Kept, redact_texts, redact_words
+from tapemill.tables.corrections import Correction
+from tapemill.tables.schemas import RegionRow, SegmentRow, Transcript, WordRow
+
+SETTING = "export.redact"  # in a row's `settings`, it says what has been taken out
+_WITH_TEXT = ("decode.prompt", "decode.glossary", "export.replace")
+_WITH_NAMES = ("speakers.names", "audio.channel_names")
+
+
+def redact_transcript(transcript: Transcript, redaction: Redaction) -> Transcript:
+    """Returns the rows without the secrets. Doing so twice changes nothing more."""
+    row = transcript.recording
+    settings, language = json.loads(row.settings), written_language(row) or "en"
+    speakers = [each.speaker for each in transcript.segments]
+    names = _names(speakers + [turn.speaker for turn in transcript.turns], redaction)
+    timed: dict[tuple[int, int], list[WordRow]] = defaultdict(list)
+    for word in transcript.words:
+        timed[word.channel, word.segment].append(word)
+    segments, words, hidden = list[SegmentRow](), list[WordRow](), list[RegionRow]()
+    for channel, grouped in itertools.groupby(transcript.segments, lambda each: each.channel):
+        own, index = list(grouped), itertools.count()
+        texts = [spaced_words(s.text, timed[channel, s.segment]) or split_text(s.text) for s in own]
+        found = redact_words(texts, [language, *(each.language for each in own)], redaction)
+        for segment, kept in zip(own, found, strict=True):
+            old, text = timed[channel, segment.segment], "".join(word.text for word in kept).strip()
+            # Tokens are the model's own, so they may spell what a rule has replaced.
+            tokens = segment.tokens if text == segment.text else ()
+            tokens = () if settings.get("export.replace") else tokens
+            speaker = names[segment.speaker]
+            segments.append(replace(segment, text=text, tokens=tokens, speaker=speaker))
+            new = [_word(old, each, next(index), speaker) for each in kept] if old else []
+            words += new
+            marked = [word for word in new if MARKER in word.word] if old else [segment]
+            hidden += (_region(each) for each in marked if MARKER in text)
+    settings = redact_settings(settings, redaction, keep="export.replace")
+    return replace(
+        transcript,
+        recording=replace(
+            row,
+            text=row.text and whole_text(segments),
+            flags=tuple(sorted({*row.flags, *["redacted"] * bool(hidden)})),
+            settings=json.dumps(settings | {SETTING: redaction.summary}),
+        ),
+        segments=tuple(segments),
+        words=tuple(words),
+        regions=tuple(_overlay(transcript.regions, hidden)),
+        turns=tuple(replace(turn, speaker=names[turn.speaker]) for turn in transcript.turns),
+    )
+
+
+def redact_correction(correction: Correction, redaction: Redaction) -> Correction:
+    names, segments = _names([each.speaker for each in correction.segments], redaction), []
+    for _, grouped in itertools.groupby(correction.segments, lambda each: each.channel):
+        own = list(grouped)
+        texts = [[word.text for word in segment.words] for segment in own]
+        found = redact_words(texts, [each.language for each in own], redaction)
+        for segment, kept in zip(own, found, strict=True):
+            words = tuple(
+                replace(segment.words[each.first], text=each.text, end=segment.words[each.last].end)
+                for each in kept
+            )
+            segments.append(replace(segment, words=words, speaker=names[segment.speaker]))
+    return replace(correction, segments=tuple(segments))
+
+
+def redact_settings(
+    settings: dict[str, Any], redaction: Redaction, keep: str = ""
+) -> dict[str, Any]:
+    """Redacts the settings that hold a user's own words, and not the name of a file with them."""
+
+    def redacted(value: Any) -> Any:
+        if isinstance(value, dict):
+            return redacted(list(value.items()))
+        if isinstance(value, list | tuple):
+            return list(map(redacted, value))
+        return redact_texts([value], "en", redaction)[0] if isinstance(value, str) else value
+
+    changed = {
+        key: redacted(value)
+        for key, value in settings.items()
+        if key in (*_WITH_TEXT, *_WITH_NAMES) and key != keep
+        if not (isinstance(value, str) and key in _WITH_TEXT[1:])
+    }
+    if rules := changed.get("export.replace"):  # a rule with a marker in it would be another rule
+        changed["export.replace"] = [pair for pair in rules if MARKER not in "".join(pair)]
+    return settings | changed
+
+
+def _names(speakers: Sequence[str | None], redaction: Redaction) -> dict[str | None, str | None]:
+    """Returns what each speaker is called. A secret name gives way to a number."""
+    names = dict(zip(speakers, speakers, strict=True))
+    free = (name for n in itertools.count() if (name := f"SPEAKER_{n:02}") not in names)
+    for name in filter(None, names):
+        if not name.startswith("SPEAKER_") and redact_texts([name], "en", redaction) != [name]:
+            names[name] = next(free)
+    return names
+
+
+def _word(old: Sequence[WordRow], kept: Kept, index: int, speaker: str | None) -> WordRow:
+    text, end = kept.text.strip(), old[kept.last].end_time
+    changes = {"word": text, "term": term(text)} if kept.is_marker else {}
+    return replace(old[kept.first], word_index=index, end_time=end, speaker=speaker, **changes)  # type: ignore[arg-type]
+
+
+def _region(row: WordRow | SegmentRow) -> RegionRow:
+    return RegionRow(
+        path=row.path,
+        result_key=row.result_key,
+        channel=row.channel,
+        start_time=row.start_time,
+        end_time=row.end_time,
+        kind="redacted",
+    )
+
+
+def _overlay(regions: Sequence[RegionRow], hidden: Sequence[RegionRow]) -> list[RegionRow]:
+    def remains(region: RegionRow) -> Iterator[RegionRow]:
+        start, end = region.start_time, region.end_time
+        for each in hidden:
+            if each.channel == region.channel and each.start_time < end and each.end_time > start:
+                yield replace(region, start_time=start, end_time=each.start_time)
+                start = each.end_time
+        yield replace(region, start_time=start)
+
+    rest = [part for each in regions for part in remains(each) if part.start_time < part.end_time]
+    return sorted([*rest, *hidden], key=lambda each: (each.channel, each.start_time))

@@ -1,0 +1,105 @@
+import json
+
+import pytest
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.transcripts import read_transcript
+from tapemill.correction.labels import split_labels
+
+
+def read(tmp_path, name, text, known=(), heard="", unedited=(), encoding="utf-8"):
+    (tmp_path / name).write_bytes(text.encode(encoding))
+    lines = split_labels(read_transcript(tmp_path / name, unedited), known, heard.split())
+    return [f"{line.speaker}|{line.text}" if line.speaker else line.text for line in lines]
+
+
+CUE = "00:00:01,000 --> 00:00:02,000\n"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_an_srt_as_editors_save_it(tmp_path, encoding):
+    text = (
+        f"1\n{CUE}{{\\an8}}<font color=red>Zoë: <i>Good</i></font>\nmorning.\n2\n"
+        f"0:00:02.5-->0:00:03.0 X1:0\nIt is\n\nlate.\n\n\n{CUE}Dr. Bo Li: 1984"
+        f"\n\n7\n{CUE}42\n\n8\n{CUE}"
+    )
+    assert read(tmp_path, "a.SRT", text.replace("\n", "\r\n"), encoding=encoding) == [
+        "Zoë|Good morning.",
+        "Zoë|It is late.",
+        "Dr. Bo Li|1984",
+        "Dr. Bo Li|42",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "wanted"),
+    [
+        (
+            "a.vtt",
+            "WEBVTT - x\n\nSTYLE\n::cue {}\n\nintro\n00:01.000 --> 00:02.000 line:0\n"
+            "<v.loud Ann &amp; co>a &lt;b&gt;</v> <v Bo>c<00:01.500> d\n\nNOTE hm\n\nnext\n"
+            "00:02.000 --> 00:03.000\n<c.red>e</c>\n",
+            ["Ann & co|a <b>", "Bo|c d", "Bo|e"],
+        ),
+        ("a.srt", f"1\n{CUE}- Yes.\n- No <\u2060i>.\n", ["Yes.", "No <i>."]),
+        ("a.srt", f"1\n{CUE}早上\n好。\n", ["早上好。"]),
+        ("a.srt", f"1\n{CUE}It goes as\nfollows: so.\n", ["It goes as follows: so."]),
+        (
+            "a.srt",
+            "".join(
+                f"00:00:0{n},000 --> 00:00:0{n + 1},000\n{text}\n\n"
+                for n, text in enumerate(
+                    ["<u>a</u> b c", "a <u>B</u> c", "a b <u>c</u>", "<u>a</u> b"]
+                )
+            ),
+            ["a B c", "a b"],
+        ),
+        ("a.txt", f"{CUE}a cue\n", ["a cue"]),
+        ("a.txt", "[00:01.000 --> 00:02.000]  As whisper prints.\n", ["As whisper prints."]),
+        (
+            "a.txt",
+            "[0:00:01] agent: Hi.\n\ncaller:\nHo.\ncaller: 10:30 it is",
+            ["agent|Hi.", "caller|Ho.", "caller|10:30 it is"],
+        ),
+        (
+            "a.txt",
+            "[SPEAKER_01]: Hi.\nAnn (01:02): Ho.\n张三\uff1a好",
+            ["SPEAKER_01|Hi.", "Ann|Ho.", "张三|好"],
+        ),
+        ("a.txt", "Hello.\nWarning: it is hot.", ["Hello.", "Warning: it is hot."]),
+        ("a.txt", "Ann: Hi.\nshe told me: go", ["Ann|Hi.", "Ann|she told me: go"]),
+        ("a.tsv", "start\tend\ttext\tspeaker\n0\t9\t'=1 \"x\tAnn\n", ['Ann|=1 "x']),
+        ("a.json", '[{"words": [{"word": "a"}, {"word": "b"}], "speaker": "Bo"}]', ["Bo|a b"]),
+    ],
+)
+def test_text_and_speakers_come_through_and_markup_does_not(tmp_path, name, text, wanted):
+    assert read(tmp_path, name, text) == wanted
+
+
+def test_words_that_the_model_heard_are_no_label(tmp_path):
+    assert read(tmp_path, "a.txt", "Note: it is.", heard="note it is") == ["Note: it is."]
+
+
+@pytest.mark.parametrize("edited", ["whole", "text", "word"])
+def test_json_may_be_edited_in_any_of_its_copies(tmp_path, edited):
+    whole, text, word = (" new" if each == edited else " old" for each in ("whole", "text", "word"))
+    result = {"text": whole, "segments": [{"text": text, "words": [{"word": word}]}]}
+    assert read(tmp_path, "a.json", json.dumps(result), unedited=["old"]) == ["new"]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "message"),
+    [
+        ("a.srt", "", "holds no words"),
+        ("a.vtt", "WEBVTT\n\n", "holds no words"),
+        ("a.srt", f"1\n{CUE}a\n\n2\n00:00:0x --> 1\nb", "line 6: the cue's times"),
+        ("a.txt", "{\\rtf1 hello}", "Save it as"),
+        ("a.docx", "PK", "Save it as"),
+        ("a.json", '{"text":\n "a"b"}', "line 2: this is not valid JSON"),
+        ("a.json", '{"segments": [3]}', "is not a transcript"),
+        ("a.json", '{"segments": [{"text": "a", "start": NaN, "end": 1}]}', "is not a transcript"),
+    ],
+)
+def test_a_file_that_is_no_transcript_is_refused(tmp_path, name, text, message):
+    with pytest.raises(UsageError, match=message):
+        read(tmp_path, name, text)

@@ -1,0 +1,132 @@
+import json
+import shutil
+
+import pytest
+
+import tapemill
+from tapemill.commands.correct import correct
+from tapemill.commands.redo import keep_flags
+from tapemill.configs.errors import UsageError
+from tapemill.report import write_report
+from tapemill.runtime.models import Models
+from tapemill.tables.folder import OutputFolder
+from tests.redaction.search import files_with
+from tests.support import computed, rows, run_directly, table
+
+SECRET = "office"  # which is said in 0.wav
+
+
+@pytest.fixture
+def patterns(tmp_path):
+    (tmp_path / "secrets.txt").write_text(f"the {SECRET}\n{SECRET}\n")
+    return tmp_path / "secrets.txt"
+
+
+def leaks(folder):
+    return files_with(SECRET, folder / "out", folder / "cache")
+
+
+def row_of(folder, path="0.wav"):
+    return next(row for row in table(folder / "out", "recordings") if row["path"] == path)
+
+
+def test_a_finished_archive_loses_a_secret_from_every_byte_with_no_model(
+    done, patterns, monkeypatch
+):
+    given = {"formats": "all", "prompt": f"An {SECRET}.", "replace": {SECRET: "bureau"}}
+    run_directly(done / "archive", done, **given)  # which leaves the word in the tokens alone
+    (done / "fixed.txt").write_text(row_of(done, "1.wav")["text"] + f" The {SECRET}.")
+    correct(done / "out", "1.wav", done / "fixed.txt")
+    edited = done / "out/transcripts/2.wav.srt"
+    edited.write_text(edited.read_text().rstrip() + f" My {SECRET}!\n", "utf-16")
+    write_report(done / "out")
+    assert {"part-00000.parquet", "last_run.json", "0.wav.json"} < set(leaks(done))
+
+    monkeypatch.setattr(Models, "engine", None)
+    assert computed(run_directly(done / "archive", done, redact=patterns, **given)) == {}
+    assert leaks(done) == []
+    assert edited.read_text().endswith(" My [REDACTED]!\n")
+    assert list((done / "cache").rglob("*.arrow")) == []
+
+
+def test_the_search_finds_a_word_in_a_parts_dead_bytes(done):
+    with OutputFolder(done / "out") as folder:
+        folder.commit(removed=["0.wav"])
+    assert SECRET not in str(rows(done / "out"))
+    assert files_with(SECRET, done / "out") == ["part-00000.parquet"]
+
+
+@pytest.mark.parametrize("aligned", [True, False])
+def test_new_rows_get_a_marker_and_a_region_as_finished_ones_do(done, patterns, aligned):
+    given = {"settings": {"align.enabled": aligned}}
+    run_directly(done / "archive", done, **given)
+    before = [w for w in table(done / "out", "words") if w["path"] == "0.wav"]
+    run_directly(done / "archive", done / "new", redact=patterns, cache=done / "cache", **given)
+    run_directly(done / "archive", done, redact=patterns, **given)
+    assert rows(done / "out") == rows(done / "new/out")
+    assert "from [REDACTED] by" in row_of(done)["text"]
+    assert "redacted" in row_of(done)["flags"]
+    assert "redacted" not in row_of(done, "1.wav")["flags"]
+    (region,) = [each for each in table(done / "out", "regions") if each["kind"] == "redacted"]
+    if aligned:
+        assert (region["start_time"], region["end_time"]) == (
+            before[3]["start_time"],
+            before[4]["end_time"],
+        )
+        words = [w for w in table(done / "out", "words") if w["path"] == "0.wav"]
+        assert [w["word_index"] for w in words] == list(range(len(before) - 1))
+    assert leaks(done) == []
+
+
+def test_a_run_that_forgets_the_flag_still_redacts_until_it_is_ended(done, patterns):
+    run_directly(done / "archive", done, redact=patterns)
+    shutil.copy(done / "archive/0.wav", done / "archive/copy.wav")
+    run_directly(done / "archive/0.wav", done, "decode", redact="digits")
+    run_directly(done / "archive", done)
+    assert leaks(done) == []
+    patterns.unlink()
+    with pytest.raises(UsageError, match=r"secrets.txt cannot be read.*--redact none"):
+        run_directly(done / "archive", done)
+    run_directly(done / "archive/0.wav", done, "decode", redact="none")
+    assert SECRET in row_of(done)["text"]
+
+
+def test_redo_redacts_only_its_recordings_even_if_their_files_are_gone(done, patterns):
+    patterns.write_text("the")
+    (done / "archive/0.wav").unlink()
+    keep_flags(done / "out", ["0.wav"], {"export.redact": [str(patterns)]})
+    marked = [
+        row["path"] for row in table(done / "out", "recordings") if "redacted" in row["flags"]
+    ]
+    assert marked == ["0.wav"]
+
+
+def test_a_sweep_that_was_cut_short_is_finished_by_the_next_run(done, patterns, monkeypatch):
+    run_directly(done / "archive", done, formats="srt")
+    with monkeypatch.context() as patch:
+        patch.setattr("tapemill.formats.transcript_files.TranscriptFiles.write", None)
+        with pytest.raises(TypeError):
+            run_directly(done / "archive", done, redact=patterns)
+    assert leaks(done)
+    run_directly(done / "archive", done)
+    assert leaks(done) == []
+
+
+def test_transcribe_redacts_too(clips, patterns):
+    result = tapemill.transcribe(clips / "archive/0.wav", model="tiny", redact=patterns)
+    assert "[REDACTED]" in result["text"]
+    assert SECRET not in json.dumps(result)
+
+
+@pytest.mark.full
+@pytest.mark.parametrize("finished", [False, True])
+def test_numbers_spoken_on_real_calls_are_in_no_byte(data, tmp_path, finished):
+    spoken = r"\b(8[:.]15|9[:.]30|eighty.nine|nine.thirty|eight.fifteen) ?[ap]\.?m|\$89|89 dollars"
+    given = {"model": "small", "channels": "split", "formats": "all", "language": "en"}
+    if finished:
+        run_directly(data / "calls", tmp_path, **given)
+        write_report(tmp_path / "out")
+        assert len(files_with(spoken, tmp_path / "out", tmp_path / "cache")) > 15
+    run_directly(data / "calls", tmp_path, redact="digits:2", **given)
+    assert files_with(spoken, tmp_path / "out", tmp_path / "cache") == []
+    assert sum("redacted" in row["flags"] for row in table(tmp_path / "out", "recordings")) == 3
