@@ -33,6 +33,8 @@ class _FilterWeights:
     logprob: float = 2.3  # times the mean log-probability
     focus: float = 6.5  # times the words' mean focus
     focused_word: float = 0.25  # for each further word with more focus than `focused`
+    # If a model that ignores silence is unsure of a stretch that it gave no words the first time.
+    blind_retry: float = -1
 
     focused: float = 0.5
     most_focused_words: int = 24
@@ -57,7 +59,11 @@ class FilterResult:
 
 
 def filter_hallucinations(
-    words: Sequence[AlignedWord], decoded: DecodingResult, levels: Levels, settings: DecodeSettings
+    words: Sequence[AlignedWord],
+    decoded: DecodingResult,
+    levels: Levels,
+    settings: DecodeSettings,
+    is_retry: bool = False,
 ) -> FilterResult:
     """Drops loops, sentences with little focus, and all words of a window without speech."""
     if settings.compression_ratio_threshold is not None:
@@ -68,6 +74,12 @@ def filter_hallucinations(
     unfocused = [_is_unfocused(sentences, index, usual) for index in range(len(sentences))]
     kept = [w for each, drop in zip(sentences, unfocused, strict=True) if not drop for w in each]
     log_odds = _speech_log_odds(kept or words, decoded, settings.no_speech_threshold)
+    if (
+        is_retry
+        and decoded.speech_scores.ignores_silence
+        and not decoded.speech_scores.holds_speech
+    ):
+        log_odds += _WEIGHTS.blind_retry
     if kept and log_odds > 0:
         return FilterResult(kept, list(itertools.compress(sentences, unfocused)))
     retry = log_odds > _WEIGHTS.second_pass_log_odds and not decoded.repetitive

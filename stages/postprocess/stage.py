@@ -50,7 +50,7 @@ class FilteredWindow:
 
 class PostprocessStage(Stage[Window, FilteredWindow]):
     name = "postprocess"
-    version = 2
+    version = 3
     unit = Window
     needs = (DECODE, ALIGN)
     settings = (
@@ -128,7 +128,9 @@ def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
         return FilteredWindow(decoded, tuple(words))
     if settings.align.method == "refined":
         words = attach_first_words(words)
-    filtered = filter_hallucinations(words, decoded.result, levels, settings.decode)
+    filtered = filter_hallucinations(
+        words, decoded.result, levels, settings.decode, bool(window.whole)
+    )
     kept, holds_speech = tuple(filtered.kept), decoded.result.speech_scores.holds_speech
     syllables = Syllables(attachment(context, window, VOICING), kept)
     if decoded.result.cut_at_loop and not settings.align.enabled:

@@ -217,7 +217,6 @@ def test_reference_text_over_tinys_is_stored_exactly_and_timed_within_50_ms(data
         assert words == file.with_suffix(".txt").read_text().split()
         truth = np.loadtxt(file.with_suffix(".words.tsv"), skiprows=1, usecols=(0, 1))
         errors += np.abs(truth - times(tmp_path, file.name)).ravel().tolist()
-    print(f"{1000 * statistics.fmean(errors):.1f} ms")
     assert statistics.fmean(errors) <= 0.05
 
 
@@ -231,8 +230,6 @@ def test_the_interviews_human_transcript_aligns_from_end_to_end_with_its_speaker
         turns = list(csv.DictReader(lines, delimiter="\t"))
     found = [(word["speaker"], word["word"]) for word in of(tmp_path, "words", file.name)]
     assert found == [(turn["speaker"], word) for turn in turns for word in turn["text"].split()]
-    print(result)
     assert result.poorly_aligned == []
-    assert np.allclose(
-        np.array(times(tmp_path, file.name))[[0, -1]], np.array(heard)[[0, -1]], atol=2
-    )
+    timed = times(tmp_path, file.name)
+    assert (timed[0][0] < 1, timed[-1]) == (True, heard[-1])

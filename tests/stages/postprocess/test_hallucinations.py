@@ -11,14 +11,14 @@ LEVELS = np.random.default_rng(0).uniform(-60, -20, 3000).astype(np.float32)
 SPEECH, APPLAUSE = SpeechScores(0.03, 0.02, 0.98), SpeechScores(0.06, 0.98, 0.88)
 
 
-def filtered(*phrases, speech_scores=SPEECH, **settings):
+def filtered(*phrases, speech_scores=SPEECH, is_retry=False, **settings):
     """A phrase is its text, its start, the seconds that each word takes, and their focus."""
     decoded, words = DecodingResult((), (), -0.4, speech_scores, 1, 0, True, False), []
     for text, begins, each, focus in phrases:
         for number, word in enumerate(text.split()):
             span = tuple(round((begins + n * each) * 16000) for n in (number, number + 1))
             words.append(AlignedWord(f" {word}", *span, span, 1, focus, len(word), (), (), 0))
-    return filter_hallucinations(words, decoded, LEVELS, DecodeSettings(**settings))
+    return filter_hallucinations(words, decoded, LEVELS, DecodeSettings(**settings), is_retry)
 
 
 def verdict(*phrases, **given):
@@ -98,3 +98,12 @@ def test_the_words_before_a_surplus_copy_keep_their_own_times():
     ).kept
     assert "".join(word.text for word in kept) == " a boat goes out" * 3
     assert [word.start for word in kept[:3]] == [0, 1600, 6400]
+
+
+@pytest.mark.parametrize(("focus", "kept"), [(0.3, [True, False]), (0.7, [True, True])])
+def test_such_a_model_needs_more_focus_in_a_retry_of_what_may_be_music(focus, kept):
+    music = SpeechScores(5e-11, 0.006, 0.825)
+    found = (
+        verdict(("Thank you.", 0, 0.3, focus), speech_scores=music, is_retry=r) for r in (0, 1)
+    )
+    assert [bool(text) for text, _ in found] == kept
