@@ -1,16 +1,18 @@
 """Reads a person's transcript from SRT, WebVTT, TSV, JSON or plain text, as editors save them."""
 
-import csv
 import html
 import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from rapidfuzz import fuzz
+
+from tapemill.configs.copies import ConflictError, is_same, merge_edits, without_spaces
 from tapemill.configs.errors import UsageError
 from tapemill.configs.text import read_text
 from tapemill.configs.writing import is_spoken, is_unspaced_char
@@ -30,7 +32,11 @@ _TAG = re.compile(
 )
 _NEW_SPEAKER = re.compile(r"\s*(?:[-\u2013\u2014]\s|>>)\s*")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029 ]+")
+_ALIKE = 50  # percent; two copies of a cue are at least this alike
 _NOT_TEXT = (".doc", ".docx", ".odt", ".pages", ".pdf", ".rtf", ".xlsx", ".ass", ".ssa", ".rttm")
+
+
+_Cue = tuple[tuple[float, float], str]  # its times and its text
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,11 @@ class TextLine:
     times: tuple[float, float] | None = None  # seconds; a hint, as nobody may have checked them
 
 
-def read_transcript(file: Path, unedited: Collection[str] = ()) -> list[TextLine]:
+def read_transcript(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
     """Returns the lines that hold text. Labels such as `Ann:` are still in it.
 
-    JSON says everything twice or more. `unedited` holds the stored segments' texts, which tell
-    the copy that was edited from the others.
+    `unedited` holds the stored segments' texts in order of time. Where a file says the same thing
+    twice, they tell which copy was edited.
     """
     suffix = file.suffix.lower()
     text = "" if suffix in _NOT_TEXT else read_text(file, MAX_BYTES)
@@ -61,7 +67,9 @@ def read_transcript(file: Path, unedited: Collection[str] = ()) -> list[TextLine
     elif "text" in (header := lines[0].lower().split("\t")) and len(header) > 1:
         found = list(_from_table(header, lines[1:]))
     elif any(map(_TIMING.fullmatch, lines)):
-        found = list(_from_cues(file, lines, is_vtt=suffix == ".vtt" or text.startswith("WEBVTT")))
+        is_vtt = suffix == ".vtt" or text.startswith("WEBVTT")
+        cues = _without_highlights(file, _cues(file, lines, is_vtt), unedited)
+        found = list(_from_cues(cues, is_vtt))
     else:
         found = [TextLine(_without_time(line)) for line in lines if line.strip() != "WEBVTT"]
     found = [replace(each, text=_CONTROL.sub(" ", each.text).strip()) for each in found]
@@ -74,8 +82,8 @@ def _without_time(line: str) -> str:
     return line[match.end() :] if (match := _LEADING_TIME.match(line)) else line
 
 
-def _from_cues(file: Path, lines: Sequence[str], is_vtt: bool) -> Iterator[TextLine]:
-    for times, body in _without_highlights(list(_cues(file, lines, is_vtt))):
+def _from_cues(cues: Iterable[_Cue], is_vtt: bool) -> Iterator[TextLine]:
+    for times, body in cues:
         turns: list[TextLine] = []
         for line in re.sub(r"\\[Nn]|<br ?/?>|(?<=.)(?=<v[ .])", "\n", body).split("\n"):
             voice, text = _VOICE.search(line), _TAG.sub("", line).replace("\\h", " ")
@@ -98,9 +106,7 @@ def join_lines(first: str, second: str) -> str:
     return first + ("" if touching else " ") + second
 
 
-def _cues(
-    file: Path, lines: Sequence[str], is_vtt: bool
-) -> Iterator[tuple[tuple[float, float], str]]:
+def _cues(file: Path, lines: Sequence[str], is_vtt: bool) -> Iterator[_Cue]:
     """Goes by the timing lines alone, as numbers and blank lines are often wrong after an edit."""
     timings = {n: match for n, line in enumerate(lines) if (match := _TIMING.fullmatch(line))}
     for number, line in enumerate(lines):
@@ -128,47 +134,69 @@ def _seconds(hours: str | None, minutes: str, seconds: str, fraction: str | None
 
 
 def _without_highlights(
-    cues: Sequence[tuple[tuple[float, float], str]],
-) -> Iterator[tuple[tuple[float, float], str]]:
-    """Yields a cue that is repeated to underline each word once. An edited copy wins."""
-    groups: list[list[tuple[tuple[float, float], str]]] = []
+    file: Path, cues: Iterable[_Cue], unedited: Sequence[str]
+) -> Iterator[_Cue]:
+    """Yields a cue that is repeated to underline each word once, with the edits of every copy."""
+    groups: list[list[_Cue]] = []
     for times, body in cues:
         (_, end), before = groups[-1][-1] if groups else ((0, 0), "")
-        bare = [set(_TAG.sub("", each).split()) for each in (before, body)]
-        alike = 2 * len(bare[0] & bare[1]) >= len(bare[0]) and before != body
-        if not (alike and end == times[0] and "<u>" in before and body.find("<u>") > 0):
+        bare = [_TAG.sub("", each) for each in (before, body)]
+        goes_on = "<u>" in before and is_spoken(_TAG.sub("", body.partition("<u>")[0]))
+        if not (goes_on and end == times[0] and before != body and fuzz.ratio(*bare) >= _ALIKE):
             groups.append([])
         groups[-1].append((times, body))
+    stored = without_spaces("".join(unedited))
+
+    def is_unedited(text: str) -> bool:
+        return without_spaces(re.sub(r"(?m)^(- |[^:\n]*: )", "", _TAG.sub("", text))) in stored
+
     for group in groups:
-        versions = Counter(re.sub("</?u>", "", body) for _, body in group)
-        yield (group[0][0][0], group[-1][0][1]), min(versions, key=versions.__getitem__)
+        copies = Counter(re.sub("</?u>", "", body) for _, body in group)
+        base = max(copies, key=lambda text: (len(copies) == 1 or is_unedited(text), copies[text]))
+        try:
+            yield (group[0][0][0], group[-1][0][1]), merge_edits([base], copies)[0]
+        except ConflictError as error:
+            raise UsageError(
+                f'{file}: the repeats of the cue at {group[0][0][0]:.1f} s change "{error}" in '
+                "different ways. Make them agree."
+            ) from None
 
 
 def _from_table(header: Sequence[str], lines: Sequence[str]) -> Iterator[TextLine]:
-    for line in lines:  # one at a time, so that a stray quote cannot swallow the rest
-        row = dict(
-            zip(header, next(csv.reader([line[:100_000]], delimiter="\t"), []), strict=False)
-        )
-        text, speaker = (re.sub(r"^'(?=[=+\-@])", "", row.get(n, "")) for n in ("text", "speaker"))
-        yield TextLine(text, speaker.strip() or None)
+    for line in lines:
+        row = dict(zip(header, map(_cell, line.split("\t")), strict=False))
+        yield TextLine(row.get("text", ""), row.get("speaker", "").strip() or None)
 
 
-def _from_json(file: Path, text: str, unedited: Collection[str]) -> list[TextLine]:
+def _cell(text: str) -> str:
+    """Undoes a spreadsheet's quoting. Quotation marks that a person typed stay."""
+    if quoted := re.fullmatch(r'"((?:[^"]|"")*)"', text):
+        text = quoted[1].replace('""', '"')
+    return re.sub(r"^'(?=[=+\-@])", "", text)
+
+
+def _from_json(file: Path, text: str, unedited: Sequence[str]) -> list[TextLine]:
     try:
         result = json.loads(text, strict=False, parse_constant=int)  # which refuses NaN
         result = {"segments": result} if isinstance(result, list) else result
-        lines = [_from_segment(each, unedited) for each in result.get("segments") or ()]
-        whole = result.get("text") or ""
-        in_parts = "".join(line.text for line in lines)
-        if (
-            all(line.text.strip() in unedited for line in lines)
-            and (
-                whole
-                and "".join(whole.split()) != "".join(in_parts.split())
-                and len(lines) >= len(unedited)
-            )
-        ) or not lines:
+        stored, whole = set(unedited), result.get("text") or ""
+        lines = [_from_segment(each, stored) for each in result.get("segments") or ()]
+        if not lines:
             return list(map(TextLine, whole.split("\n")))
+        in_parts = " ".join(line.text for line in lines)
+        is_ours = len(lines) == len(unedited) and any(line.text.strip() in stored for line in lines)
+        if (
+            is_ours
+            and whole
+            and not any(is_same(whole, each) for each in (in_parts, "".join(unedited)))
+        ):
+            texts = merge_edits(unedited, [whole, in_parts])
+            lines = [replace(line, text=own) for line, own in zip(lines, texts, strict=True)]
+    except ConflictError as error:
+        raise UsageError(
+            f'{file}: the whole text and a segment change "{error}" in different ways. '
+            "Make them agree."
+        ) from None
     except json.JSONDecodeError as error:
         raise UsageError(
             f"{file}, line {error.lineno}: this is not valid JSON ({error.msg}). A quotation mark "

@@ -62,7 +62,9 @@ class Redactor:
 
     def remember(self, options: RunOptions) -> None:
         if self._anywhere:
-            options = replace(options, settings=redact_settings(options.settings, self._anywhere))
+            settings = redact_settings(options.settings, self._anywhere)
+            changed = [key for key, value in settings.items() if value is not options.settings[key]]
+            options = RunOptions(options.config, settings, tuple({*options.redacted, *changed}))
         last_run.write(self._folder.path, options)
 
     def sweep(self, files: TranscriptFiles) -> None:

@@ -48,6 +48,8 @@ def _describe(done: correct.Corrected) -> None:
         f"Corrected {done.path}: {pluralise(done.kept, 'word')} kept, {done.new} timed anew, "
         f"{done.removed} replaced or removed."
     )
+    if done.speakers:
+        _say(f"  Its labels name the speakers {', '.join(done.speakers[:_SHOWN])}.")
     if done.removed - done.new > max(done.kept + done.new, _SHOWN) / 2:
         _say("  That leaves out much of the earlier text. If it is a slip, --undo takes it back.")
     for start, end in done.poorly_aligned[:_SHOWN]:
@@ -77,8 +79,10 @@ def run_redo(
         found = redo.keep_flags(out.absolute(), patterns, flags, undo)
         counted = pluralise(len(found.paths), "recording")
         if set(flags) == {"export.redact"} and not from_stage:
-            _say(f"The redaction of {counted} is up to date, and later runs keep to it.")
+            _say(f"The rules of redaction for {counted} are stored, and later runs keep to them.")
             return None
+        for path in found.corrected[:_SHOWN]:
+            _say(f"{path} keeps its corrected text until `tapemill correct --undo`.")
         for path in found.gone[:_SHOWN]:
             _say(f"The file of {path} is not there. A run that finds it does the redo.")
         if not found.sources:

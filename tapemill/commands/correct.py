@@ -13,15 +13,14 @@ from tapemill.archive.redactor import Redactor
 from tapemill.archive.stored_settings import as_stored
 from tapemill.commands.last_options import last_options
 from tapemill.commands.names import resolve_paths
+from tapemill.configs.copies import without_spaces
 from tapemill.configs.errors import LostSourceError, RecordingError, UsageError
 from tapemill.configs.loading import load_settings
-from tapemill.configs.transcripts import read_transcript
-from tapemill.correction.building import BuiltCorrection, build_correction
+from tapemill.correction.building import BuiltCorrection, build_correction, read_lines
 from tapemill.formats.file_index import edited_files, file_hash
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.reading import refreshed
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.words import term
 from tapemill.redaction.rows import redact_correction
 from tapemill.report import refresh_report
 from tapemill.runtime.context import RunContext
@@ -45,6 +44,7 @@ class Corrected:
     new: int
     removed: int
     poorly_aligned: Sequence[tuple[float, float]]  # seconds
+    speakers: Sequence[str]
 
 
 def correct(out: Path, name: str, file: Path, cache: str | None = None) -> Corrected:
@@ -97,7 +97,7 @@ class _Corrector:
 
     def correct(self, path: str, files: Sequence[Path]) -> Corrected:
         stored, recording = self._load(path)
-        file = _one_of(files, path)
+        file = _one_of(files, stored)
         hashes = {each.resolve(): file_hash(each) for each in files if each.is_file()}
         try:
             built = build_correction(self._context, recording, stored, file)
@@ -115,7 +115,8 @@ class _Corrector:
             for each in segments
             if each.poorly_aligned
         ]
-        return Corrected(path, built.kept, built.new, built.removed, poor)
+        speakers = list(dict.fromkeys(each.speaker for each in segments if each.speaker))
+        return Corrected(path, built.kept, built.new, built.removed, poor, speakers)
 
     def undo(self, path: str) -> None:
         entries, record = self._folder.entries(), self._curation.of(path)
@@ -172,11 +173,14 @@ class _Corrector:
             raise _unreadable(path, error)
 
 
-def _one_of(files: Sequence[Path], path: str) -> Path:
+def _one_of(files: Sequence[Path], stored: Transcript) -> Path:
     """Returns the file to read, if all of a recording's edited files say the same."""
-    texts = {
-        term("".join(line.text for line in read_transcript(file))) for file in files[1:] and files
-    }
+    path, texts = stored.recording.path, set()
+    for file in files if len(files) > 1 else ():
+        lines = read_lines(file, stored)
+        texts.add(
+            tuple((line.speaker, char) for line in lines for char in without_spaces(line.text))
+        )
     if len(texts) > 1:
         raise UsageError(
             f"{' and '.join(map(str, files))} were each edited, and differ. Name the one to take, "

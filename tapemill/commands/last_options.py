@@ -1,5 +1,6 @@
 """The options of a folder's last run, without those that said what that one run should do."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from tapemill.tables import last_run, state
@@ -20,4 +21,4 @@ def last_options(out: Path) -> RunOptions:
     """For a folder that has none, returns the defaults and the cache that it last took up."""
     caches = dict(zip(["cache.dir"], reversed(state.read(out, "caches")), strict=False))
     found = last_run.read(out) or RunOptions(None, caches)
-    return RunOptions(found.config, found.settings | _OF_ONE_RUN)
+    return replace(found, settings=found.settings | _OF_ONE_RUN)

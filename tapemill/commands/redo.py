@@ -1,5 +1,6 @@
 """Gives recordings flags that they keep, on top of what their folder was last run with."""
 
+import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,6 +24,8 @@ from tapemill.tables.curation import Curation
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.last_run import RunOptions
 
+log = logging.getLogger(__name__)
+
 _REDACT = "export.redact"
 _REFUSED = {
     "run.manifest": "--manifest",
@@ -39,6 +42,7 @@ class Redo:
     paths: Sequence[str]
     sources: Sequence[str]
     gone: Sequence[str]  # the paths whose files are not there
+    corrected: Sequence[str]
     options: RunOptions
 
 
@@ -55,6 +59,8 @@ def keep_flags(
     rest = {key: value for key, value in flags.items() if key not in (*kept, _REDACT)}
     before = last_options(out)
     options = RunOptions(before.config, before.settings | rest)
+    for key in before.redacted if kept or undo else ():
+        log.warning("The last run's %s held a secret, so this redo goes without that part.", key)
     rules = load_settings(settings=flags).export.redact
     settings = load_settings(options.config, options.settings)
     with OutputFolder(out) as folder, RunContext.create(graph(), settings) as context:
@@ -62,24 +68,29 @@ def keep_flags(
         paths = match_paths(out, patterns, entries)
         if undo and not any((each := curation.of(path)) and each.settings for path in paths):
             raise UsageError(
-                "`redo` has kept no flags for these recordings, so nothing was changed."
+                "`redo` has kept no flags for these recordings, so nothing was changed. "
+                "To end their redaction, give --redact none."
             )
         records = [curation.to_change(entries[path], entries) for path in paths]
         for record in records:
             record.settings = {} if undo else record.settings | kept
+        contents = {entries[path].content_hash for path in paths} if rules else set()
+        for entry in [each for each in entries.values() if each.content_hash in contents]:
+            record = curation.to_change(entry, entries)  # a copy holds the same secrets
             record.redact = added(record.redact, rules)
         for values in {repr(each.settings): each.settings for each in records if kept}.values():
             check_draft(checked := settings.overridden(as_overrides(values)))
             context.check(checked)
         redactor = Redactor(context, folder, curation)
-        for record in records:
+        for record in curation.records:
             if redaction := redactor.of(record):
                 record.settings = redact_settings(record.settings, redaction)
         curation.save()
         redactor.sweep(TranscriptFiles(folder, settings.export, settings.subtitles))
+        corrected = [path for path in paths if "corrected" in entries[path].flags]
         gone = {path for path in paths if not _exists(context, entries[path])}
         sources = [on_disk(entries[path].source) for path in paths if path not in gone]
-    return Redo(paths, sources, sorted(gone), options)
+    return Redo(paths, sources, sorted(gone), corrected, options)
 
 
 def _check(out: Path, flags: Mapping[str, Any], undo: bool) -> None:

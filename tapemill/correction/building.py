@@ -48,13 +48,17 @@ class BuiltCorrection:
     removed: int
 
 
+def read_lines(file: Path, stored: Transcript) -> list[TextLine]:
+    segments = sorted(stored.segments, key=lambda each: each.start_time)
+    lines = read_transcript(file, [each.text for each in segments])
+    speakers = {each.speaker for each in segments if each.speaker}
+    return split_labels(lines, speakers, [word.term for word in stored.words])
+
+
 def build_correction(
     context: RunContext, recording: Recording, stored: Transcript, file: Path
 ) -> BuiltCorrection:
-    old = _timed_words(stored)
-    speakers = {each.speaker for each in stored.segments if each.speaker}
-    lines = read_transcript(file, [each.text for each in stored.segments])
-    lines = split_labels(lines, speakers, [word.term for word in stored.words])
+    old, lines = _timed_words(stored), read_lines(file, stored)
     channels = {each.channel or 0: each for each in all_channels(context, recording)}
     by_line = [list(_words_of(line, number)) for number, line in enumerate(lines)]
     count, seconds = sum(map(len, by_line)), AUDIO.seconds(context, recording)

@@ -1,6 +1,5 @@
 """Tells a speaker's label, as in `Ann: Hello`, from speech that has a colon in it."""
 
-import itertools
 import re
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -10,7 +9,7 @@ from tapemill.configs.transcripts import TextLine, join_lines
 from tapemill.model.words import split_text, term
 
 _LABEL = re.compile(
-    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!,\"“”]{0,39}?)[\]*]*\s*"
+    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!\"“”]{0,39}?)[\]*]*\s*"
     r"(?:[\[(][\d:.]+[\])])?\s*(?::\**(?=\s|$)|\uff1a))\s*"
 )
 _MOST_WORDS = 4
@@ -25,8 +24,11 @@ def split_labels(
     """
     found = [_candidate(line, known) for line in lines]
     said = f" {' '.join(heard)} "
+    uses = Counter(each[0] for each in found if each)
     names = [
-        None if not each or (each[0] not in known and _was_said(*each, said)) else each[0]
+        None
+        if not each or (each[0] not in known and _was_said(*each, said, uses[each[0]]))
+        else each[0]
         for each in found
     ]
     counts = Counter(filter(None, names))
@@ -59,12 +61,15 @@ def _candidate(line: TextLine, known: Collection[str]) -> tuple[str, str] | None
     return None
 
 
-def _was_said(name: str, rest: str, said: str) -> bool:
-    """Says whether the model heard the name, followed by the next two words."""
-    words = itertools.chain(split_text(name), split_text(rest[:200])[:2])
-    return bool(rest) and f" {' '.join(map(term, words))} " in said
+def _was_said(name: str, rest: str, said: str, uses: int) -> bool:
+    """Says whether the model heard the name before the text. One used once needs less proof."""
+    own, following = ([term(word) for word in split_text(each)] for each in (name, rest[:200]))
+    phrases = [own + following[:2]]
+    if uses == 1:
+        phrases += [own[-1:] + following[:1], own[:2] * (own[1:2] != [] and not name.istitle())]
+    return bool(rest) and any(f" {' '.join(words)} " in said for words in phrases if words)
 
 
 def _is_proper(name: str) -> bool:
     """Says whether its first and last words start as names do, as in Anna van Dijk or Speaker 2."""
-    return not name[0].islower() and not name.split()[-1][0].islower()
+    return "," not in name and not name[0].islower() and not name.split()[-1][0].islower()

@@ -8,7 +8,7 @@ import functools
 import itertools
 import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import regex
 from unicode_rbnf import RbnfEngine
@@ -22,14 +22,17 @@ _LONGEST_NUMBER = 24  # pieces in a spelled number under 1,000, as in Thai
 _LONGEST_WORD = 100  # letters in a word that is taken apart into numbers
 
 # These count as a digit beside a number, as in "four oh double one".
-_BESIDE_NUMBERS = {"oh": 1, "o": 1, "nought": 1, "naught": 1, "double": 1, "triple": 2, "treble": 2}
-# Whisper writes these for digits. They count between two single digits.
+_BESIDE_NUMBERS = {"double": 1, "triple": 2, "treble": 2, "zeros": 2, "zeroes": 2}
+_BESIDE_NUMBERS |= dict.fromkeys(["oh", "o", "nought", "naught", "meia"], 1)
+# Digits as they are said on the telephone or the radio, which CLDR lacks.
+_OTHER_DIGITS = "niner zwo ゼロ レイ イチ ニ サン ヨン ゴ ロク ナナ ハチ キュウ まる".split()  # noqa: SIM905
+# Whisper writes these for digits. They count among single digits.
 _SOUND_ALIKE = frozenset(["won", "to", "too", "for", "fore", "ate"])
 # What people say between the groups of one number, and what a listener says meanwhile.
 _BRIDGES = frozenset(
     """
-    a ah ahh and dash dot eh er erm followed by got hm hmm huh hyphen is it it's like mhm mm no ok
-    okay point right slash so sorry space that's then uh uhm um umm yeah yep yes
+    ah ahh and dash dot eh er erm followed by got hm hmm huh hyphen is it it's like mean mhm mm no
+    ok okay point right slash so sorry space that's then uh uhm um umm yeah yep yes
     äh ähm und ja euh et oui puis tiret y e sí sim guion ehm en и да 的 の 嗯 呃 啊
     """.split()  # noqa: SIM905
 )
@@ -59,7 +62,7 @@ def find_digit_runs(text: str, language: str, least: int) -> Iterator[Span]:
 
 def _is_bridge(text: str, item: _Item) -> bool:
     """Letters may stand between the digits of a code, as in AB12CD34 or "1 2 C 3 4"."""
-    is_letter = len(item.word) == 1 and item.word.isascii() and item.word != "i"
+    is_letter = len(item.word) == 1 and item.word.isascii()
     in_code = item.word.isascii() and text[item.start - 1 : item.start].isdigit()
     return (
         item.word in _BRIDGES or is_letter or (in_code and text[item.end : item.end + 1].isdigit())
@@ -91,15 +94,22 @@ def _counted(items: list[_Item]) -> list[_Item]:
     """Gives digits to the words that are digits only next to others."""
     for order in range(len(items)), range(len(items) - 1, -1, -1):
         for index in order:
-            item, near = (
-                items[index],
-                [each.digits for each in items[max(index - 1, 0) : index + 2]],
-            )
-            if not item.digits and item.word in _BESIDE_NUMBERS and any(near):
-                items[index] = _Item(item.start, item.end, item.word, _BESIDE_NUMBERS[item.word])
-            elif item.word in _SOUND_ALIKE and near == [1, 0, 1]:
-                items[index] = _Item(item.start, item.end, item.word, 1)
+            item, around = items[index], items[max(index - 1, 0) : index + 2]
+            if not item.digits and item.word in _BESIDE_NUMBERS and any(e.digits for e in around):
+                items[index] = replace(item, digits=_BESIDE_NUMBERS[item.word])
+            elif item.word in _SOUND_ALIKE and _is_among_digits(items, index):
+                items[index] = replace(item, digits=1)
     return items
+
+
+def _is_among_digits(items: Sequence[_Item], index: int) -> bool:
+    """Says whether single digits stand on both sides of a word, or two of them on one side."""
+    single = {
+        at - index
+        for at in range(index - 2, index + 3)
+        if 0 <= at < len(items) and items[at].digits == 1
+    }
+    return any(pair <= single for pair in ({-2, -1}, {-1, 1}, {1, 2}))
 
 
 @functools.lru_cache(1 << 16)
@@ -125,7 +135,7 @@ def _number_words(language: str) -> tuple[Mapping[str, int], frozenset[str]]:
 
     The spellings are CLDR's, in every gender and case. English is spoken amid any language.
     """
-    numbers: dict[str, int] = {}
+    numbers = dict.fromkeys(_OTHER_DIGITS, 1)
     for code in {"en", {"tl": "fil", "zh": "zh_Hant"}.get(language, language), language}:
         with contextlib.suppress(ValueError):  # CLDR lacks this language
             numbers |= _spellings(RbnfEngine.for_language(code))

@@ -1,8 +1,11 @@
 """Redacts a transcript file that a person has edited, and leaves the rest of it as it is."""
 
+import itertools
 import json
 import logging
 import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -18,11 +21,12 @@ log = logging.getLogger(__name__)
 
 # What holds numbers and is not speech: a cue's number and times, TSV's and RTTM's times, and tags.
 _NOT_SPEECH = re.compile(
-    r"^(\d+[ \t]*\n)?[\d:.,]+ *--?> *[\d:.,]+.*|^\d+\t\d+\t|^SPEAKER \S+ \d+ \S+ \S+ "
+    r"^(\d+[ \t]*\n)?\d+:[\d:.,]+ *--?> *\d+:[\d:.,]+.*|^\d+\t\d+\t|^SPEAKER \S+ \d+ \S+ \S+ "
     r"|</?[biuc]>|</v>|</?font[^>\n]*>|<[\d:.]+>|\bSPEAKER_\d+:?|^\[[\d:.]+\]",
     re.MULTILINE,
 )
-_SPEAKER = re.compile(r"^(?:<v [^>\n]*>|[^\W\d][^\n:]{0,40}: )", re.MULTILINE)
+_MOST_SPEAKERS = 20
+_LABEL = re.compile(r"^(<v [^>\n]*>|[^\W\d][^\n:]{0,40}: )", re.MULTILINE)
 
 
 def redact_file(file: Path, language: str, redaction: Redaction) -> bool:
@@ -43,10 +47,8 @@ def redact_file(file: Path, language: str, redaction: Redaction) -> bool:
 
 
 def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
-    """Looks with and without the speakers' labels, which may stand between a number's groups."""
-    speech = _blanked(_NOT_SPEECH, text)
     hidden: set[int] = set()
-    for view in speech, _blanked(_SPEAKER, speech):
+    for view in _views(text):
         words = [match.span() for match in re.finditer(r"\S+", view)]
         places = [place for start, end in words for place in (*range(start, end), -1)]
         joined = " ".join(view[start:end] for start, end in words)
@@ -56,8 +58,28 @@ def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
     return re.sub("\0[\0 ]*(?<=\0)", MARKER, marked)
 
 
-def _blanked(pattern: re.Pattern[str], text: str) -> str:
-    return pattern.sub(lambda match: re.sub(".", " ", match[0]), text)
+def _views(text: str) -> Iterator[str]:
+    """Yields the text with parts blanked: with its labels, without them, and for each speaker.
+
+    A label or another speaker's words may stand between the groups of a number.
+    """
+    header = text.partition("\n")[0].lower().split("\t")
+    label = _LABEL
+    if "speaker" in header:
+        label = re.compile(rf"^(?:[^\t\n]*\t){{{header.index('speaker')}}}([^\t\n]*)", re.MULTILINE)
+    yield (speech := _NOT_SPEECH.sub(lambda match: " " * len(match[0]), text))
+    labels, chars = list(label.finditer(text)), list(speech)
+    for each in labels:
+        chars[each.start(1) : each.end(1)] = " " * len(each[1])
+    yield (speech := "".join(chars))
+    turns = list(itertools.pairwise([*(each.start() for each in labels), len(text)]))
+    for name in [
+        name for name, _ in Counter(each[1] for each in labels).most_common(_MOST_SPEAKERS)
+    ]:
+        yield " " * turns[0][0] + "".join(
+            speech[start:end] if each[1] == name else " " * (end - start)
+            for each, (start, end) in zip(labels, turns, strict=True)
+        )
 
 
 def _redact_json(text: str, language: str, redaction: Redaction) -> str:

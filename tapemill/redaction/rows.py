@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from tapemill.configs.redaction import Redaction
+from tapemill.configs.values import as_list, one_or_more
 from tapemill.formats.result import spaced_words, whole_text, written_language
 from tapemill.model.words import split_text, term
 from tapemill.redaction.words import MARKER, Kept, redact_texts, redact_words
@@ -15,7 +16,7 @@ from tapemill.tables.corrections import Correction
 from tapemill.tables.schemas import RegionRow, SegmentRow, Transcript, WordRow
 
 SETTING = "export.redact"  # in a row's `settings`, it says what has been taken out
-_WITH_TEXT = ("decode.prompt", "decode.glossary", "export.replace")
+_WITH_ENTRIES = ("decode.glossary", "export.replace")
 _WITH_NAMES = ("speakers.names", "audio.channel_names")
 
 
@@ -44,7 +45,7 @@ def redact_transcript(transcript: Transcript, redaction: Redaction) -> Transcrip
             words += new
             marked = [word for word in new if MARKER in word.word] if old else [segment]
             hidden += (_region(each) for each in marked if MARKER in text)
-    settings = redact_settings(settings, redaction, keep="export.replace")
+    settings = redact_settings(settings, redaction)
     return replace(
         transcript,
         recording=replace(
@@ -75,36 +76,33 @@ def redact_correction(correction: Correction, redaction: Redaction) -> Correctio
     return replace(correction, segments=tuple(segments))
 
 
-def redact_settings(
-    settings: dict[str, Any], redaction: Redaction, keep: str = ""
-) -> dict[str, Any]:
-    """Redacts the settings that hold a user's own words, and not the name of a file with them."""
+def redact_settings(settings: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
+    """Redacts the settings that hold a user's own words. The others keep their very values."""
 
-    def redacted(value: Any) -> Any:
-        if isinstance(value, dict):
-            return redacted(list(value.items()))
-        if isinstance(value, list | tuple):
-            return list(map(redacted, value))
-        return redact_texts([value], "en", redaction)[0] if isinstance(value, str) else value
+    def is_clean(text: str) -> bool:
+        return redact_texts([text], "en", redaction) == [text]
 
-    changed = {
-        key: redacted(value)
-        for key, value in settings.items()
-        if key in (*_WITH_TEXT, *_WITH_NAMES) and key != keep
-        if not (isinstance(value, str) and key in _WITH_TEXT[1:])
-    }
-    if rules := changed.get("export.replace"):  # a rule with a marker in it would be another rule
-        changed["export.replace"] = [pair for pair in rules if MARKER not in "".join(pair)]
-    return settings | changed
+    found = dict(settings)
+    for key, value in settings.items():
+        if key == "decode.prompt" and not is_clean(str(value)):
+            (found[key],) = redact_texts([str(value)], "en", redaction)
+        elif key in _WITH_NAMES:
+            names = _names(listed := list(map(str, as_list(value))), redaction)
+            found[key] = value if all(map(is_clean, listed)) else [names[name] for name in listed]
+        elif key in _WITH_ENTRIES and isinstance(value, dict | list | tuple):  # not a file's name
+            entries = list(value.items() if isinstance(value, dict) else value)
+            clean = [e for e in entries if all(is_clean(str(text)) for text in one_or_more(e))]
+            found[key] = value if clean == entries else clean
+    return found
 
 
 def _names(speakers: Sequence[str | None], redaction: Redaction) -> dict[str | None, str | None]:
     """Returns what each speaker is called. A secret name gives way to a number."""
     names = dict(zip(speakers, speakers, strict=True))
-    free = (name for n in itertools.count() if (name := f"SPEAKER_{n:02}") not in names)
+    numbered = (f"SPEAKER_{number:02}" for number in itertools.count())
     for name in filter(None, names):
         if not name.startswith("SPEAKER_") and redact_texts([name], "en", redaction) != [name]:
-            names[name] = next(free)
+            names[name] = next(each for each in numbered if each not in names)
     return names
 
 

@@ -86,7 +86,8 @@ class Curation:
         for record in self.records:
             is_theirs = record in touched or contents & set(record.contents)
             if is_theirs and not any(path in entries for path in record.paths):
-                record.paths, record.contents = [], []
+                # Its redaction stays, in case the same audio is ever transcribed again.
+                record.paths, record.settings, record.correction, record.pinned = [], {}, None, {}
         if self.records:
             self.save()
 

@@ -16,6 +16,7 @@ class RunOptions:
 
     config: str | None
     settings: dict[str, Any]  # as typed, by `section.key`
+    redacted: tuple[str, ...] = ()  # the settings that have lost a secret here
 
 
 _STORED: TypeAdapter[RunOptions | None] = TypeAdapter(RunOptions | None)

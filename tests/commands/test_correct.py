@@ -195,7 +195,7 @@ def test_the_command_takes_the_good_files_and_names_the_others(done):
     for name, text in {
         "0.wav.txt": FIXED,
         "1.wav.txt": FOREIGN,
-        "2.wav.txt": "a",
+        "2.wav.txt": "B",
         "2.wav.tsv": "b",
     }.items():
         (files / name).write_text(text)

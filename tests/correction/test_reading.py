@@ -69,6 +69,8 @@ def test_an_srt_as_editors_save_it(tmp_path, encoding):
         ("a.txt", "Hello.\nWarning: it is hot.", ["Hello.", "Warning: it is hot."]),
         ("a.txt", "Ann: Hi.\nshe told me: go", ["Ann|Hi.", "Ann|she told me: go"]),
         ("a.tsv", "start\tend\ttext\tspeaker\n0\t9\t'=1 \"x\tAnn\n", ['Ann|=1 "x']),
+        ("a.tsv", 'speaker\ttext\nAnn\t"So" it is\nBo\t"a ""b"""', ['Ann|"So" it is', 'Bo|a "b"']),
+        ("a.txt", "Li, Bo: a\nLi, Bo: b", ["Li, Bo|a", "Li, Bo|b"]),
         ("a.json", '[{"words": [{"word": "a"}, {"word": "b"}], "speaker": "Bo"}]', ["Bo|a b"]),
     ],
 )
@@ -78,6 +80,31 @@ def test_text_and_speakers_come_through_and_markup_does_not(tmp_path, name, text
 
 def test_words_that_the_model_heard_are_no_label(tmp_path):
     assert read(tmp_path, "a.txt", "Note: it is.", heard="note it is") == ["Note: it is."]
+    text = "My dear Americans: ask."
+    assert read(tmp_path, "a.txt", text, heard="my fellow americans ask") == [text]
+
+
+def test_edits_in_any_repeat_of_a_highlighted_cue_are_all_taken(tmp_path):
+    def cues(*texts):
+        timed = (
+            f"00:00:0{n},000 --> 00:00:0{n + 1},000\n{text}\n\n" for n, text in enumerate(texts)
+        )
+        return read(tmp_path, "a.srt", "".join(timed), unedited=["so what you can"])
+
+    assert cues("<u>so</u> what we can", "so <u>what</u> we can", "so what <u>you</u> can") == [
+        "so what we can"
+    ]
+    assert cues("<u>So</u> what you can", "so <u>that</u> you can", "so what <u>you</u> can") == [
+        "So that you can"
+    ]
+    with pytest.raises(UsageError, match='change "you" in different ways'):
+        cues("<u>so</u> what we can", "so <u>what</u> I can", "so what <u>you</u> can")
+
+
+def test_edits_to_jsons_whole_text_join_those_to_its_segments_and_keep_the_speakers(tmp_path):
+    segments = [{"text": " a b", "speaker": "Ann"}, {"text": " c D", "speaker": "Bo"}]
+    text = json.dumps({"text": " a x y c d", "segments": segments})
+    assert read(tmp_path, "a.json", text, unedited=["a b", "c d"]) == ["Ann|a x y", "Bo|c D"]
 
 
 @pytest.mark.parametrize("edited", ["whole", "text", "word"])

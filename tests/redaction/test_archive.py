@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 import tapemill
+from tapemill.commands import forget
 from tapemill.commands.correct import correct
 from tapemill.commands.redo import keep_flags
 from tapemill.configs.errors import UsageError
@@ -130,3 +131,29 @@ def test_numbers_spoken_on_real_calls_are_in_no_byte(data, tmp_path, finished):
     run_directly(data / "calls", tmp_path, redact="digits:2", **given)
     assert files_with(spoken, tmp_path / "out", tmp_path / "cache") == []
     assert sum("redacted" in row["flags"] for row in table(tmp_path / "out", "recordings")) == 3
+
+
+def test_a_secret_name_gives_way_to_a_number_in_rows_corrections_and_options(done, patterns):
+    run_directly(done / "archive", done, channel_names="Office", formats="srt")
+    (done / "fixed.txt").write_text("Office: Good morning from the office by the water.")
+    correct(done / "out", "0.wav", done / "fixed.txt")
+    run_directly(done / "archive", done, channel_names="Office", redact=patterns)
+    assert {turn["speaker"] for turn in table(done / "out", "turns")} == {"SPEAKER_00"}
+    assert leaks(done) == []
+
+
+def test_a_redos_redaction_covers_copies_and_outlasts_forget(done, patterns):
+    shutil.copy(done / "archive/0.wav", done / "archive/copy.wav")
+    run_directly(done / "archive", done)
+    keep_flags(done / "out", ["copy.wav"], {"export.redact": [str(patterns)]})
+    assert leaks(done) == []
+    forget.forget(done / "out", ["0.wav", "copy.wav"], [])
+    forget.undo(done / "out", ["0.wav"])
+    run_directly(done / "archive", done)
+    assert (leaks(done), "redacted" in row_of(done)["flags"]) == ([], True)
+
+
+def test_a_redo_says_that_the_last_runs_prompt_lost_a_secret(done, patterns, caplog):
+    run_directly(done / "archive/0.wav", done, redact=patterns, prompt=f"An {SECRET}.")
+    keep_flags(done / "out", ["0.wav"], {"decode.language": "en"})
+    assert "The last run's decode.prompt held a secret" in caplog.text

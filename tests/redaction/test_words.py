@@ -28,6 +28,10 @@ def redacted(text, language="en", redaction=DIGITS):
         ("en", "double five oh nine is it", "# is it"),
         ("en", "oh one two oh", "#"),
         ("en", "3 for 1 7", "#"),
+        ("en", "It is for one one niner", "It is #"),
+        ("en", "555, I mean, 123", "#"),
+        ("en", "411 four zeros 22", "#"),
+        ("ja", "ゼロキュウゼロイチです", "#です"),
         ("en", "5 5.|Okay.|Mm-hmm.|1 2", "#.|#.|#.|#"),
         ("en", "two thousand and five", "#"),
         ("en", 'He said "AB12CD34".', 'He said "#".'),
@@ -124,6 +128,15 @@ def test_a_pattern_that_never_ends_is_stopped(tmp_path, monkeypatch):
             "1001\n00:00:01,000 --> 00:00:02,000\nAnn: <i>It is #</i>\n\n"
             "1002\n00:00:02,000 --> 00:00:03,000\nAnn: #, yes\n",
         ),
+        (
+            "start\tend\ttext\tspeaker\n0\t9\tPin 411\tAnn\n9\t99\t739\tAnn\n",
+            "start\tend\ttext\tspeaker\n0\t9\tPin #\tAnn\n9\t99\t#\tAnn\n",
+        ),
+        (
+            "Ann: Pin 411.\nBo: Go ahead please.\nAnn: 739\n",
+            "Ann: Pin #\nBo: Go ahead please.\nAnn: #\n",
+        ),
+        ("4111 -> 2222 ok\n", "# ok\n"),
         ("start\tend\ttext\n1000\t2000\tPin 4111\n", "start\tend\ttext\n1000\t2000\tPin #\n"),
         (
             '{"text": " Pin", "segments": [{"start": 1234, "text": " Pin", "tokens": [1], '
