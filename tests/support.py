@@ -83,7 +83,8 @@ def run_directly(inputs, folder, *stages, **given):
     """Runs into folder/out without Prefect. The other arguments are those of `context_for`."""
     with context_for(folder, *stages, **given) as context:
         flags = {"model": "tiny", "cache": folder / "cache"} | given
-        flags.pop("before", None)
+        for name in ("before", "from_stage", "until_stage"):
+            flags.pop(name, None)
         config = flags.pop("config", None)
         options = RunOptions(config and str(config), overrides(**flags))
         return run_archive(context, locations(inputs), folder / "out", options=options)

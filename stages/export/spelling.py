@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-from tapemill.configs.rules import with_fixed_points
 from tapemill.configs.settings import Settings
 from tapemill.stages.export.replacing import apply_rules
 from tapemill.stages.export.script import convert_script, first_script
@@ -18,11 +17,9 @@ def respell(
 ) -> list[Segment]:
     """Returns one channel's segments respelled. A segment that loses all its words is left out.
 
-    Channels agree on a script if each call is given the segments of `every_channel`. A person's
-    text keeps its script. `changed` counts the words that each rule changes.
+    Channels agree on a script if each call is given the segments of `every_channel`. `changed` counts
+    the words that each rule changes.
     """
-    if segments and segments[0].decoded is None:
-        return apply_rules(segments, with_fixed_points(settings.export.replace), changed)
     heard = sorted(every_channel, key=lambda segment: segment.words[0].start) or segments
     script = first_script(heard) if settings.export.script == "auto" else settings.export.script
     return apply_rules(

@@ -12,6 +12,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from tapemill.configs.errors import SourceError
+from tapemill.configs.rules import with_fixed_points
 from tapemill.formats.result import whole_text
 from tapemill.inputs.paths import printable
 from tapemill.model.decoding.language import Language
@@ -23,6 +24,7 @@ from tapemill.stages.audio.stage import AUDIO, all_channels
 from tapemill.stages.export.attribution import Attribution
 from tapemill.stages.export.corrected import corrected_regions, corrected_segments
 from tapemill.stages.export.regions import Region, label_regions, merge_regions
+from tapemill.stages.export.replacing import apply_rules
 from tapemill.stages.export.rows import confidence, region_rows, text_rows
 from tapemill.stages.export.segments import Segment, make_segments
 from tapemill.stages.export.speakers import given_turns, labelled_speakers, name_speakers
@@ -123,7 +125,11 @@ def _transcript(context: RunContext, recording: Recording) -> Transcript:
     segments, words, regions = list[SegmentRow](), list[WordRow](), list[RegionRow]()
     changed = context.stats.count_rules(settings.export.replace)
     respelled = {
-        each.number: respell(each.segments, settings, everything, changed) for each in channels
+        # A person's text keeps its script, and may have had the rules already.
+        each.number: apply_rules(each.segments, with_fixed_points(settings.export.replace), changed)
+        if correction
+        else respell(each.segments, settings, everything, changed)
+        for each in channels
     }
     infos = {channel.number: channel.info for channel in channels}
     if correction and correction.names_speakers:
