@@ -17,8 +17,8 @@ def respell(
 ) -> list[Segment]:
     """Returns one channel's segments respelled. A segment that loses all its words is left out.
 
-    Channels agree on a script if each call is given the segments of `every_channel`. `changed` counts
-    the words that each rule changes.
+    Channels agree on a script if each call is given the segments of `every_channel`.
+    `changed` counts the words that each rule changes.
     """
     heard = sorted(every_channel, key=lambda segment: segment.words[0].start) or segments
     script = first_script(heard) if settings.export.script == "auto" else settings.export.script

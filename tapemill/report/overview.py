@@ -53,7 +53,7 @@ def describe(out: Path) -> tuple[dict[str, Any], list[_Listed]]:
         if spoken := language and language_name(language):
             languages.add(spoken, seconds)
         note = error or ", ".join(flag for flag in flags if flag not in tags)
-        own = None if "corrected" in flags else confidence and round(confidence, 3)
+        own = None if "corrected" in flags else confidence and round(confidence, 5)
         known = {name: value for name, value in metadata if value}
         listed.append(
             _Listed(path, page_name(path), tags, round(seconds or 0), spoken, note, own, known)
