@@ -21,6 +21,7 @@ from tapemill.model.cpu.kernels.matrix import (
     multiply_shared,
     new_rows,
     padded,
+    sparse_zeros,
 )
 from tapemill.model.cpu.kernels.network import (
     DecoderState,
@@ -69,9 +70,9 @@ class CpuDecoder:
         layers, rows = shapes.decoder_layers, slots * n_group
         self._state = DecoderState(
             new_packed_kv(tile, slots * layers * shapes.heads),
-            aligned_zeros((layers, POSITIONS, rows, 2 * shapes.width)),
+            sparse_zeros((layers, POSITIONS, rows, 2 * shapes.width)),
             np.zeros((rows, POSITIONS), np.intp),
-            aligned_zeros((layers, POSITIONS, rows, shapes.width)),
+            sparse_zeros((layers, POSITIONS, rows, shapes.width)),
             np.isin(np.arange(layers), [layer for layer, _ in checkpoint.alignment_heads]),
         )
         self._buffers = new_buffers(tile, rows, shapes.width)
@@ -79,7 +80,7 @@ class CpuDecoder:
         self._counts: dict[int, Integers] = {}  # by slot; the frames that each key stands for
         # The tokens that each row has processed, and the last layer's output for each.
         self._tokens, self._lengths = np.zeros((rows, POSITIONS), np.intp), np.zeros(rows, np.intp)
-        self._outputs = aligned_zeros((POSITIONS, rows, shapes.width))
+        self._outputs = sparse_zeros((POSITIONS, rows, shapes.width))
 
     def set_audio_features(self, slot: int, features: Features) -> None:
         distinct, self._counts[slot] = distinct_rows(features)

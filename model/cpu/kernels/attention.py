@@ -63,8 +63,9 @@ class AttentionScratch(NamedTuple):
 
 def new_packed_kv(tile: Tile, heads: int) -> PackedKV:
     """Allocates room for all 1500 frames. Fewer frames touch only the start of each head's room."""
-    keys = new_matrices(tile, heads, FRAMES, HEAD_WIDTH)
-    return PackedKV(keys, new_matrices(tile, heads, HEAD_WIDTH, FRAMES), np.zeros(heads, np.intp))
+    keys = new_matrices(tile, heads, FRAMES, HEAD_WIDTH, sparse=True)
+    values = new_matrices(tile, heads, HEAD_WIDTH, FRAMES, sparse=True)
+    return PackedKV(keys, values, np.zeros(heads, np.intp))
 
 
 def key_layout(counts: NDArray[np.intp]) -> KeyLayout:

@@ -1,6 +1,7 @@
 """The two operands of a matrix product, and the product."""
 
 import math
+import mmap
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -45,11 +46,19 @@ def aligned_zeros(dimensions: tuple[int, ...], dtype: DTypeLike = np.float32) ->
     return raw[start : start + size].view(dtype).reshape(dimensions)
 
 
-def new_matrices(tile: Tile, count: int, columns: int, depth: int) -> PackedMatrices:
-    columns = padded(columns)
+def sparse_zeros(dimensions: tuple[int, ...], dtype: DTypeLike = np.float32) -> NDArray[Any]:
+    """Returns zeros that take memory only where they are written. NumPy would take huge pages."""
+    pages = mmap.mmap(-1, math.prod(dimensions) * np.dtype(dtype).itemsize, mmap.MAP_PRIVATE)
+    return np.frombuffer(pages, dtype).reshape(dimensions)
+
+
+def new_matrices(
+    tile: Tile, count: int, columns: int, depth: int, sparse: bool = False
+) -> PackedMatrices:
+    columns, zeros = padded(columns), sparse_zeros if sparse else aligned_zeros
     element = np.float32 if tile is FLOAT_TILE else np.int8
     return PackedMatrices(
-        aligned_zeros((count, columns // LANES, padded(depth) * LANES), element),
+        zeros((count, columns // LANES, padded(depth) * LANES), element),
         aligned_zeros((count, columns)),
         aligned_zeros((count, columns)),
         aligned_zeros((count, columns), np.int32),
