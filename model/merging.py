@@ -23,7 +23,7 @@ class Merging:
 # By width, encoder layers and decoder layers, where accuracy holds (docs/benchmarks.md).
 _AUTO = {
     (768, 12, 12): Merging(layer=3, share=0.55, max_cost=0.36),
-    (1280, 32, 4): Merging(layer=4, share=0.55, max_cost=0.32),
+    (1280, 32, 4): Merging(layer=4, share=0.55, max_cost=0.26),
 }
 
 

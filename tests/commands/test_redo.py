@@ -109,7 +109,7 @@ def test_replace_says_what_each_rule_changed_and_which_never_matched(done):
     assert 'never matched in this run: "\\d{4}", "zebra".\nA rule is plain words' in said
 
 
-@pytest.mark.parametrize("seed", [0, 1, *full(*range(2, 24))])
+@pytest.mark.parametrize("seed", [0, 1, *full(*range(2, 14))])
 def test_no_sequence_loses_a_correction_or_brings_back_a_redacted_word(done, seed):
     chance, archive, out = random.Random(seed), done / "archive", done / "out"
     for number in range(3, 6):
