@@ -85,6 +85,8 @@ def run_redo(
             _say(f"{path} keeps its corrected text until `tapemill correct --undo`.")
         for path in found.gone[:_SHOWN]:
             _say(f"The file of {path} is not there. A run that finds it does the redo.")
+        if not found.paths:
+            _say("The filters leave no recording, so nothing was changed.")
         if not found.sources:
             return None
         given = found.options.config, found.options.settings, from_stage, until_stage

@@ -13,7 +13,9 @@ from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.loading import as_overrides, load_settings
 from tapemill.configs.redaction import added
 from tapemill.configs.result_keys import FIRST_DEFAULTS
+from tapemill.configs.settings import RunSettings
 from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.inputs.discovery import passes_filters
 from tapemill.inputs.paths import on_disk
 from tapemill.model.drafting import check_draft
 from tapemill.redaction.rows import redact_settings
@@ -23,6 +25,7 @@ from tapemill.tables import last_run, parts
 from tapemill.tables.curation import Curation
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.last_run import RunOptions
+from tapemill.tables.schemas import CURATED
 
 log = logging.getLogger(__name__)
 
@@ -65,7 +68,11 @@ def keep_flags(
     settings = load_settings(options.config, options.settings)
     with OutputFolder(out) as folder, RunContext.create(graph(), settings) as context:
         entries, curation = folder.entries(), Curation(out)
-        paths = match_paths(out, patterns, entries)
+        paths = [
+            path
+            for path in match_paths(out, patterns, entries)
+            if _is_selected(entries[path], settings.run)
+        ]
         if undo and not any((each := curation.of(path)) and each.settings for path in paths):
             raise UsageError(
                 "`redo` has kept no flags for these recordings, so nothing was changed. "
@@ -103,6 +110,15 @@ def _check(out: Path, flags: Mapping[str, Any], undo: bool) -> None:
             f"{out} does not say what it was last run with, as an earlier release wrote it. Run "
             "your usual `tapemill run` once, which transcribes nothing again, and then redo."
         )
+
+
+def _is_selected(entry: RecordingEntry, chosen: RunSettings) -> bool:
+    """Applies --only, --include and --exclude, so that no other recording keeps the flags."""
+    kinds = {"failed": entry.status == "failed", "flagged": bool(set(entry.flags) - CURATED)}
+    if set(chosen.only) - set(kinds):
+        raise UsageError("`redo` takes only --only failed and --only flagged.")
+    is_kind = not chosen.only or any(kinds[kind] for kind in chosen.only)
+    return is_kind and passes_filters(entry.path, chosen)
 
 
 def _exists(context: RunContext, entry: RecordingEntry) -> bool:

@@ -69,6 +69,13 @@ def test_a_redo_that_is_refused_keeps_nothing(done, pattern, flags, message):
     assert planned(done / "archive", done) == []
 
 
+def test_recordings_that_a_redos_filters_leave_out_keep_no_flags(done):
+    flags = {"decode.beam_size": 2, "run.only": "failed"}
+    assert keep_flags(done / "out", ["*"], flags).paths == []
+    redo(done, ["[012].wav"], {"decode.beam_size": 2, "run.exclude": ["[12].wav"]})
+    assert (beams(done), planned(done / "archive", done)) == ({"0.wav": 2}, [])
+
+
 def test_a_run_first_says_what_it_replaces_and_why(done, caplog):
     (done / "m.csv").write_text("path,show\n0.wav,News\n")
     run_directly(done / "archive", done, manifest=done / "m.csv", replace={"a": "b"})
