@@ -31,7 +31,8 @@ _TAG = re.compile(
     re.IGNORECASE,
 )
 _NEW_SPEAKER = re.compile(r"\s*(?:[-\u2013\u2014]\s|>>)\s*")
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029 ]+")
+# Control characters count as spaces. A no-break space stays only before punctuation, as in French.
+_SPACES = re.compile(r"(?:[\x00-\x1f\x7f-\x9f\u2028\u2029 ]|\xa0(?=\w))+")
 _ALIKE = 50  # percent; two copies of a cue are at least this alike
 _NOT_TEXT = (".doc", ".docx", ".odt", ".pages", ".pdf", ".rtf", ".xlsx", ".ass", ".ssa", ".rttm")
 
@@ -72,7 +73,7 @@ def read_transcript(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
         found = list(_from_cues(cues, is_vtt))
     else:
         found = [TextLine(_without_time(line)) for line in lines if line.strip() != "WEBVTT"]
-    found = [replace(each, text=_CONTROL.sub(" ", each.text).strip()) for each in found]
+    found = [replace(each, text=_SPACES.sub(" ", each.text).strip()) for each in found]
     if not any(is_spoken(each.text) for each in found):
         raise UsageError(f"{file} holds no words, so nothing was changed. Was it saved whole?")
     return [each for each in found if each.text]
