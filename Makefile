@@ -6,9 +6,9 @@ BENCHMARK ?= speed
 
 .PHONY: demo install test test-full lint benchmark
 
-demo: install
+demo: .venv/product
 	$(BIN)/tapemill run examples/archive -o out
-	$(BIN)/python examples/query.py out lighthouse
+	$(BIN)/tapemill search out lighthouse
 
 install: .venv/installed
 
@@ -28,12 +28,18 @@ benchmark: .venv-benchmarks/installed
 	$(PEERS)/python -m compileall -q configs flows model stages tapemill
 	$(PEERS)/python -m benchmarks.$(BENCHMARK) $(FLAGS)
 
-.venv/installed: pyproject.toml constraints.txt
+.venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("tapemill needs Python 3.11 or later. Name one: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
+
+.venv/product: pyproject.toml constraints.txt | .venv/bin/pip
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable .
+	touch $@
+
+.venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
 	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dask,dev,mlx,silero,speakers]'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
-	touch $@
+	touch $@ .venv/product
 
 .venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-benchmarks

@@ -13,6 +13,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from tapemill.configs.counterparts import counterpart
 from tapemill.configs.errors import UsageError
 from tapemill.configs.folders import expand_user
 from tapemill.configs.glossary import read_glossary
@@ -20,7 +21,7 @@ from tapemill.configs.redaction import load_redaction, names_file
 from tapemill.configs.rule_files import read_rules
 from tapemill.configs.settings import Settings
 from tapemill.configs.text import read_text
-from tapemill.configs.values import FORMATS, auto, formats, off, one_or_more
+from tapemill.configs.values import WITH_SPEAKERS, auto, formats, off, one_or_more
 
 PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000
@@ -29,6 +30,7 @@ _READERS = {"decode.glossary": read_glossary, "export.replace": read_rules}  # i
 _PATHS = (
     "cache.dir",
     "run.manifest",
+    "run.publish",
     "run.root",
     "vad.weights",
     "speakers.rttm",
@@ -75,6 +77,7 @@ FLAGS = {
         name: f"run.{name}"
         for name in ("root", "include", "exclude", "only", "prune", "max_time", "manifest", "dask")
     },
+    "publish": "run.publish",
 }
 
 
@@ -117,7 +120,7 @@ def load_settings(
     loaded = validate(given)
     load_redaction(loaded.export.redact)  # refuses a bad file before any work
     if "export.formats" in given and loaded.speakers.wanted:
-        with_rttm = formats(given["export.formats"][0], everything=FORMATS)
+        with_rttm = formats(given["export.formats"][0], everything=WITH_SPEAKERS)
         return loaded.overridden([("export.formats", tuple(with_rttm))])
     return loaded
 
@@ -156,7 +159,8 @@ def _merged(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dic
     values = _flatten(settings or {})
     for flag, value in flags.items():
         if flag not in FLAGS:
-            raise UsageError(f"There is no option {flag}. Did you mean {nearest(flag, FLAGS)}?")
+            advice = counterpart(flag, as_keyword=True) or f"Did you mean {nearest(flag, FLAGS)}?"
+            raise UsageError(f"There is no option {flag}. {advice}")
         if value is not None:
             values[FLAGS[flag]] = value
     return {key: anchored(key, value, Path.cwd()) for key, value in with_implied(values).items()}
@@ -167,7 +171,8 @@ def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:
     sections: dict[str, dict[str, Any]] = {}
     for key, (value, origin) in given.items():
         if key not in FIELDS:
-            raise UsageError(f"There is no setting {origin}. Did you mean {_nearest_key(key)}?")
+            advice = counterpart(key.rpartition(".")[2]) or f"Did you mean {_nearest_key(key)}?"
+            raise UsageError(f"There is no setting {origin}. {advice}")
         section, _, name = key.partition(".")
         if key in _READERS and isinstance(value, str):
             value = _READERS[key](Path(value)) if value else ()
@@ -196,6 +201,8 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
         ]
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, str) or not value or "://" in value:
+        return value
+    if key == "run.publish" and off(value) is None:
         return value
     place = os.path.normpath(folder / expand_user(value))
     is_model = key in _MODELS and "/" in value and os.path.isdir(place)  # noqa: PTH112

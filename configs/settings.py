@@ -171,6 +171,7 @@ class ExportSettings(_Section):
     ] = ()
     formats: Annotated[tuple[values.Format, ...], BeforeValidator(values.formats), _NEUTRAL] = ()
     name: Annotated[_Text, AfterValidator(values.template), _NEUTRAL] = "{path}.{format}"
+    paragraphs: Annotated[bool, _NEUTRAL] = False
 
 
 class SubtitleSettings(_Section):
@@ -210,6 +211,7 @@ class RunSettings(_Section):
         _NEUTRAL,
     ] = ()
     prune: Annotated[bool, _NEUTRAL] = False
+    publish: Annotated[str | None, BeforeValidator(values.off), _NEUTRAL] = None
     max_time: Annotated[float | None, BeforeValidator(values.seconds), _NEUTRAL] = None
     manifest: Annotated[Path | None, _NEUTRAL] = None  # a recording counts its own row instead
     dask: Annotated[str | None, BeforeValidator(values.cluster), _NEUTRAL] = None

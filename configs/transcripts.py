@@ -34,7 +34,8 @@ _NEW_SPEAKER = re.compile(r"\s*(?:[-\u2013\u2014]\s|>>)\s*")
 # Control characters count as spaces. A no-break space stays only before punctuation, as in French.
 _SPACES = re.compile(r"(?:[\x00-\x1f\x7f-\x9f\u2028\u2029 ]|\xa0(?=\w))+")
 _ALIKE = 50  # percent; two copies of a cue are at least this alike
-_NOT_TEXT = (".doc", ".docx", ".odt", ".pages", ".pdf", ".rtf", ".xlsx", ".ass", ".ssa", ".rttm")
+_NOT_TEXT = re.compile(r"\.(docx?|odt|pages|pdf|rtf|xlsx|ass|ssa|rttm|ctm|eaf|textgrid)")
+_EMBEDDING = re.compile("[\u202b\u202c]")  # around each line of a right-to-left cue
 
 
 _Cue = tuple[tuple[float, float], str]  # its times and its text
@@ -56,9 +57,17 @@ def read_transcript(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
     `unedited` holds the stored segments' texts in order of time. Where a file says the same thing
     twice, they tell which copy was edited.
     """
+    found = read_lines(file, unedited)
+    if not any(is_spoken(each.text) for each in found):
+        raise UsageError(f"{file} holds no words, so nothing was changed. Was it saved whole?")
+    return found
+
+
+def read_lines(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
+    """Does the same for a file that may be empty."""
     suffix = file.suffix.lower()
-    text = "" if suffix in _NOT_TEXT else read_text(file, MAX_BYTES)
-    if suffix in _NOT_TEXT or text.startswith("{\\rtf"):
+    text = "" if _NOT_TEXT.fullmatch(suffix) else read_text(file, MAX_BYTES)
+    if _NOT_TEXT.fullmatch(suffix) or text.startswith("{\\rtf"):
         raise UsageError(
             f"{file} is not SRT, VTT, TSV, JSON or plain text. Save it as one of those."
         )
@@ -69,13 +78,12 @@ def read_transcript(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
         found = list(_from_table(header, lines[1:]))
     elif any(map(_TIMING.fullmatch, lines)):
         is_vtt = suffix == ".vtt" or text.startswith("WEBVTT")
+        lines = [_EMBEDDING.sub("", line) for line in lines]
         cues = _without_highlights(file, _cues(file, lines, is_vtt), unedited)
         found = list(_from_cues(cues, is_vtt))
     else:
         found = [TextLine(_without_time(line)) for line in lines if line.strip() != "WEBVTT"]
     found = [replace(each, text=_SPACES.sub(" ", each.text).strip()) for each in found]
-    if not any(is_spoken(each.text) for each in found):
-        raise UsageError(f"{file} holds no words, so nothing was changed. Was it saved whole?")
     return [each for each in found if each.text]
 
 

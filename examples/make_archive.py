@@ -1,9 +1,10 @@
-"""Speak each file of texts/ into a recording in archive/.
+"""Speaks the example texts into recordings. usage: make_archive.py [archive] [dialogues]
 
-Needs `pip install piper-tts av huggingface_hub`. The voice draws random noise, so two runs give
+Needs `pip install piper-tts av huggingface_hub`. The voices draw random noise, so two runs give
 the same words but not the same bytes.
 """
 
+import sys
 from pathlib import Path
 
 import av
@@ -13,7 +14,7 @@ from numpy.typing import NDArray
 from piper import PiperVoice, SynthesisConfig
 
 HERE = Path(__file__).parent
-VOICE = "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx"
+VOICES = ("ljspeech", "john")  # the first reads the archive, and opens each dialogue
 SENTENCE_PAUSE = 0.6  # seconds; a blank line in the text adds as much again
 
 # path: codec, sample rate, layout, bits a second
@@ -23,6 +24,17 @@ RECORDINGS = {
     "orchard/apples.flac": ("flac", 16000, "mono", 0),
     "workshop/table.m4a": ("aac", 22050, "mono", 48000),
 }
+DIALOGUES = {
+    "interviews/mill.opus": ("libopus", 48000, "mono", 24000),
+    "calls/order.opus": ("libopus", 8000, "stereo", 32000),  # each speaker on a channel
+}
+
+
+def load_voice(name: str) -> PiperVoice:
+    file = f"en/en_US/{name}/medium/en_US-{name}-medium.onnx"
+    return PiperVoice.load(
+        *(hf_hub_download("rhasspy/piper-voices", f) for f in (file, f"{file}.json"))
+    )
 
 
 def speak(voice: PiperVoice, text: str) -> NDArray[np.float32]:
@@ -35,11 +47,11 @@ def speak(voice: PiperVoice, text: str) -> NDArray[np.float32]:
     return np.concatenate(pieces, dtype=np.float32)
 
 
-def write(name: str, samples: NDArray[np.float32], spoken_rate: int) -> None:
-    codec, rate, layout, bit_rate = RECORDINGS[name]
-    path = HERE / "archive" / name
+def write(path: Path, channels: NDArray[np.float32], spoken_rate: int, encoding: tuple) -> None:
+    codec, rate, layout, bit_rate = encoding
     path.parent.mkdir(parents=True, exist_ok=True)
-    frame = av.AudioFrame.from_ndarray(samples[None], format="flt", layout="mono")
+    spoken = "mono" if len(channels) == 1 else "stereo"
+    frame = av.AudioFrame.from_ndarray(channels, format="fltp", layout=spoken)
     frame.sample_rate, frame.pts = spoken_rate, 0
     with av.open(path, "w") as container:
         stream = container.add_stream(codec, rate, layout=layout, bit_rate=bit_rate)
@@ -47,13 +59,33 @@ def write(name: str, samples: NDArray[np.float32], spoken_rate: int) -> None:
         container.mux(stream.encode(None))
 
 
-def main() -> None:
-    model = hf_hub_download("rhasspy/piper-voices", VOICE)
-    voice = PiperVoice.load(model, hf_hub_download("rhasspy/piper-voices", f"{VOICE}.json"))
-    for name in RECORDINGS:
-        text = (HERE / "texts" / f"{name}.txt").read_text()
-        write(name, speak(voice, text), voice.config.sample_rate)
+def make_archive() -> None:
+    voice = load_voice(VOICES[0])
+    for name, encoding in RECORDINGS.items():
+        samples = speak(voice, (HERE / "texts" / f"{name}.txt").read_text())
+        write(HERE / "archive" / name, samples[None], voice.config.sample_rate, encoding)
+
+
+def make_dialogues() -> None:
+    """The voices take turns, line by line. A mono dialogue gets its turns as an RTTM file."""
+    voices = list(map(load_voice, VOICES))
+    rate = voices[0].config.sample_rate
+    pause = round(SENTENCE_PAUSE * rate)
+    for name, encoding in DIALOGUES.items():
+        path, channels, turns = HERE / name, np.zeros((2, pause), np.float32), []
+        for number, line in enumerate(path.with_suffix(".txt").read_text().splitlines()):
+            speaker, _, text = line.partition(": ")
+            samples = speak(voices[number % 2], text)[pause:]
+            times = f"{channels.shape[1] / rate:.2f} {(len(samples) - pause) / rate:.2f}"
+            turns.append(f"SPEAKER {path.stem} 1 {times} <NA> <NA> {speaker} <NA> <NA>\n")
+            channels = np.pad(channels, ((0, 0), (0, len(samples))))
+            channels[number % 2, -len(samples) :] = samples
+        if encoding[2] == "mono":
+            channels = channels.sum(axis=0, keepdims=True)
+            path.with_suffix(".rttm").write_text("".join(turns))
+        write(path, channels, rate, encoding)
 
 
 if __name__ == "__main__":
-    main()
+    for kind in sys.argv[1:] or ["archive", "dialogues"]:
+        {"archive": make_archive, "dialogues": make_dialogues}[kind]()

@@ -85,6 +85,7 @@ class DaskExecutor:
                 self.submit(shard, attempt + 1)
                 continue
             context.stats.add_worker(report.stages, report.decoding)
+            context.stats.drafts.update(report.drafts)
             context.failures.update(report.failures)
             self._check_results(shard)
             yield shard

@@ -71,6 +71,7 @@ class Requirements:
 class ShardReport:
     stages: tuple[StageSummary, ...]
     decoding: DecodingCounts
+    drafts: set[str]
     failures: Mapping[str, RecordingError]
 
 
@@ -124,7 +125,7 @@ def run(payload: ShardPayload) -> ShardReport:
         context.failures.update(payload.failures)
         run_shard(context, payload.shard)
     stages = context.stats.by_stage(context.graph.stages)
-    return ShardReport(stages, context.stats.decoding, context.failures)
+    return ShardReport(stages, context.stats.decoding, context.stats.drafts, context.failures)
 
 
 shard_task = task(name="shard", cache_policy=NO_CACHE, persist_result=False)(run)

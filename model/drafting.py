@@ -117,19 +117,32 @@ class DraftSelector:
 
     def choose(self, seconds: Sequence[float]) -> str | None:
         """Returns the name of the draft to use for waiting windows of these lengths, or None."""
-        decode = self._settings.decode
-        if self._setting == "none" or not seconds or decode.beam_size > 1:
+        if self._setting == "none" or not seconds or self.objection(seconds):
             return None
+        return self.name
+
+    def objection(self, seconds: Sequence[float]) -> str | None:
+        """Returns why the draft should not be used for these windows, as a clause, or None."""
+        decode = self._settings.decode
+        if decode.beam_size > 1:
+            return "beam search cannot use one"
         if self._setting != "auto":
-            return self.name
-        max_batch = _MAX_BATCH.get(self._target.kind, {}).get(self._size, 0)
-        worthwhile = (
-            len(seconds) >= _MIN_WINDOWS.get(self._size, 1)
-            and batch_size(self._target, decode, len(seconds)) <= max_batch
-            and any(map(self.suits, decode.language or ["en"]))
-            and (self.name == _DISTILLED or statistics.fmean(seconds) >= _MIN_MEAN_SECONDS)
-        )
-        return self.name if worthwhile and self._available() else None
+            return None
+        if not (max_batch := _MAX_BATCH.get(self._target.kind, {}).get(self._size, 0)):
+            return "none is known to speed up this model on this engine"
+        if len(seconds) < _MIN_WINDOWS.get(self._size, 1):
+            return "too few windows were waiting to repay loading it"
+        if batch_size(self._target, decode, len(seconds)) > max_batch:
+            return f"a batch of over {max_batch} is faster without it on this CPU"
+        if not any(map(self.suits, decode.language or ["en"])):
+            return self.only_english
+        if self.name != _DISTILLED and statistics.fmean(seconds) < _MIN_MEAN_SECONDS:
+            return "the windows were too short to repay its encoder"
+        return None if self._available() else f"{self.name} cannot be loaded"
+
+    @property
+    def only_english(self) -> str:
+        return f"{self.name} drafts only English for this model"
 
     def _available(self) -> bool:
         """Says whether the default draft can be loaded. Its failure must not stop the run."""

@@ -15,6 +15,7 @@ from numba.core.compiler_lock import global_compiler_lock
 from numba.core.registry import cpu_target
 
 from tapemill.configs.folders import home
+from tapemill.model.compile_clock import COMPILING
 from tapemill.model.kernel_cache import KernelCache
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -41,12 +42,13 @@ def _cache_folder() -> Path:
     return home() / "kernels" / f"{llvmlite.binding.get_host_cpu_name()}-{digest.hexdigest()}"
 
 
-class _FirstCompilation(event.Listener):  # type: ignore[misc]
-    """Logs the first compilation, so that the user knows why nothing seems to happen."""
+class _Compilations(event.Listener):  # type: ignore[misc]
+    """Times compilations, and logs the first, so that the user knows why nothing happens."""
 
     logged = False
 
     def on_start(self, compilation: Any) -> None:
+        COMPILING.start()
         if not self.logged and compilation.data["dispatcher"].py_func.__module__.startswith(
             "tapemill"
         ):
@@ -54,10 +56,10 @@ class _FirstCompilation(event.Listener):  # type: ignore[misc]
             log.info("Compiling kernels for this CPU. They are cached, so this happens once.")
 
     def on_end(self, compilation: Any) -> None:
-        """Does nothing, as the run's own progress resumes."""
+        COMPILING.stop()
 
 
-event.register("numba:compile", _FirstCompilation())
+event.register("numba:compile", _Compilations())
 
 
 def _compile(function: Function, **options: bool) -> Function:

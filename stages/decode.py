@@ -98,6 +98,8 @@ class DecodeStage(Stage[Window, DecodedWindow]):
                 own = draft if suits else None
                 by_draft[own].append(_request(context, window, own, results))
             for own, requests in by_draft.items():
+                if note := _draft_note(context, settings, group, draft, own):
+                    context.stats.drafts.add(note)
                 drafter = context.models.engine(settings, own) if own else None
                 decode(context.models.engine(settings), requests, settings.decode, drafter)
 
@@ -158,8 +160,35 @@ def _batches(
         yield settings, _choose_draft(context, settings, group), group
 
 
+def _have_earlier_text(windows: Sequence[Window]) -> bool:
+    return 2 * sum(bool(window.earlier_text) for window in windows) > len(windows)
+
+
+def _draft_note(
+    context: RunContext,
+    settings: Settings,
+    windows: Sequence[Window],
+    chosen: str | None,
+    used: str | None,
+) -> str | None:
+    """Returns a sentence on the draft that was used, or on one that was asked for and was not."""
+    asked, selector = settings.model.draft, context.models.drafts(settings)
+    if used:
+        why = "it speeds up this model on this CPU" if asked == "auto" else f"--draft is {asked}"
+        return f"The draft model was {used}, because {why}."
+    if any(window.earlier_text for window in windows):
+        return "The draft was the earlier transcript, which needs no second model."
+    if asked == "none" or "model.draft" in settings.unset() or all(w.whole for w in windows):
+        return None
+    objection = (
+        selector.only_english if chosen else selector.objection([w.seconds for w in windows])
+    )
+    why = objection or "--from encodes nothing, and the draft's features were not in the cache"
+    return f"Some windows had no draft, because {why}."
+
+
 def _choose_draft(context: RunContext, settings: Settings, windows: Sequence[Window]) -> str | None:
-    if 2 * sum(bool(window.earlier_text) for window in windows) > len(windows):
+    if _have_earlier_text(windows):
         return None
     draft = context.models.drafts(settings).choose([window.seconds for window in windows])
     redo = context.selection.redo

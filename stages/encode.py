@@ -20,11 +20,16 @@ class FeatureStorage(Storage[Features]):
     """Stores a row that stands for several frames once, with their count."""
 
     def read(self, cache: Cache, key: Key) -> Features | None:
+        found = self.view(cache, key)
+        return None if found is None else np.require(found, requirements="W")  # as kernels need
+
+    def view(self, cache: Cache, key: Key) -> Features | None:
+        """Returns the features. If no row is repeated, they are a read-only map of the entry."""
         if not (batches := cache.read(self.kind, key, [0])):
             return None
-        rows = batches[0]["values"].flatten().to_numpy().reshape(len(batches[0]), -1)
-        features: Features = np.repeat(rows, batches[0]["frames"].to_numpy(), axis=0)
-        return features
+        rows: Features = batches[0]["values"].flatten().to_numpy().reshape(len(batches[0]), -1)
+        counts = batches[0]["frames"].to_numpy()
+        return rows if counts.max() == 1 else np.repeat(rows, counts, axis=0)
 
     def write(self, cache: Cache, key: Key, result: Features) -> None:
         rows, counts = distinct_rows(result)
@@ -34,12 +39,15 @@ class FeatureStorage(Storage[Features]):
             append(batch)
 
 
+FEATURES = FeatureStorage("encode", rank=30, bulky=True)
+
+
 class EncodeStage(Stage[Window, Features]):
     name = "encode"
     version = 2
     unit = Window
     needs = (MEL,)
-    storage = FeatureStorage("encode", rank=30, bulky=True)
+    storage = FEATURES
     progress_share = 0.72
 
     def fingerprint(self, context: RunContext, window: Window) -> object:

@@ -11,6 +11,7 @@ from tapemill.configs.errors import RecordingError, RunError, TapemillError, Usa
 
 if TYPE_CHECKING:
     from tapemill.api.archive import run
+    from tapemill.api.cached import read_stage
     from tapemill.api.transcription import transcribe
     from tapemill.runtime.summary import Summary
 
@@ -23,12 +24,14 @@ __all__ = [
     "Summary",
     "TapemillError",
     "UsageError",
+    "read_stage",
     "run",
     "transcribe",
 ]
 
 # Imported when first used, so that `import tapemill` and `tapemill --help` take no time.
 _LAZY = {
+    "read_stage": "tapemill.api.cached",
     "run": "tapemill.api.archive",
     "transcribe": "tapemill.api.transcription",
     "Summary": "tapemill.runtime.summary",

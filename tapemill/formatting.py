@@ -4,8 +4,8 @@ import io
 from collections.abc import Iterable, Mapping, Sequence
 
 
-def pluralise(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
+def pluralise(count: int, noun: str, plural: str | None = None) -> str:
+    return f"{count} {noun if count == 1 else plural or f'{noun}s'}"
 
 
 def format_duration(seconds: float) -> str:
@@ -15,6 +15,8 @@ def format_duration(seconds: float) -> str:
 
 def escape_controls(text: str) -> str:
     """Spells out control characters, which a file's name may hold and a terminal would obey."""
+    if text.isprintable():
+        return text
     return "".join(char if char.isprintable() else repr(char)[1:-1] for char in text)
 
 

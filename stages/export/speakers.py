@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tapemill.configs.settings import Settings
+from tapemill.formatting import pluralise
 from tapemill.inputs.paths import printable
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.runtime.context import RunContext
@@ -47,9 +48,9 @@ def given_turns(
     read = settings.speakers.rttm.turns() if settings.speakers.rttm else []
     if late := [turn for turn in read if turn.start >= seconds]:
         log.warning(
-            "%d turns in the RTTM file of %s start after its end. Is it the right file?",
-            len(late),
+            "The RTTM file of %s has %s after its end. Is it the right file?",
             printable(recording.source),
+            pluralise(len(late), "turn"),
         )
     if len(channels) == 1:  # a mix holds every channel's speakers, and so may a channel
         own = [turn for turn in read if turn.channel == settings.audio.channels] or read

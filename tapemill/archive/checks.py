@@ -7,7 +7,8 @@ from tapemill.archive.scan import Scan
 from tapemill.configs.errors import UsageError
 from tapemill.configs.manifest import Manifest
 from tapemill.inputs.discovery import choose_roots, stat_inputs
-from tapemill.inputs.rttm_folder import list_files
+from tapemill.inputs.rttm_folder import RTTM_FILES
+from tapemill.publishing.destinations import check_destination
 from tapemill.runtime.context import RunContext
 from tapemill.stages.export.speakers import check_rttm_files
 from tapemill.tables import parts
@@ -25,13 +26,14 @@ def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
     if context.settings.run.manifest:
         Manifest(context.settings.run.manifest)
     if context.settings.speakers.rttm_dir:
-        list_files(context.settings.speakers.rttm_dir)
+        RTTM_FILES.list_files(context.settings.speakers.rttm_dir)
 
 
 def check_before_scan(context: RunContext, out: Path) -> None:
-    """Checks the settings, unless the run may only redact or make text files, with no model."""
-    export = context.settings.export
-    if not (export.formats or export.redact) or not parts.numbers(out, "recordings"):
+    """Checks the settings, unless the run may only redact, make text files or publish."""
+    check_destination(out, context.settings)
+    export, publish = context.settings.export, context.settings.run.publish
+    if not (export.formats or export.redact or publish) or not parts.numbers(out, "recordings"):
         context.check(context.settings)
 
 

@@ -13,6 +13,7 @@ from tapemill.configs.errors import PostponedError
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.discovery import unreachable_error
 from tapemill.inputs.paths import S3, printable
+from tapemill.report.flags import find_concerns
 from tapemill.runtime.context import RunContext
 from tapemill.stages.export.stage import file_columns
 from tapemill.tables.buffer import CommitBuffer
@@ -41,6 +42,7 @@ class FolderOutput:
         self._context, self._files, self._inputs = context, files, inputs
         self._buffer = CommitBuffer(folder, (each.path for each in pending), self._committed)
         self._duplicates = Duplicates(context, self._buffer.entries)
+        self.stored: dict[str, tuple[str, ...]] = {}  # with the reasons to check each, by path
 
     def __enter__(self) -> Self:
         self._buffer.__enter__()
@@ -117,6 +119,8 @@ class FolderOutput:
 
     def _committed(self, transcripts: Sequence[Transcript]) -> None:
         self._context.stats.statuses.update(each.recording.status for each in transcripts)
+        for row in (each.recording for each in transcripts if each.recording.status != "failed"):
+            self.stored[row.path] = tuple(find_concerns(row.status, row.flags, row.confidence))
         self._files.write(transcripts)
 
     def _check_inputs(self) -> None:

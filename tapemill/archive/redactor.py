@@ -11,12 +11,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import get_args
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.hashing import digest
 from tapemill.configs.redaction import Redaction, added, load_redaction
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.formatting import pluralise
+from tapemill.publishing.destinations import warn_of_earlier_copies
 from tapemill.redaction.files import redact_file
 from tapemill.redaction.rows import SETTING, redact_correction, redact_settings, redact_transcript
 from tapemill.report import refresh_report
@@ -60,12 +62,12 @@ class Redactor:
             purge(cache, self._context.graph.storages(), str(row.content_hash))
         return redacted
 
-    def remember(self, options: RunOptions) -> None:
+    def remember(self, options: RunOptions, kind: last_run.Kind) -> None:
         if self._anywhere:
             settings = redact_settings(options.settings, self._anywhere)
             changed = [key for key, value in settings.items() if value is not options.settings[key]]
             options = RunOptions(options.config, settings, tuple({*options.redacted, *changed}))
-        last_run.write(self._folder.path, options)
+        last_run.write(self._folder.path, options, kind)
 
     def sweep(self, files: TranscriptFiles) -> None:
         """Redacts what the folder holds, once for each change of the rules. It can be repeated."""
@@ -86,11 +88,13 @@ class Redactor:
         refresh_report(out)
         state.write(out, "redacted", [done])
         if count:
+            warn_of_earlier_copies(out)
             log.info("Redacted words in %s that had rows already.", pluralise(count, "recording"))
 
     def _sweep_state(self) -> None:
-        if options := last_run.read(self._folder.path):
-            self.remember(options)
+        for kind in get_args(last_run.Kind):
+            if options := last_run.read(self._folder.path, kind):
+                self.remember(options, kind)
         for record in self._curation.records:
             if redaction := self.of(record):
                 record.settings = redact_settings(record.settings, redaction)

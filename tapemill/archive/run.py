@@ -23,11 +23,12 @@ from tapemill.configs.errors import (
     storage_error,
 )
 from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.publishing import destinations
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
 from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.plan import find_missing
-from tapemill.runtime.summary import StageSummary, Summary
+from tapemill.runtime.summary import Published, StageSummary, Summary
 from tapemill.stages.decode import DECODE
 from tapemill.stages.encode import ENCODE
 from tapemill.stages.windows import WINDOWS, windows_in_order
@@ -74,12 +75,14 @@ def _run(
         if ENCODE in context.selection.stages and any(why == "new" for _, why in found.pending):
             context.models.engine(settings).prepare()  # while the first files are read
         exporting = context.graph.sink in context.selection.stages
-        folder.update_state("roots", add=found.listing.roots if exporting else ())
+        folder.update_state("roots" if exporting else "partial_roots", add=found.listing.roots)
         folder.update_state("caches", add=[str(context.cache.folder)])
         unknown_files.remember(out, found.not_media)
         if exporting and options:
             announce_replacements(context, out, found)
-            redactor.remember(options)
+            destinations.remember(out, settings)
+        if options:
+            redactor.remember(options, "last_run" if exporting else "last_partial_run")
         stats.skipped = found.done
         count_as_reused(context, found.done)
         files = TranscriptFiles(folder, settings.export, settings.subtitles)
@@ -97,17 +100,18 @@ def _run(
             unwritten = catch_up(context, folder, files) if exporting else []
             left += len(set(unwritten) - {each.path for each in pending})
             folder.compact(now=bool(removed))
+            failures = found.listing.errors | {
+                path: str(why)
+                for path, why in context.failures.items()
+                if not isinstance(why, PostponedError)
+            }
+            folder.commit(runs=_run_rows(context, "failed" if failures else "ok"))
+            published = _publish(context, out) if exporting else None
         except BaseException as error:
             stopped = not isinstance(error, Exception)
             with contextlib.suppress(TapemillError):  # the first error is the one to report
                 folder.commit(runs=_run_rows(context, "stopped" if stopped else "error"))
             raise
-        failures = found.listing.errors | {
-            path: str(why)
-            for path, why in context.failures.items()
-            if not isinstance(why, PostponedError)
-        }
-        folder.commit(runs=_run_rows(context, "failed" if failures else "ok"))
     changing, archived = (
         _stopped_by(context, StillChangingError),
         _stopped_by(context, ArchivedError),
@@ -134,7 +138,27 @@ def _run(
         archived=tuple(archived),
         replaced=dict(stats.replaced),
         unmatched_rules=stats.unmatched_rules(),
+        stored=tuple(sorted(output.stored)),
+        to_check={path: concerns for path, concerns in sorted(output.stored.items()) if concerns},
+        output=str(out),
+        formats=settings.export.formats if exporting else (),
+        until_stage=None if exporting else context.selection.until_stage,
+        published=published,
+        drafts=tuple(_draft_notes(context)),
     )
+
+
+def _publish(context: RunContext, out: Path) -> Published | None:
+    if not (place := context.settings.run.publish):
+        return None
+    context.stats.activity = "publish"
+    return destinations.publish(out, place, context.settings.s3)
+
+
+def _draft_notes(context: RunContext) -> list[str]:
+    if (draft := context.settings.model.draft) in ("auto", "none") or context.stats.drafts:
+        return sorted(context.stats.drafts)
+    return [f"--draft {draft} was not used, because no window had to be decoded."]
 
 
 def _stopped_by(context: RunContext, kind: type[Exception]) -> list[str]:

@@ -13,6 +13,7 @@ from tapemill.archive.curator import Curator
 from tapemill.configs.errors import RecordingError
 from tapemill.configs.folders import home
 from tapemill.configs.manifest import Manifest, merge_rows
+from tapemill.formatting import pluralise
 from tapemill.inputs.discovery import (
     Listing,
     choose_roots,
@@ -112,9 +113,9 @@ def _to_prune(
     if not context.settings.run.prune:
         if renamed:
             log.warning(
-                "The root has changed, so %d recordings, such as %s, get rows under a second path. "
+                "The root has changed, so %s will have rows under a second path, such as %s. "
                 "--prune removes those under the first.",
-                len(renamed),
+                pluralise(len(renamed), "recording"),
                 renamed[0],
             )
         return []
@@ -202,8 +203,8 @@ def _with_manifest(
     if unused and (warn or len(unused) == len(manifest.rows)):
         first = next(iter(unused.values()))
         log.warning(
-            "%d rows of %s match no recording in this run, the first on %s: %s",
-            len(unused),
+            "No recording in this run matches %s of %s, the first on %s: %s",
+            pluralise(len(unused), "row"),
             manifest.file,
             first.place,
             first.path,

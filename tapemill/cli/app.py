@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tapemill.cli.help import Command
 from tapemill.cli.options import option, with_run_options
 from tapemill.cli.streams import protect_streams
 from tapemill.configs.errors import OUT_OF_MEMORY, TapemillError, UsageError, is_out_of_memory
@@ -39,6 +40,7 @@ Inputs = Annotated[
 ]
 Output = Annotated[str, option("OUT", "The folder for the tables.", "-o", "--output")]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that a run wrote.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")]
 CacheFolder = Annotated[
     str | None, option("DIR", "The stage cache, if not the default one.", "--cache")
 ]
@@ -68,7 +70,7 @@ def _tapemill(
     """
 
 
-@app.command()
+@app.command(cls=Command)
 @with_run_options
 def run(
     inputs: Inputs,
@@ -102,7 +104,7 @@ def run(
     raise typer.Exit(FAILED if summary.failures else 0)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_run_options
 def schedule(
     inputs: Inputs,
@@ -123,7 +125,7 @@ def schedule(
         schedule(_prepare(inputs, output, **options), cron, timezone, name)
 
 
-@app.command()
+@app.command(cls=Command)
 @with_run_options
 def redo(
     out: Out,
@@ -136,9 +138,9 @@ def redo(
     ] = False,
     **options: Any,
 ) -> None:
-    """Do some recordings again with other flags, which later runs keep for them.
+    """Transcribe some recordings again with other flags.
 
-    Everything else stays as OUT was last run.
+    Later runs keep those flags for them. Everything else stays as OUT was last run.
     """
     from tapemill.cli.curating import run_redo
 
@@ -147,7 +149,7 @@ def redo(
     raise typer.Exit(FAILED if summary and summary.failures else 0)
 
 
-@app.command()
+@app.command(cls=Command)
 def correct(
     out: Out,
     path: Annotated[
@@ -170,10 +172,10 @@ def correct(
         raise typer.Exit(0 if run_correct(out, path, file, undo, cache) else FAILED)
 
 
-@app.command()
+@app.command(cls=Command)
 def status(
     out: Out,
-    as_json: Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")] = False,
+    as_json: AsJson = False,
 ) -> None:
     """Show what is done, failed and flagged, and the last runs."""
     from tapemill.cli.printing import print_status
@@ -181,14 +183,17 @@ def status(
     print_status(out, as_json)
 
 
-@app.command()
+@app.command(cls=Command)
 def check(
     out: Out,
     max_age: Annotated[
         str | None, option("DURATION", "Require a good run within this time, as 26h.", "--max-age")
     ] = None,
 ) -> None:
-    """Exit with 1 for a damaged part, a failed recording or a run that is overdue."""
+    """Check an output folder, for a monitor.
+
+    It exits with 1 for a damaged part, a failed recording or a run that is overdue.
+    """
     from tapemill.commands.check import problems
     from tapemill.configs.values import seconds
 
@@ -201,17 +206,67 @@ def check(
     raise typer.Exit(FAILED if found else 0)
 
 
-@app.command()
-def search(out: Out, phrase: Annotated[list[str], typer.Argument(metavar="PHRASE")]) -> None:
-    """Print the path, time, speaker and context of each place where a phrase is said."""
-    from tapemill.cli.printing import print_hits
+@app.command(cls=Command)
+def search(
+    out: Out,
+    phrase: Annotated[
+        list[str],
+        typer.Argument(metavar="PHRASE", help="Words. One that ends in * is a prefix: 'lobst*'."),
+    ],
+    include: Annotated[
+        list[str] | None, option("GLOB", "Search only matching paths.", "--path", "--include")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, option("GLOB", "Skip matching paths.", "--exclude")
+    ] = None,
+    speaker: Annotated[
+        list[str] | None, option("NAME", "Search only this speaker's words.", "--speaker")
+    ] = None,
+    metadata: Annotated[
+        list[str] | None,
+        option("KEY=VALUE", "Search only where the manifest has this value.", "--metadata"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find where a phrase is said.
 
-    print_hits(out, " ".join(phrase))
+    It prints the path, time, speaker and context of each hit. Case, punctuation and most accents
+    are ignored. Each filter may be repeated.
+    """
+    from tapemill.cli.hits import print_hits
+    from tapemill.commands.search import Filters, parse_metadata, search
+
+    filters = Filters(include or (), exclude or (), speaker or (), parse_metadata(metadata or ()))
+    print_hits(search(out, " ".join(phrase), filters), as_json)
 
 
-@app.command()
+@app.command(cls=Command)
+def score(
+    outs: Annotated[
+        list[Path],
+        typer.Argument(metavar="OUT...", help="Output folders. Each is compared with the first."),
+    ],
+    references: Annotated[
+        Path | None,
+        option(
+            "DIR",
+            "TXT, SRT or VTT files, named as the recordings are; or an output folder, for its "
+            "corrections. Default: the corrections in OUT.",
+            "--references",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure error rates against reference transcripts."""
+    from tapemill.cli.scores import print_scores
+    from tapemill.commands.score import score
+
+    print_scores(score(outs, references), as_json)
+
+
+@app.command(cls=Command)
 def report(out: Out) -> None:
-    """Write pages for checking the results in a browser, with a player for each recording."""
+    """Write pages to read, hear and check the results in a browser."""
     from tapemill.formatting import pluralise
     from tapemill.report import write_report
 
@@ -221,7 +276,7 @@ def report(out: Out) -> None:
     )
 
 
-@app.command()
+@app.command(cls=Command)
 def forget(
     out: Out,
     paths: Annotated[
@@ -233,7 +288,10 @@ def forget(
     ] = False,
     cache: CacheFolder = None,
 ) -> None:
-    """Remove recordings from the tables, transcripts, report and cache. Later runs skip them."""
+    """Remove recordings, and keep later runs off them.
+
+    They go from the tables, the transcripts, the report, the cache and the published copy.
+    """
     from tapemill.commands import forget
 
     if undo:
@@ -244,7 +302,7 @@ def forget(
         print(f"Forgot {escape_controls(path)}.")
 
 
-@cache_app.command()
+@cache_app.command(cls=Command)
 def info(cache: CacheFolder = None, config: Config = None) -> None:
     """Show where the cache is, what it holds, and its limit."""
     from tapemill.cli.printing import print_cache
@@ -252,7 +310,7 @@ def info(cache: CacheFolder = None, config: Config = None) -> None:
     print_cache(_cache(config, cache))
 
 
-@cache_app.command()
+@cache_app.command(cls=Command)
 def clear(cache: CacheFolder = None, config: Config = None) -> None:
     """Delete all stage results. Tables, kernels and models stay."""
     from rich.filesize import decimal

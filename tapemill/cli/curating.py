@@ -55,7 +55,7 @@ def _describe(done: correct.Corrected) -> None:
     for start, end in done.poorly_aligned[:_SHOWN]:
         _say(f"  {format_duration(start)} to {format_duration(end)} aligns badly. Check its words.")
     if (more := len(done.poorly_aligned) - _SHOWN) > 0:
-        _say(f"  So do {more} more segments, which have the flag poorly_aligned.")
+        _say(f"  The flag poorly_aligned marks {pluralise(more, 'more segment')}.")
 
 
 def run_redo(

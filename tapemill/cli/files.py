@@ -17,7 +17,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.configs.files import atomic_write
 from tapemill.configs.loading import load_settings, parse_assignments
 from tapemill.configs.settings import Settings
-from tapemill.configs.values import FORMATS, WHISPER_FORMATS
+from tapemill.configs.values import WHISPER_FORMATS, WITH_SPEAKERS
 from tapemill.formats import writers
 from tapemill.formatting import escape_controls
 from tapemill.runtime.stats import RunStats
@@ -58,12 +58,12 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
                 print(line)
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
-        # RTTM names its recording, so it gets the file's name in place of its number.
+        # RTTM and CTM name their recording, so it gets the file's name in place of its number.
         named = replace(transcript, recording=replace(row, path=f"{names[number]}.rttm"))
         wanted = settings.speakers.wanted
         renderer = writers.RowRenderer(named, json_words=with_words or wanted)
-        for kind in settings.export.formats or (FORMATS if wanted else WHISPER_FORMATS):
-            content = renderer.render(kind, settings.subtitles)
+        for kind in settings.export.formats or (WITH_SPEAKERS if wanted else WHISPER_FORMATS):
+            content = renderer.render(kind, settings.subtitles, settings.export.paragraphs)
             with (
                 disk.writing(folder),
                 atomic_write(folder / f"{names[number]}.{kind}") as temporary,

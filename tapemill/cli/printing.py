@@ -118,27 +118,14 @@ def _flagged_line(flagged: "FlaggedRecording") -> str:
     return f"{flagged.path}: {', '.join(flagged.flags)}{note}"
 
 
-def print_hits(out: Path, phrase: str) -> None:
-    from tapemill.commands.search import search
-
-    hit = None
-    for hit in search(out, phrase):
-        whole, hundredths = divmod(round(hit.start_time * 100), 100)
-        print(
-            escape_controls(hit.path),
-            f"{format_duration(whole)}.{hundredths:02}",
-            escape_controls(f"{hit.speaker}: {hit.context}" if hit.speaker else hit.context),
-            sep="\t",
-        )
-    if hit is None:
-        print("No hits.", file=sys.stderr)
-
-
 def print_cache(cache: CacheSettings) -> None:
     from tapemill.commands.cache import usage
 
     kinds = usage(cache.folder)
     limit = "no limit" if cache.limit is None else f"a limit of {decimal(cache.limit)}"
     print(f"{cache.folder}: {decimal(sum(kind.size for kind in kinds))}, with {limit}.")
-    rows = ((kind.kind, f"{kind.entries} entries", decimal(kind.size)) for kind in kinds)
+    rows = (
+        (kind.kind, pluralise(kind.entries, "entry", "entries"), decimal(kind.size))
+        for kind in kinds
+    )
     print(format_table(rows, "<>>"))

@@ -1,10 +1,13 @@
 """What a run shows: notices, progress in audio time, and a summary by stage."""
 
 import logging
+import shlex
 import sys
 import threading
 import time
+from collections.abc import Iterator
 from datetime import datetime
+from pathlib import Path
 from typing import Self
 
 from rich.console import Console, RenderableType
@@ -12,13 +15,43 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tapemill.formatting import escape_controls, format_duration
+from tapemill.formatting import escape_controls, format_duration, format_table
+from tapemill.inputs.paths import printable
+from tapemill.model.compile_clock import COMPILING
 from tapemill.runtime.stats import RunStats
 from tapemill.runtime.summary import Summary, describe, stage_table
 
 _LOG_SECONDS = 15  # between lines of progress, when they go to a file
 _FAILURES_SHOWN = 20
 _SETTLING_SECONDS = 3  # before that, a speed would tell only of skipped silence
+
+
+def _working_time() -> float:
+    """Reads a clock that stands still while kernels compile, which says nothing of the speed."""
+    return time.monotonic() - COMPILING.seconds()
+
+
+def _next_steps(summary: Summary) -> Iterator[str]:
+    """Yields where the results are, and the commands that a user may want now."""
+    whole, here = Path(summary.output), Path.cwd()
+    out = printable(whole.relative_to(here) if whole.is_relative_to(here) else whole)
+    if summary.until_stage:
+        yield f"The results up to {summary.until_stage} are in the cache. No rows were written."
+        yield "Next: run the same command without --until."
+        return
+    if not (summary.statuses or summary.skipped):
+        return
+    files = f", and the {', '.join(summary.formats)} files in {out}/transcripts"
+    yield f"The tables are in {out}{files if summary.formats else ''}."
+    typed, steps = shlex.quote(out), []
+    if summary.failures or summary.failed_before:
+        steps += [(f"tapemill status {typed}", "lists what failed, and why")]
+    steps += [(f"tapemill report {typed}", "makes pages to read, hear and check the results")]
+    steps += [(f"tapemill search {typed} WORDS", "finds where something is said")]
+    if not summary.formats:
+        steps += [("add --formats srt,txt", "writes subtitles and text, without the model")]
+    yield "Next:"
+    yield from (f"  {line.rstrip()}" for line in format_table(steps, "<<").split("\n"))
 
 
 class Terminal(logging.Handler):
@@ -69,10 +102,12 @@ class Terminal(logging.Handler):
         for path, cause in list(summary.failures.items())[:_FAILURES_SHOWN]:
             self._say(f"Failed: {path}: {cause}")
         if len(summary.failures) > _FAILURES_SHOWN:
-            self._say(f"{len(summary.failures) - _FAILURES_SHOWN} more failed: see `recordings`.")
+            self._say(f"{len(summary.failures) - _FAILURES_SHOWN} more failed.")
         if partial := summary.statuses.get("partial"):
-            self._say(f"Warning: damage was skipped in {partial} of the recordings: see `regions`.")
-        print(stage_table(summary.stages), *map(escape_controls, describe(summary)), sep="\n")
+            self._say(f"Warning: damage was skipped in {partial} of the recordings.")
+        if any(stage.computed for stage in summary.stages):
+            print(stage_table(summary.stages))
+        print(*map(escape_controls, [*describe(summary), *_next_steps(summary)]), sep="\n")
 
     def _say(self, text: str) -> None:
         if self._dated and not self._console.is_terminal:
@@ -81,14 +116,14 @@ class Terminal(logging.Handler):
 
     def status(self) -> str:
         done, total = self.stats.progress()
-        if not total:
+        if not total or self.stats.activity == "publish":
             return self.stats.activity or "starting"
         formatting = bool(self.stats.audio_to_format)
-        began, done_before = self._began.setdefault(formatting, (time.monotonic(), done))
+        began, done_before = self._began.setdefault(formatting, (_working_time(), done))
         estimated = not formatting and self.stats.bytes_read < self.stats.bytes_to_read
         activity, about = "formats" if formatting else self.stats.activity, "about " * estimated
         status = f"{activity:<7} {format_duration(done)} of {about}{format_duration(total)}"
-        elapsed = time.monotonic() - began
+        elapsed = _working_time() - began
         if done > done_before and elapsed > _SETTLING_SECONDS:
             speed = (done - done_before) / elapsed
             status += f"  {speed:.1f}x  {format_duration((total - done) / speed)} left"

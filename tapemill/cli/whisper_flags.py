@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tapemill.configs.counterparts import counterpart
 from tapemill.configs.values import FORMATS
 
 
@@ -80,7 +81,14 @@ _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
 
 def parse(words: Sequence[str]) -> dict[str, Any]:
     """Returns the arguments by name. A flag that was not given is absent, except `output_dir`."""
-    return vars(make_parser().parse_intermixed_args([_hyphenated(word) for word in words]))
+    parser, hyphenated = make_parser(), [_hyphenated(word) for word in words]
+    given, unknown = parser.parse_known_intermixed_args(hyphenated)
+    for word in unknown:
+        if word.startswith("--") and (advice := counterpart(word)):
+            parser.exit(2, f"Error: There is no option {word.partition('=')[0]}. {advice}\n")
+    if unknown:
+        parser.error(f"unrecognized arguments: {' '.join(unknown)}")
+    return vars(given)
 
 
 def make_parser() -> argparse.ArgumentParser:

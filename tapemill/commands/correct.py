@@ -14,13 +14,15 @@ from tapemill.archive.stored_settings import as_stored
 from tapemill.commands.last_options import last_options
 from tapemill.commands.names import resolve_paths
 from tapemill.configs.copies import without_spaces
-from tapemill.configs.errors import LostSourceError, RecordingError, UsageError
+from tapemill.configs.errors import LostSourceError, RecordingError, RunError, UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.correction.building import BuiltCorrection, build_correction, read_lines
 from tapemill.formats.file_index import edited_files, file_hash
+from tapemill.formats.result import spoken_text
 from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.reading import refreshed
 from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.publishing.destinations import publish_again
 from tapemill.redaction.rows import redact_correction
 from tapemill.report import refresh_report
 from tapemill.runtime.context import RunContext
@@ -80,6 +82,7 @@ def _corrector(out: Path, cache: str | None) -> Iterator["_Corrector"]:
         folder.update_state("caches", add=[str(context.cache.folder)])
         yield _Corrector(context, folder)
         refresh_report(out)
+        publish_again(out)
 
 
 class _Corrector:
@@ -103,7 +106,7 @@ class _Corrector:
             built = build_correction(self._context, recording, stored, file)
         except LostSourceError as error:
             raise _unreadable(path, error.cause) from error
-        self._store(recording, built)
+        self._store(recording, built, stored)
         # Without rules or redaction on top, the person's file says what the rows will.
         rules = self._context.settings_of(recording).export.replace.pairs
         agrees = not rules and not self._redactor.of(self._curation.of(path))
@@ -148,11 +151,12 @@ class _Corrector:
             raise UsageError(f"{path} has changed since its rows were made. Run it first.")
         return stored, replace(now, content_hash=content)
 
-    def _store(self, recording: Recording, built: BuiltCorrection) -> None:
+    def _store(self, recording: Recording, built: BuiltCorrection, stored: Transcript) -> None:
         """The correction is stored before its rows, which the next run makes if this one dies."""
         entries, values = self._folder.entries(), self._context.values_of(recording)
         record = self._curation.to_change(entries[recording.path], entries)
-        correction, file = built.correction, corrections.new_file(self._folder.path)
+        correction = replace(built.correction, model_text=self._model_text(stored))
+        file = corrections.new_file(self._folder.path)
         if redaction := self._redactor.of(record):
             correction = redact_correction(correction, redaction)
         corrections.write(file, correction)
@@ -160,6 +164,14 @@ class _Corrector:
         record.pinned = {key: values[key] for key in _PINNED} | {"align.enabled": True}
         record.pinned |= _SPEAKER_PINS if correction.names_speakers else {}
         self._curation.save()
+
+    def _model_text(self, stored: Transcript) -> str | None:
+        if "corrected" not in stored.recording.flags:
+            return spoken_text(stored.segments)
+        with contextlib.suppress(RunError):  # correcting again is the remedy for a damaged file
+            file = self._curation.correction_file(self._curation.of(stored.recording.path))
+            return corrections.read(file).model_text if file else None
+        return None
 
     def _export(self, recording: Recording) -> None:
         context, path = self._context, recording.path

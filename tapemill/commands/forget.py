@@ -6,6 +6,7 @@ from pathlib import Path
 from tapemill.commands.names import resolve_paths
 from tapemill.configs.settings import ExportSettings, SubtitleSettings
 from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.publishing.destinations import publish_again, warn_of_earlier_copies
 from tapemill.report import drop_pages
 from tapemill.runtime.purging import purge
 from tapemill.stages.pipeline import graph
@@ -42,6 +43,8 @@ def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]
         folder.commit(removed=stored)
         drop_pages(out, paths)
         folder.compact(now=True)
+        warn_of_earlier_copies(out)
+        publish_again(out)
     return paths
 
 

@@ -18,6 +18,7 @@ def resolve_paths(
     known: Collection[str],
     sources: Mapping[str, str],
     lacking: str,
+    outcome: str = ", so nothing was changed",
 ) -> list[str]:
     """Returns the path in the tables for each name, which may be that path or the file's own."""
     paths, roots = [], state.read(out, "roots")
@@ -27,13 +28,11 @@ def resolve_paths(
         meanings = [sources[printable(name)]] if printable(name) in sources else meanings
         if not (found := [path for path in map(printable, meanings) if path in known]):
             hint = f" Did you mean {nearest(printable(name), known)}?" if known else ""
-            raise UsageError(
-                f"{out} has {lacking} {printable(name)}, so nothing was changed.{hint}"
-            )
+            raise UsageError(f"{out} has {lacking} {printable(name)}{outcome}.{hint}")
         if len(set(found)) > 1:
             raise UsageError(
-                f"{printable(name)} could mean {' or '.join(sorted(set(found)))}, so nothing was "
-                "changed. Give the file's whole path."
+                f"{printable(name)} could mean {' or '.join(sorted(set(found)))}{outcome}. "
+                "Give the file's whole path."
             )
         paths += found
     return list(dict.fromkeys(paths))

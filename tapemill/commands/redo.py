@@ -18,6 +18,7 @@ from tapemill.formats.transcript_files import TranscriptFiles
 from tapemill.inputs.discovery import passes_filters
 from tapemill.inputs.paths import on_disk
 from tapemill.model.drafting import check_draft
+from tapemill.publishing.destinations import publish_again
 from tapemill.redaction.rows import redact_settings
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
@@ -94,6 +95,8 @@ def keep_flags(
                 record.settings = redact_settings(record.settings, redaction)
         curation.save()
         redactor.sweep(TranscriptFiles(folder, settings.export, settings.subtitles))
+        if rules:
+            publish_again(out)
         corrected = [path for path in paths if "corrected" in entries[path].flags]
         gone = {path for path in paths if not _exists(context, entries[path])}
         sources = [on_disk(entries[path].source) for path in paths if path not in gone]

@@ -1,89 +1,116 @@
-"""Finds a phrase in the transcripts, whatever its case and punctuation."""
+"""Finds a phrase in the transcripts, whatever its case, accents and punctuation."""
 
-import itertools
-import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections import defaultdict, deque
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from dataclasses import dataclass, field
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapemill.configs.errors import UsageError
-from tapemill.model.words import is_unspaced, join_texts, term
+from tapemill.inputs.paths import folded, matches_any
+from tapemill.model.words import term
+from tapemill.search.accents import own_letters
+from tapemill.search.matching import Hit, ReadColumn, find_hits
+from tapemill.search.phrase import Phrase
 from tapemill.tables import parts
 
-_CONTEXT = 8  # words on each side
-_LONGEST = 1000  # characters
+_THREADS = 4  # parts that are read at once
 
 
 @dataclass(frozen=True)
-class Hit:
-    path: str
-    channel: int
-    speaker: str | None
-    start_time: float
-    context: str
+class Filters:
+    """A hit passes if it meets one value of each kind that is given. Case is ignored."""
+
+    include: Sequence[str] = ()
+    exclude: Sequence[str] = ()
+    speakers: Sequence[str] = ()
+    metadata: Mapping[str, Sequence[str]] = field(default_factory=dict)
 
 
-def search(out: Path, phrase: str) -> Iterator[Hit]:
-    pattern = _pattern(phrase)
+def parse_metadata(assignments: Sequence[str]) -> dict[str, list[str]]:
+    wanted = defaultdict(list)
+    for assignment in assignments:
+        key, equals, value = assignment.partition("=")
+        if not equals:
+            raise UsageError(f"--metadata {assignment} has no value. Write {assignment}=VALUE.")
+        wanted[key.strip().lower()].append(value.strip())
+    return dict(wanted)
+
+
+def search(out: Path, phrase: str, filters: Filters | None = None) -> Iterator[Hit]:
+    """Yields the hits part by part, and within a recording by channel and time."""
+    parsed, chosen = Phrase.parse(phrase), filters or Filters()
     parts.check_output(out)
-    for part in parts.numbers(out, "words"):
-        yield from _hits(_words(out, part), pattern)
+    _check_keys(out, chosen)
+    with ThreadPoolExecutor(_THREADS) as pool:
+        running: deque[Future[list[Hit]]] = deque()
+        for part in parts.numbers(out, "recordings"):
+            running.append(pool.submit(_search_part, out, part, parsed, chosen))
+            if len(running) > _THREADS:
+                yield from running.popleft().result()
+        for future in running:
+            yield from future.result()
 
 
-def _pattern(phrase: str) -> re.Pattern[str]:
-    """Returns a pattern for terms joined by spaces. Spaces and hyphens in it are optional."""
-    terms = [found for word in re.split(r"[\s\-\u2010-\u2015]+", phrase) if (found := term(word))]
-    if not terms or len(phrase) > _LONGEST:
-        raise UsageError(
-            f"The phrase {phrase!r:.80} cannot be searched for. "
-            f"Give 1 to {_LONGEST} characters of words."
-        )
-    spelled = (
-        "".join(f" ?{char} ?" if is_unspaced(char) else re.escape(char) for char in each)
-        for each in terms
+def _check_keys(out: Path, filters: Filters) -> None:
+    known: set[str] = set()
+    for (metadata,) in parts.rows(out, "recordings", ["metadata"]) if filters.metadata else ():
+        known.update(key for key, _ in metadata)
+        if known >= filters.metadata.keys():
+            return
+    if unknown := sorted(filters.metadata.keys() - known):
+        there = f"There are {', '.join(sorted(known))}." if known else "It comes from --manifest."
+        raise UsageError(f"No recording in {out} has the metadata {unknown[0]}. {there}")
+
+
+def _search_part(out: Path, part: int, phrase: Phrase, filters: Filters) -> list[Hit]:
+    columns = ["path", "status", "language", *["metadata"] * bool(filters.metadata)]
+    rows = parts.read(out, "recordings", part, columns).to_pylist()
+    letters = {
+        row["path"]: own_letters(row["language"])
+        for row in rows
+        if row["status"] in ("ok", "partial")
+        and _passes(row["path"], dict(row.get("metadata", ())), filters)
+    }
+    if not letters:
+        return []
+    with parts.column_reader(out, "words", part) as read:
+        hits = find_hits(read, phrase, letters)
+        untimed = letters.keys() - set(read("path").dictionary.to_pylist())
+    if untimed:
+        hits += find_hits(_segment_words(out, part, list(untimed)), phrase, letters)
+        hits.sort(key=lambda hit: hit.path)
+    names = set(map(folded, filters.speakers))
+    return [hit for hit in hits if not names or folded(hit.speaker or "") in names]
+
+
+def _passes(path: str, metadata: Mapping[str, str], filters: Filters) -> bool:
+    if filters.include and not matches_any(path, filters.include):
+        return False
+    return not (filters.exclude and matches_any(path, filters.exclude)) and all(
+        folded(metadata.get(key, "")) in map(folded, values)
+        for key, values in filters.metadata.items()
     )
-    body = " ?".join(spelled).removeprefix(" ?").removesuffix(" ?")
-    opening = "" if is_unspaced(terms[0]) else r"(?<!\S)"
-    return re.compile(opening + body + ("" if is_unspaced(terms[-1][-1]) else r"(?!\S)"))
 
 
-def _words(out: Path, part: int) -> pa.Table:
-    """Returns a part's words. Without word times, each word gets the start of its segment."""
-    columns = ["path", "channel", "speaker", "start_time"]
-    words = parts.read(out, "words", part, [*columns, "word", "term"])
-    segments = parts.read(out, "segments", part, [*columns, "text"])
-    untimed = segments.filter(pc.invert(pc.is_in(segments["path"], words["path"].unique())))
-    rows = [
-        row | {"word": word, "term": term(word)}
-        for row in untimed.to_pylist()
-        for word in row["text"].split()
-    ]
-    return pa.concat_tables([words, pa.Table.from_pylist(rows, words.schema)])
+def _segment_words(out: Path, part: int, paths: list[str]) -> ReadColumn:
+    """Stands in for the words of recordings without word times. Each gets its segment's times."""
+    columns = ["path", "channel", "speaker", "start_time", "end_time", "text"]
+    segments = parts.read(out, "segments", part, columns)
+    segments = segments.filter(pc.is_in(segments["path"], pa.array(paths)))
+    split = pc.utf8_split_whitespace(segments["text"].combine_chunks())
+    words, owners = split.flatten().dictionary_encode(), pc.list_parent_indices(split)
 
+    def read(name: str) -> pa.Array:
+        if name == "term":
+            terms = pa.array(map(term, words.dictionary.to_pylist()), pa.string())
+            return pa.DictionaryArray.from_arrays(words.indices, terms)
+        if name == "word":
+            return words
+        column = segments[name].combine_chunks()
+        return (column.dictionary_encode() if column.type == pa.string() else column).take(owners)
 
-def _hits(words: pa.Table, pattern: re.Pattern[str]) -> Iterator[Hit]:
-    ends = np.cumsum(pc.utf8_length(words["term"]).to_numpy() + 1)
-    for match in pattern.finditer(" ".join(words["term"].to_pylist())):
-        first, last = np.searchsorted(ends, [match.start(), match.end() - 1], side="right").tolist()
-        offset = max(first - _CONTEXT, 0)
-        around = words[offset : last + _CONTEXT + 1].to_pylist()
-        start, end = around[first - offset], around[last - offset]
-        if (start["path"], start["channel"]) == (end["path"], end["channel"]):
-            before = itertools.takewhile(
-                partial(_same_turn, start), reversed(around[: first - offset])
-            )
-            after = itertools.takewhile(partial(_same_turn, end), around[last - offset + 1 :])
-            shown = [*list(before)[::-1], *around[first - offset : last - offset + 1], *after]
-            context = join_texts(word["word"] for word in shown)
-            yield Hit(
-                start["path"], start["channel"], start["speaker"], start["start_time"], context
-            )
-
-
-def _same_turn(word: Mapping[str, object], other: Mapping[str, object]) -> bool:
-    return all(word[column] == other[column] for column in ("path", "channel", "speaker"))
+    return read

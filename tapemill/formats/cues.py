@@ -48,7 +48,7 @@ def _turns(segments: Sequence[ResultSegment]) -> list[list[CueWord]]:
     latest: dict[int | None, list[CueWord]] = {}
     for segment in segments:
         speaker = Speaker(segment.get("channel"), segment.get("speaker"))
-        if words := _cue_words(segment, speaker):
+        if words := cue_words(segment, speaker):
             if speaker.channel not in latest or latest[speaker.channel][0].speaker != speaker:
                 turns.append([])
                 latest[speaker.channel] = turns[-1]
@@ -56,7 +56,7 @@ def _turns(segments: Sequence[ResultSegment]) -> list[list[CueWord]]:
     return turns
 
 
-def _cue_words(segment: ResultSegment, speaker: Speaker) -> list[CueWord]:
+def cue_words(segment: ResultSegment, speaker: Speaker) -> list[CueWord]:
     """Returns the segment's words. Without word times, they share its duration by their length."""
     if words := segment.get("words"):
         return [

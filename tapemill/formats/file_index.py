@@ -1,9 +1,6 @@
 """Records which files in `transcripts` tapemill wrote, and the hash of what it wrote."""
 
-import contextlib
-import json
 import os
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -12,8 +9,8 @@ import xxhash
 
 from tapemill.configs.errors import storage_error
 from tapemill.configs.values import WHISPER_FORMATS, Format
-from tapemill.tables import disk
 from tapemill.tables.commits import STATE
+from tapemill.tables.journal import Journal
 
 
 @dataclass(slots=True)
@@ -36,53 +33,17 @@ class IndexedFile:
         return cls(path, kind, hashes, rows_version, style_hash)
 
 
-class FileIndex:
-    """An append-only log with one line per change, so that a killed run loses nothing.
+def file_index(out: Path) -> Journal[IndexedFile]:
+    """Returns the files by their names below `transcripts`.
 
-    The caller must hold the output folder's lock.
+    A file whose line is lost counts as the user's, unless it equals what tapemill would write.
     """
-
-    def __init__(self, out: Path) -> None:
-        self._file, self._lines = out / STATE / "transcripts.jsonl", 0
-        self.files: dict[str, IndexedFile] = {}  # by name below `transcripts`
-        for name, indexed in self._read():
-            self._apply(name, indexed)
-
-    def record(self, name: str, indexed: IndexedFile | None) -> None:
-        """Saves the entry for a file. None removes it from the index."""
-        with disk.writing(self._file), self._file.open("a") as file:
-            file.write(_line(name, indexed))
-        self._apply(name, indexed)
-
-    def compact(self) -> None:
-        if self._lines > len(self.files):
-            lines = (_line(name, indexed) for name, indexed in self.files.items())
-            disk.replace_file(self._file, "".join(lines).encode())
-            self._lines = len(self.files)
-
-    def _apply(self, name: str, indexed: IndexedFile | None) -> None:
-        self._lines += 1
-        if indexed:
-            self.files[name] = indexed
-        else:
-            self.files.pop(name, None)
-
-    def _read(self) -> Iterator[tuple[str, IndexedFile | None]]:
-        """Yields the log's entries, skipping damaged lines.
-
-        A file whose line is lost counts as the user's, unless it equals what tapemill would write.
-        """
-        with disk.writing(self._file), contextlib.suppress(FileNotFoundError):
-            for line in self._file.read_bytes().splitlines():
-                with contextlib.suppress(ValueError, TypeError):
-                    name, indexed = json.loads(line)
-                    if not {"", ".."} & set(str(name).split("/")):
-                        yield name, indexed and IndexedFile.from_json(indexed)
+    return Journal(out / STATE / "transcripts.jsonl", IndexedFile.from_json, IndexedFile.to_json)
 
 
 def edited_files(out: Path) -> list[tuple[Path, str]]:
     """Returns each file of text that a person has changed, with its recording's path."""
-    files = ((locate(out, name), each) for name, each in sorted(FileIndex(out).files.items()))
+    files = ((locate(out, name), each) for name, each in sorted(file_index(out).entries.items()))
     try:
         return [
             (file, each.path)
@@ -103,8 +64,3 @@ def file_hash(file: Path) -> str | None:
         return xxhash.xxh3_128_hexdigest(file.read_bytes())
     except FileNotFoundError:
         return None
-
-
-def _line(name: str, indexed: IndexedFile | None) -> str:
-    """The line feed comes first, so that a line torn by a crash cannot run into this one."""
-    return f"\n{json.dumps([name, indexed and indexed.to_json()])}"

@@ -73,6 +73,11 @@ def whole_text(segments: Sequence[SegmentRow]) -> str:
     )
 
 
+def spoken_text(segments: Sequence[SegmentRow]) -> str:
+    """Returns the text in order of time, without the speakers' names."""
+    return join_texts(each.text for each in sorted(segments, key=lambda each: each.start_time))
+
+
 def written_language(row: RecordingRow) -> str | None:
     """Returns the language of the text, which is English for a translation."""
     return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language

@@ -1,4 +1,4 @@
-"""Remembers the file name template and the subtitle limits last used for each format."""
+"""Remembers the file name template and the layout last used for each format."""
 
 import contextlib
 from dataclasses import dataclass
@@ -16,6 +16,7 @@ from tapemill.tables.commits import STATE
 class FormatStyle:
     name: str  # a template
     limits: SubtitleSettings
+    paragraphs: bool = False
 
     def __post_init__(self) -> None:
         template(self.name)
@@ -31,7 +32,10 @@ def update_styles(
 
     The caller must hold the output folder's lock.
     """
-    file, requested = out / STATE / "styles.json", FormatStyle(export.name, limits)
+    file, requested = (
+        out / STATE / "styles.json",
+        FormatStyle(export.name, limits, export.paragraphs),
+    )
     before: dict[Format, FormatStyle] = {}
     with disk.writing(file), contextlib.suppress(FileNotFoundError, ValueError):
         before = _STORED.validate_json(file.read_bytes())

@@ -14,9 +14,9 @@ import xxhash
 from tapemill.configs.files import atomic_write
 from tapemill.configs.hashing import digest
 from tapemill.configs.settings import ExportSettings, SubtitleSettings
-from tapemill.configs.values import FORMATS, Format
+from tapemill.configs.values import FORMATS, WHISPER_FORMATS, Format
 from tapemill.formats import writers
-from tapemill.formats.file_index import FileIndex, IndexedFile, file_hash, locate
+from tapemill.formats.file_index import IndexedFile, file_hash, file_index, locate
 from tapemill.formats.result import written_language
 from tapemill.formats.styles import FormatStyle, update_styles
 from tapemill.tables import disk
@@ -40,7 +40,7 @@ def _stem(path: str) -> str:
 def _style_hash(kind: Format, style: FormatStyle) -> str:
     """Hashes everything that affects a file, apart from its rows."""
     limits = [style.limits.model_dump()] if kind in ("srt", "vtt") else []
-    return digest((writers.VERSION, style.name), *limits)
+    return digest((writers.VERSION, style.name, kind == "txt" and style.paragraphs), *limits)
 
 
 class TranscriptFiles:
@@ -49,12 +49,12 @@ class TranscriptFiles:
     ) -> None:
         self._folder, self._requested = folder, export.formats
         self._styles = update_styles(folder.path, export, limits)
-        self._root, self._index = folder.path / "transcripts", FileIndex(folder.path)
+        self._root, self._index = folder.path / "transcripts", file_index(folder.path)
         self._names: dict[str, set[str]] = defaultdict(set)  # by recording
-        for name, indexed in self._index.files.items():
+        for name, indexed in self._index.entries.items():
             self._names[indexed.path].add(name)
         # In lower case, as some file systems ignore case.
-        self._owners = {name.lower(): each.path for name, each in self._index.files.items()}
+        self._owners = {name.lower(): each.path for name, each in self._index.entries.items()}
         self._handled: set[str] = set()
         self._kept: set[str] = set()
         self._edited = 0
@@ -72,7 +72,8 @@ class TranscriptFiles:
                 continue
             renderer = writers.RowRenderer(transcript)
             for kind in self._stale_formats(row):
-                self._write_file(row, kind, renderer.render(kind, self._styles[kind].limits))
+                style = self._styles[kind]
+                self._write_file(row, kind, renderer.render(kind, style.limits, style.paragraphs))
 
     def find_stale(self) -> list[RecordingEntry]:
         """Returns the recordings that this run did not write and whose files are due, by part.
@@ -92,7 +93,7 @@ class TranscriptFiles:
 
     def foreign(self) -> Iterator[tuple[Path, str | None]]:
         """Yields each file that is not as tapemill wrote it, with its recording's path if known."""
-        known = {self._file(name): each for name, each in self._index.files.items()}
+        known = {self._file(name): each for name, each in self._index.entries.items()}
         for file in sorted(self._root.rglob("*")):
             indexed = known.get(file)
             if file.is_file() and not (indexed and file_hash(file) in indexed.hashes):
@@ -105,12 +106,12 @@ class TranscriptFiles:
         """
         for name in list(self._names.get(path, ())):
             if taken := hashes.get(self._file(name).resolve()):
-                self._record(name, IndexedFile(path, self._index.files[name].kind, [taken]))
+                self._record(name, IndexedFile(path, self._index.entries[name].kind, [taken]))
                 self._kept.update([name] if keep else [])
 
     def finish(self) -> None:
         if self._edited > _MAX_WARNINGS:
-            log.warning("%d more edited files were left alone.", self._edited - _MAX_WARNINGS)
+            log.warning("More edited files were left alone: %d.", self._edited - _MAX_WARNINGS)
         self._index.compact()
 
     def remove(self, paths: Collection[str], even_edited: bool = False) -> None:
@@ -132,7 +133,9 @@ class TranscriptFiles:
         for path in [path for path in self._names if _stem(path) in stems] if gone else ():
             self._handled.discard(path)
             for name in list(self._names[path]):
-                self._record(name, replace(self._index.files[name], rows_version="", style_hash=""))
+                self._record(
+                    name, replace(self._index.entries[name], rows_version="", style_hash="")
+                )
 
     def _stale_formats(self, row: RecordingEntry | RecordingRow) -> list[Format]:
         """Returns the formats whose files must be written for this recording.
@@ -142,7 +145,7 @@ class TranscriptFiles:
         """
         current, outdated = set(), set()
         for name in self._names.get(row.path, ()):
-            indexed = self._index.files[name]
+            indexed = self._index.entries[name]
             same_style = indexed.style_hash == self._style_hashes.get(indexed.kind)
             if indexed.rows_version != _rows_version(row):
                 outdated.add(indexed.kind)
@@ -153,14 +156,13 @@ class TranscriptFiles:
 
     def _write_file(self, row: RecordingRow, kind: Format, content: bytes) -> None:
         name, new = self._file_name(row, kind), xxhash.xxh3_128_hexdigest(content)
-        file, known = self._file(name), self._index.files.get(name)
+        file, known = self._file(name), self._index.entries.get(name)
         with disk.writing(file):
             try:
                 present = self._hash(name)
                 if present not in (None, new, *(known.hashes if known else ())):
-                    self._warn_edited(
-                        name, "`tapemill correct` takes it in; delete it to get the new version"
-                    )
+                    takes = "`tapemill correct` takes it in. " * (kind in WHISPER_FORMATS)
+                    self._warn_edited(name, f"{takes}Delete it to get the new version")
                     return
                 if present and name in self._kept:
                     new = present
@@ -177,7 +179,7 @@ class TranscriptFiles:
                 self._record(name, known)
                 return
         for other in self._names[row.path] - {name}:
-            if self._index.files[other].kind == kind:
+            if self._index.entries[other].kind == kind:
                 self._delete(other, even_edited=False)
         self._record(
             name,
@@ -199,7 +201,7 @@ class TranscriptFiles:
         return name
 
     def _delete(self, name: str, even_edited: bool) -> None:
-        file, ours = self._file(name), self._index.files[name].hashes
+        file, ours = self._file(name), self._index.entries[name].hashes
         with disk.writing(file):
             try:
                 if not even_edited and self._hash(name) not in (None, *ours):
@@ -215,7 +217,7 @@ class TranscriptFiles:
                 (self._root / parent).rmdir()
 
     def _record(self, name: str, indexed: IndexedFile | None) -> None:
-        if before := self._index.files.get(name):
+        if before := self._index.entries.get(name):
             self._names[before.path].discard(name)
             self._owners.pop(name.lower(), None)
         self._index.record(name, indexed)

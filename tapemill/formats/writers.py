@@ -5,13 +5,15 @@ import html
 import io
 import itertools
 import json
+import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from pathlib import PurePosixPath
 
-from tapemill.configs.rttm import rttm_name
+import regex
+
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.configs.values import Format
+from tapemill.formats import annotations
 from tapemill.formats.cues import make_cues
 from tapemill.formats.result import (
     ResultSegment,
@@ -20,19 +22,23 @@ from tapemill.formats.result import (
     is_dialogue,
     written_language,
 )
+from tapemill.formats.tiers import without_controls
 from tapemill.formats.types import DASH, Cue, CueWord, Line
-from tapemill.model.words import join_texts
+from tapemill.formatting import format_duration
+from tapemill.model.words import ends_sentence, join_texts
 from tapemill.tables.schemas import Transcript
 
-VERSION = 2  # raise it when a change makes the same rows render differently
+VERSION = 3  # raise it when a change makes the same rows render differently
 
 _PARAGRAPH_PAUSE = 2  # seconds
+_PARAGRAPH_SECONDS = 45  # after which a reading copy's paragraph ends with its sentence
 
 _Escape = Callable[[str], str]
 
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 # SRT has no escapes. An invisible word joiner keeps a player from seeing a tag or a timing.
 _MARKUP = re.compile(r"(<(?=\S)|\{(?=[\\A-Za-z])|\\(?=[Nnh])|--(?=>)|\d:(?=\d+:\d+[.,]\d))")
+_RIGHT_TO_LEFT = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}]")
+_LETTER = regex.compile(r"\p{L}")
 
 
 class RowRenderer:
@@ -42,10 +48,13 @@ class RowRenderer:
         self._transcript, self._json_words = transcript, json_words
         self._cues: dict[tuple[SubtitleSettings, bool], list[Cue]] = {}
 
-    def render(self, kind: Format, limits: SubtitleSettings) -> bytes:
+    def render(self, kind: Format, limits: SubtitleSettings, paragraphs: bool = False) -> bytes:
+        """With `paragraphs`, TXT is a reading copy."""
         transcript = self._transcript
-        if kind == "rttm":
-            return "".join(_rttm(transcript)).encode()
+        if kind in _ANNOTATIONS:
+            return "".join(_ANNOTATIONS[kind](transcript)).encode()
+        if kind == "txt" and paragraphs:
+            return _reading_copy(as_result(transcript, with_words=False)).encode()
         dialogue = is_dialogue(transcript)
         if kind not in _SUBTITLES:
             result = as_result(transcript, with_words=kind == "json" and self._json_words)
@@ -69,12 +78,12 @@ def render_text(kind: Format, result: Transcription, dialogue: bool = False) -> 
 
 def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
     def escape(text: str) -> str:
-        return _MARKUP.sub("\\1\u2060", _without_controls(text))
+        return _MARKUP.sub("\\1\u2060", without_controls(text))
 
     for number, (cue, start, end, highlighted) in enumerate(_displays(cues, highlight), 1):
         turns = (
-            f"{name}: {text}" if name and not cue.continues else text
-            for name, text in _turns(cue, highlighted, escape)
+            _directed(f"{name}: {text}" if name and not cue.continues else text, right_to_left)
+            for name, text, right_to_left in _turns(cue, highlighted, escape)
         )
         times = f"{_timestamp(start)} --> {_timestamp(end)}".replace(".", ",")
         yield "\n".join([str(number), times, *turns, "\n"])
@@ -82,15 +91,15 @@ def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
 
 def _vtt(cues: list[Cue], highlight: bool) -> Iterator[str]:
     def escape(text: str) -> str:
-        return html.escape(_without_controls(text), quote=False)
+        return html.escape(without_controls(text), quote=False)
 
     yield "WEBVTT\n\n"
     for cue, start, end, highlighted in _displays(cues, highlight):
         close = "</v>" if len(cue.speakers) > 1 else ""
-        turns = (
-            f"<v {name}>{text}{close}" if name else text
-            for name, text in _turns(cue, highlighted, escape)
-        )
+        turns = []
+        for name, text, right_to_left in _turns(cue, highlighted, escape):
+            shown = _directed(text, right_to_left)
+            turns.append(f"<v {name}>{shown}{close}" if name else shown)
         yield "\n".join([f"{_timestamp(start)} --> {_timestamp(end)}", *turns, "\n"])
 
 
@@ -111,11 +120,31 @@ def _displays(cues: list[Cue], highlight: bool) -> Iterator[tuple[Cue, int, int,
                 yield cue, start, end, word
 
 
-def _turns(cue: Cue, highlighted: CueWord | None, escape: _Escape) -> Iterator[tuple[str, str]]:
-    """Yields the name and text of each speaker in the cue. The name may be empty."""
-    for speaker, speaker_lines in itertools.groupby(cue.lines, lambda line: line[0].speaker):
-        dash = DASH if len(cue.speakers) > 1 and not speaker.name else ""
-        yield escape(speaker.name or ""), dash + _lines(speaker_lines, highlighted, escape)
+def _turns(
+    cue: Cue, highlighted: CueWord | None, escape: _Escape
+) -> Iterator[tuple[str, str, bool]]:
+    """Yields each speaker's name, which may be empty, their text, and whether it runs leftwards."""
+    for speaker, grouped in itertools.groupby(cue.lines, lambda line: line[0].speaker):
+        dash, lines = DASH if len(cue.speakers) > 1 and not speaker.name else "", list(grouped)
+        text = dash + _lines(lines, highlighted, escape)
+        yield escape(speaker.name or ""), text, not text.isascii() and _is_right_to_left(lines)
+
+
+def _is_right_to_left(lines: Sequence[Line]) -> bool:
+    """Goes by the first word or by half of them, as a line of Arabic may start with a brand."""
+    firsts = (_LETTER.search(word.text) for line in lines for word in line)
+    leftwards = [bool(_RIGHT_TO_LEFT.match(first[0])) for first in firsts if first]
+    return bool(leftwards) and (leftwards[0] or 2 * sum(leftwards) >= len(leftwards))
+
+
+def _directed(text: str, right_to_left: bool) -> str:
+    """Embeds each line of right-to-left text as such, as libass takes every line to run rightwards.
+
+    It would otherwise put a final full stop at the right, where the sentence begins.
+    """
+    if not right_to_left:
+        return text
+    return "\n".join(f"\u202b{line}\u202c" for line in text.split("\n"))
 
 
 def _lines(speaker_lines: Iterable[Line], highlighted: CueWord | None, escape: _Escape) -> str:
@@ -139,29 +168,39 @@ def _txt(result: Transcription) -> str:
 
 def _dialogue(result: Transcription) -> str:
     """Returns a line for each turn. A long one goes on in a new line after a long pause."""
-    lines: list[list[ResultSegment]] = []
-    for segment in result["segments"]:
-        last = lines[-1][-1] if lines else None
-        same = last and last.get("speaker") == segment.get("speaker")
-        if not last or not same or segment["start"] - last["end"] > _PARAGRAPH_PAUSE:
-            lines.append([])
-        lines[-1].append(segment)
-    return "".join(map(_line, lines))
+    return "".join(map(_line, _paragraphs(result["segments"], math.inf)))
+
+
+def _reading_copy(result: Transcription) -> str:
+    return "\n".join(
+        f"[{format_duration(math.floor(paragraph[0]['start']))}] {_line(paragraph)}"
+        for paragraph in _paragraphs(result["segments"], _PARAGRAPH_SECONDS)
+    )
+
+
+def _paragraphs(segments: Sequence[ResultSegment], seconds: float) -> list[list[ResultSegment]]:
+    """Breaks at a new speaker or a long pause, and with the first sentence to end past `seconds`.
+
+    Text without punctuation is broken at twice that.
+    """
+    found = [[segment] for segment in segments[:1]]
+    for last, segment in itertools.pairwise(segments):
+        length = segment["start"] - found[-1][0]["start"]
+        if (
+            (last.get("channel"), last.get("speaker"))
+            != (segment.get("channel"), segment.get("speaker"))
+            or segment["start"] - last["end"] > _PARAGRAPH_PAUSE
+            or length > seconds * (1 if ends_sentence(last["text"], segment["text"]) else 2)
+        ):
+            found.append([])
+        found[-1].append(segment)
+    return found
 
 
 def _line(segments: Sequence[ResultSegment]) -> str:
     name = f"{segments[0]['speaker']}: " if "speaker" in segments[0] else ""
-    text = join_texts(_without_controls(segment["text"]).strip() for segment in segments)
-    return f"{_without_controls(name)}{text}\n"
-
-
-def _rttm(transcript: Transcript) -> Iterator[str]:
-    name = rttm_name(PurePosixPath(transcript.recording.path).stem)
-    for turn in transcript.turns:
-        start, end = round(turn.start_time, 3), round(turn.end_time, 3)
-        speaker = rttm_name(turn.speaker or f"channel_{turn.channel}")
-        times = f"{start:.3f} {end - start:.3f}"
-        yield f"SPEAKER {name} {turn.channel + 1} {times} <NA> <NA> {speaker} <NA> <NA>\n"
+    text = join_texts(without_controls(segment["text"]).strip() for segment in segments)
+    return f"{without_controls(name)}{text}\n"
 
 
 def _tsv(result: Transcription) -> str:
@@ -180,12 +219,8 @@ def _json(result: Transcription) -> str:
 
 def _tsv_cell(text: str) -> str:
     """Returns the text, with an apostrophe in front if a spreadsheet would read it as a formula."""
-    text = _without_controls(text).strip()
+    text = without_controls(text).strip()
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
-
-
-def _without_controls(text: str) -> str:
-    return _CONTROL.sub(" ", text)
 
 
 def _timestamp(milliseconds: int) -> str:
@@ -194,4 +229,10 @@ def _timestamp(milliseconds: int) -> str:
 
 
 _SUBTITLES: Mapping[Format, Callable[[list[Cue], bool], Iterator[str]]] = {"srt": _srt, "vtt": _vtt}
+_ANNOTATIONS: Mapping[Format, Callable[[Transcript], Iterator[str]]] = {
+    "rttm": annotations.rttm,
+    "ctm": annotations.ctm,
+    "textgrid": annotations.textgrid,
+    "eaf": annotations.eaf,
+}
 _TEXTS: Mapping[Format, Callable[[Transcription], str]] = {"txt": _txt, "tsv": _tsv, "json": _json}

@@ -1,6 +1,5 @@
 """Finds the recordings under the inputs, and gives each its path below the root."""
 
-import fnmatch
 import os
 import posixpath
 from collections import Counter
@@ -13,8 +12,8 @@ from tapemill.inputs.filesystem import FileInfo, FileSystem
 from tapemill.inputs.paths import (
     S3,
     below,
-    folded,
     is_inside,
+    matches_any,
     printable,
     shared_folder,
     to_location,
@@ -189,8 +188,8 @@ def discover(
 
 def passes_filters(path: str, filters: RunSettings) -> bool:
     """Returns whether the path passes --include and --exclude."""
-    included = not filters.include or _matches(path, filters.include)
-    return included and not _matches(path, filters.exclude)
+    included = not filters.include or matches_any(path, filters.include)
+    return included and not matches_any(path, filters.exclude)
 
 
 def path_clash_error(recording: Recording, other: str) -> UsageError:
@@ -233,21 +232,3 @@ def _skip_reason(location: str) -> str | None:
     if name.startswith((".", "~$")):
         return "hidden"
     return "clutter" if name.lower() in _CLUTTER else None
-
-
-def _matches(path: str, patterns: Sequence[str]) -> bool:
-    """Returns whether a pattern matches the path or a folder above it, ignoring case.
-
-    A pattern without a slash matches any single name in the path instead.
-    """
-    path = folded(path)
-    for pattern in patterns:
-        normalised = folded(pattern).replace("\\", "/").removeprefix("./").strip("/")
-        if "/" in normalised:
-            forms = {normalised, normalised.replace("**/", "")}
-            pairs = [(path, form + ending) for form in forms for ending in ("", "/*")]
-        else:
-            pairs = [(name, normalised) for name in path.split("/")]
-        if any(fnmatch.fnmatchcase(*pair) for pair in pairs):
-            return True
-    return False

@@ -37,7 +37,7 @@ class FileSystem:
             if stat.S_ISREG(status.st_mode):
                 return FileInfo(location, "file", status.st_size, _storable(status.st_mtime_ns))
             return FileInfo(location, "folder" if stat.S_ISDIR(status.st_mode) else "special")
-        with _as_os_error():
+        with as_os_error():
             info = look_up(self._bucket(location), location.removeprefix(S3))
         if info.type.name == "NotFound":
             raise FileNotFoundError(2, "No such key or prefix")
@@ -54,7 +54,7 @@ class FileSystem:
         from pyarrow.fs import FileSelector
 
         enter = functools.cache(enter)
-        with _as_os_error():
+        with as_os_error():
             listed = self._bucket(folder).get_file_info(
                 FileSelector(folder.removeprefix(S3), recursive=True)
             )
@@ -68,7 +68,7 @@ class FileSystem:
     def open(self, location: str) -> io.BufferedIOBase:
         if not location.startswith(S3):
             return Path(location).open("rb")
-        with _as_os_error():
+        with as_os_error():
             file: io.BufferedIOBase = self._bucket(location).open_input_file(
                 location.removeprefix(S3)
             )
@@ -107,7 +107,7 @@ class FileSystem:
 
 
 @contextlib.contextmanager
-def _as_os_error() -> Iterator[None]:
+def as_os_error() -> Iterator[None]:
     """Turns the ValueError that Arrow raises for an odd key or endpoint into an OSError."""
     try:
         yield

@@ -1,5 +1,6 @@
 """Handles locations: absolute paths and s3:// addresses. Only `/` itself ends in a slash."""
 
+import fnmatch
 import os
 import posixpath
 import re
@@ -70,3 +71,21 @@ def shared_folder(folders: Sequence[str]) -> str:
     if not folders[0].startswith(S3):
         return posixpath.commonpath(folders)
     return S3 + posixpath.commonpath([folder.removeprefix(S3) for folder in folders])
+
+
+def matches_any(path: str, patterns: Sequence[str]) -> bool:
+    """Returns whether a pattern matches the path or a folder above it, ignoring case.
+
+    A pattern without a slash matches any single name in the path instead.
+    """
+    path = folded(path)
+    for pattern in patterns:
+        normalised = folded(pattern).replace("\\", "/").removeprefix("./").strip("/")
+        if "/" in normalised:
+            forms = {normalised, normalised.replace("**/", "")}
+            pairs = [(path, form + ending) for form in forms for ending in ("", "/*")]
+        else:
+            pairs = [(name, normalised) for name in path.split("/")]
+        if any(fnmatch.fnmatchcase(*pair) for pair in pairs):
+            return True
+    return False

@@ -24,6 +24,7 @@ def connect(s3: S3Settings, bucket: str) -> Any:
         region=region or ("us-east-1" if endpoint else None),
         connect_timeout=10,
         request_timeout=60,
+        allow_delayed_open=True,  # a small file then takes one request to write, not three
         proxy_options=proxy,
         tls_ca_file_path=_variable("AWS_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "SSL_CERT_FILE"),
     )

@@ -14,6 +14,7 @@ from tapemill.configs.files import atomic_write
 from tapemill.configs.redaction import Redaction
 from tapemill.configs.text import read_text
 from tapemill.configs.transcripts import MAX_BYTES
+from tapemill.redaction.annotations import redact_annotations
 from tapemill.redaction.words import MARKER, find_secrets, redact_texts
 from tapemill.tables import disk
 
@@ -22,11 +23,11 @@ log = logging.getLogger(__name__)
 # What holds numbers and is not speech: a cue's number and times, TSV's and RTTM's times, and tags.
 _NOT_SPEECH = re.compile(
     r"^(\d+[ \t]*\n)?\d+:[\d:.,]+ *--?> *\d+:[\d:.,]+.*|^\d+\t\d+\t|^SPEAKER \S+ \d+ \S+ \S+ "
-    r"|</?[biuc]>|</v>|</?font[^>\n]*>|<[\d:.]+>|\bSPEAKER_\d+:?|^\[[\d:.]+\]",
+    r"|</?[biuc]>|</v>|</?font[^>\n]*>|<[\d:.]+>|\bSPEAKER_\d+:?|^\[[\d:.]+\]|[\u202b\u202c]",
     re.MULTILINE,
 )
 _MOST_SPEAKERS = 20
-_LABEL = re.compile(r"^(<v [^>\n]*>|[^\W\d][^\n:]{0,40}: )", re.MULTILINE)
+_LABEL = re.compile(r"^(?:\u202b|\[[\d:]+\] )?(<v [^>\n]*>|[^\W\d][^\n:]{0,40}: )", re.MULTILINE)
 
 
 def redact_file(file: Path, language: str, redaction: Redaction) -> bool:
@@ -39,7 +40,8 @@ def redact_file(file: Path, language: str, redaction: Redaction) -> bool:
     try:
         changed = _redact_json(text, language, redaction)
     except (ValueError, TypeError, LookupError, AttributeError):
-        changed = _redact_lines(text, language, redaction)
+        annotations = redact_annotations(text, language, redaction)
+        changed = annotations or _redact_lines(text, language, redaction)
     if changed != text:
         with disk.writing(file), atomic_write(file) as temporary:
             disk.write_file(temporary, changed.encode())

@@ -73,7 +73,8 @@ def redact_correction(correction: Correction, redaction: Redaction) -> Correctio
                 for each in kept
             )
             segments.append(replace(segment, words=words, speaker=names[segment.speaker]))
-    return replace(correction, segments=tuple(segments))
+    # The model may have spelled a secret in a way that no pattern matches.
+    return replace(correction, segments=tuple(segments), model_text=None)
 
 
 def redact_settings(settings: dict[str, Any], redaction: Redaction) -> dict[str, Any]:

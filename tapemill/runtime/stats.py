@@ -26,6 +26,7 @@ class RunStats:
     activity: str | None = None  # the name of the stage that is running
     statuses: Counter[str] = field(default_factory=Counter)
     decoding: DecodingCounts = field(default_factory=DecodingCounts)
+    drafts: set[str] = field(default_factory=set)  # sentences on which were used, and why
     skipped: int = 0
     replaced: Counter[str] = field(default_factory=Counter)  # words, by each rule that matched
     rules: set[ReplacementRules] = field(default_factory=set)  # that were applied

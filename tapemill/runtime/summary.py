@@ -1,6 +1,7 @@
 """What a finished run reports, as figures and in words."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
@@ -21,6 +22,13 @@ class StageSummary:
 
 
 @dataclass(frozen=True)
+class Published:
+    location: str
+    written: int  # files
+    removed: int
+
+
+@dataclass(frozen=True)
 class Summary:
     run_id: str
     seconds: float
@@ -37,6 +45,13 @@ class Summary:
     archived: tuple[str, ...] = ()  # the paths of S3 objects that must first be restored
     replaced: Mapping[str, int] = field(default_factory=dict)  # words changed, by --replace's rule
     unmatched_rules: tuple[str, ...] = ()  # those that matched nothing in this run
+    stored: tuple[str, ...] = ()  # the paths that got rows in this run, without the failed ones
+    to_check: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of those, with reasons
+    output: str = ""
+    formats: tuple[str, ...] = ()
+    until_stage: str | None = None  # set if the run stopped short of `export`
+    published: Published | None = None
+    drafts: tuple[str, ...] = ()  # sentences on which drafts were used, and why
 
 
 def stage_table(stages: Iterable[StageSummary]) -> str:
@@ -46,6 +61,7 @@ def stage_table(stages: Iterable[StageSummary]) -> str:
 
 def describe(summary: Summary) -> Iterator[str]:
     """Yields the sentences that end a run, in the terminal and in Prefect's pages."""
+    yield from summary.drafts
     if (decoding := summary.decoding).drafted_tokens:
         yield (
             f"Speculative decoding accepted {decoding.acceptance_rate:.0%} of the drafted tokens, "
@@ -66,6 +82,11 @@ def describe(summary: Summary) -> Iterator[str]:
     if (audio := summary.audio_seconds) >= 1:
         took, speed = format_duration(summary.seconds), audio / summary.seconds
         yield f"{format_duration(audio)} of audio in {took}, {speed:.1f} times real time."
+    if copy := summary.published:
+        removed = f", and removed {copy.removed}" if copy.removed else ""
+        yield f"Published {pluralise(copy.written, 'file')} to {copy.location}{removed}."
+    if reasons := Counter(concerns[0] for concerns in summary.to_check.values()):
+        yield f"To check: {pluralise(reasons.total(), 'recording')} ({format_counts(reasons)})."
 
 
 def _describe_rules(summary: Summary) -> Iterator[str]:

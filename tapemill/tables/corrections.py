@@ -30,6 +30,7 @@ class CorrectedSegment:
 class Correction:
     content_hash: str  # of the file that it was timed against
     segments: tuple[CorrectedSegment, ...]  # by channel, and then in order of time
+    model_text: str | None = None  # what it replaced, for `score`; redaction drops this
 
     @property
     def names_speakers(self) -> bool:

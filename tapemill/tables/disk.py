@@ -46,7 +46,12 @@ def names(folder: Path) -> list[str]:
 
 
 def write_file(file: Path, content: bytes | memoryview) -> None:
-    with writing(file), file.open("wb") as stream:
+    with writing(file):
+        write_durably(file, content)
+
+
+def write_durably(file: Path, content: bytes | memoryview) -> None:
+    with file.open("wb") as stream:
         stream.write(content)
         stream.flush()
         _sync(stream.fileno())

@@ -248,10 +248,12 @@ class OutputFolder:
     def _append(self, runs: Sequence[RunRow]) -> _Contents:
         last = parts.numbers(self.path, "runs")[-1]
         stored, added = self._stored("runs", last), find_table("runs").to_arrow(runs)
-        if len(stored) >= PART_RUN_ROWS:
+        # A run that fails after its rows were stored, as in publishing, stores them again.
+        earlier = stored.filter(pc.field("run_id") != runs[0].run_id)
+        if len(earlier) == len(stored) >= PART_RUN_ROWS:
             yield "runs", last + 1, added
         else:
-            yield "runs", last, pa.concat_tables([stored, added])
+            yield "runs", last, pa.concat_tables([earlier, added])
 
     def _stored(self, table: str, part: int, columns: Sequence[str] | None = None) -> pa.Table:
         if not disk.exists(parts.locate(self.path, table, part)):

@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import TypeAdapter
 
 from tapemill.tables import state
 from tapemill.tables.commits import STATE
+
+Kind = Literal["last_run", "last_partial_run"]  # a partial run stops at --until, and stores no rows
 
 
 @dataclass(frozen=True)
@@ -22,14 +24,14 @@ class RunOptions:
 _STORED: TypeAdapter[RunOptions | None] = TypeAdapter(RunOptions | None)
 
 
-def read(out: Path) -> RunOptions | None:
+def read(out: Path, kind: Kind = "last_run") -> RunOptions | None:
     """Returns None for a folder that only a release without this file has written."""
-    return state.read_record(_file(out), _STORED, "delete it and run as usual", default=None)
+    return state.read_record(_file(out, kind), _STORED, "delete it and run as usual", default=None)
 
 
-def write(out: Path, options: RunOptions) -> None:
-    state.write_record(_file(out), _STORED, options)
+def write(out: Path, options: RunOptions, kind: Kind) -> None:
+    state.write_record(_file(out, kind), _STORED, options)
 
 
-def _file(out: Path) -> Path:
-    return out / STATE / "last_run.json"
+def _file(out: Path, kind: Kind) -> Path:
+    return out / STATE / f"{kind}.json"

@@ -40,6 +40,11 @@ def arrange(rows: pa.Table, old_file: Path, now: float | None) -> bytearray:
     return new
 
 
+def without_gaps(rows: pa.Table) -> bytes:
+    """Returns a plain Parquet file. The same rows always give the same bytes."""
+    return bytes(_serialise(rows.combine_chunks(), padding=0))
+
+
 def has_gaps(metadata: pq.FileMetaData, size: int) -> bool:
     return extent(metadata) != (_START, size - 8 - metadata.serialized_size)
 

@@ -6,9 +6,9 @@ file says which tables it has, as that file is the last that a commit replaces.
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -56,6 +56,18 @@ def read(root: Path, table: str, part: int, columns: Sequence[str] | None = None
     return found.select(columns or found.column_names)
 
 
+@contextmanager
+def column_reader(root: Path, table: str, part: int) -> Iterator[Callable[[str], pa.Array]]:
+    """Yields a function that reads a column, with text as a dictionary of its distinct values.
+
+    All columns come from one version of the file, even if a run replaces it meanwhile.
+    """
+    texts = [each.name for each in find_table(table).schema if each.type == pa.string()]
+    with _opened(file := locate(root, table, part), texts) as parquet:
+        _version(file, parquet)
+        yield cache(lambda name: parquet.read([name], use_threads=False)[0].combine_chunks())
+
+
 def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:
     """Yields these columns of a whole table. It needs no lock."""
     for part in numbers(root, "recordings" if table in recording_tables() else table):
@@ -65,9 +77,17 @@ def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, 
 
 def write(file: Path, rows: pa.Table, replacing: Path, settled: bool) -> None:
     """Writes a part. `settled` says that no reader can still want the rows before the old ones."""
-    stamped = rows.replace_schema_metadata({VERSION_KEY: str(format_version())})
     now = None if settled else disk.now(file.parent)
-    disk.write_file(file, memoryview(layout.arrange(stamped, replacing, now)))
+    disk.write_file(file, memoryview(layout.arrange(_stamped(rows), replacing, now)))
+
+
+def plain_copy(root: Path, table: str, part: int) -> bytes:
+    """Returns a Parquet file with a part's current rows, and no bytes of earlier ones."""
+    return layout.without_gaps(_stamped(read(root, table, part)))
+
+
+def _stamped(rows: pa.Table) -> pa.Table:
+    return rows.replace_schema_metadata({VERSION_KEY: str(format_version())})
 
 
 def stored_version(root: Path, table: str, part: int) -> int:
@@ -165,10 +185,12 @@ def _version(file: Path, parquet: pq.ParquetFile) -> int:
 
 
 @contextmanager
-def _opened(file: Path) -> Iterator[pq.ParquetFile]:
+def _opened(file: Path, as_dictionaries: Sequence[str] | None = None) -> Iterator[pq.ParquetFile]:
     try:
         with pa.OSFile(os.fsencode(file)) as source:  # as bytes, for a name that is not UTF-8
-            yield pq.ParquetFile(source, page_checksum_verification=True)
+            yield pq.ParquetFile(
+                source, read_dictionary=as_dictionaries, page_checksum_verification=True
+            )
     except (OSError, ValueError, pa.ArrowException) as error:
         if is_out_of_memory(error):
             raise RunError(OUT_OF_MEMORY) from error

@@ -13,12 +13,20 @@ from tapemill.tables import disk
 from tapemill.tables.commits import STATE
 
 Name = Literal[
-    "roots", "caches", "forgotten", "forgotten_sources", "not_media", "redact", "redacted"
+    "roots",
+    "partial_roots",
+    "caches",
+    "forgotten",
+    "forgotten_sources",
+    "not_media",
+    "redact",
+    "redacted",
 ]
 Record = TypeVar("Record")
 
 _IF_DELETED = {
     "roots": "give the same input root as before",
+    "partial_roots": "run again",
     "caches": "give `forget` the cache's folder",
     "forgotten": "forget those recordings again",
     "forgotten_sources": "run again",
@@ -27,7 +35,11 @@ _IF_DELETED = {
     "redacted": "run again",
 }
 _REQUIRED: Any = object()
-_OF_LOCATIONS = ("roots", "caches")  # stored as under UTF-8, so that any locale finds them
+_OF_LOCATIONS = (
+    "roots",
+    "partial_roots",
+    "caches",
+)  # stored as under UTF-8, so that any locale finds them
 
 
 def read(out: Path, name: Name) -> tuple[str, ...]:

@@ -1,14 +1,14 @@
 import pytest
 
 from tapemill.configs.errors import UsageError
-from tapemill.inputs.rttm_folder import match_files
+from tapemill.inputs.rttm_folder import RTTM_FILES
 
 
 def matched(folder, files, paths):
     for name in files.split():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).touch()
-    found = match_files(paths.split(), folder)
+    found = RTTM_FILES.match(paths.split(), folder)
     return {path: file.relative_to(folder).as_posix() for path, file in found.items()}
 
 
@@ -37,4 +37,4 @@ def test_a_stem_that_could_mean_two_things_is_refused(tmp_path, files, paths, do
 
 def test_a_missing_folder_is_refused(tmp_path):
     with pytest.raises(UsageError, match=r"--speakers-from: .*typo cannot be listed"):
-        match_files(["x.wav"], tmp_path / "typo")
+        RTTM_FILES.match(["x.wav"], tmp_path / "typo")

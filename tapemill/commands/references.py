@@ -1,0 +1,54 @@
+"""Finds the reference texts to score against: files in a folder, or an output's corrections."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.transcripts import read_lines
+from tapemill.correction.labels import split_labels
+from tapemill.inputs.companions import Companions
+from tapemill.inputs.paths import printable
+from tapemill.model.words import split_text, term
+from tapemill.tables import corrections
+from tapemill.tables.corrections import Correction
+from tapemill.tables.curation import Curation
+
+REFERENCES = Companions((".txt", ".srt", ".vtt"), "reference transcripts", "--references")
+
+
+@dataclass(frozen=True)
+class Reference:
+    origin: str
+    text: str
+
+
+def from_file(file: Path, speakers: set[str], heard: str) -> Reference:
+    """Leaves out times and speakers' labels. `heard` tells a label from words before a colon."""
+    lines = read_lines(file)
+    lines = lines and split_labels(lines, speakers, list(map(term, split_text(heard))))
+    return Reference(printable(file), "\n".join(line.text for line in lines))
+
+
+def from_corrections(folders: Sequence[Path]) -> Mapping[str, Reference]:
+    """Returns the corrected texts by path. Where two folders have one, the first counts."""
+    found: dict[str, Reference] = {}
+    for folder in folders:
+        for path, correction in corrections_in(folder):
+            segments = sorted(correction.segments, key=lambda each: each.words[0].start)
+            text = "\n".join("".join(word.text for word in each.words) for each in segments)
+            found.setdefault(path, Reference(f"the correction in {printable(folder)}", text))
+    if not found:
+        raise UsageError(
+            f"No recording in {' or '.join(map(printable, folders))} has been corrected, so there "
+            "is nothing to score against. Give --references a folder of TXT, SRT or VTT files."
+        )
+    return found
+
+
+def corrections_in(out: Path) -> Iterator[tuple[str, Correction]]:
+    curation = Curation(out)
+    for record in curation.records:
+        if file := curation.correction_file(record):
+            correction = corrections.read(file)
+            yield from ((path, correction) for path in record.paths)

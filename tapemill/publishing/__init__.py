@@ -1,0 +1,1 @@
+"""Mirrors the tables and transcripts of an output folder to S3 or to another folder."""

@@ -1,0 +1,58 @@
+"""Redacts the text in an edited TextGrid, EAF or CTM file, and leaves its times and structure."""
+
+import html
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tapemill.configs.redaction import Redaction
+from tapemill.redaction.words import redact_texts
+
+
+@dataclass(frozen=True)
+class _Syntax:
+    start: re.Pattern[str]  # tells the format from the file's first characters
+    fields: tuple[str, ...]  # a pattern for each kind of text, which its group holds
+    unescape: Callable[[str], str]
+    escape: Callable[[str], str]
+
+
+_CTM_TIMES = r"[^\s;]\S*[ \t]+\w+[ \t]+\d+\.\d+[ \t]+\d+\.\d+[ \t]+"
+_SYNTAXES = (
+    _Syntax(
+        re.compile(r'\s*File type = "ooTextFile'),
+        (r'"(?:ooTextFile[^"]*|TextGrid|IntervalTier|TextTier)"(?!")|"((?:[^"]|"")*)"',),
+        lambda text: text.replace('""', '"'),
+        lambda text: text.replace('"', '""'),
+    ),
+    _Syntax(
+        re.compile(r"\s*(<\?xml[^>]*>\s*)?<ANNOTATION_DOCUMENT"),
+        (r"<ANNOTATION_VALUE>([^<]*)", r'\b(?:TIER_ID|PARENT_REF|PARTICIPANT)="([^"]*)'),
+        html.unescape,
+        html.escape,
+    ),
+    _Syntax(
+        re.compile(rf"(\s*;;.*\n)*\s*{_CTM_TIMES}\S+([ \t]+[\d.]+)?[ \t]*$", re.MULTILINE),
+        (rf"(?m)^{_CTM_TIMES}(\S+)", r"(?m)^;;(.*)"),
+        lambda text: text.replace("_", " "),
+        lambda text: text.replace(" ", "_"),
+    ),
+)
+
+
+def redact_annotations(text: str, language: str, redaction: Redaction) -> str | None:
+    """Returns None for a file in none of these formats."""
+    syntax = next((each for each in _SYNTAXES if each.start.match(text)), None)
+    if syntax is None:
+        return None
+    for pattern in syntax.fields:
+        fields = [match for match in re.finditer(pattern, text) if (match[1] or "").strip()]
+        before = [syntax.unescape(match[1]) for match in fields]
+        after = redact_texts(before, language, redaction)
+        pieces, reached = [], 0
+        for match, old, new in zip(fields, before, after, strict=True):
+            if new != old:
+                pieces += [text[reached : match.start(1)], syntax.escape(new)]
+                reached = match.end(1)
+        text = "".join([*pieces, text[reached:]])
+    return text

@@ -1,0 +1,1 @@
+"""Compares transcripts with references: error rates, their uncertainty, and common errors."""

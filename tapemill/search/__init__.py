@@ -1,0 +1,1 @@
+"""Finds phrases in the words of an output folder, with no index."""
