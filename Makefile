@@ -15,7 +15,7 @@ install: .venv/installed
 test: install
 	$(PYTEST)
 
-test-full: install
+test-full: install .venv-recipes/installed
 	$(PYTEST) -m ""
 
 lint: install
@@ -40,6 +40,11 @@ benchmark: .venv-benchmarks/installed
 	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dask,dev,mlx,silero,speakers]'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
 	touch $@ .venv/product
+
+.venv-recipes/installed: tests/recipes.txt
+	$(PYTHON) -m venv .venv-recipes
+	.venv-recipes/bin/python -m pip install --quiet --requirement tests/recipes.txt
+	touch $@
 
 .venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-benchmarks

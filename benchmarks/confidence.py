@@ -5,16 +5,17 @@ from collections.abc import Iterable, Sequence
 
 import jiwer
 
-from benchmarks.scoring import english
 from benchmarks.transcripts import TimedText
+from tapemill.scoring.errors import normalise
 
 
 def errors_by_segment(reference: str, segments: Sequence[TimedText]) -> list[tuple[int, int]]:
     """Returns each segment's errors and words. A lost word counts against the segment after it."""
-    words = [english(segment.text).split() for segment in segments]
+    words = [normalise(segment.text, "en") for segment in segments]
     owners = [number for number, own in enumerate(words) for _ in own]
     errors: Counter[int] = Counter()
-    aligned = jiwer.process_words(english(reference), " ".join(w for own in words for w in own))
+    said = " ".join(normalise(reference, "en"))
+    aligned = jiwer.process_words(said, " ".join(w for own in words for w in own))
     for chunk in aligned.alignments[0] if owners else ():
         if chunk.type == "delete":
             owner = owners[min(chunk.hyp_start_idx, len(owners) - 1)]

@@ -12,19 +12,18 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-import jiwer
 import numpy as np
 import psutil
 import pyarrow.parquet as pq
 import soundfile
 import soxr
-from whisper.normalizers import EnglishTextNormalizer
 
 from tapemill.configs.folders import home
 from tapemill.model.checkpoint.hub import REPOSITORIES
 from tapemill.model.cpu.engine import choose_tile
 from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.threads import available_cores
+from tapemill.scoring import errors
 
 PEERS = Path(__file__).with_name("peers")
 EXAMPLE = Path(__file__).parent.parent / "examples/archive/orchard/apples.flac"
@@ -154,9 +153,8 @@ def read_samples(file: Path) -> np.ndarray:
 
 def word_error_rate(folder: Path, texts: Mapping[str, str]) -> float:
     """Returns the WER in percent over all the recordings, against the `.txt` beside each."""
-    normalise = EnglishTextNormalizer()
-    truths = [normalise((folder / name).with_suffix(".txt").read_text()) for name in texts]
-    return 100 * jiwer.wer(truths, [normalise(text) for text in texts.values()])
+    truths = ((folder / name).with_suffix(".txt").read_text() for name in texts)
+    return 100 * errors.word_error_rate(map(errors.compare, truths, texts.values()))
 
 
 def check(target: str, met: bool) -> bool:
@@ -169,11 +167,9 @@ def compare(model: str, folder: Path, results: Mapping[str, ProcessResult]) -> N
     print(f"whisper-{model} on {describe_machine()}")
     print(f"{'':<16}{'seconds':>9}{'speed':>7}{'WER %':>7}{'peak GB':>9}")
     for name, result in results.items():
-        cost, errors = result.cost, word_error_rate(folder, result.texts)
+        cost, wer = result.cost, word_error_rate(folder, result.texts)
         speed = next(iter(results.values())).cost.seconds / cost.seconds
         stages = ", ".join(
             f"{row['stage']} {row['seconds']:.1f}" for row in result.tables.get("runs", ())
         )
-        print(
-            f"{name:<16}{cost.seconds:>9.1f}{speed:>7.2f}{errors:>7.2f}{cost.peak_gb:>9.2f}", stages
-        )
+        print(f"{name:<16}{cost.seconds:>9.1f}{speed:>7.2f}{wer:>7.2f}{cost.peak_gb:>9.2f}", stages)

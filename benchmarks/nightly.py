@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import soundfile
 
-from benchmarks import harness, large_folder
+from benchmarks import harness, large_folder, searching
 from tapemill.tables.folder import OutputFolder
 
 RATE = 16000
@@ -104,8 +104,13 @@ def large(given: argparse.Namespace, folder: Path) -> list[bool]:
     return [large_folder.new_rule(made, given), large_folder.new_format(made)]
 
 
+def search(given: argparse.Namespace, folder: Path) -> list[bool]:
+    made = large_folder.LargeFolder(folder, speech(given.data), given.model)
+    return [searching.of_copies(made.out), searching.of_varied_words(made.out)]
+
+
 def main() -> None:
-    parts = {part.__name__: part for part in (unchanged, long, clips, large)}
+    parts = {part.__name__: part for part in (unchanged, long, clips, large, search)}
     parser = harness.arguments(__doc__)
     parser.add_argument("--only", choices=parts)
     parser.add_argument("--max-time", default="24h", help="for the new rule in the large folder")

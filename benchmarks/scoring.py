@@ -3,12 +3,12 @@
 import math
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 import jiwer
-from whisper.normalizers import BasicTextNormalizer, EnglishTextNormalizer
 
 from benchmarks.transcripts import TimedText, ToolTranscript
+from tapemill.scoring.errors import character_error_rate, compare, word_error_rate
 
 MAX_WER = 10  # percent of a case's words
 MIN_ERROR_RUN = 3  # this many words in a row, lost or invented, fail a case
@@ -20,28 +20,16 @@ MAX_IN_PAUSE = 2.0  # seconds of a long pause that a word or segment may cover
 
 WITHOUT_SPACES = ("ja", "zh")
 
-english, basic = EnglishTextNormalizer(), BasicTextNormalizer()
-
 
 def error_rate(references: Sequence[str], texts: Sequence[str], language: str = "en") -> float:
-    """Returns the CER for ja and zh, or else the WER, in percent after Whisper's normaliser."""
-    normalise = english if language == "en" else basic
-    sides = [[normalise(text) for text in side] for side in (references, texts)]
-    if language in WITHOUT_SPACES:
-        return 100 * jiwer.cer(*(["".join(text.split()) for text in side] for side in sides))
-    return 100 * jiwer.wer(*sides)
+    """Returns the CER for ja and zh, or else the WER, in percent, as `tapemill score` counts it."""
+    rate = character_error_rate if language in WITHOUT_SPACES else word_error_rate
+    return 100 * rate(compare(*pair, language) for pair in zip(references, texts, strict=True))
 
 
-def differences(reference: str, text: str) -> Iterator[tuple[list[str], list[str]]]:
+def differences(reference: str, text: str) -> Iterator[tuple[Sequence[str], Sequence[str]]]:
     """Yields each stretch where two English texts differ: the words said and the words written."""
-    aligned = jiwer.process_words(english(reference), english(text))
-    for equal, group in groupby(aligned.alignments[0], lambda chunk: chunk.type == "equal"):
-        if not equal:
-            chunks = list(group)
-            yield (
-                aligned.references[0][chunks[0].ref_start_idx : chunks[-1].ref_end_idx],
-                aligned.hypotheses[0][chunks[0].hyp_start_idx : chunks[-1].hyp_end_idx],
-            )
+    return ((each.said, each.written) for each in compare(reference, text).differences)
 
 
 def matches(

@@ -57,10 +57,8 @@ def split_text(text: str) -> list[str]:
 
 def join_texts(texts: Iterable[str]) -> str:
     """Joins texts with spaces, except between two that are in a script without spaces."""
-    listed, parts = list(texts), list[str]()
-    if (spaced := " ".join(listed)).isascii():
-        return spaced
-    for text in listed:
+    parts: list[str] = []
+    for text in texts:
         touching = not parts or (is_unspaced(text) and is_unspaced(term(parts[-1])[-1:]))
         parts += [text] if touching else [" ", text]
     return "".join(parts)

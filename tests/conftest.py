@@ -1,5 +1,7 @@
 import os
 import shutil
+import socket
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +13,7 @@ import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it
 from tapemill.configs.settings import EngineSettings
 from tapemill.model.loading import load_engine
 from tapemill.stages.audio import AudioReader
-from tests.servers import prefect_server
+from tests.servers import eventually, free_port, prefect_server, running
 from tests.support import run_directly
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
@@ -96,3 +98,21 @@ def prefect_api(tmp_path_factory):
     """A full Prefect server, as a user would run one."""
     with prefect_server(tmp_path_factory.mktemp("prefect")) as api:
         yield api
+
+
+@pytest.fixture(scope="module")
+def s3(tmp_path_factory):
+    """moto's server on loopback, with the bucket `tapes`: a client, the settings and its log."""
+    import boto3
+
+    port = free_port()
+    endpoint, log = f"http://127.0.0.1:{port}", tmp_path_factory.mktemp("s3") / "log"
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+            patch.setenv(name, "dummy")
+        with running([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], log):
+            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() or True)
+            client = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1")
+            client.create_bucket(Bucket="tapes")
+            yield client, {"s3.endpoint": endpoint, "s3.region": "us-east-1"}, log

@@ -3,6 +3,7 @@
 import difflib
 import subprocess
 import sys
+from datetime import UTC, datetime
 
 import duckdb
 import pytest
@@ -16,10 +17,12 @@ from tapemill.inputs.paths import to_location
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.slots import DecodingRequest
 from tapemill.model.mel import log_mel
-from tapemill.model.words import term
+from tapemill.model.words import split_text, term
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
+from tapemill.tables.folder import OutputFolder
 from tapemill.tables.last_run import RunOptions
+from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript, WordRow
 
 
 def full(*cases):
@@ -142,6 +145,44 @@ def command(*words):
 
 def tapemill(*words, **options):
     return subprocess.run(command(*words), capture_output=True, text=True, timeout=600, **options)
+
+
+def transcript(path, *segments, language="en", timed=True, **columns):
+    """Makes up a recording's rows. A segment is a text, or a text with its speaker and channel.
+
+    Word N of the recording starts at N seconds, and lasts half a second.
+    """
+    own, made, words, time = {"path": path, "result_key": "k"}, [], [], 0
+    scores = dict.fromkeys(["avg_logprob", "no_speech_prob", "compression_ratio", "temperature"], 0)
+    for number, segment in enumerate(segments):
+        text, speaker, channel = (
+            (*segment, 0)[:3] if isinstance(segment, tuple) else (segment, None, 0)
+        )
+        place = own | {"channel": channel, "speaker": speaker, "segment": number}
+        for start, word in enumerate(map(str.strip, split_text(text)), first := time):
+            spoken = {
+                "word": word,
+                "term": term(word),
+                "start_time": start,
+                "end_time": start + 0.5,
+            }
+            words.append(WordRow(**place, **spoken, word_index=start, probability=0.9))
+            time += 1
+        times = {"start_time": first, "end_time": time - 0.5}
+        made.append(SegmentRow(**place, **scores, **times, text=text, language=language, tokens=()))
+    row = dict.fromkeys(["model", "run_id", "tapemill_version"], "x") | {"source": f"/{path}"}
+    row |= {"settings": "{}", "status": "ok", "duration": time + 1, "language": language}
+    return Transcript(
+        RecordingRow(**own, **row | columns, processed_at=datetime.now(UTC)),
+        tuple(sorted(made, key=lambda each: each.channel)),
+        tuple(sorted(words, key=lambda each: each.channel)) if timed else (),
+    )
+
+
+def folder_of(out, *transcripts):
+    with OutputFolder(out) as folder:
+        folder.commit(transcripts)
+    return out
 
 
 def paths(folder, name="recordings"):

@@ -23,7 +23,7 @@ Result = TypeVar("Result")
 _TIMES = [("start_time", pa.float64()), ("end_time", pa.float64())]
 _PLACE = [("channel", pa.int32()), *_TIMES]
 _WINDOW = [*_PLACE, ("window", pa.int32()), ("spans", pa.list_(pa.struct(_TIMES)))]
-_SCORES = ("avg_logprob", "no_speech_prob", "compression_ratio", "temperature")
+_SCORES = ("avg_logprob", "compression_ratio", "temperature")
 _DECODED = [
     ("language", pa.string()),
     ("text", pa.string()),

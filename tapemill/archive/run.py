@@ -23,6 +23,7 @@ from tapemill.configs.errors import (
     storage_error,
 )
 from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.model.compile_clock import COMPILING
 from tapemill.publishing import destinations
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
@@ -67,6 +68,7 @@ def _run(
     options: RunOptions | None,
 ) -> Summary:
     started, stats, settings = time.perf_counter(), context.stats, context.settings
+    compiled = COMPILING.seconds()
     check_before_scan(context, out)
     with OutputFolder(out) as folder:
         found = scan(context, inputs, out, folder.entries())
@@ -144,6 +146,7 @@ def _run(
         formats=settings.export.formats if exporting else (),
         until_stage=None if exporting else context.selection.until_stage,
         published=published,
+        compile_seconds=COMPILING.seconds() - compiled,
         drafts=tuple(_draft_notes(context)),
     )
 

@@ -237,7 +237,7 @@ def search(
     from tapemill.commands.search import Filters, parse_metadata, search
 
     filters = Filters(include or (), exclude or (), speaker or (), parse_metadata(metadata or ()))
-    print_hits(search(out, " ".join(phrase), filters), as_json)
+    print_hits(search(out, " ".join(phrase), filters, with_ends=as_json), as_json)
 
 
 @app.command(cls=Command)

@@ -22,6 +22,8 @@ from tapemill.tables import parts
 from tapemill.tables.commits import STATE
 from tapemill.tables.schemas import find_table
 
+_SHORT_RUN = 60  # seconds
+
 
 @dataclass(frozen=True)
 class RecordingScore:
@@ -134,6 +136,10 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
             replace(result, difference=_difference(compared[0], comparisons)) if scored else result
         )
         notes += _caveats(out, [own[path].row for path in paths], bool(files))
+    if any(0 < each.seconds < _SHORT_RUN for each in scored):
+        notes += [
+            "Times this short say little: they include start-up, and on a first run compiling."
+        ]
     return Scores(scored, notes)
 
 

@@ -1,5 +1,6 @@
 """Finds a phrase in the transcripts, whatever its case, accents and punctuation."""
 
+import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -11,13 +12,12 @@ import pyarrow.compute as pc
 
 from tapemill.configs.errors import UsageError
 from tapemill.inputs.paths import folded, matches_any
-from tapemill.model.words import term
 from tapemill.search.accents import own_letters
 from tapemill.search.matching import Hit, ReadColumn, find_hits
 from tapemill.search.phrase import Phrase
 from tapemill.tables import parts
 
-_THREADS = 4  # parts that are read at once
+_THREADS = min(os.cpu_count() or 1, 8)  # parts that are read at once
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,9 @@ def parse_metadata(assignments: Sequence[str]) -> dict[str, list[str]]:
     return dict(wanted)
 
 
-def search(out: Path, phrase: str, filters: Filters | None = None) -> Iterator[Hit]:
+def search(
+    out: Path, phrase: str, filters: Filters | None = None, with_ends: bool = False
+) -> Iterator[Hit]:
     """Yields the hits part by part, and within a recording by channel and time."""
     parsed, chosen = Phrase.parse(phrase), filters or Filters()
     parts.check_output(out)
@@ -48,8 +50,8 @@ def search(out: Path, phrase: str, filters: Filters | None = None) -> Iterator[H
     with ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[list[Hit]]] = deque()
         for part in parts.numbers(out, "recordings"):
-            running.append(pool.submit(_search_part, out, part, parsed, chosen))
-            if len(running) > _THREADS:
+            running.append(pool.submit(_search_part, out, part, parsed, chosen, with_ends))
+            if len(running) > 2 * _THREADS:
                 yield from running.popleft().result()
         for future in running:
             yield from future.result()
@@ -66,7 +68,9 @@ def _check_keys(out: Path, filters: Filters) -> None:
         raise UsageError(f"No recording in {out} has the metadata {unknown[0]}. {there}")
 
 
-def _search_part(out: Path, part: int, phrase: Phrase, filters: Filters) -> list[Hit]:
+def _search_part(
+    out: Path, part: int, phrase: Phrase, filters: Filters, with_ends: bool
+) -> list[Hit]:
     columns = ["path", "status", "language", *["metadata"] * bool(filters.metadata)]
     rows = parts.read(out, "recordings", part, columns).to_pylist()
     letters = {
@@ -78,10 +82,10 @@ def _search_part(out: Path, part: int, phrase: Phrase, filters: Filters) -> list
     if not letters:
         return []
     with parts.column_reader(out, "words", part) as read:
-        hits = find_hits(read, phrase, letters)
+        hits = find_hits(read, phrase, letters, with_ends)
         untimed = letters.keys() - set(read("path").dictionary.to_pylist())
     if untimed:
-        hits += find_hits(_segment_words(out, part, list(untimed)), phrase, letters)
+        hits += find_hits(_segment_words(out, part, list(untimed)), phrase, letters, with_ends)
         hits.sort(key=lambda hit: hit.path)
     names = set(map(folded, filters.speakers))
     return [hit for hit in hits if not names or folded(hit.speaker or "") in names]
@@ -105,9 +109,6 @@ def _segment_words(out: Path, part: int, paths: list[str]) -> ReadColumn:
     words, owners = split.flatten().dictionary_encode(), pc.list_parent_indices(split)
 
     def read(name: str) -> pa.Array:
-        if name == "term":
-            terms = pa.array(map(term, words.dictionary.to_pylist()), pa.string())
-            return pa.DictionaryArray.from_arrays(words.indices, terms)
         if name == "word":
             return words
         column = segments[name].combine_chunks()

@@ -17,6 +17,8 @@ class _Syntax:
     escape: Callable[[str], str]
 
 
+_NUMBERED = re.compile(r"(SPEAKER_|channel )\d+( - words)?")  # a tier's name that hides nothing
+_NEW_RUN = re.compile(r'</TIER>|(TIER_ID|PARENT_REF|PARTICIPANT)=|Tier"|: size =')
 _CTM_TIMES = r"[^\s;]\S*[ \t]+\w+[ \t]+\d+\.\d+[ \t]+\d+\.\d+[ \t]+"
 _SYNTAXES = (
     _Syntax(
@@ -46,13 +48,24 @@ def redact_annotations(text: str, language: str, redaction: Redaction) -> str | 
     if syntax is None:
         return None
     for pattern in syntax.fields:
-        fields = [match for match in re.finditer(pattern, text) if (match[1] or "").strip()]
-        before = [syntax.unescape(match[1]) for match in fields]
-        after = redact_texts(before, language, redaction)
         pieces, reached = [], 0
-        for match, old, new in zip(fields, before, after, strict=True):
-            if new != old:
-                pieces += [text[reached : match.start(1)], syntax.escape(new)]
-                reached = match.end(1)
+        for fields in _runs(text, pattern):
+            before = [syntax.unescape(match[1]) for match in fields]
+            after = redact_texts(before, language, redaction)
+            for match, old, new in zip(fields, before, after, strict=True):
+                if new != old:
+                    pieces += [text[reached : match.start(1)], syntax.escape(new)]
+                    reached = match.end(1)
         text = "".join([*pieces, text[reached:]])
     return text
+
+
+def _runs(text: str, pattern: str) -> list[list[re.Match[str]]]:
+    """Returns the fields that hold text, in runs that a secret may continue through."""
+    runs: list[list[re.Match[str]]] = []
+    for match in re.finditer(pattern, text):
+        if (match[1] or "").strip() and not _NUMBERED.fullmatch(match[1]):
+            if not runs or _NEW_RUN.search(text, runs[-1][-1].end(1), match.start(1)):
+                runs.append([])
+            runs[-1].append(match)
+    return runs

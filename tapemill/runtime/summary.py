@@ -51,6 +51,7 @@ class Summary:
     formats: tuple[str, ...] = ()
     until_stage: str | None = None  # set if the run stopped short of `export`
     published: Published | None = None
+    compile_seconds: float = 0  # of `seconds`
     drafts: tuple[str, ...] = ()  # sentences on which drafts were used, and why
 
 
@@ -82,6 +83,8 @@ def describe(summary: Summary) -> Iterator[str]:
     if (audio := summary.audio_seconds) >= 1:
         took, speed = format_duration(summary.seconds), audio / summary.seconds
         yield f"{format_duration(audio)} of audio in {took}, {speed:.1f} times real time."
+        if summary.compile_seconds >= 1:
+            yield f"Compiling took {format_duration(summary.compile_seconds)} of that, this once."
     if copy := summary.published:
         removed = f", and removed {copy.removed}" if copy.removed else ""
         yield f"Published {pluralise(copy.written, 'file')} to {copy.location}{removed}."

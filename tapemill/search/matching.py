@@ -1,10 +1,10 @@
 """Finds a phrase in the words of one part.
 
-Parquet stores each distinct term once, so the phrase is first looked for among those. Only the few
-rows around the terms that it meets are then matched as text.
+Parquet stores each distinct word once, so the phrase is first looked for among those. Only the few
+rows around the words that it meets are then matched as text.
 """
 
-import itertools
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,94 +14,77 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
+from tapemill.configs.writing import UNSPACED
 from tapemill.model.words import join_texts
-from tapemill.search.accents import without_accents
+from tapemill.search.letters import LetterSets
 from tapemill.search.phrase import Phrase, word_key
 
 _CONTEXT = 8  # words on each side
 _FRAGMENTS = 4  # that narrow the search; more would gain little
 
+_UNSPACED = re.compile(f"[{UNSPACED}]")
+
 Rows = NDArray[np.intp]
 ReadColumn = Callable[[str], pa.Array]  # text comes dictionary-encoded
 
 
-@dataclass(frozen=True)
+@dataclass
 class Hit:
     path: str
     channel: int
     speaker: str | None
     start_time: float
-    end_time: float
+    end_time: float | None  # None unless it was asked for, as it is one more column to read
     match: str
     context: str
 
 
-class _Texts:
-    """A dictionary-encoded column, whose values become Python strings only where they are used."""
-
-    def __init__(self, column: pa.DictionaryArray) -> None:
-        self.codes: NDArray[np.int32] = _numbers(column.indices)
-        self._column = column
-
-    def __getitem__(self, rows: Rows) -> list[Any]:
-        found: list[Any] = self._column.take(_indices(rows)).dictionary_decode().to_pylist()
-        return found
-
-
-def find_hits(read: ReadColumn, phrase: Phrase, letters: Mapping[str, str]) -> list[Hit]:
+def find_hits(
+    read: ReadColumn, phrase: Phrase, letters: Mapping[str, str], with_ends: bool
+) -> list[Hit]:
     """`letters` has the paths to search, each with the letters whose accents count there."""
-    near = _candidates(read("term"), phrase)
-    if not len(near):
+    if not len(words := read("word")) or not len(near := _candidates(words, phrase)):
         return []
-    words, paths, speakers = (_Texts(read(name)) for name in ("word", "path", "speaker"))
-    channels, own = _numbers(read("channel")), [letters.get(path) for path in paths[near]]
-    new_stream = (np.diff(paths.codes) != 0) | (np.diff(channels) != 0)
-    spans: list[tuple[int, int]] = []
-    for kept in set(own) - {None}:
-        rows = near[np.array([each == kept for each in own])]
+    paths, channels, speakers = read("path"), read("channel"), read("speaker")
+    new_stream = _changes(paths.indices) | _changes(channels)
+    by_code, spans = list(map(letters.get, paths.dictionary.to_pylist())), list[tuple[int, int]]()
+    for kept in {each for each in by_code if each is not None}:
+        rows = near[np.array([each == kept for each in by_code])[paths.indices.to_numpy()[near]]]
         goes_on = (np.diff(rows) == 1) & ~new_stream[rows[:-1]]
-        spans += _matches(phrase, str(kept), words[rows], rows, goes_on)
+        spans += _matches(phrase, kept, _values(words, rows), rows, goes_on) if len(rows) else ()
     if not spans:
         return []
     firsts, lasts = np.array(sorted(spans)).T
-    turns = np.flatnonzero(np.r_[True, new_stream | (np.diff(speakers.codes) != 0), True])
+    turns = np.r_[0, np.flatnonzero(new_stream | _changes(speakers.indices)) + 1, len(words)]
     lows = np.maximum(firsts - _CONTEXT, turns[turns.searchsorted(firsts, "right") - 1])
     highs = np.minimum(lasts + _CONTEXT + 1, turns[turns.searchsorted(lasts, "right")])
     return list(
         map(
             Hit,
-            paths[firsts],
-            channels[firsts].tolist(),
-            speakers[firsts],
-            _numbers(read("start_time"))[firsts].tolist(),
-            _numbers(read("end_time"))[lasts].tolist(),
+            *(
+                _values(column, firsts)
+                for column in (paths, channels, speakers, read("start_time"))
+            ),
+            _values(read("end_time"), lasts) if with_ends else [None] * len(lasts),
             _joined(words, firsts, lasts + 1),
             _joined(words, lows, highs),
         )
     )
 
 
-def _candidates(terms: pa.DictionaryArray, phrase: Phrase) -> Rows:
+def _candidates(words: pa.DictionaryArray, phrase: Phrase) -> Rows:
     """Returns the rows that may be in a match: those near each of the phrase's longest pieces."""
-    vocabulary, reach = terms.dictionary, len(phrase.pieces) - 1
-    if (accented := pc.invert(pc.string_is_ascii(vocabulary))).true_count:
-        plain = without_accents("\n".join(vocabulary.filter(accented).to_pylist())).split("\n")
-        vocabulary = pc.replace_with_mask(vocabulary, accented, pa.array(plain, vocabulary.type))
-    found = None
-    for fragment in phrase.fragments()[:_FRAGMENTS]:
-        has = pc.match_substring(vocabulary, fragment)
-        rows = _numbers(pc.indices_nonzero(has.take(terms.indices)) if has.true_count else None)
-        if found is not None:
-            rows = found[
-                rows.searchsorted(found + reach, "right") > rows.searchsorted(found - reach)
-            ]
-        if not len(found := rows.astype(np.intp)):
-            break
-    assert found is not None
-    # Where a range of rows begins this counts up, and after it down.
-    edges = np.bincount(np.maximum(found - reach, 0), minlength=len(terms) + 1)
-    edges -= np.bincount(np.minimum(found + reach + 1, len(terms)), minlength=len(terms) + 1)
-    return np.flatnonzero(edges.cumsum())
+    sets, codes = LetterSets(words.dictionary), words.indices.to_numpy()
+    longest, *others = phrase.fragments()[:_FRAGMENTS]
+    passing = np.flatnonzero(has := sets.may_contain(longest))
+    keys = (word_key(word, "") for word in _values(words.dictionary, passing))
+    has[passing] = [longest in key.replace("-", "") for key in keys]
+    found, reach = np.flatnonzero(has.take(codes)), len(phrase.pieces) - 1
+    for fragment in others if len(found) else ():
+        rows = np.flatnonzero(sets.may_contain(fragment).take(codes))
+        found = found[rows.searchsorted(found + reach, "right") > rows.searchsorted(found - reach)]
+    ends = np.minimum(found + reach + 1, len(codes))
+    return _ranges(np.maximum(found - reach, np.r_[0, ends][:-1]), ends)
 
 
 def _matches(
@@ -110,29 +93,33 @@ def _matches(
     """Yields the first and the last row of each match."""
     joints = [*np.where(goes_on, " ", "\n").tolist(), "\n"]
     keys = [word_key(word, kept) + joint for word, joint in zip(words, joints, strict=True)]
-    ends = np.cumsum(list(map(len, keys)))
-    spans = [
-        (each.start(), each.end() - 1) for each in phrase.pattern(kept).finditer("".join(keys))
-    ]
-    found = rows[ends.searchsorted(np.array(spans, np.intp), "right")].tolist()
+    ends, matches = np.cumsum(list(map(len, keys))), phrase.pattern(kept).finditer("".join(keys))
+    spans = np.array([(each.start(), each.end() - 1) for each in matches], np.intp)
+    found = rows[ends.searchsorted(spans, "right")].tolist()
     return iter(dict.fromkeys(map(tuple, found)))  # a word such as bye-bye is one hit
 
 
-def _joined(words: _Texts, starts: Rows, ends: Rows) -> list[str]:
+def _joined(words: pa.DictionaryArray, starts: Rows, ends: Rows) -> list[str]:
     """Returns the text of each range of rows."""
+    texts = words.take(_ranges(starts, ends)).dictionary_decode()
+    listed = pa.ListArray.from_arrays(np.r_[0, (ends - starts).cumsum()], texts)
+    spaced = pc.binary_join(listed, " ").to_pylist()
+    return [join_texts(text.split(" ")) if _UNSPACED.search(text) else text for text in spaced]
+
+
+def _ranges(starts: Rows, ends: Rows) -> Rows:
     lengths = ends - starts
-    edges = np.r_[0, lengths.cumsum()]
-    texts = words[np.repeat(starts - edges[:-1], lengths) + np.arange(edges[-1])]
-    return [join_texts(texts[a:b]) for a, b in itertools.pairwise(edges.tolist())]
+    return np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())
 
 
-def _numbers(column: pa.Array | None) -> NDArray[Any]:
-    """Returns a view of the column. A null becomes -1."""
-    if column is None:
-        return np.empty(0, np.intp)
-    numbers: NDArray[Any] = (column.fill_null(-1) if column.null_count else column).to_numpy()
-    return numbers
+def _changes(column: pa.Array) -> NDArray[np.bool_]:
+    """Says of each row but the last whether the next has another number."""
+    numbers = (column.fill_null(-1) if column.null_count else column).to_numpy()
+    changes: NDArray[np.bool_] = numbers[1:] != numbers[:-1]
+    return changes
 
 
-def _indices(rows: Rows) -> pa.Array:
-    return pa.array(rows)
+def _values(column: pa.Array, rows: Rows) -> list[Any]:
+    taken = column.take(rows)
+    plain = taken.dictionary_decode() if pa.types.is_dictionary(taken.type) else taken
+    return list(plain.to_pylist())

@@ -44,7 +44,7 @@ class Phrase:
         return cls(tuple(pieces))
 
     def fragments(self) -> list[str]:
-        """Returns texts that the terms of any match contain, without accents, the longest first."""
+        """Returns texts that the words of any match contain, without accents, the longest first."""
         return sorted({without_accents(piece) for piece, _ in self.pieces}, key=len, reverse=True)
 
     def pattern(self, kept: str) -> re.Pattern[str]:

@@ -65,7 +65,8 @@ def column_reader(root: Path, table: str, part: int) -> Iterator[Callable[[str],
     texts = [each.name for each in find_table(table).schema if each.type == pa.string()]
     with _opened(file := locate(root, table, part), texts) as parquet:
         _version(file, parquet)
-        yield cache(lambda name: parquet.read([name], use_threads=False)[0].combine_chunks())
+        names = parquet.schema_arrow.names
+        yield cache(lambda name: parquet.reader.read_column(names.index(name)).combine_chunks())
 
 
 def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, ...]]:

@@ -1,31 +1,13 @@
 import shutil
-import socket
-import sys
 
-import boto3
 import pytest
 from werkzeug.serving import make_ssl_devcert
 
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
 from tests.inputs.gateways import s3_gateway, tunnelling_proxy
-from tests.servers import eventually, free_port, running
+from tests.servers import free_port
 from tests.support import computed, paths, rows, run_directly, table
-
-
-@pytest.fixture(scope="module")
-def s3(tmp_path_factory):
-    port = free_port()
-    endpoint, log = f"http://127.0.0.1:{port}", tmp_path_factory.mktemp("s3") / "log"
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
-            patch.setenv(name, "dummy")
-        with running([sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", port], log):
-            eventually(lambda: socket.create_connection(("127.0.0.1", port)).close() or True)
-            client = boto3.client("s3", endpoint_url=endpoint, region_name="us-east-1")
-            client.create_bucket(Bucket="tapes")
-            yield client, {"s3.endpoint": endpoint, "s3.region": "us-east-1"}, log
 
 
 def test_a_prefix_behaves_as_a_folder_does(s3, clips, tmp_path):
