@@ -12,12 +12,17 @@ from tapemill.tables.schemas import TABLES
 from tests.support import run_directly
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_settings_page_lists_every_setting_and_no_other():
     listed = re.findall(r"^\| `(\w+\.\w+)` \|", (ROOT / "docs/settings.md").read_text(), re.M)
     assert sorted(listed) == sorted(FIELDS)
+
+
+def test_the_readme_links_to_every_page():
+    linked = re.findall(r"\]\((docs/[^)#]*\.md)", PAGES[0].read_text())
+    assert {ROOT / name for name in linked} == set(PAGES[1:])
 
 
 def test_the_tables_page_names_every_column():
