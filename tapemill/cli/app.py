@@ -8,11 +8,22 @@ import signal
 import sys
 import traceback
 from collections.abc import Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from tapemill.cli import results
+from tapemill.cli.arguments import (
+    FAILED,
+    INTERRUPTED,
+    STOPPED,
+    USAGE,
+    CacheFolder,
+    Config,
+    Inputs,
+    Out,
+    Output,
+)
 from tapemill.cli.help import Command
 from tapemill.cli.options import option, with_run_options
 from tapemill.cli.streams import protect_streams
@@ -23,8 +34,6 @@ if TYPE_CHECKING:
     from tapemill.configs.settings import CacheSettings
     from tapemill.flows.parameters import FlowParameters
 
-FAILED, USAGE, STOPPED, INTERRUPTED = 1, 2, 3, 130
-
 _STYLE: dict[str, Any] = {
     "add_completion": False,
     "no_args_is_help": True,
@@ -34,20 +43,6 @@ _STYLE: dict[str, Any] = {
 }
 app, cache_app = typer.Typer(**_STYLE), typer.Typer(**_STYLE)
 app.add_typer(cache_app, name="cache", help="Measure or empty the stage cache.")
-
-Inputs = Annotated[
-    list[str], typer.Argument(metavar="INPUT...", help="Files, folders or s3:// prefixes.")
-]
-Output = Annotated[str, option("OUT", "The folder for the tables.", "-o", "--output")]
-Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that a run wrote.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")]
-CacheFolder = Annotated[
-    str | None, option("DIR", "The stage cache, if not the default one.", "--cache")
-]
-Config = Annotated[
-    str | None,
-    option("FILE|PROFILE", "A settings file or profile that sets cache.dir.", "--config"),
-]
 
 
 def _print_version(asked: bool) -> None:
@@ -172,108 +167,8 @@ def correct(
         raise typer.Exit(0 if run_correct(out, path, file, undo, cache) else FAILED)
 
 
-@app.command(cls=Command)
-def status(
-    out: Out,
-    as_json: AsJson = False,
-) -> None:
-    """Show what is done, failed and flagged, and the last runs."""
-    from tapemill.cli.printing import print_status
-
-    print_status(out, as_json)
-
-
-@app.command(cls=Command)
-def check(
-    out: Out,
-    max_age: Annotated[
-        str | None, option("DURATION", "Require a good run within this time, as 26h.", "--max-age")
-    ] = None,
-) -> None:
-    """Check an output folder, for a monitor.
-
-    It exits with 1 for a damaged part, a failed recording or a run that is overdue.
-    """
-    from tapemill.commands.check import problems
-    from tapemill.configs.values import seconds
-
-    try:
-        age = seconds(max_age)
-    except ValueError as error:
-        raise UsageError(f"--max-age cannot be {max_age!r}: {error}.") from error
-    found = list(dict.fromkeys(problems(out, age)))
-    print(*map(escape_controls, found or ["All is well."]), sep="\n")
-    raise typer.Exit(FAILED if found else 0)
-
-
-@app.command(cls=Command)
-def search(
-    out: Out,
-    phrase: Annotated[
-        list[str],
-        typer.Argument(metavar="PHRASE", help="Words. One that ends in * is a prefix: 'lobst*'."),
-    ],
-    include: Annotated[
-        list[str] | None, option("GLOB", "Search only matching paths.", "--path", "--include")
-    ] = None,
-    exclude: Annotated[
-        list[str] | None, option("GLOB", "Skip matching paths.", "--exclude")
-    ] = None,
-    speaker: Annotated[
-        list[str] | None, option("NAME", "Search only this speaker's words.", "--speaker")
-    ] = None,
-    metadata: Annotated[
-        list[str] | None,
-        option("KEY=VALUE", "Search only where the manifest has this value.", "--metadata"),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Find where a phrase is said.
-
-    It prints the path, time, speaker and context of each hit. Case, punctuation and most accents
-    are ignored. Each filter may be repeated.
-    """
-    from tapemill.cli.hits import print_hits
-    from tapemill.commands.search import Filters, parse_metadata, search
-
-    filters = Filters(include or (), exclude or (), speaker or (), parse_metadata(metadata or ()))
-    print_hits(search(out, " ".join(phrase), filters, with_ends=as_json), as_json)
-
-
-@app.command(cls=Command)
-def score(
-    outs: Annotated[
-        list[Path],
-        typer.Argument(metavar="OUT...", help="Output folders. Each is compared with the first."),
-    ],
-    references: Annotated[
-        Path | None,
-        option(
-            "DIR",
-            "TXT, SRT or VTT files, named as the recordings are; or an output folder, for its "
-            "corrections. Default: the corrections in OUT.",
-            "--references",
-        ),
-    ] = None,
-    as_json: AsJson = False,
-) -> None:
-    """Measure error rates against reference transcripts."""
-    from tapemill.cli.scores import print_scores
-    from tapemill.commands.score import score
-
-    print_scores(score(outs, references), as_json)
-
-
-@app.command(cls=Command)
-def report(out: Out) -> None:
-    """Write pages to read, hear and check the results in a browser."""
-    from tapemill.formatting import pluralise
-    from tapemill.report import write_report
-
-    written = pluralise(write_report(out), "recording")
-    print(
-        escape_controls(f"Open {out / 'report' / 'index.html'}. Pages were written for {written}.")
-    )
+for _command in (results.status, results.check, results.search, results.score, results.report):
+    app.command(cls=Command)(_command)
 
 
 @app.command(cls=Command)

@@ -4,8 +4,8 @@ import json
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 
-from tapemill.commands.score import LanguageScore, OutputScore, RecordingScore, Scores
 from tapemill.formatting import escape_controls, format_duration, format_table, pluralise
+from tapemill.scoring.results import LanguageScore, OutputScore, RecordingScore, Scores
 from tapemill.scoring.significance import STRETCH_WORDS
 
 _RECORDINGS_SHOWN, _ERRORS_SHOWN = 20, 10

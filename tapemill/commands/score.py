@@ -17,69 +17,19 @@ from tapemill.formatting import pluralise
 from tapemill.inputs.paths import printable
 from tapemill.scoring import suggestions
 from tapemill.scoring.errors import Comparison, character_error_rate, compare, word_error_rate
+from tapemill.scoring.results import (
+    LanguageScore,
+    OutputScore,
+    RecordingScore,
+    Scores,
+    WerDifference,
+)
 from tapemill.scoring.significance import difference_interval
 from tapemill.tables import parts
 from tapemill.tables.commits import STATE
 from tapemill.tables.schemas import find_table
 
 _SHORT_RUN = 60  # seconds
-
-
-@dataclass(frozen=True)
-class RecordingScore:
-    """Rates are fractions here and below. They are None where the references have no words."""
-
-    path: str
-    reference: str
-    language: str | None
-    status: str
-    wer: float | None
-    cer: float | None
-    words: int
-    substitutions: int
-    deletions: int
-    insertions: int
-
-
-@dataclass(frozen=True)
-class LanguageScore:
-    language: str | None
-    recordings: int
-    wer: float | None
-    cer: float | None
-    words: int
-
-
-@dataclass(frozen=True)
-class WerDifference:
-    """This folder's WER less the first folder's, with a 95% confidence interval if there is one."""
-
-    wer: float
-    low: float | None = None
-    high: float | None = None
-    resampled: str | None = None
-
-
-@dataclass(frozen=True)
-class OutputScore:
-    output: str
-    models: list[str]
-    wer: float | None
-    cer: float | None
-    words: int
-    seconds: float  # of all the folder's runs that had work
-    audio_seconds: float  # of all its recordings
-    difference: WerDifference | None
-    languages: list[LanguageScore]
-    recordings: list[RecordingScore]
-    errors: list[suggestions.CommonError]
-    glossary: list[str]
-
-
-@dataclass(frozen=True)
-class Scores:
-    outputs: list[OutputScore]
-    notes: list[str]  # what was left out, and what makes a figure less than fair
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,8 @@ def _joined(words: pa.DictionaryArray, starts: Rows, ends: Rows) -> list[str]:
 
 def _ranges(starts: Rows, ends: Rows) -> Rows:
     lengths = ends - starts
-    return np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+    rows: Rows = np.repeat(ends - lengths.cumsum(), lengths) + np.arange(lengths.sum())
+    return rows
 
 
 def _changes(column: pa.Array) -> NDArray[np.bool_]:

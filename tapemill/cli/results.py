@@ -1,0 +1,110 @@
+"""The commands that read an output folder. Anything slow to import is imported by the command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from tapemill.cli.arguments import FAILED, AsJson, Out
+from tapemill.cli.options import option
+from tapemill.configs.errors import UsageError
+from tapemill.formatting import escape_controls
+
+
+def status(
+    out: Out,
+    as_json: AsJson = False,
+) -> None:
+    """Show what is done, failed and flagged, and the last runs."""
+    from tapemill.cli.printing import print_status
+
+    print_status(out, as_json)
+
+
+def check(
+    out: Out,
+    max_age: Annotated[
+        str | None, option("DURATION", "Require a good run within this time, as 26h.", "--max-age")
+    ] = None,
+) -> None:
+    """Check an output folder, for a monitor.
+
+    It exits with 1 for a damaged part, a failed recording or a run that is overdue.
+    """
+    from tapemill.commands.check import problems
+    from tapemill.configs.values import seconds
+
+    try:
+        age = seconds(max_age)
+    except ValueError as error:
+        raise UsageError(f"--max-age cannot be {max_age!r}: {error}.") from error
+    found = list(dict.fromkeys(problems(out, age)))
+    print(*map(escape_controls, found or ["All is well."]), sep="\n")
+    raise typer.Exit(FAILED if found else 0)
+
+
+def search(
+    out: Out,
+    phrase: Annotated[
+        list[str],
+        typer.Argument(metavar="PHRASE", help="Words. One that ends in * is a prefix: 'lobst*'."),
+    ],
+    include: Annotated[
+        list[str] | None, option("GLOB", "Search only matching paths.", "--path", "--include")
+    ] = None,
+    exclude: Annotated[
+        list[str] | None, option("GLOB", "Skip matching paths.", "--exclude")
+    ] = None,
+    speaker: Annotated[
+        list[str] | None, option("NAME", "Search only this speaker's words.", "--speaker")
+    ] = None,
+    metadata: Annotated[
+        list[str] | None,
+        option("KEY=VALUE", "Search only where the manifest has this value.", "--metadata"),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Find where a phrase is said.
+
+    It prints the path, time, speaker and context of each hit. Case, punctuation and most accents
+    are ignored. Each filter may be repeated.
+    """
+    from tapemill.cli.hits import print_hits
+    from tapemill.commands.search import Filters, parse_metadata, search
+
+    filters = Filters(include or (), exclude or (), speaker or (), parse_metadata(metadata or ()))
+    print_hits(search(out, " ".join(phrase), filters, with_ends=as_json), as_json)
+
+
+def score(
+    outs: Annotated[
+        list[Path],
+        typer.Argument(metavar="OUT...", help="Output folders. Each is compared with the first."),
+    ],
+    references: Annotated[
+        Path | None,
+        option(
+            "DIR",
+            "TXT, SRT or VTT files, named as the recordings are; or an output folder, for its "
+            "corrections. Default: the corrections in OUT.",
+            "--references",
+        ),
+    ] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Measure error rates against reference transcripts."""
+    from tapemill.cli.scores import print_scores
+    from tapemill.commands.score import score
+
+    print_scores(score(outs, references), as_json)
+
+
+def report(out: Out) -> None:
+    """Write pages to read, hear and check the results in a browser."""
+    from tapemill.formatting import pluralise
+    from tapemill.report import write_report
+
+    written = pluralise(write_report(out), "recording")
+    print(
+        escape_controls(f"Open {out / 'report' / 'index.html'}. Pages were written for {written}.")
+    )
