@@ -202,7 +202,7 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     value = os.fspath(value) if isinstance(value, os.PathLike) else value
     if not isinstance(value, str) or not value or "://" in value:
         return value
-    if key == "run.publish" and off(value) is None:
+    if key == "run.publish" and (off(value) is None or value.lower().startswith("s3:")):
         return value
     place = os.path.normpath(folder / expand_user(value))
     is_model = key in _MODELS and "/" in value and os.path.isdir(place)  # noqa: PTH112

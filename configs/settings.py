@@ -211,7 +211,7 @@ class RunSettings(_Section):
         _NEUTRAL,
     ] = ()
     prune: Annotated[bool, _NEUTRAL] = False
-    publish: Annotated[str | None, BeforeValidator(values.off), _NEUTRAL] = None
+    publish: Annotated[str | None, BeforeValidator(values.destination), _NEUTRAL] = None
     max_time: Annotated[float | None, BeforeValidator(values.seconds), _NEUTRAL] = None
     manifest: Annotated[Path | None, _NEUTRAL] = None  # a recording counts its own row instead
     dask: Annotated[str | None, BeforeValidator(values.cluster), _NEUTRAL] = None

@@ -145,6 +145,12 @@ def seconds(value: Any) -> Any:
     return sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text))
 
 
+def destination(value: Any) -> Any:
+    if re.match(r"s3:(?!//)", str(value), re.IGNORECASE):
+        raise ValueError("an address in S3 starts with s3://")
+    return off(value)
+
+
 def cluster(value: Any) -> Any:
     pattern = r"local:[1-9][0-9]{0,2}|(?!local:)(\w+://)?[^/\s]+:[0-9]{1,5}/?"
     if off(value) is not None and not re.fullmatch(pattern, str(value)):

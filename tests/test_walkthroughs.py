@@ -20,7 +20,7 @@ SHOWN = {
         r"Corrected mill.opus",
         r"0:00:0\d.\d\d\tNarrator: I grew up beside the paper mill in Quarrendale",
         r"--glossary file: Quarrendale, Okonkwo",
-        r"Forgot mill.opus",
+        r"1 not new",
     ],
     "call-centre": [
         r"Would work on 1 file",
@@ -32,7 +32,7 @@ SHOWN = {
         r"Forgot monday.opus.\ntuesday.opus.txt\n$",
     ],
     "research-corpus": [
-        r"WER of out less that of tiny",
+        r"out differs from tiny by",
         r"mill.opus.ctm\nmill.opus.eaf\nmill.opus.textgrid",
         r"\(1500, (384|768)\)",
         r"'content_hash': '\w+'",

@@ -95,7 +95,7 @@ def check_installed() -> None:
     if missing := [name for name in ("onnxruntime", "scipy") if not importlib.util.find_spec(name)]:
         raise UsageError(
             f"--diarize needs {' and '.join(missing)}. Install tapemill with its `speakers` extra, "
-            "as in `pip install '.[speakers]'`, or give RTTM files with --speakers-from.",
+            "as in `pip install -e '.[speakers]'`, or give RTTM files with --speakers-from.",
             "speakers.enabled",
         )
 

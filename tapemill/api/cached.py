@@ -16,7 +16,7 @@ from tapemill.archive.scan import scan
 from tapemill.archive.stored_settings import of_row
 from tapemill.commands.names import resolve_paths
 from tapemill.configs.errors import RecordingError, UsageError
-from tapemill.configs.loading import FLAGS, Name, load_settings, nearest
+from tapemill.configs.loading import FLAGS, Name, load_settings
 from tapemill.configs.settings import Settings
 from tapemill.inputs.paths import is_inside, output_folder, printable, to_location
 from tapemill.runtime.context import RunContext
@@ -43,8 +43,8 @@ def read_stage(output: Name, path: Name, stage: str, *, cache: Name | None = Non
     out, stage = output_folder(output), _BY_CONTENT.get(stage, stage)
     if stage not in READERS:
         raise UsageError(
-            f"read_stage cannot read {stage!r}. It takes {', '.join(READERS)}; the nearest is "
-            f"{nearest(str(stage), READERS)}."
+            f"read_stage cannot read {stage!r}. It takes {', '.join(READERS)}. "
+            "Words and their times are in the tables."
         )
     parts.check_output(out)
     recording, row, settings = _find(out, os.fspath(path))

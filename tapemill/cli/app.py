@@ -187,13 +187,16 @@ def forget(
 
     They go from the tables, the transcripts, the report, the cache and the published copy.
     """
+    from tapemill.cli.terminal import Terminal
     from tapemill.commands import forget
 
     if undo:
         for path in forget.undo(out, paths):
             print(f"The next run transcribes {escape_controls(path)} again.")
         return
-    for path in forget.forget(out, paths, [_cache(None, cache).folder]):
+    with Terminal(progress=False):
+        forgotten = forget.forget(out, paths, [_cache(None, cache).folder])
+    for path in forgotten:
         print(f"Forgot {escape_controls(path)}.")
 
 

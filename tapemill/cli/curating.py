@@ -9,7 +9,9 @@ from tapemill.commands import correct, redo
 from tapemill.configs.errors import UsageError
 from tapemill.configs.folders import expand_user
 from tapemill.configs.loading import config_values, overrides
+from tapemill.configs.values import FORMATS, WHISPER_FORMATS
 from tapemill.flows.parameters import FlowParameters
+from tapemill.formats.file_index import edited_files
 from tapemill.formatting import escape_controls, format_duration, pluralise
 from tapemill.runtime.summary import Summary
 
@@ -38,7 +40,10 @@ def run_correct(
                 print(f"Refused: {escape_controls(str(outcome))}", file=sys.stderr)
             else:
                 _describe(outcome)
-    if not outcomes:
+    unread = edited_files(out, set(FORMATS) - set(WHISPER_FORMATS))
+    for each, _ in unread[:_SHOWN]:
+        _say(f"{each} was edited, but `correct` cannot read that format. Export it as SRT or text.")
+    if not (outcomes or unread):
         _say(f"No file in {out / 'transcripts'} has been edited.")
     return not any(isinstance(outcome, UsageError) for outcome in outcomes)
 

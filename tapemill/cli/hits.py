@@ -11,7 +11,7 @@ from tapemill.search.matching import Hit
 _BLOCK = 500  # lines that are written at once
 
 
-def print_hits(hits: Iterator[Hit], as_json: bool) -> None:
+def print_hits(hits: Iterator[Hit], as_json: bool, filtered: bool) -> None:
     """JSON is one array, with a line for each hit."""
     lines = (json.dumps(vars(hit)) for hit in hits) if as_json else map(_line, hits)
     opening, between, found = *(("[\n", ",\n") if as_json else ("", "\n")), False
@@ -23,7 +23,7 @@ def print_hits(hits: Iterator[Hit], as_json: bool) -> None:
     elif found:
         print()
     else:
-        print("No hits.", file=sys.stderr)
+        print("No hits with these filters." if filtered else "No hits.", file=sys.stderr)
 
 
 def _line(hit: Hit) -> str:

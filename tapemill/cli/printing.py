@@ -53,6 +53,8 @@ def print_dry_run(parameters: FlowParameters) -> None:
     )
     work = f"{pluralise(len(found.pending), 'file')}, {seconds / 3600:.2f} hours"
     print(f"Would work on {work}{'; ' if others else ''}{others}.")
+    if place := context.settings.run.publish:
+        print(f"Would then publish to {escape_controls(place)}.")
     for caveat in sorted(caveats):
         print(caveat)
     if found.listing.ignored:
@@ -80,6 +82,7 @@ def _stage_ranges(planned: "PlannedRecording") -> str:
 
 def print_status(out: Path, as_json: bool) -> None:
     from tapemill.commands.status import status
+    from tapemill.publishing.destinations import unfinished
 
     found = status(out)
     if as_json:
@@ -96,6 +99,8 @@ def print_status(out: Path, as_json: bool) -> None:
     print(
         f"{pluralise(found.recordings, 'recording')}, {found.hours:.2f} hours: {counts or 'none'}."
     )
+    for sentence in unfinished(out):
+        print(escape_controls(sentence))
     for title, lines in (
         ("Failed", [f"{each.path}: {each.error}" for each in found.failed]),
         ("Flagged, the least confident first", [_flagged_line(each) for each in found.flagged]),

@@ -29,7 +29,8 @@ def check(
 ) -> None:
     """Check an output folder, for a monitor.
 
-    It exits with 1 for a damaged part, a failed recording or a run that is overdue.
+    It exits with 1 for a damaged part, a failed recording, a published copy that is behind,
+    or a run that is overdue.
     """
     from tapemill.commands.check import problems
     from tapemill.configs.values import seconds
@@ -73,7 +74,11 @@ def search(
     from tapemill.commands.search import Filters, parse_metadata, search
 
     filters = Filters(include or (), exclude or (), speaker or (), parse_metadata(metadata or ()))
-    print_hits(search(out, " ".join(phrase), filters, with_ends=as_json), as_json)
+    print_hits(
+        search(out, " ".join(phrase), filters, with_ends=as_json),
+        as_json,
+        any(vars(filters).values()),
+    )
 
 
 def score(

@@ -44,7 +44,7 @@ def _totals(outputs: Sequence[OutputScore]) -> str:
 def _verdict(first: OutputScore, other: OutputScore) -> str:
     found = other.difference
     assert found is not None
-    text = f"WER of {other.output} less that of {first.output}: {100 * found.wer:+.2f} points"
+    text = f"{other.output} differs from {first.output} by {100 * found.wer:+.2f} points of WER"
     if found.low is None or found.high is None:
         return f"{text}. There is too little text to say whether that is chance."
     text += (
@@ -94,7 +94,7 @@ def _errors(output: OutputScore) -> Iterator[str]:
 
 def _headings(outputs: Sequence[OutputScore]) -> list[str]:
     names = [each.output for each in outputs] if outputs[1:] else [""]
-    return [heading for name in names for heading in (f"{name} WER".strip(), "CER")]
+    return [heading for name in names for heading in (f"{name} WER".strip(), f"{name} CER".strip())]
 
 
 def _rates(scores: Sequence[LanguageScore | RecordingScore]) -> list[str]:

@@ -36,7 +36,7 @@ def _next_steps(summary: Summary) -> Iterator[str]:
     whole, here = Path(summary.output), Path.cwd()
     out = printable(whole.relative_to(here) if whole.is_relative_to(here) else whole)
     if summary.until_stage:
-        yield f"The results up to {summary.until_stage} are in the cache. No rows were written."
+        yield f"The results up to {summary.until_stage} are in the cache."
         yield "Next: run the same command without --until."
         return
     if not (summary.statuses or summary.skipped):
@@ -48,7 +48,7 @@ def _next_steps(summary: Summary) -> Iterator[str]:
         steps += [(f"tapemill status {typed}", "lists what failed, and why")]
     steps += [(f"tapemill report {typed}", "makes pages to read, hear and check the results")]
     steps += [(f"tapemill search {typed} WORDS", "finds where something is said")]
-    if not summary.formats:
+    if not (summary.formats or (whole / "transcripts").exists()):
         steps += [("add --formats srt,txt", "writes subtitles and text, without the model")]
     yield "Next:"
     yield from (f"  {line.rstrip()}" for line in format_table(steps, "<<").split("\n"))

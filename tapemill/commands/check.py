@@ -6,18 +6,20 @@ from pathlib import Path
 
 from tapemill.configs.errors import RunError
 from tapemill.formatting import format_duration
+from tapemill.publishing.destinations import unfinished
 from tapemill.tables import parts
 from tapemill.tables.schemas import TABLES
 
 
 def problems(out: Path, max_age: float | None = None) -> Iterator[str]:
-    """Yields a line for each damaged part and failed recording, and one if no run went well."""
+    """Yields a line for each damaged part, failed recording, unfinished copy or overdue run."""
     if not any(parts.numbers(out, table.name) for table in TABLES):
         parts.check_output(out)
     try:
         parts.check_complete(out)
     except RunError as error:
         yield str(error)
+    yield from unfinished(out)
     good: list[datetime] = []
     for table in TABLES:
         for part in parts.numbers(out, table.name):

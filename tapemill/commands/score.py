@@ -25,6 +25,7 @@ from tapemill.scoring.results import (
     WerDifference,
 )
 from tapemill.scoring.significance import difference_interval
+from tapemill.search.chinese import CHINESE, simplified
 from tapemill.tables import parts
 from tapemill.tables.commits import STATE
 from tapemill.tables.schemas import find_table
@@ -62,7 +63,7 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
     paths = [path for path in anywhere if path in files or path in truths]
     heard = [dict(_read(out, set(paths), as_model_wrote=not files)) for out in outs]
     for out, own in zip(outs, heard, strict=True):
-        why = "has no rows for them" if files else "does not have the model's text for them"
+        why = "lacks the rows" if files else "lacks the model's text, which redaction drops"
         notes += _left_out("recording", f"{out} {why}", [path for path in paths if path not in own])
         paths = [path for path in paths if path in own]
     if not paths:
@@ -86,6 +87,13 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
             replace(result, difference=_difference(compared[0], comparisons)) if scored else result
         )
         notes += _caveats(out, [own[path].row for path in paths], bool(files))
+        if any(
+            _in_other_script(truths[p].text, own[p].text) for p in paths if languages[p] in CHINESE
+        ):
+            notes += [
+                f"{out} is in another Chinese script than its references, which counts as errors. "
+                "Run it again with --set export.script=simplified, or traditional."
+            ]
     if any(0 < each.seconds < _SHORT_RUN for each in scored):
         notes += [
             "Times this short say little: they include start-up, and on a first run compiling."
@@ -194,6 +202,10 @@ def _caveats(out: Path, rows: Sequence[Mapping[str, Any]], as_stored: bool) -> I
         yield f"{out} took encoder features from the cache, so its time is not that of new audio."
     if len(runs) > 1:
         yield f"The time of {out} is that of its {len(runs)} runs together."
+
+
+def _in_other_script(reference: str, text: str) -> bool:
+    return (simplified(reference) == reference) != (simplified(text) == text)
 
 
 def _left_out(noun: str, why: str, names: Sequence[object]) -> list[str]:

@@ -1,5 +1,7 @@
 """Finds a phrase in the transcripts, whatever its case, accents and punctuation."""
 
+import itertools
+import operator
 import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,6 +15,7 @@ import pyarrow.compute as pc
 from tapemill.configs.errors import UsageError
 from tapemill.inputs.paths import folded, matches_any
 from tapemill.search.accents import own_letters
+from tapemill.search.chinese import CHINESE, other_scripts
 from tapemill.search.matching import Hit, ReadColumn, find_hits
 from tapemill.search.phrase import Phrase
 from tapemill.tables import parts
@@ -44,7 +47,8 @@ def search(
     out: Path, phrase: str, filters: Filters | None = None, with_ends: bool = False
 ) -> Iterator[Hit]:
     """Yields the hits part by part, and within a recording by channel and time."""
-    parsed, chosen = Phrase.parse(phrase), filters or Filters()
+    parsed, chosen = [Phrase.parse(phrase)], filters or Filters()
+    parsed += map(Phrase.parse, other_scripts(phrase))
     parts.check_output(out)
     _check_keys(out, chosen)
     with ThreadPoolExecutor(_THREADS) as pool:
@@ -64,13 +68,16 @@ def _check_keys(out: Path, filters: Filters) -> None:
         if known >= filters.metadata.keys():
             return
     if unknown := sorted(filters.metadata.keys() - known):
-        there = f"There are {', '.join(sorted(known))}." if known else "It comes from --manifest."
+        there = (
+            f"The keys are {', '.join(sorted(known))}." if known else "It comes from --manifest."
+        )
         raise UsageError(f"No recording in {out} has the metadata {unknown[0]}. {there}")
 
 
 def _search_part(
-    out: Path, part: int, phrase: Phrase, filters: Filters, with_ends: bool
+    out: Path, part: int, phrases: Sequence[Phrase], filters: Filters, with_ends: bool
 ) -> list[Hit]:
+    """The phrases after the first are the same one in another Chinese script."""
     columns = ["path", "status", "language", *["metadata"] * bool(filters.metadata)]
     rows = parts.read(out, "recordings", part, columns).to_pylist()
     letters = {
@@ -81,12 +88,20 @@ def _search_part(
     }
     if not letters:
         return []
+    chinese = {
+        row["path"]: "" for row in rows if row["language"] in CHINESE and row["path"] in letters
+    }
+
+    def find(read: ReadColumn) -> list[Hit]:
+        others = (find_hits(read, each, chinese, with_ends) for each in phrases[1:] if chinese)
+        return [*find_hits(read, phrases[0], letters, with_ends), *itertools.chain(*others)]
+
     with parts.column_reader(out, "words", part) as read:
-        hits = find_hits(read, phrase, letters, with_ends)
+        hits = find(read)
         untimed = letters.keys() - set(read("path").dictionary.to_pylist())
     if untimed:
-        hits += find_hits(_segment_words(out, part, list(untimed)), phrase, letters, with_ends)
-        hits.sort(key=lambda hit: hit.path)
+        hits += find(_segment_words(out, part, list(untimed)))
+    hits.sort(key=operator.attrgetter("path", "channel", "start_time"))
     names = set(map(folded, filters.speakers))
     return [hit for hit in hits if not names or folded(hit.speaker or "") in names]
 

@@ -1,6 +1,7 @@
 """Records which files in `transcripts` tapemill wrote, and the hash of what it wrote."""
 
 import os
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
@@ -41,14 +42,14 @@ def file_index(out: Path) -> Journal[IndexedFile]:
     return Journal(out / STATE / "transcripts.jsonl", IndexedFile.from_json, IndexedFile.to_json)
 
 
-def edited_files(out: Path) -> list[tuple[Path, str]]:
-    """Returns each file of text that a person has changed, with its recording's path."""
+def edited_files(out: Path, kinds: Collection[Format] = WHISPER_FORMATS) -> list[tuple[Path, str]]:
+    """Returns each file of these formats that a person has changed, with its recording's path."""
     files = ((locate(out, name), each) for name, each in sorted(file_index(out).entries.items()))
     try:
         return [
             (file, each.path)
             for file, each in files
-            if each.kind in WHISPER_FORMATS and file_hash(file) not in (None, *each.hashes)
+            if each.kind in kinds and file_hash(file) not in (None, *each.hashes)
         ]
     except OSError as error:
         raise storage_error(error) from error

@@ -1,7 +1,10 @@
 """Checks where an output folder is to be published, remembers that, and publishes it there."""
 
+import contextlib
+import fcntl
 import logging
 import os
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -23,6 +26,7 @@ log = logging.getLogger(__name__)
 @dataclass
 class _Destinations:
     current: str | None = None  # the last run's
+    owner: str = ""  # the output folder, so that a copy of it leaves the published one alone
     endpoint: str | None = None
     region: str | None = None
     earlier: list[str] = field(default_factory=list)
@@ -55,15 +59,20 @@ def remember(out: Path, settings: Settings) -> None:
     before, place = _read(out), settings.run.publish and to_location(settings.run.publish)
     earlier = [each for each in (*before.earlier, before.current) if each and each != place]
     if place or before.current:
-        after = _Destinations(place, settings.s3.endpoint, settings.s3.region, earlier)
+        after = _Destinations(
+            place, os.path.realpath(out), settings.s3.endpoint, settings.s3.region, earlier
+        )
         state.write_record(_file(out), _STORED, after)
+    if not place:
+        _marker(out).unlink(missing_ok=True)
 
 
-def publish(out: Path, place: str, s3: S3Settings) -> Published:
+def publish(out: Path, place: str, s3: S3Settings, may_rebuild: bool = True) -> Published:
     """Brings the copy up to date. The caller must hold the output folder's lock."""
     location = to_location(place)
     try:
-        return Mirror(out, location, open_store(location, s3)).update()
+        with _marked_unfinished(out):
+            return Mirror(out, location, open_store(location, s3)).update(may_rebuild)
     except OSError as error:
         cause = f"{error.strerror} ({error.filename})" if error.filename else str(error)
         advice = "endpoint, bucket and credentials" if S3 in location else "drive and permissions"
@@ -75,15 +84,41 @@ def publish(out: Path, place: str, s3: S3Settings) -> Published:
 
 def publish_again(out: Path) -> None:
     """Updates the copy that the last run published, if it did."""
-    if (known := _read(out)).current:
-        publish(out, known.current, S3Settings(endpoint=known.endpoint, region=known.region))
+    if not (place := (known := _read(out)).current):
+        return
+    if known.owner != os.path.realpath(out):
+        log.warning("The copy in %s was not updated, as %s published it.", place, known.owner)
+        return
+    publish(out, place, S3Settings(endpoint=known.endpoint, region=known.region), False)
+    log.info("Updated the published copy in %s.", printable(place))
+
+
+def unfinished(out: Path) -> Iterator[str]:
+    """Yields a sentence if publishing failed or was killed, and is not under way now."""
+    with contextlib.suppress(OSError), _marker(out).open() as file:
+        fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        file.close()  # which lets a run lock it
+        place = printable(_read(out).current or "its destination")
+        yield f"Publishing to {place} did not finish. The next run with --publish finishes it."
+
+
+@contextlib.contextmanager
+def _marked_unfinished(out: Path) -> Iterator[None]:
+    with _marker(out).open("w") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
+        _marker(out).unlink()
+
+
+def _marker(out: Path) -> Path:
+    return out / STATE / "publishing"
 
 
 def warn_of_earlier_copies(out: Path) -> None:
     """Says which copies still hold what has just been forgotten or redacted."""
     for place in _read(out).earlier:
         log.warning(
-            "The copy in %s was not updated. If it is still there, run with --publish to it.",
+            "An earlier copy in %s was not updated. If it still exists, run with --publish to it.",
             printable(place),
         )
 

@@ -52,27 +52,41 @@ class Mirror:
 
     def __init__(self, out: Path, location: str, store: Store) -> None:
         self._out, self._location, self._store = out, location, store
-        file = out / STATE / f"published-{digest(location)}.jsonl"
-        self._journal = Journal(file, lambda stored: _Copy(*stored), astuple)
+        name = f"published-{digest(location)}"
+        self._journal = Journal(out / STATE / f"{name}.jsonl", lambda each: _Copy(*each), astuple)
+        # The hashes of files that went missing or were changed there. They come back when a share
+        # is mounted again. Their names are hashed too, as they may be forgotten ones.
+        self._lost: Journal[list[str]] = Journal(out / STATE / f"{name}-lost.jsonl", list, list)
         self._lock, self._written = threading.Lock(), set[str]()
 
-    def update(self) -> Published:
+    def update(self, may_rebuild: bool) -> Published:
+        """`may_rebuild` says whether a copy that has vanished is written anew, or is an error."""
         sources, entries = dict(_sources(self._out)), self._journal.entries
         there = dict(itertools.chain(*map(self._store.stamps, _ORDER)))
+        if any(each.origin for each in entries.values()) and not there:
+            if not may_rebuild:
+                raise OSError("the copy is not there")
+            log.warning(
+                "The copy in %s has gone, so it is written anew. If its drive is not mounted, "
+                "mount it and run again.",
+                self._location,
+            )
         for name in entries.keys() - there.keys():
-            self._journal.record(name, None)
+            self._lose(name)
         unsure = [
             name
             for name, stamp in there.items()
             if (entries[name].stamp != stamp if name in entries else name in sources)
+            or (name not in entries and digest(name) in self._lost.entries)
         ]
         _in_parallel(lambda name: self._verify(name, there[name], sources.get(name)), unsure)
         foreign = {n for n in unsure if n not in entries or entries[n].stamp != there[n]}
         self._refuse(sorted(foreign))
         removed = sorted(entries.keys() - sources.keys() - foreign)
-        for name in [*removed, *(foreign - sources.keys())]:
-            if name not in foreign:
-                self._store.delete(name)
+        for name in foreign & entries.keys():
+            self._lose(name)
+        for name in removed:
+            self._store.delete(name)
             self._journal.record(name, None)
         for folder in _ORDER:
             due = [
@@ -92,15 +106,22 @@ class Mirror:
     def _verify(self, name: str, stamp: str, source: _Source | None) -> None:
         """Reads a file of unknown origin. It is ours if it holds what we wrote, or would write."""
         found, known = _hash(self._store.read(name)), self._journal.entries.get(name)
-        if (known and found in known.hashes) or (source and found == _hash(source.read())):
+        hashes = [*(known.hashes if known else ()), *self._lost.entries.get(digest(name), ())]
+        if found in hashes or (source and found == _hash(source.read())):
             self._record(name, _Copy([found], stamp=stamp))
+
+    def _lose(self, name: str) -> None:
+        hashes = [*self._journal.entries[name].hashes, *self._lost.entries.get(digest(name), ())]
+        self._lost.record(digest(name), list(dict.fromkeys(hashes)))
+        self._journal.record(name, None)
 
     def _refuse(self, foreign: Sequence[str]) -> None:
         """Stops for a table's file, as the other tables would no longer agree with it."""
         if tables := [name for name in foreign if not name.startswith(f"{_TRANSCRIPTS}/")]:
             raise RunError(
                 f"{self._location}/{tables[0]} is not as {self._out} published it, so nothing "
-                "there was changed. Delete it, or give --publish another place. "
+                f"there was changed. Delete {' and '.join(tables[:_MAX_WARNINGS])} there, or give "
+                "--publish another place. "
                 f"The results are safe in {self._out}."
             )
         for name in foreign[:_MAX_WARNINGS]:

@@ -41,6 +41,10 @@ class Phrase:
                 f"The phrase {text!r:.80} cannot be searched for. "
                 f"Give 1 to {_LONGEST} characters of words."
             )
+        if re.search(r"(?<!\S)\*\w[^*]*$", text):
+            raise UsageError(
+                f"{text!r:.80} cannot be searched for: a * works only at a word's end."
+            )
         return cls(tuple(pieces))
 
     def fragments(self) -> list[str]:

@@ -103,7 +103,7 @@ def test_the_turns_are_those_of_the_table(examples, embedding_model, tmp_path):
 @pytest.mark.parametrize(
     ("path", "stage", "message"),
     [
-        ("0.wav", "encoder", "the nearest is encode"),
+        ("0.wav", "encoder", "It takes vad, windows, mel, encode"),
         ("O.wav", "mel", "no recording O.wav. Did you"),
     ],
 )

@@ -57,6 +57,12 @@ def test_each_script_is_normalised_as_it_needs(reference, text, language, errors
     assert found.errors_by_stretch(2).sum() == errors
 
 
+def test_a_difference_of_chinese_script_is_pointed_out(tmp_path):
+    out = folder_of(tmp_path / "out", transcript("x.wav", "廣州", language="zh"))
+    (note,) = score([out], references(tmp_path / "truth", {"x.txt": "广州"})).notes
+    assert "export.script" in note
+
+
 def test_a_stray_bracket_hides_no_page_of_text():
     assert len(compare(f"a ( {'word ' * 100}) b", "", "en").reference) == 102
 
@@ -89,9 +95,7 @@ def test_folders_are_compared_on_the_recordings_that_all_have(tmp_path):
         "resampled": None,
     }
     notes = " ".join(result["notes"])
-    assert all(
-        word in notes for word in ("z.txt", "has no rows for them: y.wav", "1 failed recording")
-    )
+    assert all(word in notes for word in ("z.txt", "lacks the rows: y.wav", "1 failed recording"))
 
 
 @pytest.mark.parametrize(("recordings", "words"), [(20, 100), (2, 1000)])
@@ -128,7 +132,7 @@ def test_corrections_serve_as_references_for_the_text_that_they_replaced(example
     assert 0 < own.seconds < 120
     assert score([other], out).outputs[0].wer == 0
     run_directly(examples / "orchard", tmp_path, redact="digits")
-    with pytest.raises(UsageError, match="does not have the model's text"):
+    with pytest.raises(UsageError, match="lacks the model's text"):
         score([out])
 
 

@@ -50,6 +50,7 @@ def found(out, phrase, **filters):
         ("nice day", [("untimed", 1)]),
         ("天天", [("b", 2)]),
         ("气很好iPhone", [("b", 4)]),
+        ("天氣", [("b", 3)]),
         ("an ice", []),
         ("nic", []),
         ("n.ce|a*", []),
@@ -136,7 +137,9 @@ def test_json_is_one_array(out):
 def test_a_phrase_without_words_and_unknown_metadata_are_refused(out):
     with pytest.raises(UsageError, match="cannot be searched for"):
         found(out, "?!")
-    with pytest.raises(UsageError, match=r"has the metadata team\. There are queue"):
+    with pytest.raises(UsageError, match="only at a word's end"):
+        found(out, "*ice")
+    with pytest.raises(UsageError, match=r"has the metadata team\. The keys are queue"):
         found(out, "nice", metadata={"team": ["a"]})
 
 

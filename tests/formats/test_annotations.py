@@ -17,7 +17,7 @@ from tapemill.configs.settings import SubtitleSettings
 from tapemill.configs.transcripts import read_transcript
 from tapemill.formats.writers import RowRenderer
 from tapemill.redaction.files import redact_file
-from tests.support import run_directly, transcript
+from tests.support import run_directly, tapemill, transcript
 
 ODD = 'Say "<b> & é'
 TALK = transcript("a/my talk.wav", ("Hello there.", "Ann"), (ODD, 'B "o'), ("Bye.", "Ann"))
@@ -125,6 +125,14 @@ def test_a_finished_archive_gets_a_reading_copy_and_keeps_it(done):
     run_directly(done / "archive", done, formats="txt", settings={"export.paragraphs": True})
     run_directly(done / "archive", done, from_stage="export")
     assert file.read_text().split() == ["[0:00:00]", *plain.split()]
+
+
+def test_correct_and_forget_name_the_annotation_files_that_they_leave(done):
+    run_directly(done / "archive", done, formats="eaf")
+    for name in ("0.wav.eaf", "0.wav.eaf.001"):
+        (done / "out/transcripts" / name).write_text("Edited")
+    assert "0.wav.eaf was edited, but" in tapemill("correct", done / "out").stdout
+    assert "0.wav.eaf.001 is not tapemill's" in tapemill("forget", done / "out", "0.wav").stderr
 
 
 HEBREW = transcript("x", "שלום עולם גדול.", language="he")

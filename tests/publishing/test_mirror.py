@@ -140,6 +140,7 @@ def test_what_others_put_there_is_left_alone(done, copy, caplog):
     copy.run()
     copy.put("transcripts/1.wav.txt", b"Edited there")
     forget(done / "out", ["0.wav", "1.wav"], [])
+    caplog.clear()
     copy.run()
     assert copy.files().items() >= (theirs | {"transcripts/1.wav.txt": b"Edited there"}).items()
     assert "transcripts/1.wav.txt is not as tapemill published it" in caplog.text
@@ -159,6 +160,7 @@ def test_the_next_run_finishes_a_failed_upload_and_knows_its_own_files(
     uploads.fail_at = fail_at
     with pytest.raises(RunError, match=r"connection was reset.*the next run with --publish"):
         copy.run()
+    assert "did not finish" in next(problems(done / "out"))
     assert "recordings/part-00000.parquet" not in copy.files()
     outcomes = {row["run_id"]: row["outcome"] for row in table(done / "out", "runs")}
     assert (list(outcomes.values()), len(table(done / "out", "runs"))) == (["ok", "error"], 20)
@@ -180,6 +182,30 @@ def test_a_missing_bucket_is_exit_3_and_loses_nothing(done, s3):
     assert "Published 6 files to s3://later/a." in tapemill(*words).stdout
 
 
+def test_a_share_that_was_unmounted_for_a_while_is_caught_up(done):
+    def run():
+        run_directly(done / "archive", done, publish=done / "share", formats="txt")
+
+    run()
+    (done / "share").rename(done / "unmounted")
+    with pytest.raises(RunError, match="the copy is not there"):
+        forget(done / "out", ["0.wav"], [])
+    assert not (done / "share").exists()
+    run()  # into the mount point
+    shutil.rmtree(done / "share")
+    (done / "unmounted").rename(done / "share")
+    run()
+    assert (
+        len(table(done / "share", "recordings")) == len(list(done.glob("share/transcripts/*"))) == 5
+    )
+
+
+def test_a_copy_of_the_output_folder_leaves_the_published_one_alone(done):
+    run_directly(done / "archive", done, publish=done / "share")
+    forget(shutil.copytree(done / "out", done / "trial"), ["0.wav"], [])
+    assert len(table(done / "share", "recordings")) == 6
+
+
 def test_a_copy_that_the_last_run_did_not_publish_stays_as_it_is(done, caplog):
     run_directly(done / "archive", done, publish=done / "snapshot")
     run_directly(done / "archive", done)
@@ -188,8 +214,12 @@ def test_a_copy_that_the_last_run_did_not_publish_stays_as_it_is(done, caplog):
     assert "snapshot was not updated" in caplog.text
 
 
-@pytest.mark.parametrize("place", ["out", "out/copy", "other", "archive/0.wav", "gs://bucket"])
+@pytest.mark.parametrize(
+    "place", ["out", "out/copy", "other", "archive/0.wav", "gs://bucket", "s3:/bucket"]
+)
 def test_a_place_that_cannot_hold_a_copy_is_refused(done, place):
     shutil.copytree(done / "out", done / "other")
-    with pytest.raises(UsageError, match=r"a folder of its own|not a supported location"):
-        run_directly(done / "archive", done, publish=place if "://" in place else done / place)
+    with pytest.raises(
+        UsageError, match=r"a folder of its own|not a supported location|starts with s3://"
+    ):
+        run_directly(done / "archive", done, publish=place if ":" in place else done / place)
