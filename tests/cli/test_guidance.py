@@ -6,13 +6,14 @@ import pytest
 import typer.main
 from typer.testing import CliRunner
 
+from tapemill.cli import whisper_flags
 from tapemill.cli.app import app
 from tapemill.cli.terminal import Terminal
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.model.compile_clock import COMPILING
 from tapemill.types import Window
-from tests.support import run_directly, tapemill
+from tests.support import run_directly
 
 
 @pytest.mark.parametrize("name", ["", *typer.main.get_group(app).commands, "cache clear"])
@@ -36,13 +37,15 @@ def test_the_help_of_run_is_grouped_by_topic():
         ("hf_token", "HF_TOKEN"),
     ],
 )
-def test_another_tools_option_gets_its_counterpart(option, counterpart):
+def test_another_tools_option_gets_its_counterpart(option, counterpart, capsys):
     for given in ({option: "x"}, {"settings": {f"decode.{option}": "x"}}):
         with pytest.raises(UsageError, match=counterpart):
             load_settings(**given)
-    for words in (["run", "x", "-o", "y", f"--{option}", "x"], ["x.wav", f"--{option}=x"]):
-        done = tapemill(*words)
-        assert (done.returncode, counterpart in done.stderr) == (2, True)
+    done = CliRunner().invoke(app, ["run", "x", "-o", "y", f"--{option}", "x"])
+    assert (done.exit_code, counterpart in done.output) == (2, True)
+    with pytest.raises(SystemExit, match="2"):
+        whisper_flags.parse(["x.wav", f"--{option}=x"])
+    assert counterpart in capsys.readouterr().err
 
 
 def ending(capsys, summary):

@@ -130,7 +130,7 @@ def test_a_run_that_ends_early_leaves_no_thread_waiting_for_the_server(
     monkeypatch.setattr(Server, "wait", recorded)
     monkeypatch.setattr("tapemill.flows.archive.run_archive", fails)
     with pytest.raises(ZeroDivisionError):
-        tapemill.run(examples, tmp_path / "out", model="tiny")
+        tapemill.run(examples, tmp_path / "out", model="tiny", cache=tmp_path / "cache")
     assert waits == ["over"]
 
 
@@ -145,6 +145,7 @@ def test_an_attempt_before_the_flow_run_counts_as_one(examples, tmp_path, monkey
 
     monkeypatch.setattr(AUDIO, "compute", fails)
     monkeypatch.setattr(Server, "wait", lambda self: failed.wait() and wait(self))
+    settings = {"run.retries": retries, "cache.dir": tmp_path / "cache"}
     with pytest.raises(ZeroDivisionError):
-        tapemill.run(examples, tmp_path / "out", model="tiny", settings={"run.retries": retries})
+        tapemill.run(examples, tmp_path / "out", model="tiny", settings=settings)
     assert len(attempts) == 1 + retries

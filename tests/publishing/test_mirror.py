@@ -16,7 +16,7 @@ from tapemill.inputs.s3 import connect
 from tapemill.publishing import stores
 from tapemill.tables.layout import has_gaps
 from tapemill.tables.schemas import TABLES
-from tests.support import places, run_directly, table, tapemill
+from tests.support import full, places, run_directly, table, tapemill
 
 _numbers = itertools.count()
 
@@ -153,7 +153,7 @@ def test_another_folders_table_is_not_overwritten(done, copy):
     assert copy.files() == {"words/part-00000.parquet": b"Theirs"}
 
 
-@pytest.mark.parametrize("fail_at", [3, 9])
+@pytest.mark.parametrize("fail_at", [9, *full(3)])
 def test_the_next_run_finishes_a_failed_upload_and_knows_its_own_files(
     done, copy, uploads, fail_at
 ):

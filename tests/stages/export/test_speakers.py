@@ -15,7 +15,7 @@ import srt
 import webvtt
 
 import tapemill as api
-from tapemill.cli.printing import print_hits
+from tapemill.cli.results import search
 from tapemill.configs.errors import UsageError
 from tapemill.configs.rttm import RttmFile
 from tapemill.tables import migrations, parts
@@ -83,7 +83,7 @@ def test_speakers_reach_the_tables_the_files_and_search(talk, tmp_path, capsys, 
         )
         for turn in found["turns"]
     ]
-    print_hits(tmp_path / "out", words[1])
+    search(tmp_path / "out", [words[1]])
     assert capsys.readouterr().out.splitlines()[0].split("\t")[2] == f"Zed: {first}"
 
 
