@@ -15,7 +15,7 @@ from rich.live import Live
 from rich.progress_bar import ProgressBar
 from rich.table import Table
 
-from tapemill.formatting import escape_controls, format_duration, format_table
+from tapemill.formatting import escape_controls, format_duration
 from tapemill.inputs.paths import printable
 from tapemill.model.compile_clock import COMPILING
 from tapemill.runtime.stats import RunStats
@@ -43,15 +43,14 @@ def _next_steps(summary: Summary) -> Iterator[str]:
         return
     files = f", and the {', '.join(summary.formats)} files in {out}/transcripts"
     yield f"The tables are in {out}{files if summary.formats else ''}."
-    typed, steps = shlex.quote(out), []
-    if summary.failures or summary.failed_before:
-        steps += [(f"tapemill status {typed}", "lists what failed, and why")]
-    steps += [(f"tapemill report {typed}", "makes pages to read, hear and check the results")]
-    steps += [(f"tapemill search {typed} WORDS", "finds where something is said")]
     if not (summary.formats or (whole / "transcripts").exists()):
-        steps += [("add --formats srt,txt", "writes subtitles and text, without the model")]
+        yield "For subtitles and text files, run again with --formats srt,txt. That is quick."
     yield "Next:"
-    yield from (f"  {line.rstrip()}" for line in format_table(steps, "<<").split("\n"))
+    typed = shlex.quote(out)
+    if summary.failures or summary.failed_before:
+        yield f"  tapemill status {typed}        # lists what failed, and why"
+    yield f"  tapemill report {typed}        # makes pages to read, hear and check the results"
+    yield f"  tapemill search {typed} WORDS  # finds where something is said"
 
 
 class Terminal(logging.Handler):
