@@ -46,16 +46,17 @@ def find_hits(
     if not len(words := read("word")) or not len(near := _candidates(words, phrase)):
         return []
     paths, channels, speakers = read("path"), read("channel"), read("speaker")
-    new_stream = _changes(paths.indices) | _changes(channels)
     by_code, spans = list(map(letters.get, paths.dictionary.to_pylist())), list[tuple[int, int]]()
     for kept in {each for each in by_code if each is not None}:
         rows = near[np.array([each == kept for each in by_code])[paths.indices.to_numpy()[near]]]
-        goes_on = (np.diff(rows) == 1) & ~new_stream[rows[:-1]]
+        goes_on = (np.diff(rows) == 1) & ~_changes(rows, paths.indices, channels)
         spans += _matches(phrase, kept, _values(words, rows), rows, goes_on) if len(rows) else ()
     if not spans:
         return []
     firsts, lasts = np.array(sorted(spans)).T
-    turns = np.r_[0, np.flatnonzero(new_stream | _changes(speakers.indices)) + 1, len(words)]
+    around = _within(_CONTEXT, np.union1d(firsts, lasts), len(words))
+    changes = _changes(around, paths.indices, channels, speakers.indices)
+    turns = np.r_[0, around[1:][changes], len(words)]
     lows = np.maximum(firsts - _CONTEXT, turns[turns.searchsorted(firsts, "right") - 1])
     highs = np.minimum(lasts + _CONTEXT + 1, turns[turns.searchsorted(lasts, "right")])
     return list(
@@ -81,10 +82,16 @@ def _candidates(words: pa.DictionaryArray, phrase: Phrase) -> Rows:
     has[passing] = [longest in key.replace("-", "") for key in keys]
     found, reach = np.flatnonzero(has.take(codes)), len(phrase.pieces) - 1
     for fragment in others if len(found) else ():
-        rows = np.flatnonzero(sets.may_contain(fragment).take(codes))
+        near = _within(reach, found, len(codes))
+        rows = near[sets.may_contain(fragment)[codes[near]]]
         found = found[rows.searchsorted(found + reach, "right") > rows.searchsorted(found - reach)]
-    ends = np.minimum(found + reach + 1, len(codes))
-    return _ranges(np.maximum(found - reach, np.r_[0, ends][:-1]), ends)
+    return _within(reach, found, len(codes))
+
+
+def _within(reach: int, rows: Rows, count: int) -> Rows:
+    """Returns each of `count` rows that is within reach of one of these, which are in order."""
+    ends = np.minimum(rows + reach + 1, count)
+    return _ranges(np.maximum(rows - reach, np.r_[0, ends][:-1]), ends)
 
 
 def _matches(
@@ -103,8 +110,10 @@ def _joined(words: pa.DictionaryArray, starts: Rows, ends: Rows) -> list[str]:
     """Returns the text of each range of rows."""
     texts = words.take(_ranges(starts, ends)).dictionary_decode()
     listed = pa.ListArray.from_arrays(np.r_[0, (ends - starts).cumsum()], texts)
-    spaced = pc.binary_join(listed, " ").to_pylist()
-    return [join_texts(text.split(" ")) if _UNSPACED.search(text) else text for text in spaced]
+    return [
+        text if text.isascii() or not _UNSPACED.search(text) else join_texts(text.split(" "))
+        for text in pc.binary_join(listed, " ").to_pylist()
+    ]
 
 
 def _ranges(starts: Rows, ends: Rows) -> Rows:
@@ -113,10 +122,10 @@ def _ranges(starts: Rows, ends: Rows) -> Rows:
     return rows
 
 
-def _changes(column: pa.Array) -> NDArray[np.bool_]:
-    """Says of each row but the last whether the next has another number."""
-    numbers = (column.fill_null(-1) if column.null_count else column).to_numpy()
-    changes: NDArray[np.bool_] = numbers[1:] != numbers[:-1]
+def _changes(rows: Rows, *columns: pa.Array) -> NDArray[np.bool_]:
+    """Says of each of these rows but the last whether the next differs in any of the columns."""
+    numbers = np.array([column.take(rows).fill_null(-1).to_numpy() for column in columns])
+    changes: NDArray[np.bool_] = (numbers[:, 1:] != numbers[:, :-1]).any(axis=0)
     return changes
 
 
