@@ -70,4 +70,4 @@ def _written_words(text: str) -> Iterator[tuple[str, bool]]:
         for before, word in zip([".", *words], words, strict=False):
             bare = word.strip(_EDGES).removesuffix("'s").removesuffix("\u2019s")
             capitals = bare[ends_sentence(before, word) :]
-            yield bare, has_case and capitals != capitals.lower()
+            yield bare if has_case else bare.capitalize(), has_case and capitals != capitals.lower()

@@ -63,6 +63,12 @@ def test_a_difference_of_chinese_script_is_pointed_out(tmp_path):
     assert "export.script" in note
 
 
+def test_a_reference_in_capitals_suggests_no_glossary_in_capitals(tmp_path):
+    out = folder_of(tmp_path / "out", transcript("x.wav", "Morel met Morel"))
+    (found,) = score([out], references(tmp_path / "t", {"x.txt": "MORREL MET MORREL"})).outputs
+    assert found.glossary == ["Morrel"]
+
+
 def test_a_stray_bracket_hides_no_page_of_text():
     assert len(compare(f"a ( {'word ' * 100}) b", "", "en").reference) == 102
 
