@@ -77,7 +77,7 @@ def page(browser):
 @pytest.fixture
 def hour(page, out):
     page.goto((out / "report" / page_name("hour.wav")).as_uri())
-    page.wait_for_function("document.querySelector('audio').readyState >= 1")
+    page.wait_for_function("document.querySelector('audio')?.readyState >= 1")
     return page
 
 

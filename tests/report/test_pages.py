@@ -67,7 +67,7 @@ def test_a_click_on_a_word_seeks_and_the_text_follows_the_audio(page, out):
     page.get_by_text(AWKWARD).click()
     expect(page.locator("[data-end]")).to_have_text([word["word"] for word in words])
     assert page.locator("img, #text b").count() == 0
-    page.wait_for_function("document.querySelector('audio').readyState >= 1")
+    page.wait_for_function("document.querySelector('audio')?.readyState >= 1")
     page.locator("[data-end]").nth(3).click()
     expect(page.locator(".now")).to_have_text(words[3]["word"])
     time = page.evaluate("document.querySelector('audio').currentTime")
@@ -79,7 +79,7 @@ def test_a_click_on_a_word_seeks_and_the_text_follows_the_audio(page, out):
 
 def test_a_name_that_is_not_utf8_plays(page):
     page.get_by_text("caf\\xe9.wav").click()
-    page.wait_for_function("document.querySelector('audio').readyState >= 1")
+    page.wait_for_function("document.querySelector('audio')?.readyState >= 1")
 
 
 def test_the_list_fits_a_phone(page):
