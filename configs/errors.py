@@ -33,6 +33,10 @@ class SourceError(RecordingError):
     """One recording could not be read this time, whatever it holds. A later run tries again."""
 
 
+class DamagedError(SourceError):
+    """What the output folder keeps for one recording cannot be read. Its rows stay as they are."""
+
+
 class PostponedError(SourceError):
     """The file is not ready. That is no failure: it gets no row, and a later run takes it."""
 
@@ -63,6 +67,18 @@ def storage_error(error: OSError, file: object = None) -> RunError:
         f"{file or error.filename or 'A file'} cannot be read: {cause}. Check its drive and its "
         "permissions, and run again."
     )
+
+
+def stops_the_run(error: Exception) -> bool:
+    """Says whether an error lies with the machine, so that every other recording would meet it."""
+    return isinstance(error, RunError | OSError) or is_out_of_memory(error)
+
+
+def as_failure(error: Exception) -> SourceError:
+    """Turns an error in one recording's export into its failure, which a later run tries again."""
+    if isinstance(error, TapemillError):
+        return SourceError(str(error))
+    return SourceError(f"Its export met an unforeseen error: {error!r:.300}. Please report that.")
 
 
 def is_out_of_memory(error: BaseException) -> bool:

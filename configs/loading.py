@@ -77,7 +77,7 @@ FLAGS = {
         name: f"run.{name}"
         for name in ("root", "include", "exclude", "only", "prune", "max_time", "manifest", "dask")
     },
-    "publish": "run.publish",
+    **{name: f"run.{name}" for name in ("publish", "reset", "confirm")},
 }
 
 
@@ -110,14 +110,15 @@ def load_settings(
     """
     given: dict[str, tuple[Any, str]] = {}  # each value, and where the user wrote it
     if config is not None:
-        for key, value in config_values(config).items():
+        for key, value in with_implied(config_values(config)).items():
             given[key] = value, f"{key} in {os.fspath(config)}"
     origins = {
         FLAGS.get(flag): f"--{flag.replace('_', '-')}" for flag in flags if flags[flag] is not None
     }
-    for key, value in _merged(settings, flags).items():
+    for key, value in with_implied(_merged(settings, flags)).items():
         given[key] = value, f"{origins[key]} ({key})" if key in origins else key
     loaded = validate(given)
+    reset_keys(loaded.run.reset)
     load_redaction(loaded.export.redact)  # refuses a bad file before any work
     if "export.formats" in given and loaded.speakers.wanted:
         with_rttm = formats(given["export.formats"][0], everything=WITH_SPEAKERS)
@@ -128,8 +129,28 @@ def load_settings(
 def config_values(config: Name) -> dict[str, Any]:
     """Returns the values of a file or profile as typed, by `section.key`, with absolute paths."""
     file = find_config(config)
-    values = with_implied(_flatten(_read_config(file)))
+    values = _flatten(_read_config(file))
     return {key: anchored(key, value, file.parent) for key, value in values.items()}
+
+
+def reset_keys(names: Iterable[str]) -> set[str]:
+    """Returns the `section.key` of each setting that --reset names, and `config` if it names that.
+
+    `all` leaves redaction alone, so that it brings no secret back.
+    """
+    keys: set[str] = set()
+    for name in names:
+        word = str(name).lstrip("-").replace("-", "_").lower()
+        if word == "all":
+            keys |= {*FIELDS, "config"} - {"export.redact"}
+        elif word in (*FLAGS, *FIELDS, "config"):
+            keys.add(FLAGS.get(word, word))
+        else:
+            closest = nearest(word, [*FLAGS, *FIELDS, "config", "all"])
+            raise UsageError(
+                f"--reset {name} names no flag or setting. Did you mean {closest}?", "run.reset"
+            )
+    return keys | ({"speakers.count"} if "speakers.enabled" in keys else set())
 
 
 def as_overrides(values: Mapping[str, Any]) -> tuple[tuple[str, Any], ...]:
@@ -163,7 +184,7 @@ def _merged(settings: Mapping[str, Any] | None, flags: Mapping[str, Any]) -> dic
             raise UsageError(f"There is no option {flag}. {advice}")
         if value is not None:
             values[FLAGS[flag]] = value
-    return {key: anchored(key, value, Path.cwd()) for key, value in with_implied(values).items()}
+    return {key: anchored(key, value, Path.cwd()) for key, value in values.items()}
 
 
 def validate(given: Mapping[str, tuple[Any, str]]) -> Settings:

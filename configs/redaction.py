@@ -1,5 +1,6 @@
 """What `--redact` asks for: runs of digits, and files of regular expressions."""
 
+import functools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -30,11 +31,17 @@ class Redaction:
     least_digits: int | None
     patterns: tuple[Pattern, ...]
 
-    @property
+    @functools.cached_property
+    def names(self) -> list[str]:
+        """What each rule is called in messages. That for digits comes first."""
+        digits = [f"digits:{self.least_digits}"] if self.least_digits else []
+        return digits + [each.place for each in self.patterns]
+
+    @functools.cached_property
     def summary(self) -> str:
         """Stands for it in a row's `settings`, and gives no pattern away."""
         texts = sorted({each.compiled.pattern for each in self.patterns})
-        parts = [f"digits:{self.least_digits}"] if self.least_digits else []
+        parts = self.names[:1] if self.least_digits else []
         return ", ".join(parts + ([f"{len(texts)} patterns, {digest(texts)[:12]}"] * bool(texts)))
 
 

@@ -6,7 +6,7 @@ setting therefore changes no key, and a key means the same settings in every rel
 
 import itertools
 import operator
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -68,6 +68,8 @@ DEFAULT_CHANGES: tuple[Mapping[str, Any], ...] = (
     {"engine.merge_frames": "auto"},
 )
 
+REDACTED = "+"  # in a key, it is followed by a hash of what redaction has left
+
 Metadata = tuple[tuple[str, str], ...]
 
 
@@ -83,7 +85,12 @@ class ResultKey:
     @staticmethod
     def transcription_of(stored: str) -> str:
         """Returns that field of a key in the tables, where a key is one string."""
-        return stored.partition("-")[0]
+        return ResultKey.before_redaction(stored).partition("-")[0]
+
+    @staticmethod
+    def before_redaction(stored: str) -> str:
+        """Returns the key that stored rows had before redaction changed them."""
+        return stored.partition(REDACTED)[0]
 
 
 class ResultKeys:
@@ -102,12 +109,12 @@ class ResultKeys:
         """Returns the key that new rows get."""
         return ResultKey(digest(content_hash, self._digests[0]), metadata)
 
-    def accepted(self, content_hash: str | None, metadata: Metadata = ()) -> list[ResultKey]:
-        """Returns the keys that count as done, the current one first.
+    def accepted(self, content_hash: str | None, metadata: Metadata = ()) -> Iterator[ResultKey]:
+        """Yields the keys that count as done, the current one first.
 
         The others are those that the same command gave in releases with other defaults.
         """
-        return [ResultKey(digest(content_hash, each), metadata) for each in self._digests]
+        return (ResultKey(digest(content_hash, each), metadata) for each in self._digests)
 
 
 def _settings_digest(values: Mapping[str, Any]) -> str:

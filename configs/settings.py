@@ -211,6 +211,8 @@ class RunSettings(_Section):
         _NEUTRAL,
     ] = ()
     prune: Annotated[bool, _NEUTRAL] = False
+    confirm: Annotated[bool, _NEUTRAL] = False
+    reset: Annotated[tuple[str, ...], BeforeValidator(values.as_list), _NEUTRAL] = ()
     publish: Annotated[str | None, BeforeValidator(values.destination), _NEUTRAL] = None
     max_time: Annotated[float | None, BeforeValidator(values.seconds), _NEUTRAL] = None
     manifest: Annotated[Path | None, _NEUTRAL] = None  # a recording counts its own row instead

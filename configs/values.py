@@ -20,6 +20,23 @@ class SpeakerCount(NamedTuple):
     most: int
 
 
+class Tolerance(NamedTuple):
+    """How many failed recordings are tolerated: a number, or a share of all."""
+
+    amount: float
+    is_percent: bool
+
+    @classmethod
+    def parse(cls, text: str) -> "Tolerance":
+        match = re.fullmatch(r"([0-9]{1,9})|([0-9]{0,3}[.,]?[0-9]+) ?%", text.strip())
+        if not match or float((match[2] or "0").replace(",", ".")) > 100:
+            raise ValueError("it takes a whole number, or a share such as 2%")
+        return cls(float((match[1] or match[2]).replace(",", ".")), not match[1])
+
+    def allows(self, failed: int, total: int) -> bool:
+        return 100 * failed <= self.amount * total if self.is_percent else failed <= self.amount
+
+
 def as_list(value: Any) -> Any:
     """Splits text at commas, semicolons and bars. Any other single value becomes a list of one."""
     if isinstance(value, str):

@@ -24,7 +24,6 @@ from tapemill.inputs.paths import output_folder, printable, to_location
 from tapemill.runtime.stats import RunStats
 from tapemill.runtime.summary import Summary
 from tapemill.stages.pipeline import graph
-from tapemill.tables.last_run import RunOptions
 
 # Prefect's form offers the stages in a list.
 StageName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(graph().by_name)})]
@@ -147,5 +146,5 @@ def _run_stages(parameters: FlowParameters, stats: RunStats, run: Callable[..., 
             from tapemill.flows.cluster import DaskExecutor
 
             executor = stack.enter_context(DaskExecutor(context, inputs))
-        options = None if parameters.is_redo else RunOptions(parameters.config, parameters.settings)
-        return run_archive(context, inputs, output_folder(parameters.output), executor, options)
+        out = output_folder(parameters.output)
+        return run_archive(context, inputs, out, parameters.command(), executor)

@@ -18,6 +18,7 @@ from tapemill.formatting import pluralise
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.plan import plan
 from tapemill.runtime.shards import Shard
+from tapemill.types import Recording
 
 log = logging.getLogger(__name__)
 
@@ -42,9 +43,9 @@ class DaskExecutor:
     def __exit__(self, *_: object) -> None:
         self._stack.close()
 
-    def start(self) -> None:
+    def start(self, recordings: Sequence[Recording]) -> None:
         self._runner = self._connect()
-        cores = self._check_workers(self._runner.client)
+        cores = self._check_workers(self._runner.client, recordings)
         hosts = Counter(address.rpartition(":")[0] for address in cores)
         share = min(count // hosts[address.rpartition(":")[0]] for address, count in cores.items())
         self.workers = len(cores)
@@ -139,15 +140,19 @@ class DaskExecutor:
             ) from error
         return runner
 
-    def _check_workers(self, client: distributed.Client) -> dict[str, int]:
+    def _check_workers(
+        self, client: distributed.Client, recordings: Sequence[Recording]
+    ) -> dict[str, int]:
         """Returns each worker's number of cores by its address, or refuses one that is unfit."""
         context = self._context
         marker = context.cache.folder / f".{secrets.token_hex(8)}.tmp"
+        settings = {each.overrides: context.settings_of(each) for each in recordings}
+        by_models = {(s.model, s.engine, s.speakers.diarize): own for own, s in settings.items()}
         required = worker.Requirements(
             worker.release(),
             marker,
             tuple(self._inputs),
-            worker.fingerprints(context),
+            {own: worker.fingerprints(context, own) for own in by_models.values()},
             get_current_settings(),
         )
         with context.cache.writing():

@@ -5,8 +5,10 @@ from dataclasses import asdict, dataclass
 from typing import TYPE_CHECKING, Any
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.loading import load_settings
+from tapemill.configs.loading import find_config, load_settings, overrides
+from tapemill.configs.options import FOLDER_KEYS, Options
 from tapemill.configs.settings import Settings
+from tapemill.inputs.paths import output_folder
 
 if TYPE_CHECKING:
     from tapemill.runtime.context import RunContext
@@ -22,13 +24,22 @@ class FlowParameters:
     settings: dict[str, Any]
     from_stage: str | None
     until_stage: str | None
-    is_redo: bool = False
 
     def for_prefect(self) -> dict[str, Any]:
-        return {name: value for name, value in asdict(self).items() if name != "is_redo"}
+        return asdict(self)
+
+    def command(self) -> Options:
+        """Returns the options that the user named."""
+        config = None if self.config is None else str(find_config(self.config))
+        return Options.of_command(config, overrides(self.settings))
 
     def load_settings(self) -> Settings:
-        settings = load_settings(self.config, self.settings)
+        """Returns those settings, with the cache and the S3 address that the folder remembers."""
+        from tapemill.store.folder import folder_options
+
+        earlier = folder_options(output_folder(self.output))
+        remembered = earlier.then(self.command().only(FOLDER_KEYS)).values(FOLDER_KEYS)
+        settings = load_settings(self.config, remembered | overrides(self.settings))
         check_extras(settings)
         return settings
 

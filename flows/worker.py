@@ -26,7 +26,7 @@ from tapemill.runtime.runner import run_shard
 from tapemill.runtime.shards import Shard
 from tapemill.runtime.summary import StageSummary
 from tapemill.stages.pipeline import graph
-from tapemill.types import Recording, Window
+from tapemill.types import Overrides, Recording, Window
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class Requirements:
     release: str
     marker: Path  # a file just made in the cache
     inputs: tuple[str, ...]
-    fingerprints: Mapping[str, str]  # by stage
+    fingerprints: Mapping[Overrides, Mapping[str, str]]  # by a recording's settings, and by stage
     prefect: Any  # Prefect's settings, with its server's address
 
 
@@ -79,9 +79,9 @@ def release() -> str:
     return importlib.metadata.version("tapemill")
 
 
-def fingerprints(context: RunContext) -> dict[str, str]:
+def fingerprints(context: RunContext, overrides: Overrides) -> dict[str, str]:
     """Returns a digest of what each stage would put in its keys on this machine."""
-    recording = Recording("", "", None, None)
+    recording = Recording("", "", None, None, overrides=overrides)
     items = {Recording: recording, Window: Window(recording, "", ())}
     return {
         stage.name: digest(stage.version, stage.fingerprint(context, items[stage.unit]))
@@ -111,12 +111,14 @@ def check(spec: JobSpec, required: Requirements) -> int | str:
                 check_configured_server()
             except TapemillError:
                 return "it cannot reach the Prefect server. Set PREFECT_API_URL to one that it can."
-            context.check(spec.settings)
-            own = fingerprints(context)
+            for overrides, wanted in required.fingerprints.items():
+                context.check(spec.settings.overridden(overrides))
+                own = fingerprints(context, overrides)
+                if other := [name for name, each in wanted.items() if own.get(name) != each]:
+                    advice = "Give it the same files and --engine."
+                    return f"its weights or engine for {other[0]} differ. {advice}"
     except TapemillError as error:
         return str(error)
-    if other := [name for name, each in required.fingerprints.items() if own.get(name) != each]:
-        return f"its weights or engine for {other[0]} differ. Give it the same files and --engine."
     return available_cores()
 
 

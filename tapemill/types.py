@@ -18,7 +18,7 @@ class Recording:
     size: int | None  # None, like the time, if the file could not be examined
     mtime_ns: int | None
     content_hash: str | None = None  # set before the first stage
-    overrides: Overrides = ()  # its own settings, from the manifest and `redo`
+    overrides: Overrides = ()  # its own settings, which outrank the run's
     metadata: tuple[tuple[str, str], ...] = ()
     correction: Path | None = None  # a person's text, which stands in for the model's
     channel: int | None = None  # set on the copies that stand for its channels; None is the mix
@@ -27,6 +27,13 @@ class Recording:
     def recording(self) -> "Recording":
         """The recording itself, so that recordings and windows can be handled alike."""
         return self
+
+    @property
+    def basis(self) -> str | None:
+        """What its rows are made from, for their key: its content, and any correction."""
+        return (
+            f"{self.content_hash} {self.correction.stem}" if self.correction else self.content_hash
+        )
 
     @property
     def owner(self) -> str:

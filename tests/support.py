@@ -10,18 +10,19 @@ import pytest
 
 from tapemill.archive.dry_run import dry_run
 from tapemill.archive.run import run_archive
+from tapemill.commands.redo import keep_flags, passing_flags
 from tapemill.configs.loading import load_settings, overrides
 from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import DecodeSettings
+from tapemill.flows.parameters import FlowParameters
 from tapemill.inputs.paths import to_location
 from tapemill.model.decoding.batch import decode
 from tapemill.model.decoding.slots import DecodingRequest
 from tapemill.model.mel import log_mel
 from tapemill.model.words import split_text, term
-from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
-from tapemill.tables.folder import OutputFolder
-from tapemill.tables.last_run import RunOptions
+from tapemill.store.folder import read_catalogue
+from tapemill.tables.folder import OutputFolder, peek_entries
 from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript, WordRow
 
 
@@ -65,40 +66,59 @@ def decode_all(engine, features, language="en", draft=None, earlier=None, **sett
     return results
 
 
-def context_for(folder, from_stage=None, until_stage=None, before=None, dry_run=False, **given):
-    """A run's context with whisper-tiny and folder/cache, unless `given` says otherwise.
+def parameters_for(folder, from_stage=None, until_stage=None, config=None, **given):
+    """The parameters of a run with whisper-tiny and folder/cache, unless `given` says otherwise."""
+    flags = overrides(**{"model": "tiny", "cache": folder / "cache"} | given)
+    config = config and str(config)
+    return FlowParameters([], str(folder / "out"), config, flags, from_stage, until_stage)
 
-    `before(stage_name, items)` is called at the start of each task.
-    """
+
+def context_for(folder, *stages, before=None, dry_run=False, **given):
+    """That run's context. `before(stage_name, items)` is called at the start of each task."""
 
     def run_task(stage, items, work):
         if before:
             before(stage.name, items)
         work()
 
-    settings = load_settings(**{"model": "tiny", "cache": folder / "cache"} | given)
-    return RunContext.create(
-        graph(), settings, from_stage, until_stage, run_task=run_task, dry_run=dry_run
-    )
+    return parameters_for(folder, *stages, **given).context(run_task=run_task, dry_run=dry_run)
 
 
-def run_directly(inputs, folder, *stages, **given):
+def run_directly(inputs, folder, *stages, before=None, **given):
     """Runs into folder/out without Prefect. The other arguments are those of `context_for`."""
-    with context_for(folder, *stages, **given) as context:
-        flags = {"model": "tiny", "cache": folder / "cache"} | given
-        for name in ("before", "from_stage", "until_stage"):
-            flags.pop(name, None)
-        config = flags.pop("config", None)
-        options = RunOptions(config and str(config), overrides(**flags))
-        return run_archive(context, locations(inputs), folder / "out", options=options)
+    command = parameters_for(folder, *stages, **given).command()
+    with context_for(folder, *stages, before=before, **given) as context:
+        return run_archive(context, locations(inputs), folder / "out", command)
+
+
+def run_bare(inputs, folder, *stages, **given):
+    """Runs with no flags but those given."""
+    return run_directly(inputs, folder, *stages, **{"model": None, "cache": None} | given)
+
+
+def plans(inputs, folder, *stages, **given):
+    """What --dry-run plans for each pending recording."""
+    command, entries = (
+        parameters_for(folder, *stages, **given).command(),
+        peek_entries(folder / "out"),
+    )
+    with context_for(folder, *stages, dry_run=True, **given) as context:
+        catalogue = read_catalogue(folder / "out", entries)
+        return list(dry_run(context, locations(inputs), command, catalogue, entries)[1])
 
 
 def planned(inputs, folder, *stages, **given):
     """The stages that --dry-run names for any recording, in order."""
-    with context_for(folder, *stages, dry_run=True, **given) as context:
-        _, plans = dry_run(context, locations(inputs), folder / "out")
-        named = {name for each in plans for name in each.stages}
-    return [name for name in context.graph.by_name if name in named]
+    named = {name for each in plans(inputs, folder, *stages, **given) for name in each.stages}
+    return [name for name in graph().by_name if name in named]
+
+
+def redo(folder, patterns, flags, undo=False):
+    """Does what `tapemill redo` does, without Prefect. `flags` are by `section.key`."""
+    found = keep_flags(folder / "out", patterns, flags, undo)
+    if found.sources and set(flags) != {"export.redact"}:
+        return run_bare(list(found.sources), folder, settings=passing_flags(flags))
+    return None
 
 
 def locations(inputs):

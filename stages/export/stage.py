@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
-from tapemill.configs.errors import SourceError
+from tapemill.configs.errors import LostSourceError, SourceError, as_failure, stops_the_run
 from tapemill.configs.rules import with_fixed_points
 from tapemill.formats.result import whole_text
 from tapemill.inputs.paths import printable
@@ -69,7 +69,14 @@ class ExportStage(Stage[Recording, Transcript]):
         results: Results[Recording, Transcript],
     ) -> None:
         for recording in recordings:
-            results.put(recording, _transcript(context, recording))
+            try:
+                transcript = _transcript(context, recording)
+            except Exception as error:
+                if isinstance(error, LostSourceError) or stops_the_run(error):
+                    raise
+                context.failures[recording.path] = as_failure(error)
+                transcript = _transcript(context, recording)
+            results.put(recording, transcript)
 
 
 EXPORT = ExportStage()

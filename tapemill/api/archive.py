@@ -1,10 +1,12 @@
 """`tapemill.run`: the archive flow, with a Prefect server started for it if need be."""
 
+import contextlib
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tapemill.configs.errors import RunError
 from tapemill.configs.loading import Name, find_config, load_settings, overrides
 from tapemill.flows.parameters import FlowParameters, check_extras
 from tapemill.flows.server import Server
@@ -56,13 +58,18 @@ def prepare(
     )
 
 
-def check(parameters: FlowParameters) -> None:
+def check(parameters: FlowParameters, for_schedule: bool = False) -> None:
     """Refuses what is wrong before there is a flow run or an output folder."""
-    from tapemill.archive.checks import check_before_scan, check_inputs
+    from tapemill.archive import checks
 
+    inputs, out = parameters.inputs, Path(parameters.output)
     with parameters.context() as context:
-        check_inputs(context, parameters.inputs, Path(parameters.output))
-        check_before_scan(context, Path(parameters.output))
+        # The run meets a drive that is away again, and then leaves a row in `runs` for `check`.
+        with contextlib.suppress(*[] if for_schedule or checks.is_first_run(out) else [RunError]):
+            checks.check_inputs(context, inputs, out)
+        checks.check_before_scan(context, out)
+        if for_schedule:
+            checks.check_new_recordings(context, inputs, out, parameters.command())
 
 
 def run_with_stats(parameters: FlowParameters, stats: RunStats) -> Summary:

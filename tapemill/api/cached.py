@@ -12,19 +12,20 @@ from typing import Any
 import pyarrow as pa
 
 from tapemill.api.stage_tables import READERS, CacheMissError
-from tapemill.archive.scan import scan
-from tapemill.archive.stored_settings import of_row
-from tapemill.commands.names import resolve_paths
-from tapemill.configs.errors import RecordingError, UsageError
-from tapemill.configs.loading import FLAGS, Name, load_settings
+from tapemill.commands.names import find_records
+from tapemill.configs.changes import stored_values
+from tapemill.configs.errors import UsageError
+from tapemill.configs.loading import FLAGS, Name, as_overrides
 from tapemill.configs.settings import Settings
-from tapemill.inputs.paths import is_inside, output_folder, printable, to_location
+from tapemill.inputs.paths import output_folder, to_location
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.models import NotDownloadedError
 from tapemill.runtime.stage import KeyPendingError
-from tapemill.stages.audio.stage import hashed
 from tapemill.stages.pipeline import graph
-from tapemill.tables import last_run, parts, state
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.folder import read_catalogue
+from tapemill.store.resolver import HASHED_KEYS, Resolver, last_seen
+from tapemill.tables import parts
 from tapemill.tables.schemas import RecordingRow, find_table
 from tapemill.types import Recording
 
@@ -47,12 +48,13 @@ def read_stage(output: Name, path: Name, stage: str, *, cache: Name | None = Non
             "Words and their times are in the tables."
         )
     parts.check_output(out)
-    recording, row, settings = _find(out, os.fspath(path))
+    catalogue, settings = read_catalogue(out), Settings()
+    recording, row = _find(catalogue, os.fspath(path))
     if stage == "speakers":
         diarized = dict(recording.overrides) | {"speakers.enabled": True, "speakers.rttm": None}
         recording = replace(recording, overrides=tuple(sorted(diarized.items())))
-    used = [to_location(cache)] if cache else list(reversed(state.read(out, "caches")))
-    folders = list(map(Path, used)) or [settings.cache.folder]
+    used = [Path(to_location(cache))] if cache else catalogue.caches()[::-1]
+    folders = used or [settings.cache.folder]
     for folder in folders:
         with (
             _context(settings.overridden([("cache.dir", folder)])) as context,
@@ -72,19 +74,17 @@ def read_stage(output: Name, path: Name, stage: str, *, cache: Name | None = Non
     )
 
 
-def _find(out: Path, name: str) -> tuple[Recording, RecordingRow | None, Settings]:
-    """Returns the recording, its row if it has one, and the settings below its own."""
-    sources = dict(parts.rows(out, "recordings", ["source", "path"]))
-    try:
-        (path,) = resolve_paths(out, [name], set(sources.values()), sources, "no recording", "")
-    except UsageError:
-        if found := _without_rows(out, name):
-            return found[0], None, found[1]
-        raise
-    row = next(_rows(out, path))
+def _find(catalogue: Catalogue, name: str) -> tuple[Recording, RecordingRow | None]:
+    """Returns the recording with the settings of its rows, or else of the last run with --until."""
+    records = (each for each in catalogue.records.values() if each.state != "forgotten")
+    found = find_records(catalogue, [name], records, "no recording", "")
+    record = max(found, key=lambda each: (each.state == "stored", each.id))
+    if record.state != "stored" or not (row := next(_rows(catalogue.out, record.path), None)):
+        return Resolver(catalogue).of_records([record])[0].recording, None
     if row.status == "failed":
-        raise UsageError(f"{path} has failed, so it has no results: {row.error}")
-    return of_row(row), row, Settings()
+        raise UsageError(f"{row.path} has failed, so it has no results: {row.error}")
+    values = {k: v for k, v in stored_values(row.settings).items() if k not in HASHED_KEYS}
+    return replace(last_seen(record), overrides=as_overrides(values)), row
 
 
 def _rows(out: Path, path: str) -> Iterator[RecordingRow]:
@@ -92,27 +92,6 @@ def _rows(out: Path, path: str) -> Iterator[RecordingRow]:
         if path in (paths := parts.read(out, "recordings", part, ["path"])["path"].to_pylist()):
             stored = parts.read(out, "recordings", part).slice(paths.index(path), 1)
             yield from find_table("recordings").from_arrow(stored)
-
-
-def _without_rows(out: Path, name: str) -> tuple[Recording, Settings] | None:
-    """Finds a file as the last run with --until saw it, since such a run stores no rows."""
-    if not (options := last_run.read(out, "last_partial_run")):
-        return None
-    unfiltered = {"run.only": [], "run.include": [], "run.exclude": [], "run.prune": False}
-    settings = load_settings(options.config, options.settings | unfiltered)
-    for root in reversed(state.read(out, "partial_roots")):
-        for place in (f"{root.rstrip('/')}/{name}", to_location(name)):
-            with (
-                _context(settings.overridden([("run.root", root)])) as context,
-                contextlib.suppress(OSError),
-            ):
-                if is_inside(place, root) and context.filesystem.stat(place).kind == "file":
-                    for recording, _ in scan(context, [place], out, {}).pending:
-                        try:
-                            return hashed(context, recording), settings
-                        except RecordingError as error:
-                            raise UsageError(f"{printable(place)}: {error}") from error
-    return None
 
 
 def _context(settings: Settings) -> RunContext:

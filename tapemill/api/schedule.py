@@ -28,7 +28,7 @@ def schedule(parameters: FlowParameters, cron: str, timezone: str | None, name: 
     folder = re.sub(r"[^A-Za-z0-9]+", "-", Path(parameters.output).name)
     name = name or f"{folder}-{digest(parameters.output)[:6]}"
     with Server(full=True) as server:
-        check(parameters)
+        check(parameters, for_schedule=True)
         import_prefect()
         from tapemill.flows.schedule import first_time, serve
 

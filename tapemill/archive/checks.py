@@ -1,17 +1,24 @@
 """Refuses a run's inputs and settings before any work is done."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from tapemill.archive.scan import Scan
+from tapemill.archive.scan import Job, Scan
 from tapemill.configs.errors import UsageError
 from tapemill.configs.manifest import Manifest
+from tapemill.configs.options import Options
 from tapemill.inputs.discovery import choose_roots, stat_inputs
+from tapemill.inputs.paths import printable
 from tapemill.inputs.rttm_folder import RTTM_FILES
-from tapemill.publishing.destinations import check_destination
 from tapemill.runtime.context import RunContext
 from tapemill.stages.export.speakers import check_rttm_files
-from tapemill.tables import parts
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.folder import read_catalogue
+from tapemill.store.inputs import InputHistory
+from tapemill.store.publication import check_destination
+from tapemill.store.resolver import Resolver
+from tapemill.tables import disk
+from tapemill.tables.commits import STATE
 from tapemill.tables.folder import peek_entries
 
 
@@ -30,21 +37,43 @@ def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
 
 
 def check_before_scan(context: RunContext, out: Path) -> None:
-    """Checks the settings, unless the run may only redact, make text files or publish."""
+    """Checks the settings of a first run. Later ones depend on what the scan finds."""
     check_destination(out, context.settings)
-    export, publish = context.settings.export, context.settings.run.publish
-    if not (export.formats or export.redact or publish) or not parts.numbers(out, "recordings"):
+    if is_first_run(out):
         context.check(context.settings)
 
 
-def check_after_scan(context: RunContext, found: Scan) -> None:
-    """Checks the run's settings, the manifest's and the RTTM files, if any recording needs work."""
-    if not found.pending:
-        return
-    context.check(context.settings)
-    check_rttm_files(context, (recording for recording, _ in found.pending))
-    for overrides, origin in found.variants.items():
+def is_first_run(out: Path) -> bool:
+    return not disk.exists(out / STATE)
+
+
+def check_new_recordings(
+    context: RunContext, inputs: Sequence[str], out: Path, command: Options
+) -> None:
+    """Checks the settings that a new recording would get, under each of the inputs."""
+    catalogue = read_catalogue(out)
+    earlier = map(InputHistory(catalogue.folder.inputs).options_for, map(printable, inputs))
+    _check_options(context, catalogue, {each.then(command.for_recordings()) for each in earlier})
+
+
+def check_after_scan(context: RunContext, catalogue: Catalogue, found: Scan) -> None:
+    """Checks the settings that the run would store, for new recordings and for pending ones."""
+    _check_options(context, catalogue, found.new_options)
+    check_jobs(context, found.pending)
+
+
+def check_jobs(context: RunContext, jobs: Sequence[Job]) -> None:
+    check_rttm_files(context, (job.recording for job in jobs))
+    origins = {job.recording.overrides: job.origin for job in reversed(jobs)}
+    for overrides, origin in sorted(origins.items(), key=lambda each: bool(each[1])):
         try:
             context.check(context.settings.overridden(overrides))
         except UsageError as error:
-            raise UsageError(f"{origin}: {error}", error.setting) from error
+            raise UsageError(
+                f"{origin}: {error}" if origin else str(error), error.setting
+            ) from error
+
+
+def _check_options(context: RunContext, catalogue: Catalogue, each: Iterable[Options]) -> None:
+    for overrides in map(Resolver(catalogue).check, each):
+        context.check(context.settings.overridden(overrides))

@@ -7,19 +7,20 @@ no weights.
 import contextlib
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 from tapemill.archive.checks import check_after_scan, check_before_scan
-from tapemill.archive.differences import StoredSettings
 from tapemill.archive.duplicates import Duplicates
-from tapemill.archive.scan import Reason, Scan, scan
+from tapemill.archive.identity import Originals
+from tapemill.archive.scan import Job, Scan, scan
 from tapemill.configs.errors import RecordingError
+from tapemill.configs.options import Options
 from tapemill.inputs.paths import S3
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.forecast import Forecast, enabled_stages, forecast
 from tapemill.stages.audio.packets import header_duration
 from tapemill.stages.audio.stage import hashed
-from tapemill.tables.folder import peek_entries
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.folder import Entries
 from tapemill.types import Recording
 
 
@@ -34,30 +35,31 @@ class PlannedRecording:
 
 
 def dry_run(
-    context: RunContext, inputs: Sequence[str], out: Path
+    context: RunContext,
+    inputs: Sequence[str],
+    command: Options,
+    catalogue: Catalogue,
+    entries: Entries,
 ) -> tuple[Scan, Iterator[PlannedRecording]]:
     """Refuses what the run would refuse. Returns the scan, and a plan for each pending file."""
-    check_before_scan(context, out)
-    entries = peek_entries(out)
-    found = scan(context, inputs, out, entries)
-    check_after_scan(context, found)
-    before = StoredSettings(context, out, found)
+    check_before_scan(context, catalogue.out)
+    found = scan(context, inputs, command, catalogue, entries)
+    check_after_scan(context, catalogue, found)
     sizes, duplicates = {entry.size for entry in entries.values()}, Duplicates(context, entries)
+    originals = Originals(catalogue)
 
-    def plan(recording: Recording, reason: Reason) -> PlannedRecording:
-        entry, why = entries.get(recording.path), str(reason)
-        seconds = entry.duration if entry and recording.content_hash else None
+    def plan(job: Job) -> PlannedRecording:
+        recording, why = job.recording, " ".join(job.changes) or job.reason
+        entry = entries.get(job.record.path) if job.reason not in ("new", "changed") else None
+        seconds = entry.duration if entry else None
         if recording.content_hash is None and recording.size in sizes:
-            (recording,) = found.curator.follow([_with_hash(context, recording)])
+            recording = _with_hash(context, recording)
+        recording, _ = originals.inherit(recording, job.record)
         if duplicate := duplicates.find(recording):
-            expected = Forecast({context.graph.sink})
-            seconds, original = duplicate.entry.duration, duplicate.entry.path
-            same_file = original == recording.path
-            why = "only its time or place changed" if same_file else f"the same as {original}"
+            expected, seconds = Forecast({context.graph.sink}), entries[duplicate.path].duration
+            why = why if job.changes else f"the same as {duplicate.path}"
         else:
             expected = forecast(context, recording)
-        if reason == "settings changed":
-            why = f"{', '.join(before.differences(recording))} changed"
         enabled = enabled_stages(context, recording)
         return PlannedRecording(
             recording.path,
@@ -68,7 +70,7 @@ def dry_run(
             expected.caveats,
         )
 
-    return found, (plan(*each) for each in found.pending)
+    return found, map(plan, found.pending)
 
 
 def _with_hash(context: RunContext, recording: Recording) -> Recording:

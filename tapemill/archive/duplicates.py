@@ -14,7 +14,7 @@ from tapemill.types import Recording
 
 @dataclass(frozen=True)
 class Duplicate:
-    entry: RecordingEntry  # perhaps the recording's own
+    path: str  # perhaps the recording's own, if only its metadata has changed
     result_key: str  # that the rows get, with the recording's metadata
 
 
@@ -32,20 +32,16 @@ class Duplicates:
             self._paths[ResultKey.transcription_of(row.result_key)].append(row.path)
 
     def find(self, recording: Recording) -> Duplicate | None:
-        """Prefers the recording's own rows. A failure is never copied to another path."""
+        """Prefers the recording's own rows. A failure is never copied."""
         context = self._context
         if context.selection.redo or recording.path in context.failures:
             return None
-        accepted = context.accepted_keys(recording)
-        others = (path for key in accepted for path in self._paths.get(key.transcription, ()))
+        accepted = {key.transcription: key for key in context.accepted_keys(recording)}
+        others = (path for each in accepted for path in self._paths.get(each, ()))
         for path in itertools.chain([recording.path], others):
             entry = self._entries.get(path)
-            if entry and (entry.status != "failed" or self._stays_failed(recording, entry)):
-                for key in accepted:
-                    if key.transcription == ResultKey.transcription_of(entry.result_key):
-                        return Duplicate(entry, str(key))
+            stored = entry.result_key if entry and entry.status != "failed" else ""
+            if key := accepted.get(ResultKey.transcription_of(stored)):
+                redacted = stored.removeprefix(ResultKey.before_redaction(stored))
+                return Duplicate(path, f"{key}{redacted}")
         return None
-
-    def _stays_failed(self, recording: Recording, entry: RecordingEntry) -> bool:
-        retried = entry.retry or "failed" in self._context.settings.run.only
-        return entry.path == recording.path and not retried

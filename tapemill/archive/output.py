@@ -1,81 +1,92 @@
-"""Stores a run's rows in the output folder, and copies stored rows for known content."""
+"""Stores a run's rows with their records, and copies stored rows for known content."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Self
+from types import MappingProxyType
 
-from tapemill.archive.curator import Curator
 from tapemill.archive.duplicates import Duplicates
 from tapemill.archive.earlier_text import add_earlier_text
-from tapemill.archive.redactor import Redactor
-from tapemill.configs.errors import PostponedError
-from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.archive.identity import Originals, is_same_speech
+from tapemill.archive.scan import Job
+from tapemill.configs.errors import DamagedError, PostponedError
+from tapemill.formats.result import spoken_text
 from tapemill.inputs.discovery import unreachable_error
 from tapemill.inputs.paths import S3, printable
-from tapemill.report.flags import find_concerns
+from tapemill.redaction.rows import redact_transcript
 from tapemill.runtime.context import RunContext
+from tapemill.runtime.coordinator import process
+from tapemill.runtime.executor import ShardExecutor
+from tapemill.runtime.purging import purge
 from tapemill.stages.export.stage import file_columns
+from tapemill.store.folder import Store
+from tapemill.store.reconcile import Reconciler
+from tapemill.store.records import Record
+from tapemill.tables import corrections
 from tapemill.tables.buffer import CommitBuffer
-from tapemill.tables.folder import OutputFolder, RecordingEntry
+from tapemill.tables.commits import Files
 from tapemill.tables.schemas import RecordingRow, Transcript
 from tapemill.types import Recording, Window
 
+log = logging.getLogger(__name__)
+
 
 class FolderOutput:
-    """A duplicate or a renamed file copies stored rows, so it needs neither model nor cache.
+    """A recording's record changes in the commit that stores its rows, and so do the `files`.
 
-    The rows of the `pending` recordings are gathered, and the last are committed on leaving.
+    A duplicate copies stored rows, so it needs neither model nor cache.
     """
 
     def __init__(
         self,
         context: RunContext,
-        folder: OutputFolder,
-        files: TranscriptFiles,
-        inputs: Sequence[str],
-        pending: Sequence[Recording],
-        curator: Curator,
-        redactor: Redactor,
+        store: Store,
+        reconciler: Reconciler,
+        inputs: Sequence[str] = (),
+        files: Files = MappingProxyType({}),
     ) -> None:
-        self._curator, self._redactor = curator, redactor
-        self._context, self._files, self._inputs = context, files, inputs
-        self._buffer = CommitBuffer(folder, (each.path for each in pending), self._committed)
-        self._duplicates = Duplicates(context, self._buffer.entries)
-        self.stored: dict[str, tuple[str, ...]] = {}  # with the reasons to check each, by path
+        self._context, self._store, self._reconciler = context, store, reconciler
+        self._inputs, self._files, self._catalogue = inputs, files, store.catalogue
+        self._jobs: dict[str, Job] = {}  # by path
+        self._again: list[Job] = []  # corrected recordings that a changed file has proved to be
+        self._replaced: dict[str, Record] = {}  # and those that it has proved not to be
+        self.stored: list[RecordingRow] = []  # without their texts
 
-    def __enter__(self) -> Self:
-        self._buffer.__enter__()
-        return self
+    def run(self, jobs: Sequence[Job], executor: ShardExecutor | None = None) -> int:
+        """Works on the recordings. Returns how many there was no time for."""
+        if not jobs:
+            return 0
+        self._jobs |= {job.recording.path: job for job in jobs}
+        self._originals, self._again = Originals(self._catalogue), []
+        recordings, paths = [job.recording for job in jobs], (job.recording.path for job in jobs)
+        with CommitBuffer(self._store.tables, paths, self._commit) as self._buffer:
+            self._duplicates = Duplicates(self._context, self._buffer.entries)
+            left = process(self._context, recordings, self, executor)
+        return left + self.run(self._again)
 
-    def __exit__(self, *exception: object) -> None:
-        self._buffer.__exit__(*exception)
+    def unfinished(self) -> set[str]:
+        """Returns the contents that a later run will go on with."""
+        ended = {*self._context.failures, *(row.path for row in self.stored)}
+        jobs = (job for path, job in self._jobs.items() if path not in ended)
+        return {content for job in jobs for content in job.record.contents}
 
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
-        context, new, touched, copied = self._context, [], [], []
-        for recording in self._curator.follow(recordings):
-            if (found := self._duplicates.find(recording)) is None:
-                new.append(recording)
-            elif (found.entry.path, found.entry.result_key) == (recording.path, found.result_key):
-                source, size = printable(recording.source), recording.size
-                touched.append(
-                    replace(found.entry, source=source, size=size, mtime_ns=recording.mtime_ns)
-                )
-            else:
+        context, new, copied = self._context, [], []
+        for recording in map(self._identified, recordings):
+            if found := self._duplicates.find(recording):
                 copied.append((recording, found))
-        count_as_reused(context, len(recordings) - len(new))
+            else:
+                new.append(recording)
+        count_as_reused(context, len(copied))
+        self._note_contents(new)
         if context.graph.sink not in context.selection.stages:
-            context.stats.skipped += len(recordings) - len(new)
+            context.stats.skipped += len(copied)
             return new
-        stored = self._buffer.transcripts({found.entry.path for _, found in copied})
+        stored = self._buffer.transcripts({found.path for _, found in copied})
         self._add(
-            [
-                self._copy(stored[found.entry.path], each, found.result_key)
-                for each, found in copied
-            ],
-            touched,
+            [self._copy(stored[found.path], each, found.result_key) for each, found in copied]
         )
-        context.stats.skipped += len(touched)
         return new
 
     def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
@@ -88,6 +99,40 @@ class FolderOutput:
             self._check_inputs()
             self._add(unread)
 
+    def _identified(self, recording: Recording) -> Recording:
+        """Returns a recording that has just been hashed, with what it takes over as a copy."""
+        job = self._jobs[recording.path]
+        recording, record = self._originals.inherit(recording, job.record)
+        stat = recording.size, recording.mtime_ns, recording.content_hash
+        record = record.at(recording.path, printable(recording.source), *stat)
+        self._jobs[recording.path] = replace(job, recording=recording, record=record)
+        return recording
+
+    def _note_contents(self, recordings: Sequence[Recording]) -> None:
+        """Records what the cache is about to hold, so that it is found again after a kill."""
+        with self._buffer.lock:
+            records = []
+            for recording in (each for each in recordings if each.content_hash):
+                record = self._reconciler.redactor.clean(self._jobs[recording.path].record)
+                known = self._catalogue.records.get(record.id)
+                if known and known.state == "stored":
+                    others = tuple(each for each in record.contents if each != known.content)
+                    record = replace(known, other_contents=others)
+                records.append(record)
+            self._store.commit(records)
+
+    def _copy(self, stored: Transcript, recording: Recording, result_key: str) -> Transcript:
+        copy = stored.relabelled(path=recording.path, result_key=result_key)
+        row = replace(copy.recording, **file_columns(self._context, recording))
+        return replace(copy, recording=row)
+
+    def _add(self, transcripts: Sequence[Transcript]) -> None:
+        storable = [each for each in transcripts if self._may_store(each.recording)]
+        redacted = [self._redacted(each) for each in storable if self._is_final(each)]
+        self._buffer.add(redacted)
+        for each in redacted:
+            self._duplicates.add(each.recording)
+
     def _may_store(self, row: RecordingRow) -> bool:
         """Says no to a failure that would replace a result, unless new content is to blame."""
         if row.status != "failed":
@@ -97,31 +142,68 @@ class FolderOutput:
         entry = self._buffer.entries.get(row.path)
         if entry is None or entry.status == "failed":
             return True
-        return not row.retry and row.content_hash != entry.content_hash
+        if not row.retry and row.content_hash != entry.content_hash:
+            return True
+        with self._buffer.lock:
+            self._store.commit([replace(self._catalogue.stored[row.path], failure=str(row.error))])
+        return False
 
-    def _copy(self, stored: Transcript, recording: Recording, result_key: str) -> Transcript:
-        tables = {
-            name: [replace(row, path=recording.path, result_key=result_key) for row in rows]
-            for name, rows in stored.by_table().items()
-        }
-        copy = Transcript.from_tables(tables)
-        row = replace(copy.recording, **file_columns(self._context, recording))
-        return replace(copy, recording=row)
+    def _is_final(self, transcript: Transcript) -> bool:
+        """Says no if a changed file proves to be the corrected recording, whose text then wins."""
+        job, row = self._jobs[transcript.recording.path], transcript.recording
+        if not (job.corrected and job.corrected.correction) or row.status == "failed":
+            return True
+        try:
+            correction = corrections.read(job.corrected.correction)
+            is_same = is_same_speech(spoken_text(transcript.segments), correction)
+        except DamagedError:
+            is_same = True  # so that it fails in `export`, and keeps what it has
+        if is_same:
+            stat = {"size": row.size, "mtime_ns": row.mtime_ns, "content_hash": row.content_hash}
+            self._again.append(Job(replace(job.corrected, **stat), job.record))  # type: ignore[arg-type]
+            return False
+        log.warning(
+            "%s holds another recording than the one that was corrected, so it gets the model's "
+            "text. The correction is kept, in case that recording comes back.",
+            row.path,
+        )
+        old, own = self._catalogue.records[job.record.id], job.record
+        others = tuple(each for each in old.other_contents if each != row.content_hash)
+        self._replaced[row.path] = replace(old, state="absent", other_contents=others)
+        record = Record(
+            self._catalogue.new_id(),
+            row.path,
+            row.source,
+            options=own.options,
+            layout=own.layout,
+            redact=own.redact,
+        )
+        self._jobs[row.path] = Job(job.recording, record)
+        return True
 
-    def _add(
-        self, transcripts: Sequence[Transcript], touched: Sequence[RecordingEntry] = ()
-    ) -> None:
-        storable = (each for each in transcripts if self._may_store(each.recording))
-        transcripts = list(map(self._redactor.apply, storable))
-        self._buffer.add(transcripts, touched)
-        for each in transcripts:
-            self._duplicates.add(each.recording)
+    def _redacted(self, transcript: Transcript) -> Transcript:
+        """Returns the rows to store. The cache goes at once, and not only when the run ends."""
+        row = transcript.recording
+        if not (redaction := self._reconciler.redactor.of(self._jobs[row.path].record)):
+            return transcript
+        redacted = redact_transcript(transcript, redaction)
+        if row.content_hash:
+            purge(self._context.cache.folder, self._context.graph.storages(), row.content_hash)
+        return redacted
 
-    def _committed(self, transcripts: Sequence[Transcript]) -> None:
-        self._context.stats.statuses.update(each.recording.status for each in transcripts)
-        for row in (each.recording for each in transcripts if each.recording.status != "failed"):
-            self.stored[row.path] = tuple(find_concerns(row.status, row.flags, row.confidence))
-        self._files.write(transcripts)
+    def _commit(self, transcripts: Sequence[Transcript]) -> None:
+        redactor, files = self._reconciler.redactor, self._reconciler.files
+        rows = [each.recording for each in transcripts]
+        records = [self._replaced[row.path] for row in rows if row.path in self._replaced]
+        for row in rows:
+            record = redactor.clean(self._jobs[row.path].record.stored_as(row))
+            summary = redactor.summary(record)
+            records.append(replace(record, redacted=summary, redo_due=False, failure=""))
+        self._store.commit(records, transcripts=transcripts, files=self._files)
+        self._context.stats.statuses.update(row.status for row in rows)
+        self.stored += (replace(row, text=None) for row in rows)
+        files.release(records)
+        files.write(transcripts)
 
     def _check_inputs(self) -> None:
         """Stops the run if an input has gone away, which is not the fault of every file in it."""

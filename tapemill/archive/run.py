@@ -3,18 +3,16 @@
 import contextlib
 import logging
 import time
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from tapemill.archive import unknown_files
-from tapemill.archive.catch_up import catch_up
 from tapemill.archive.checks import check_after_scan, check_before_scan
-from tapemill.archive.differences import announce_replacements
 from tapemill.archive.output import FolderOutput, count_as_reused
-from tapemill.archive.redactor import Redactor
-from tapemill.archive.scan import Scan, scan
+from tapemill.archive.scan import Job, Scan, scan
 from tapemill.configs.errors import (
     ArchivedError,
     PostponedError,
@@ -22,24 +20,25 @@ from tapemill.configs.errors import (
     TapemillError,
     storage_error,
 )
-from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.configs.options import Options
+from tapemill.formatting import pluralise
 from tapemill.model.compile_clock import COMPILING
-from tapemill.publishing import destinations
+from tapemill.report.flags import find_concerns
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.coordinator import process
 from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.plan import find_missing
-from tapemill.runtime.summary import Published, StageSummary, Summary
+from tapemill.runtime.summary import StageSummary, Summary
 from tapemill.stages.decode import DECODE
 from tapemill.stages.encode import ENCODE
 from tapemill.stages.windows import WINDOWS, windows_in_order
-from tapemill.tables.folder import OutputFolder, RecordingEntry
-from tapemill.tables.forgotten import Forgotten
-from tapemill.tables.last_run import RunOptions
+from tapemill.store.file_names import style_of
+from tapemill.store.folder import Store
+from tapemill.store.publication import new_index
+from tapemill.store.reconcile import Reconciler
 from tapemill.tables.schemas import Outcome, RunRow
 from tapemill.types import Recording
 
-_ARCHIVED_SHOWN = 20
+_ARCHIVED_SHOWN, _CHANGES_SHOWN = 20, 8
 
 log = logging.getLogger(__name__)
 
@@ -48,12 +47,20 @@ def run_archive(
     context: RunContext,
     inputs: Sequence[str],
     out: Path,
+    command: Options,
     executor: ShardExecutor | None = None,
-    options: RunOptions | None = None,
 ) -> Summary:
-    """`options` are remembered for `redo` and `correct`. A run that has none is one of theirs."""
+    """Brings the recordings under `inputs` up to date. `command` is what the user named."""
     try:
-        return _run(context, inputs, out, executor, options)
+        check_before_scan(context, out)
+        with Store(out) as store:
+            try:
+                return _run(context, inputs, store, command, executor)
+            except BaseException as error:
+                outcome: Outcome = "error" if isinstance(error, Exception) else "stopped"
+                with contextlib.suppress(TapemillError):  # the first error is the one to report
+                    store.commit(runs=_run_rows(context, outcome))
+                raise
     except OSError as error:
         if not (error.errno and error.filename):
             raise
@@ -63,60 +70,42 @@ def run_archive(
 def _run(
     context: RunContext,
     inputs: Sequence[str],
-    out: Path,
+    store: Store,
+    command: Options,
     executor: ShardExecutor | None,
-    options: RunOptions | None,
 ) -> Summary:
-    started, stats, settings = time.perf_counter(), context.stats, context.settings
-    compiled = COMPILING.seconds()
-    check_before_scan(context, out)
-    with OutputFolder(out) as folder:
-        found = scan(context, inputs, out, folder.entries())
-        check_after_scan(context, found)
-        redactor = Redactor(context, folder, found.curator.curation)
-        if ENCODE in context.selection.stages and any(why == "new" for _, why in found.pending):
-            context.models.engine(settings).prepare()  # while the first files are read
-        exporting = context.graph.sink in context.selection.stages
-        folder.update_state("roots" if exporting else "partial_roots", add=found.listing.roots)
-        folder.update_state("caches", add=[str(context.cache.folder)])
-        unknown_files.remember(out, found.not_media)
-        if exporting and options:
-            announce_replacements(context, out, found)
-            destinations.remember(out, settings)
-        if options:
-            redactor.remember(options, "last_run" if exporting else "last_partial_run")
-        stats.skipped = found.done
-        count_as_reused(context, found.done)
-        files = TranscriptFiles(folder, settings.export, settings.subtitles)
-        pending = _in_order(context, [each for each, _ in found.pending], folder)
-        try:
-            redactor.sweep(files)
-            with FolderOutput(
-                context, folder, files, found.folders, pending, found.curator, redactor
-            ) as output:
-                left = process(context, pending, output, executor)
-            # Pruning comes last, so that a renamed file has had its old rows to copy.
-            pruned = _safe_to_prune(found, folder.entries()) if exporting else []
-            removed = list({*pruned, *_half_forgotten(out, folder.entries())})
-            folder.commit(removed=removed)
-            unwritten = catch_up(context, folder, files) if exporting else []
-            left += len(set(unwritten) - {each.path for each in pending})
-            folder.compact(now=bool(removed))
-            failures = found.listing.errors | {
-                path: str(why)
-                for path, why in context.failures.items()
-                if not isinstance(why, PostponedError)
-            }
-            folder.commit(runs=_run_rows(context, "failed" if failures else "ok"))
-            published = _publish(context, out) if exporting else None
-        except BaseException as error:
-            stopped = not isinstance(error, Exception)
-            with contextlib.suppress(TapemillError):  # the first error is the one to report
-                folder.commit(runs=_run_rows(context, "stopped" if stopped else "error"))
-            raise
+    stats, catalogue, compiled = context.stats, store.catalogue, COMPILING.seconds()
+    exporting = context.graph.sink in context.selection.stages
+    found = scan(context, inputs, command, catalogue, store.entries)
+    check_after_scan(context, catalogue, found)
+    new = next((job.recording for job in found.pending if job.reason == "new"), None)
+    if new and ENCODE in context.selection.stages:
+        context.engine(new).prepare()  # while the first files are read
+    _announce(found, catalogue.folder.redact, exporting)
+    moved = _begin(context, store, found)
+
+    reconciler = Reconciler(store, context)
+    if found.pending:
+        reconciler.catch_up(keep={own for job in found.pending for own in job.record.contents})
+    output = FolderOutput(context, store, reconciler, found.folders)
+    left = found.out_of_time + output.run(_in_order(context, found.pending, store), executor)
+    if found.gone:
+        absent = [replace(catalogue.records[each.id], state="absent") for each in found.gone]
+        removed = [each.path for each in absent if each.path in store.entries]
+        store.commit(absent, replace(catalogue.folder, must_compact=True), removed=removed)
+    reconciler.update(
+        context.deadline if exporting else 0, output.unfinished() if exporting else ()
+    )
+    left += len(set(reconciler.unwritten) - {job.recording.path for job in found.pending})
+    failures = found.listing.errors | found.refused | store.failures
+    failures |= {
+        p: str(why) for p, why in context.failures.items() if not isinstance(why, PostponedError)
+    }
+    store.commit(runs=_run_rows(context, "failed" if failures else "ok"))
+    published = reconciler.publish(may_rebuild=True)
+
     changing, archived = (
-        _stopped_by(context, StillChangingError),
-        _stopped_by(context, ArchivedError),
+        _stopped_by(context, kind) for kind in (StillChangingError, ArchivedError)
     )
     for path in changing:
         log.info("%s is still being written, and is left for a later run.", path)
@@ -124,15 +113,18 @@ def _run(
         log.info("%s is archived (Glacier). Restore it, and a later run takes it.", path)
     if left:
         log.info("The time is up. The next run takes the rest.")
+    rows = [row for row in (*reconciler.redacted, *output.stored) if row.status != "failed"]
+    concerns = {row.path: find_concerns(row.status, row.flags, row.confidence) for row in rows}
+    layouts = {record.layout for record in catalogue.stored.values()} if exporting else set()
     return Summary(
         run_id=context.run_id,
-        seconds=time.perf_counter() - started,
+        seconds=time.monotonic() - context.started,
         audio_seconds=stats.audio_done,
         statuses=dict(stats.statuses),
         skipped=stats.skipped,
         ignored=dict(found.listing.ignored),
         left=left + len(changing),
-        pruned=len(pruned),
+        pruned=len(found.gone),
         failures=failures,
         stages=_stage_summaries(context),
         decoding=stats.decoding,
@@ -140,10 +132,11 @@ def _run(
         archived=tuple(archived),
         replaced=dict(stats.replaced),
         unmatched_rules=stats.unmatched_rules(),
-        stored=tuple(sorted(output.stored)),
-        to_check={path: concerns for path, concerns in sorted(output.stored.items()) if concerns},
-        output=str(out),
-        formats=settings.export.formats if exporting else (),
+        stored=tuple(sorted({*concerns, *moved.values()})),
+        to_check={path: tuple(own) for path, own in sorted(concerns.items()) if own},
+        moved=moved,
+        output=str(store.path),
+        formats=tuple(sorted({kind for each in layouts for kind in style_of(each).export.formats})),
         until_stage=None if exporting else context.selection.until_stage,
         published=published,
         compile_seconds=COMPILING.seconds() - compiled,
@@ -151,11 +144,40 @@ def _run(
     )
 
 
-def _publish(context: RunContext, out: Path) -> Published | None:
-    if not (place := context.settings.run.publish):
-        return None
-    context.stats.activity = "publish"
-    return destinations.publish(out, place, context.settings.s3)
+def _begin(context: RunContext, store: Store, found: Scan) -> dict[str, str]:
+    """Commits what the scan found out. Returns the new paths of moved rows, by their old ones."""
+    catalogue = store.catalogue
+    files = {
+        **unknown_files.remembered(catalogue, found.not_media),
+        **new_index(catalogue, found.folder),
+    }
+    store.commit(
+        found.records, found.folder, moved=found.moved, removed=found.overwritten, files=files
+    )
+    context.stats.skipped = found.done
+    count_as_reused(context, found.done)
+    return {
+        old: new.path
+        for old, new in found.moved.items()
+        if old != new.path and new.status != "failed"
+    }
+
+
+def _announce(found: Scan, rules_before: Sequence[str], exporting: bool) -> None:
+    """Says what the run is about to replace or end, while there is time to stop it."""
+    if rules_before and not found.folder.redact:
+        log.warning("Redaction has ended. Rows stay redacted until they are transcribed again.")
+    if not exporting:
+        if any(found.redactor.covers(job.record) for job in found.pending):
+            log.warning("Redaction leaves nothing in the cache, so --until keeps no results.")
+    elif replaced := [job for job in found.pending if job.changes and not job.record.redo_due]:
+        changes = Counter(change for job in replaced for change in job.changes)
+        log.warning(
+            "This run replaces the finished results of %s. %s%s If that is a slip, press Ctrl-C.",
+            pluralise(len(replaced), "recording"),
+            " ".join(change for change, _ in changes.most_common(_CHANGES_SHOWN)),
+            " More changes besides." * (len(changes) > _CHANGES_SHOWN),
+        )
 
 
 def _draft_notes(context: RunContext) -> list[str]:
@@ -168,38 +190,25 @@ def _stopped_by(context: RunContext, kind: type[Exception]) -> list[str]:
     return sorted(path for path, why in context.failures.items() if isinstance(why, kind))
 
 
-def _half_forgotten(out: Path, entries: Mapping[str, RecordingEntry]) -> list[str]:
-    """Returns the paths whose rows an interrupted `forget` has left."""
-    forgotten = Forgotten(out)
-    return [p for p in forgotten.paths if p in entries and forgotten.covers(p, entries[p].source)]
-
-
-def _safe_to_prune(found: Scan, entries: Mapping[str, RecordingEntry]) -> list[str]:
-    """Returns the paths that are gone, except where a file of their size may be them, renamed."""
-    waiting = {
-        recording.size
-        for recording, _ in found.pending
-        if (entry := entries.get(recording.path)) is None or entry.retry
-    }
-    return [path for path in found.gone if entries[path].size not in waiting]
-
-
-def _in_order(
-    context: RunContext, recordings: Sequence[Recording], folder: OutputFolder
-) -> list[Recording]:
+def _in_order(context: RunContext, jobs: Sequence[Job], store: Store) -> list[Job]:
     """Puts recordings with cached features first, as the others would evict those features.
 
     Above that, --from takes the oldest results first, so that repeating it reaches them all.
     Below it, the recordings of a part stay together, so that they share a commit.
     """
-    entries = folder.entries()
+    entries, records = store.entries, store.catalogue.records
 
-    def rank(recording: Recording) -> tuple[str, bool, int]:
-        entry = entries.get(recording.path)
+    def rank(job: Job) -> tuple[str, bool, int]:
+        entry = entries.get(path := job.recording.path)
         age = entry.run_id if entry and context.selection.redo else ""
-        return age, not _is_encoded(context, recording), folder.part(recording.path) or 0
+        return age, not _is_encoded(context, job.recording), store.tables.part(path) or 0
 
-    return sorted(recordings, key=rank)
+    def updated(job: Job) -> Job:
+        """Takes in what has been committed for the recording since the scan."""
+        own, latest = job.record, records.get(job.record.id, job.record)
+        return replace(job, record=replace(latest, options=own.options, layout=own.layout))
+
+    return sorted(map(updated, jobs), key=rank)
 
 
 def _is_encoded(context: RunContext, recording: Recording) -> bool:

@@ -1,152 +1,304 @@
-"""Compares the inputs with the output folder: what needs work, and why, and what is gone."""
+"""Compares the inputs with the output folder: what needs work and why, what moved, what is gone.
 
-import contextlib
+It changes nothing, so a dry run and a run share it.
+"""
+
+import functools
 import logging
 import os
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Literal
 
 from tapemill.archive import unknown_files
-from tapemill.archive.curator import Curator
-from tapemill.configs.errors import RecordingError
+from tapemill.archive.identity import Identities, identify
+from tapemill.archive.pruning import find_gone
 from tapemill.configs.folders import home
-from tapemill.configs.manifest import Manifest, merge_rows
-from tapemill.formatting import pluralise
+from tapemill.configs.loading import reset_keys
+from tapemill.configs.options import FILE_KEYS, FOLDER_KEYS, ROW_KEYS, Options
+from tapemill.configs.redaction import added
+from tapemill.configs.result_keys import ResultKey
 from tapemill.inputs.discovery import (
     Listing,
     choose_roots,
     discover,
     has_media_extension,
     passes_filters,
-    path_clash_error,
     stat_inputs,
 )
-from tapemill.inputs.paths import S3, below, folded, is_inside, on_disk, printable
-from tapemill.inputs.rttm_folder import with_rttm_files
+from tapemill.inputs.paths import below, is_inside, on_disk, printable
 from tapemill.runtime.context import RunContext
-from tapemill.stages.audio.stage import hashed
-from tapemill.tables import state
+from tapemill.store import inputs as history
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.folder import Entries
+from tapemill.store.publication import with_destination
+from tapemill.store.records import NONE, FolderRecord, InputOptions, Record
+from tapemill.store.redactor import Redactor
+from tapemill.store.resolver import Resolved, Resolver
 from tapemill.tables.folder import RecordingEntry
-from tapemill.tables.forgotten import Forgotten
 from tapemill.tables.schemas import CURATED
-from tapemill.types import Overrides, Recording
+from tapemill.types import Recording
 
 log = logging.getLogger(__name__)
 
-Reason = Literal["new", "changed", "moved", "settings changed", "failed before", "--from"]
+Reason = Literal["new", "changed", "settings changed", "failed before", "--from"]
+
+
+@dataclass(frozen=True)
+class Job:
+    """A recording to work on, and its record as it is to be committed with the rows."""
+
+    recording: Recording
+    record: Record
+    # If a corrected recording's file has changed, the model hears it as a new one first. This is
+    # the recording with its correction, for the case that the same is said in it.
+    corrected: Recording | None = None
+    reason: Reason = "new"
+    changes: Sequence[str] = ()  # sentences on how finished rows will be made otherwise
+    origin: str = ""  # its place in a manifest
 
 
 @dataclass
 class Scan:
     listing: Listing
-    curator: Curator
-    pending: list[tuple[Recording, Reason]] = field(default_factory=list)
+    redactor: Redactor  # with the rules that hold from this run on
+    # What is to be committed before any work: what the scan found out, and what needs no new rows.
+    folder: FolderRecord
+    records: list[Record] = field(default_factory=list)
+    moved: dict[str, RecordingEntry] = field(default_factory=dict)  # by their old paths
+    overwritten: list[str] = field(default_factory=list)
+
+    pending: list[Job] = field(default_factory=list)
+    refused: dict[str, str] = field(default_factory=dict)  # the cause, by path
     done: int = 0
     failed_before: int = 0  # of those
-    gone: list[str] = field(default_factory=list)  # the paths to prune
+    out_of_time: int = 0
+    gone: list[Record] = field(default_factory=list)  # those to prune
     folders: list[str] = field(default_factory=list)  # the inputs that are folders
     not_media: list[str] = field(default_factory=list)  # stamps of the files that FFmpeg refused
-    # Each set of settings in the manifest, with the first line that has it.
-    variants: dict[Overrides, str] = field(default_factory=dict)
+    new_options: list[Options] = field(default_factory=list)  # of inputs, where they change
 
 
 def scan(
-    context: RunContext, inputs: Sequence[str], out: Path, entries: Mapping[str, RecordingEntry]
+    context: RunContext,
+    inputs: Sequence[str],
+    command: Options,
+    catalogue: Catalogue,
+    entries: Entries,
 ) -> Scan:
-    """Finds the recordings that need work. It opens none whose size and time are unchanged."""
+    """`command` is what the user named. No file is opened whose size and time are unchanged."""
     chosen, sources = context.settings.run, {entry.source for entry in entries.values()}
     given = stat_inputs(context.filesystem, inputs, sources)
-    roots = choose_roots(given, chosen.root, state.read(out, "roots"))
-    ours = [str(folder) for folder in (out, context.cache.folder, home())]
+    roots = choose_roots(given, chosen.root, catalogue.roots())
+    ours = [str(folder) for folder in (catalogue.out, context.cache.folder, home())]
     listing = discover(context.filesystem, given, roots, ours, chosen, sources)
-    found = Scan(listing, Curator(context, out, entries))
-    _skip_forgotten(found.listing, Forgotten(out))
-    recordings, found.not_media = unknown_files.judge(context, found.listing, out, entries)
+    folder = _with_command(context, command, catalogue, roots)
+    found = Scan(listing, Redactor(catalogue, folder.redact), folder)
+    files, found.not_media = unknown_files.judge(context, listing, catalogue)
     found.folders = [each.location for each in given if each.kind == "folder"]
-    if chosen.manifest:
-        # Files that were named one by one are not expected to use up the manifest.
-        recordings = _with_manifest(
-            found, recordings, Manifest(chosen.manifest), bool(found.folders)
-        )
-    if folder := context.settings.speakers.rttm_dir:
-        paths = [each.path for each in recordings]
-        recordings = with_rttm_files(recordings, paths, folder, _skipped_paths(found.listing))
-    for recording in map(found.curator.attach, recordings):
-        entry = entries.get(recording.path)
-        recording, reason = _compare(context, recording, entry)
-        if reason is None:
-            found.done += 1
-            found.failed_before += bool(entry and entry.status == "failed")
-        elif not chosen.only or set(chosen.only) & _only_values(reason, entry):
-            found.pending.append((recording, reason))
-        else:
-            found.listing.skip(recording.source, f"not {' or '.join(chosen.only)}")
-    found.gone = _to_prune(context, entries, found.listing)
+    _Scanner(context, command, catalogue, entries, found).scan(files)
     return found
 
 
-def _skip_forgotten(listing: Listing, forgotten: Forgotten) -> None:
-    listed, listing.recordings = listing.recordings, []
-    for recording in listed:
-        if forgotten.covers(recording.path, printable(recording.source)):
-            listing.skip(recording.source, "forgotten")
-        else:
-            listing.recordings.append(recording)
+def _with_command(
+    context: RunContext, command: Options, catalogue: Catalogue, roots: Sequence[str]
+) -> FolderRecord:
+    """Returns the folder's record with what a command names for the whole folder."""
+    folder, settings = catalogue.folder.with_cache(context.cache.folder), context.settings
+    rules = () if "export.redact" in reset_keys(settings.run.reset) else folder.redact
+    folder = replace(
+        folder,
+        options=folder.options.then(command.only(FOLDER_KEYS)),
+        redact=tuple(added(rules, settings.export.redact)),
+    )
+    if context.graph.sink not in context.selection.stages:
+        return folder
+    folder = replace(folder, roots=tuple(dict.fromkeys([*folder.roots, *map(printable, roots)])))
+    return with_destination(folder, catalogue.out, command, settings)
 
 
-def _skipped_paths(listing: Listing) -> Iterator[str]:
-    for location, _ in listing.skipped:
-        if has_media_extension(location):
-            roots = (root for root in set(listing.roots) if is_inside(location, root))
-            yield from (printable(below(location, root)) for root in roots)
+class _Scanner:
+    def __init__(
+        self,
+        context: RunContext,
+        command: Options,
+        catalogue: Catalogue,
+        entries: Entries,
+        found: Scan,
+    ) -> None:
+        self._context, self._catalogue, self._entries = context, catalogue, entries
+        self._found, self._resolver = found, Resolver(catalogue)
+        self._chosen, self._named = context.settings.run, command.for_recordings()
+        self._exporting = context.graph.sink in context.selection.stages
+        for_files = command.only(FILE_KEYS)
+        self._with_named = functools.cache(lambda options: options.then(self._named))
+        self._with_formats = functools.cache(lambda options: options.then(for_files))
 
-
-def _to_prune(
-    context: RunContext, entries: Mapping[str, RecordingEntry], listing: Listing
-) -> list[str]:
-    paths = {recording.path for recording in listing.recordings}
-    sources = {printable(recording.source) for recording in listing.recordings}
-    unlisted = [entry for entry in entries.values() if entry.path not in paths]
-    renamed = [entry.path for entry in unlisted if entry.source in sources]
-    if not context.settings.run.prune:
-        if renamed:
-            log.warning(
-                "The root has changed, so %s will have rows under a second path, such as %s. "
-                "--prune removes those under the first.",
-                pluralise(len(renamed), "recording"),
-                renamed[0],
+    def scan(self, files: Sequence[Recording]) -> None:
+        found, catalogue = self._found, self._catalogue
+        identities = identify(self._context, catalogue, found.listing, files)
+        found.out_of_time = len(identities.out_of_time)
+        inputs = history.InputHistory(self._remember_inputs(identities))
+        wanted = []
+        for file, record in identities.files:
+            source = printable(file.source)
+            if record and record.state == "forgotten":
+                found.listing.skip(file.source, "forgotten")
+                self._commit(
+                    record.at(
+                        file.path,
+                        source,
+                        file.size,
+                        file.mtime_ns,
+                        file.content_hash or record.content,
+                    )
+                )
+                continue
+            if record is None:
+                options = inputs.options_for(source, file.path)
+                record = Record(catalogue.new_id(), file.path, source, options=options)
+            named = self._with_named(record.options)
+            wanted.append(
+                (file, record if named == record.options else replace(record, options=named))
             )
-        return []
-    if listing.errors:
-        log.warning("Nothing is pruned, as some folders could not be listed.")
-        return []
-    spellings = set(map(folded, listing.present)) if unlisted else set()
-    return renamed + [each.path for each in unlisted if _is_gone(context, each, listing, spellings)]
+        for resolved in self._resolver.resolve(wanted, _skipped_paths(found.listing)):
+            self._decide(resolved)
+        if manifest := self._context.settings.run.manifest:
+            # Files that were named one by one are not expected to use up the manifest.
+            self._resolver.warn_of_unused_rows(manifest, even_if_some_match=bool(found.folders))
+        if self._exporting:
+            self._unseen(identities)
+
+    def _remember_inputs(self, identities: Identities) -> Sequence[InputOptions]:
+        """Adds the command to the history of its inputs. Returns the history before that."""
+        found, chosen, before = self._found, self._chosen, self._found.folder.inputs
+        for old, new in sorted(set(_moved_folders(identities)) if before else ()):
+            before = history.with_move(before, old, new)
+        if not self._exporting:
+            return before
+        takes_new = self._named and (not chosen.only or "new" in chosen.only)
+        places = list(map(printable, found.folders)) if takes_new else []
+        named = [InputOptions(each, chosen.include, chosen.exclude, self._named) for each in places]
+        after = replace(found.folder, inputs=history.with_command(before, named))
+        found.folder = found.redactor.clean_folder(after)
+        if found.folder.inputs != before and self._named.values(ROW_KEYS):
+            earlier = map(history.InputHistory(before).options_for, places)
+            pairs = {(options, self._with_named(options)) for options in earlier}
+            found.new_options = [b for a, b in pairs if _for_rows(a) != _for_rows(b)]
+        return before
+
+    def _decide(self, resolved: Resolved) -> None:
+        found, only, recording = self._found, set(self._chosen.only), resolved.recording
+        record = self._catalogue.records.get(resolved.record.id, resolved.record)
+        entry = self._entries.get(record.path) if record.state == "stored" else None
+        reason = self._reason(resolved, entry)
+        selected = not only or bool(only & _only_values(reason, entry))
+        obstacle = self._resolver.obstacle(resolved) if reason or record.damaged else None
+        if entry and self._exporting:
+            record = self._follow(recording, record, entry)
+            if selected and not reason and not obstacle:
+                record = self._settled(record, resolved.record.options)
+            self._commit(self._laid_out(record))
+        if obstacle and selected and self._exporting:
+            found.refused[recording.path] = obstacle
+        elif reason is None:
+            found.done += 1
+            found.failed_before += bool(entry and entry.status == "failed")
+        elif selected:
+            found.pending.append(self._job(resolved, reason, entry))
+        else:
+            found.listing.skip(recording.source, f"not {' or '.join(self._chosen.only)}")
+
+    def _reason(self, resolved: Resolved, entry: RecordingEntry | None) -> Reason | None:
+        context, recording = self._context, resolved.recording
+        if entry is None:
+            return "new"
+        if recording.content_hash != entry.content_hash or (
+            not entry.content_hash and _stat(recording) != _stat(entry)
+        ):
+            return "changed"
+        if entry.retry or (entry.status == "failed" and "failed" in self._chosen.only):
+            return "failed before"
+        key = ResultKey.before_redaction(entry.result_key)
+        if key not in map(str, context.accepted_keys(recording)) and not (
+            resolved.lost
+            and not resolved.record.redo_due
+            and bool(recording.correction) == ("corrected" in entry.flags)
+            and not self._resolver.changes(resolved)
+        ):
+            return "settings changed"
+        redo = context.selection.redo
+        forced = redo and (entry.status != "failed" or context.graph.source in redo)
+        return "--from" if forced else None
+
+    def _job(self, resolved: Resolved, reason: Reason, entry: RecordingEntry | None) -> Job:
+        recording, corrected = resolved.recording, None
+        record = replace(resolved.record, layout=self._resolver.layout(resolved.record.options))
+        if recording.correction and reason == "changed":
+            fresh = replace(record, kept=NONE, pinned=NONE, correction=None)
+            recording, corrected = self._resolver.again(recording, fresh), recording
+        is_finished = entry and entry.status != "failed" and reason == "settings changed"
+        changes = self._resolver.changes(resolved) if is_finished else []
+        return Job(recording, record, corrected, reason, changes, resolved.origin)
+
+    def _follow(self, file: Recording, record: Record, entry: RecordingEntry) -> Record:
+        """Has the rows go with their recording to its new place."""
+        is_same = file.content_hash and file.content_hash == entry.content_hash
+        source, (size, mtime_ns) = printable(file.source), _stat(file if is_same else entry)
+        if (file.path, source, size, mtime_ns) == (entry.path, entry.source, *_stat(entry)):
+            return record
+        run_id = entry.run_id if file.path == entry.path else self._context.run_id
+        self._found.moved[entry.path] = moved = replace(
+            entry, path=file.path, source=source, size=size, mtime_ns=mtime_ns, run_id=run_id
+        )
+        return record.stored_as(moved)
+
+    def _settled(self, record: Record, options: Options) -> Record:
+        """Returns the record of a recording whose rows are those that `options` would give."""
+        if options == record.options and not (record.redo_due or record.failure):
+            return record
+        return replace(record, options=options, redo_due=False, failure="")
+
+    def _laid_out(self, record: Record) -> Record:
+        """Options for transcript files need no new rows, so --only does not hold them back."""
+        options = self._with_formats(record.options)
+        layout = self._resolver.layout(options)
+        if options == record.options and layout == record.layout:
+            return record
+        return replace(record, options=options, layout=layout)
+
+    def _unseen(self, identities: Identities) -> None:
+        found, seen = self._found, {record.id for _, record in identities.files if record}
+        found.overwritten = [
+            each.path for each in identities.overwritten if each.path in self._entries
+        ]
+        found.records += (replace(each, state="absent") for each in identities.overwritten)
+        seen.update(each.id for each in identities.overwritten)
+        unseen = [each for each in self._catalogue.stored.values() if each.id not in seen]
+        found.gone = find_gone(unseen, found.listing, identities, self._chosen)
+        folders = list(map(printable, found.folders))
+        for record in (each for each in unseen if self._with_formats(each.options) != each.options):
+            is_given = any(is_inside(record.source, folder) for folder in folders)
+            if is_given and passes_filters(record.path, self._chosen):
+                self._commit(self._laid_out(record))
+
+    def _commit(self, record: Record) -> None:
+        before = self._catalogue.records[record.id]
+        if record is not before and (record := self._found.redactor.clean(record)) != before:
+            self._found.records.append(record)
 
 
-def _compare(
-    context: RunContext, recording: Recording, entry: RecordingEntry | None
-) -> tuple[Recording, Reason | None]:
-    if entry is None:
-        return recording, "new"
-    if entry.source != printable(recording.source):
-        _check_same(context, recording, entry)
-        return recording, "moved"
-    if (recording.size, recording.mtime_ns) != (entry.size, entry.mtime_ns):
-        return recording, "changed"
-    recording = replace(recording, content_hash=entry.content_hash)
-    if entry.retry or (entry.status == "failed" and "failed" in context.settings.run.only):
-        return recording, "failed before"
-    if entry.result_key not in map(str, context.accepted_keys(recording)):
-        return recording, "settings changed"
-    redo = context.selection.redo
-    forced = redo and (entry.status != "failed" or context.graph.source in redo)
-    return recording, "--from" if forced else None
+def _stat(file: Recording | RecordingEntry) -> tuple[int | None, int | None]:
+    return file.size, file.mtime_ns
 
 
-def _only_values(reason: Reason, entry: RecordingEntry | None) -> set[str]:
+def _for_rows(options: Options) -> object:
+    return options.config, {
+        key: value for key, value in options.settings.items() if key in ROW_KEYS
+    }
+
+
+def _only_values(reason: Reason | None, entry: RecordingEntry | None) -> set[str]:
     """Returns the values of --only that select this recording."""
     if entry is None:
         return {"new"}
@@ -158,55 +310,18 @@ def _only_values(reason: Reason, entry: RecordingEntry | None) -> set[str]:
     return {kind for kind, applies in kinds.items() if applies}
 
 
-def _check_same(context: RunContext, recording: Recording, entry: RecordingEntry) -> None:
-    """Refuses a file whose path in the tables belongs to another file that still exists."""
-    with contextlib.suppress(OSError, RecordingError):  # what cannot be seen cannot be in the way
-        context.filesystem.stat(on_disk(entry.source))
-        local = not recording.source.startswith(S3) and not entry.source.startswith(S3)
-        if local and Path(recording.source).samefile(on_disk(entry.source)):
-            return
-        if recording.size == entry.size:
-            try:
-                if hashed(context, recording).content_hash == entry.content_hash:
-                    return
-            finally:
-                context.downloads.release([recording.source])
-        raise path_clash_error(recording, entry.source)
+def _moved_folders(identities: Identities) -> Iterator[tuple[str, str]]:
+    """Yields the old and new places of the roots that have moved, and of renamed folders."""
+    is_gone = functools.cache(lambda folder: not os.path.lexists(on_disk(folder)))
+    for file, record in identities.files:
+        if record and record.source != (source := printable(file.source)):
+            old, new = history.moved_folder(record.source, source)
+            if old != record.source and (file.path == record.path or is_gone(old)):
+                yield old, new
 
 
-def _is_gone(
-    context: RunContext, entry: RecordingEntry, listing: Listing, spellings: Collection[str]
-) -> bool:
-    return (
-        entry.source not in listing.present
-        and any(is_inside(entry.source, printable(place)) for place in listing.inputs)
-        and passes_filters(entry.path, context.settings.run)
-        and not any(is_inside(entry.source, link) for link in listing.dangling)
-        # It may have been given by name once, from a folder that a listing passes over. Where
-        # the file system ignores case, it still seems to exist after a change of case.
-        and (not os.path.lexists(on_disk(entry.source)) or folded(entry.source) in spellings)
-    )
-
-
-def _with_manifest(
-    found: Scan, recordings: Sequence[Recording], manifest: Manifest, warn: bool
-) -> list[Recording]:
-    unused, result = dict(manifest.rows), []
-    for recording in recordings:
-        if rows := manifest.find_all(recording.path, printable(recording.source)):
-            row = merge_rows(rows)
-            recording = replace(recording, overrides=row.overrides, metadata=row.metadata)
-            for each in rows:
-                unused.pop(each.path, None)
-            found.variants.setdefault(row.overrides, f"{manifest.file}, {row.place}")
-        result.append(recording)
-    if unused and (warn or len(unused) == len(manifest.rows)):
-        first = next(iter(unused.values()))
-        log.warning(
-            "No recording in this run matches %s of %s, the first on %s: %s",
-            pluralise(len(unused), "row"),
-            manifest.file,
-            first.place,
-            first.path,
-        )
-    return result
+def _skipped_paths(listing: Listing) -> Iterator[str]:
+    for location, _ in listing.skipped:
+        if has_media_extension(location):
+            roots = (root for root in set(listing.roots) if is_inside(location, root))
+            yield from (printable(below(location, root)) for root in roots)

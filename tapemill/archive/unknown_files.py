@@ -1,8 +1,7 @@
 """Has FFmpeg judge the files whose extension says nothing, and remembers which it turned down."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 
 from tapemill.configs.errors import RecordingError, SourceError
 from tapemill.configs.hashing import digest
@@ -10,21 +9,27 @@ from tapemill.inputs.discovery import NOT_MEDIA, Listing, has_media_extension
 from tapemill.inputs.paths import S3
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import readers
-from tapemill.tables import state
-from tapemill.tables.folder import RecordingEntry
+from tapemill.store.catalogue import Catalogue, index_file
+from tapemill.tables.commits import Files
 from tapemill.types import Recording
+
+_INDEX, _MOST_EARLIER = "not-media", 10**5
 
 
 def judge(
-    context: RunContext, listing: Listing, out: Path, entries: Mapping[str, RecordingEntry]
+    context: RunContext, listing: Listing, catalogue: Catalogue
 ) -> tuple[list[Recording], list[str]]:
     """Returns the listed files that are recordings, and a stamp for each that is known not to be.
 
     A file with one of the stamps in the output folder is not opened again until it changes.
     """
-    known, recordings, stamps = set(state.read(out, "not_media")), [], []
+    known, recordings, stamps = set(catalogue.read_index(_INDEX) or ()), [], []
     for each in listing.recordings:
-        if has_media_extension(each.path) or each.path in entries or each.source in listing.inputs:
+        if (
+            has_media_extension(each.path)
+            or each.path in catalogue.stored
+            or each.source in listing.inputs
+        ):
             recordings.append(each)
             continue
         stamp = digest(each.path, each.size, each.mtime_ns)[:16]
@@ -39,12 +44,13 @@ def judge(
     return recordings, stamps
 
 
-def remember(out: Path, stamps: Sequence[str]) -> None:
-    """Adds to the stamps, as another run on this folder may have other inputs."""
-    if set(stamps) - set(before := state.read(out, "not_media")):
-        state.write(
-            out, "not_media", list(dict.fromkeys([*stamps, *before]))[: len(stamps) + 10**5]
-        )
+def remembered(catalogue: Catalogue, stamps: Sequence[str]) -> Files:
+    """Returns what to commit to add to the stamps, as another run may have other inputs."""
+    if not set(stamps) - set(before := catalogue.read_index(_INDEX) or ()):
+        return {}
+    return index_file(
+        _INDEX, list(dict.fromkeys([*stamps, *before]))[: len(stamps) + _MOST_EARLIER]
+    )
 
 
 def _holds_audio(context: RunContext, file: Recording) -> bool | None:

@@ -20,6 +20,7 @@ from tapemill.cli.arguments import (
     USAGE,
     CacheFolder,
     Config,
+    DryRun,
     Inputs,
     Out,
     Output,
@@ -70,15 +71,15 @@ def _tapemill(
 def run(
     inputs: Inputs,
     output: Output,
-    dry_run: Annotated[
-        bool, typer.Option("--dry-run", help="Say what would be done, and why.")
-    ] = False,
+    dry_run: DryRun = False,
     list_skipped: Annotated[
         bool, typer.Option("--list-skipped", help="Only list what would be skipped, and why.")
     ] = False,
     **options: Any,
 ) -> None:
     """Transcribe recordings into Parquet tables. What is done already is skipped.
+
+    Each recording keeps the options that it was last run with, so name only those that change.
 
     The stages are audio, vad, windows, embeddings, speakers, mel, encode, language, decode, align,
     postprocess and export.
@@ -90,7 +91,7 @@ def run(
         with Terminal(progress=not (dry_run or list_skipped), dated=True) as terminal:
             parameters = _prepare(inputs, output, **options)
             if dry_run or list_skipped:
-                from tapemill.cli.printing import print_dry_run, print_skipped
+                from tapemill.cli.dry_run import print_dry_run, print_skipped
 
                 (print_skipped if list_skipped else print_dry_run)(parameters)
                 return
@@ -131,16 +132,17 @@ def redo(
     undo: Annotated[
         bool, typer.Option("--undo", help="Drop their kept flags, and do them again.")
     ] = False,
+    dry_run: DryRun = False,
     **options: Any,
 ) -> None:
     """Transcribe some recordings again with other flags.
 
-    Later runs keep those flags for them. Everything else stays as OUT was last run.
+    Later runs keep those flags for them. All else stays as each was last run.
     """
     from tapemill.cli.curating import run_redo
 
     with _stoppable():
-        summary = run_redo(out, patterns, undo, **_as_keywords(**options))
+        summary = run_redo(out, patterns, undo, dry_run, **_as_keywords(**options))
     raise typer.Exit(FAILED if summary and summary.failures else 0)
 
 
@@ -154,7 +156,12 @@ def correct(
     file: Annotated[
         str | None, typer.Argument(metavar="FILE]", help="Its text, as SRT, VTT, TXT, TSV or JSON.")
     ] = None,
-    undo: Annotated[bool, typer.Option("--undo", help="Go back to the model's text.")] = False,
+    undo: Annotated[
+        bool,
+        typer.Option(
+            "--undo", help="Go back to the model's text, and keep the person's in a file."
+        ),
+    ] = False,
     cache: CacheFolder = None,
 ) -> None:
     """Make a person's text the text of a recording.
@@ -190,14 +197,10 @@ def forget(
     from tapemill.cli.terminal import Terminal
     from tapemill.commands import forget
 
-    if undo:
-        for path in forget.undo(out, paths):
-            print(f"The next run transcribes {escape_controls(path)} again.")
-        return
     with Terminal(progress=False):
-        forgotten = forget.forget(out, paths, [_cache(None, cache).folder])
-    for path in forgotten:
-        print(f"Forgot {escape_controls(path)}.")
+        done = forget.undo(out, paths) if undo else forget.forget(out, paths, cache)
+    for path in map(escape_controls, done):
+        print(f"The next run transcribes {path} again." if undo else f"Forgot {path}.")
 
 
 @cache_app.command(cls=Command)
@@ -241,13 +244,14 @@ def _prepare(inputs: list[str], output: str, **options: Any) -> "FlowParameters"
 
 
 def _as_keywords(
-    assignments: list[str] | None, only: list[str] | None, **options: Any
+    assignments: list[str] | None, only: list[str] | None, reset: list[str] | None, **options: Any
 ) -> dict[str, Any]:
     """Turns the shared options into the keywords of `tapemill.run`."""
     from tapemill.configs.loading import parse_assignments
 
     settings = parse_assignments(assignments or ())
-    return options | {"settings": settings, "only": ",".join(only) if only else None}
+    lists = {"only": only, "reset": reset}
+    return options | {"settings": settings} | {k: ",".join(v) for k, v in lists.items() if v}
 
 
 def _names_files(words: list[str]) -> bool:

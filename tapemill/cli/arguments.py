@@ -14,6 +14,7 @@ Inputs = Annotated[
 ]
 Output = Annotated[str, option("OUT", "The folder for the tables.", "-o", "--output")]
 Out = Annotated[Path, typer.Argument(metavar="OUT", help="The folder that a run wrote.")]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Say what would be done, and why.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print all of it as JSON.")]
 CacheFolder = Annotated[
     str | None, option("DIR", "The stage cache, if not the default one.", "--cache")

@@ -1,9 +1,11 @@
 """What `correct` and `redo` do at the terminal."""
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tapemill.cli.dry_run import print_redo
 from tapemill.cli.terminal import Terminal
 from tapemill.commands import correct, redo
 from tapemill.configs.errors import UsageError
@@ -11,9 +13,10 @@ from tapemill.configs.folders import expand_user
 from tapemill.configs.loading import config_values, overrides
 from tapemill.configs.values import FORMATS, WHISPER_FORMATS
 from tapemill.flows.parameters import FlowParameters
-from tapemill.formats.file_index import edited_files
 from tapemill.formatting import escape_controls, format_duration, pluralise
 from tapemill.runtime.summary import Summary
+from tapemill.store.file_names import edited_files
+from tapemill.store.folder import read_catalogue
 
 _SHOWN = 10
 
@@ -28,7 +31,8 @@ def run_correct(
         )
     with Terminal(progress=False):
         if name and undo:
-            _say(f"{correct.undo(out, name, cache)} has the model's text again.")
+            path, kept = correct.undo(out, name, cache)
+            _say(f"{path} has the model's text again. The corrected text is kept in {kept}.")
             return True
         if name and file:
             _describe(correct.correct(out, name, expand_user(file), cache))
@@ -40,7 +44,7 @@ def run_correct(
                 print(f"Refused: {escape_controls(str(outcome))}", file=sys.stderr)
             else:
                 _describe(outcome)
-    unread = edited_files(out, set(FORMATS) - set(WHISPER_FORMATS))
+    unread = edited_files(read_catalogue(out), set(FORMATS) - set(WHISPER_FORMATS))
     for each, _ in unread[:_SHOWN]:
         _say(f"{each} was edited, but `correct` cannot read that format. Export it as SRT or text.")
     if not (outcomes or unread):
@@ -67,6 +71,7 @@ def run_redo(
     out: Path,
     patterns: list[str],
     undo: bool,
+    dry_run: bool,
     config: str | None,
     from_stage: str | None,
     until_stage: str | None,
@@ -80,10 +85,17 @@ def run_redo(
     flags = (config_values(config) if config else {}) | overrides(**options)
     if not (flags or undo or from_stage):
         raise UsageError("Say what should change, as in --model turbo, or give --from or --undo.")
-    with Terminal(dated=True) as terminal:
-        found = redo.keep_flags(out.absolute(), patterns, flags, undo)
+    run = FlowParameters(
+        [], str(out.absolute()), None, redo.passing_flags(flags), from_stage, until_stage
+    )
+    only_redacts = set(flags) == {redo.REDACT} and not from_stage
+    with Terminal(progress=not dry_run, dated=True) as terminal:
+        if dry_run:
+            print_redo(run, patterns, flags, undo)
+            return None
+        found = redo.keep_flags(out, patterns, flags, undo)
         counted = pluralise(len(found.paths), "recording")
-        if set(flags) == {"export.redact"} and not from_stage:
+        if only_redacts:
             _say(f"The rules of redaction for {counted} are stored, and later runs keep to them.")
             return None
         for path in found.corrected[:_SHOWN]:
@@ -94,9 +106,7 @@ def run_redo(
             _say("The filters leave no recording, so nothing was changed.")
         if not found.sources:
             return None
-        given = found.options.config, found.options.settings, from_stage, until_stage
-        parameters = FlowParameters(list(found.sources), str(out.absolute()), *given, is_redo=True)
-        summary = run_with_stats(parameters, terminal.stats)
+        summary = run_with_stats(replace(run, inputs=list(found.sources)), terminal.stats)
     terminal.report(summary)
     _say(f"Later runs {'no longer keep flags' if undo else 'keep these flags'} for {counted}.")
     return summary

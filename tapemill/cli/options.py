@@ -17,9 +17,11 @@ def option(metavar: str, help_text: str, *names: str, topic: str | None = None) 
 
 _KEYWORDS = {"--set": "assignments", "--from": "from_stage", "--until": "until_stage"}
 _TYPES: Mapping[str, Any] = {
-    **dict.fromkeys(["--diarize", "--prune"], bool),
+    **dict.fromkeys(["--diarize", "--prune", "--confirm"], bool),
     **dict.fromkeys(["--draft-tokens", "--batch-size", "--beam-size", "--threads"], int),
-    **dict.fromkeys(["--redact", "--set", "--only", "--include", "--exclude"], list[str]),
+    **dict.fromkeys(
+        ["--redact", "--reset", "--set", "--only", "--include", "--exclude"], list[str]
+    ),
 }
 # Each flag with its metavar, and its help text, by topic. A flag that is not given stays None.
 _SHARED: Mapping[str, Mapping[str, str]] = {
@@ -60,6 +62,7 @@ _SHARED: Mapping[str, Mapping[str, str]] = {
         "--manifest FILE": "CSV or Parquet: settings and metadata by path.",
         "--root DIR": "The folder that stored paths are relative to.",
         "--prune": "Remove the rows of files that are gone.",
+        "--confirm": "Prune under a folder that is empty, or let `redo` cut a transcript down.",
     },
     "Stages and the cache": {
         "--from STAGE": "Recompute this stage and the stages that depend on it.",
@@ -79,6 +82,10 @@ _SHARED: Mapping[str, Mapping[str, str]] = {
     "Other settings": {
         "--config FILE|PROFILE": "A TOML file, or a profile: fast, accurate, speculative or exact.",
         "--set section.key=value": "Any setting. May be repeated.",
+        "--reset NAME": (
+            "Put a flag or a setting back to its default, as OUT remembers earlier ones. `all` is "
+            "every one but --redact. May be repeated."
+        ),
     },
 }
 

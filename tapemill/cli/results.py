@@ -1,7 +1,8 @@
 """The commands that read an output folder. Anything slow to import is imported by the command."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, TypeVar
 
 import typer
 
@@ -9,6 +10,8 @@ from tapemill.cli.arguments import FAILED, AsJson, Out
 from tapemill.cli.options import option
 from tapemill.configs.errors import UsageError
 from tapemill.formatting import escape_controls
+
+Value = TypeVar("Value")
 
 
 def status(
@@ -26,22 +29,29 @@ def check(
     max_age: Annotated[
         str | None, option("DURATION", "Require a good run within this time, as 26h.", "--max-age")
     ] = None,
+    max_failed: Annotated[
+        str, option("N|P%", "Tolerate this many failed recordings. Default: 0.", "--max-failed")
+    ] = "0",
 ) -> None:
     """Check an output folder, for a monitor.
 
-    It exits with 1 for a damaged part, a failed recording, a published copy that is behind,
-    or a run that is overdue.
+    It exits with 1 for damage, a failed recording, work that a command left unfinished, a run that
+    could not start, or one that is overdue.
     """
     from tapemill.commands.check import problems
-    from tapemill.configs.values import seconds
+    from tapemill.configs.values import Tolerance, seconds
 
-    try:
-        age = seconds(max_age)
-    except ValueError as error:
-        raise UsageError(f"--max-age cannot be {max_age!r}: {error}.") from error
-    found = list(dict.fromkeys(problems(out, age)))
+    age = _parsed("--max-age", max_age, seconds)
+    found = problems(out, age, _parsed("--max-failed", max_failed, Tolerance.parse))
     print(*map(escape_controls, found or ["All is well."]), sep="\n")
     raise typer.Exit(FAILED if found else 0)
+
+
+def _parsed(flag: str, text: Any, parse: Callable[[Any], Value]) -> Value:
+    try:
+        return parse(text)
+    except ValueError as error:
+        raise UsageError(f"{flag} cannot be {text!r}: {error}.") from error
 
 
 def search(

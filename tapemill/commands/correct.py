@@ -1,38 +1,41 @@
 """Makes a person's file the text of a recording, and takes that back."""
 
 import contextlib
+import logging
+import posixpath
+import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from operator import attrgetter
 from pathlib import Path
 
-from tapemill.archive.curator import Curator
 from tapemill.archive.output import FolderOutput
-from tapemill.archive.redactor import Redactor
-from tapemill.archive.stored_settings import as_stored
-from tapemill.commands.last_options import last_options
-from tapemill.commands.names import resolve_paths
+from tapemill.archive.scan import Job
+from tapemill.commands.editing import Editing, editing
+from tapemill.commands.names import find_records
+from tapemill.configs.changes import stored_values
 from tapemill.configs.copies import without_spaces
-from tapemill.configs.errors import LostSourceError, RecordingError, RunError, UsageError
-from tapemill.configs.loading import load_settings
-from tapemill.correction.building import BuiltCorrection, build_correction, read_lines
-from tapemill.formats.file_index import edited_files, file_hash
-from tapemill.formats.result import spoken_text
-from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.configs.errors import DamagedError, LostSourceError, RecordingError, UsageError
+from tapemill.configs.options import Options
+from tapemill.correction.building import build_correction, read_lines
+from tapemill.formats.result import spoken_text, whole_text
+from tapemill.formatting import format_duration
 from tapemill.inputs.reading import refreshed
 from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.publishing.destinations import publish_again
 from tapemill.redaction.rows import redact_correction
-from tapemill.report import refresh_report
-from tapemill.runtime.context import RunContext
-from tapemill.runtime.coordinator import process
 from tapemill.stages.audio.stage import hashed
-from tapemill.stages.pipeline import graph
-from tapemill.tables import corrections, parts
-from tapemill.tables.folder import OutputFolder
+from tapemill.store.file_names import edited_files, file_hash, locate
+from tapemill.store.records import NONE, TAKEN, Record, WrittenFile
+from tapemill.store.resolver import Resolver, damage_of, last_seen
+from tapemill.tables import corrections, disk
+from tapemill.tables.commits import SCRATCH, Files
+from tapemill.tables.corrections import Correction
 from tapemill.tables.schemas import Transcript
 from tapemill.types import Recording
+
+log = logging.getLogger(__name__)
+
+UNDONE = "undone"  # the folder that keeps the text of corrections that were taken back
 
 # A correction's channels and language mean something only with the values that it was timed with.
 _PINNED = ("audio.track", "audio.channels", "audio.channel_names", "decode.task")
@@ -50,68 +53,76 @@ class Corrected:
 
 
 def correct(out: Path, name: str, file: Path, cache: str | None = None) -> Corrected:
-    with _corrector(out, cache) as corrector:
-        return corrector.correct(corrector.resolve(name), [file])
+    with editing(out, cache) as opened:
+        return _Corrector(opened, name).correct([file])
 
 
 def correct_edited(out: Path, cache: str | None = None) -> Iterator[Corrected | UsageError]:
     """Takes in every edited file. One that is refused does not stop the others."""
-    with _corrector(out, cache) as corrector:
-        by_path = defaultdict(list)
-        for file, path in edited_files(out):
-            by_path[path].append(file)
-        for path, files in by_path.items():
+    with editing(out, cache) as opened:
+        opened.reconciler.update(
+            deadline=0
+        )  # which gives the files of moved recordings their names
+        by_source = defaultdict(list)
+        for file, record in edited_files(opened.store.catalogue):
+            by_source[record.source].append(file)
+        for source, files in by_source.items():
             try:
-                yield corrector.correct(corrector.resolve(path), files)
+                yield _Corrector(opened, source).correct(files)
             except UsageError as error:
                 yield error
 
 
-def undo(out: Path, name: str, cache: str | None = None) -> str:
-    with _corrector(out, cache) as corrector:
-        corrector.undo(path := corrector.resolve(name))
-    return path
-
-
-@contextlib.contextmanager
-def _corrector(out: Path, cache: str | None) -> Iterator["_Corrector"]:
-    parts.check_output(out)
-    options = last_options(out)
-    settings = load_settings(options.config, options.settings, cache=cache)
-    with OutputFolder(out) as folder, RunContext.create(graph(), settings) as context:
-        folder.update_state("caches", add=[str(context.cache.folder)])
-        yield _Corrector(context, folder)
-        refresh_report(out)
-        publish_again(out)
+def undo(out: Path, name: str, cache: str | None = None) -> tuple[str, Path]:
+    """Returns the recording's path, and the file that keeps the person's text."""
+    with editing(out, cache) as opened:
+        corrector = _Corrector(opened, name)
+        return corrector.path, out / corrector.undo()
 
 
 class _Corrector:
-    def __init__(self, context: RunContext, folder: OutputFolder) -> None:
-        self._context, self._folder, settings = context, folder, context.settings
-        self._curator = Curator(context, folder.path, folder.entries())
-        self._curation = self._curator.curation
-        self._redactor = Redactor(context, folder, self._curation)
-        self._files = TranscriptFiles(folder, settings.export, settings.subtitles)
+    """Changes one recording's correction, in the commit that stores its new rows."""
 
-    def resolve(self, name: str) -> str:
-        entries = self._folder.entries()
-        sources = {entry.source: entry.path for entry in entries.values()}
-        return resolve_paths(self._folder.path, [name], entries, sources, "no recording")[0]
+    def __init__(self, opened: Editing, name: str) -> None:
+        self._context, self._store, self._reconciler = opened
+        catalogue = self._catalogue = self._store.catalogue
+        with_rows = (each for each in catalogue.stored.values() if each.path in self._store.entries)
+        self._record = find_records(catalogue, [name], with_rows, "no recording")[0]
+        self._resolver, self.path = Resolver(catalogue), self._record.path
+        self._stored = self._store.tables.transcripts([self.path])[self.path]
 
-    def correct(self, path: str, files: Sequence[Path]) -> Corrected:
-        stored, recording = self._load(path)
-        file = _one_of(files, stored)
-        hashes = {each.resolve(): file_hash(each) for each in files if each.is_file()}
+    def correct(self, files: Sequence[Path]) -> Corrected:
+        values = stored_values(self._stored.recording.settings)
+        pins = {key: values[key] for key in _PINNED} | {"align.enabled": True}
+        recording = self._resolver.again(
+            self._file(), replace(self._record, pinned=Options(None, pins))
+        )
+        file = _one_of(files, self._stored)
+        hashes = {each.resolve(): file_hash(each) for each in files}
         try:
-            built = build_correction(self._context, recording, stored, file)
+            built = build_correction(self._context, recording, self._stored, file)
         except LostSourceError as error:
-            raise _unreadable(path, error.cause) from error
-        self._store(recording, built, stored)
+            raise _unreadable(self.path, error.cause) from error
+        correction = replace(built.correction, model_text=self._model_text())
+        if redaction := self._reconciler.redactor.of(self._record):
+            correction = redact_correction(correction, redaction)
         # Without rules or redaction on top, the person's file says what the rows will.
-        rules = self._context.settings_of(recording).export.replace.pairs
-        agrees = not rules and not self._redactor.of(self._curation.of(path))
-        self._files.take_in(path, hashes, keep=agrees)
-        self._export(recording)
+        agrees = not (redaction or self._context.settings_of(recording).export.replace.pairs)
+
+        def taken_in(own: WrittenFile) -> WrittenFile:
+            taken = hashes.get(locate(self._store.path, own.name).resolve())
+            return replace(own, hashes=(taken,), rows=TAKEN * agrees) if taken else own
+
+        record = replace(
+            self._record,
+            correction=(name := corrections.new_name()),
+            pinned=Options(None, pins | (_SPEAKER_PINS if correction.names_speakers else {})),
+            files=tuple(map(taken_in, self._record.files)),
+        )
+        content, draft = corrections.serialise(correction), self._store.path / SCRATCH / name
+        with self._scratch(draft, content):
+            recording = replace(self._resolver.again(recording, record), correction=draft)
+            self._export(recording, record, {f"{corrections.FOLDER}/{name}": content})
         segments = built.correction.segments
         poor = [
             (each.words[0].start / SAMPLE_RATE, each.words[-1].end / SAMPLE_RATE)
@@ -119,70 +130,76 @@ class _Corrector:
             if each.poorly_aligned
         ]
         speakers = list(dict.fromkeys(each.speaker for each in segments if each.speaker))
-        return Corrected(path, built.kept, built.new, built.removed, poor, speakers)
+        return Corrected(self.path, built.kept, built.new, built.removed, poor, speakers)
 
-    def undo(self, path: str) -> None:
-        entries, record = self._folder.entries(), self._curation.of(path)
-        if not (record and record.correction) and "corrected" not in entries[path].flags:
-            raise UsageError(f"{path} has no correction, so nothing was changed.")
-        _, recording = self._load(path)
-        record = self._curation.to_change(entries[path], entries)
-        unpinned = {key: attrgetter(key)(self._context.settings) for key in _SPEAKER_PINS}
-        overrides = dict(recording.overrides) | {
-            k: unpinned[k] for k in unpinned if k in record.pinned
-        }
-        record.correction, record.pinned = None, {}
-        self._curation.save()
-        self._export(replace(recording, overrides=tuple(overrides.items())))
+    def undo(self) -> str:
+        """Returns the path of the file that keeps the person's text, below the output folder."""
+        if not (correction := self._record.correction):
+            raise UsageError(f"{self.path} has no correction, so nothing was changed.")
+        stem = posixpath.basename(self.path).encode()[:200].decode(errors="ignore")
+        name = f"{UNDONE}/{stem}.{self._record.id}-{correction[:6]}.txt"
+        record = replace(
+            self._record, correction=None, pinned=NONE, undone=(*self._record.undone, name)
+        )
+        typed = self._correction()
+        text = "".join(_lines(typed)) if typed else whole_text(self._stored.segments) + "\n"
+        self._export(self._resolver.again(self._file(), record), record, {name: text.encode()})
+        return name
 
-    def _load(self, path: str) -> tuple[Transcript, Recording]:
-        stored = self._folder.transcripts([path])[path]
-        if stored.recording.status == "failed":
-            raise UsageError(
-                f"{path} has failed, so it cannot be corrected: {stored.recording.error}"
-            )
-        recording = as_stored(self._context, stored.recording, self._curation.of(path))
+    def _file(self) -> Recording:
+        """Returns the recording's file, if that is still the one that its rows were made from."""
+        row, context = self._stored.recording, self._context
+        if self._record.damaged:
+            raise UsageError(f"{self.path}: {damage_of(self._store.path)}")
+        if row.status == "failed":
+            raise UsageError(f"{self.path} has failed, so it cannot be corrected: {row.error}")
         try:
-            now = refreshed(self._context.filesystem, recording)
-            content = now.content_hash or hashed(self._context, now).content_hash
+            now = refreshed(context.filesystem, last_seen(self._record))
+            now = now if now.content_hash else hashed(context, now)
         except RecordingError as error:
-            raise _unreadable(path, error) from error
-        if content != recording.content_hash:
-            raise UsageError(f"{path} has changed since its rows were made. Run it first.")
-        return stored, replace(now, content_hash=content)
+            raise _unreadable(self.path, error) from error
+        if now.content_hash != row.content_hash:
+            raise UsageError(f"{self.path} has changed since its rows were made. Run it first.")
+        return now
 
-    def _store(self, recording: Recording, built: BuiltCorrection, stored: Transcript) -> None:
-        """The correction is stored before its rows, which the next run makes if this one dies."""
-        entries, values = self._folder.entries(), self._context.values_of(recording)
-        record = self._curation.to_change(entries[recording.path], entries)
-        correction = replace(built.correction, model_text=self._model_text(stored))
-        file = corrections.new_file(self._folder.path)
-        if redaction := self._redactor.of(record):
-            correction = redact_correction(correction, redaction)
-        corrections.write(file, correction)
-        record.correction = file.name
-        record.pinned = {key: values[key] for key in _PINNED} | {"align.enabled": True}
-        record.pinned |= _SPEAKER_PINS if correction.names_speakers else {}
-        self._curation.save()
-
-    def _model_text(self, stored: Transcript) -> str | None:
-        if "corrected" not in stored.recording.flags:
-            return spoken_text(stored.segments)
-        with contextlib.suppress(RunError):  # correcting again is the remedy for a damaged file
-            file = self._curation.correction_file(self._curation.of(stored.recording.path))
-            return corrections.read(file).model_text if file else None
+    def _correction(self) -> Correction | None:
+        with contextlib.suppress(DamagedError):  # correcting again is the remedy for that
+            file = self._catalogue.correction_file(self._record)
+            return corrections.read(file) if file else None
         return None
 
-    def _export(self, recording: Recording) -> None:
-        context, path = self._context, recording.path
-        pending = [self._curator.attach(recording)]
-        with FolderOutput(
-            context, self._folder, self._files, (), pending, self._curator, self._redactor
-        ) as output:
-            process(context, pending, output)
-        self._files.finish()
-        if error := context.failures.get(path):
-            raise _unreadable(path, error)
+    def _model_text(self) -> str | None:
+        if "corrected" not in self._stored.recording.flags:
+            return spoken_text(self._stored.segments)
+        return earlier.model_text if (earlier := self._correction()) else None
+
+    def _export(self, recording: Recording, record: Record, files: Files) -> None:
+        if obstacle := self._resolver.obstacle(self._resolver.of_records([record])[0]):
+            log.warning("%s: %s", self.path, obstacle)
+        FolderOutput(self._context, self._store, self._reconciler, files=files).run(
+            [Job(recording, record)]
+        )
+        if error := self._context.failures.get(self.path):
+            raise _unreadable(self.path, error)
+
+    @contextlib.contextmanager
+    def _scratch(self, file: Path, content: bytes) -> Iterator[None]:
+        """Has the file exist for `export` to read. If the command dies, the next one deletes it."""
+        with disk.writing(file):
+            file.parent.mkdir(exist_ok=True)
+            file.write_bytes(content)
+        try:
+            yield
+        finally:
+            shutil.rmtree(file.parent, ignore_errors=True)
+
+
+def _lines(correction: Correction) -> Iterator[str]:
+    """Yields a correction as plain text that `correct` reads again."""
+    for segment in sorted(correction.segments, key=lambda each: each.words[0].start):
+        time, text = segment.words[0].start / SAMPLE_RATE, "".join(w.text for w in segment.words)
+        label = f"{segment.speaker}: " if segment.speaker else ""
+        yield f"[{format_duration(time)}] {label}{text.strip()}\n"
 
 
 def _one_of(files: Sequence[Path], stored: Transcript) -> Path:

@@ -1,73 +1,76 @@
 """Removes recordings from an output folder and its caches, and keeps later runs off them."""
 
 import logging
+import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
-from tapemill.commands.names import resolve_paths
-from tapemill.configs.settings import ExportSettings, SubtitleSettings
-from tapemill.formats.file_index import file_index, locate
-from tapemill.formats.transcript_files import TranscriptFiles
-from tapemill.publishing.destinations import publish_again, warn_of_earlier_copies
-from tapemill.report import drop_pages
-from tapemill.runtime.purging import purge
-from tapemill.stages.pipeline import graph
-from tapemill.tables import disk, parts, state
-from tapemill.tables.curation import Curation
-from tapemill.tables.folder import OutputFolder
-from tapemill.tables.forgotten import Forgotten
+from tapemill.commands.editing import editing
+from tapemill.commands.names import find_records
+from tapemill.inputs.paths import S3, on_disk
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.file_names import locate
+from tapemill.store.records import NONE, Record
+from tapemill.tables import disk
 
 log = logging.getLogger(__name__)
 
 
-def forget(out: Path, names: Sequence[str], caches: Sequence[Path]) -> list[str]:
-    """Returns the paths. Their rows go last, so an interrupted command can simply be repeated."""
-    parts.check_output(out)
-    with OutputFolder(out) as folder:
-        entries = folder.entries()
-        paths = resolve_paths(
-            out,
-            names,
-            {*entries, *state.read(out, "forgotten")},
-            {e.source: e.path for e in entries.values()},
-            "no recording",
-        )
-        sources = {entries[path].source for path in paths if path in entries}
-        stored = [path for path, entry in entries.items() if entry.source in sources]
-        paths = list(dict.fromkeys([*paths, *stored]))  # a file has two after a change of root
-        Forgotten(out).add({path: entries[path].source for path in stored})
-        for cache in {*caches, *map(Path, state.read(out, "caches"))}:
-            for content in {entries[path].content_hash for path in stored}:
-                if content:
-                    purge(cache, graph().storages(), content)
-        written = [name for name, each in file_index(out).entries.items() if each.path in paths]
-        TranscriptFiles(folder, ExportSettings(), SubtitleSettings()).remove(
-            paths, even_edited=True
-        )
-        _warn_of_namesakes(out, written)
-        Curation(out).forget(paths, entries)
-        folder.commit(removed=stored)
-        drop_pages(out, paths)
-        folder.compact(now=True)
-        warn_of_earlier_copies(out)
-        publish_again(out)
-    return paths
-
-
-def _warn_of_namesakes(out: Path, removed: Sequence[str]) -> None:
-    """Names the files that an editor may have saved beside them, such as ELAN's `x.eaf.001`."""
-    ours = {locate(out, name) for name in file_index(out).entries}
-    for file in (locate(out, name) for name in removed):
-        for name in disk.names(file.parent):
-            if name.lower().startswith(file.name.lower()) and file.with_name(name) not in ours:
-                log.warning("%s is not tapemill's, so it stays. Check it.", file.with_name(name))
+def forget(out: Path, names: Sequence[str], cache: str | None = None) -> list[str]:
+    """Returns the paths. One commit decides it, and whichever command comes next can finish it."""
+    with editing(out, cache) as (_, store, reconciler):
+        catalogue = store.catalogue
+        named = find_records(catalogue, names, catalogue.records.values(), "no recording")
+        records, copies = _with_namesakes(catalogue, named)
+        forgotten = [
+            replace(each, state="forgotten", correction=None, kept=NONE, pinned=NONE, failure="")
+            for each in records
+        ]
+        rows = [
+            each.path for each in records if each.state == "stored" and each.path in store.entries
+        ]
+        store.commit(forgotten, replace(catalogue.folder, must_compact=True), removed=rows)
+        for copy in copies:
+            log.warning("%s is a copy with the same audio, and stays. Forget it too.", copy.path)
+        _warn_of_backups(catalogue, records)
+        reconciler.publication.warn_of_earlier_copies()
+    return list(dict.fromkeys(each.path for each in records))
 
 
 def undo(out: Path, names: Sequence[str]) -> list[str]:
-    parts.check_output(out)
-    with OutputFolder(out):
-        paths = resolve_paths(
-            out, names, state.read(out, "forgotten"), {}, "no forgotten recording"
-        )
-        Forgotten(out).drop(paths)
-    return paths
+    with editing(out) as (_, store, reconciler):
+        forgotten = [each for each in store.catalogue.records.values() if each.state == "forgotten"]
+        named = find_records(store.catalogue, names, forgotten, "no forgotten recording")
+        reconciler.update(deadline=0)  # which finishes a `forget` that was killed
+        sources = {each.source for each in named}
+        records = [store.catalogue.records[e.id] for e in forgotten if e.source in sources]
+        store.commit([replace(each, state="absent") for each in records])
+    return list(dict.fromkeys(each.path for each in named))
+
+
+def _with_namesakes(
+    catalogue: Catalogue, named: Sequence[Record]
+) -> tuple[list[Record], list[Record]]:
+    """Adds the same audio under names that no other file has now. Returns those, and the copies."""
+    contents, sources = {each.content for each in named} - {None}, {each.source for each in named}
+    records, copies = {each.id: each for each in named}, []
+    for other in catalogue.records.values():
+        if other.content in contents and other.id not in records and other.state != "forgotten":
+            exists = other.source.startswith(S3) or os.path.lexists(on_disk(other.source))
+            if other.source in sources or not exists:
+                records[other.id] = other
+            elif other.state == "stored":
+                copies.append(other)
+    return list(records.values()), copies
+
+
+def _warn_of_backups(catalogue: Catalogue, records: Sequence[Record]) -> None:
+    """Names the files that an editor may have saved beside theirs, such as ELAN's `x.eaf.001`."""
+    ours = {
+        locate(catalogue.out, f.name) for each in catalogue.records.values() for f in each.files
+    }
+    for file in (locate(catalogue.out, own.name) for each in records for own in each.files):
+        for name in disk.names(file.parent):
+            if name.lower().startswith(file.name.lower()) and file.with_name(name) not in ours:
+                log.warning("%s is not tapemill's, so it stays. Check it.", file.with_name(name))

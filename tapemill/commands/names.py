@@ -1,54 +1,69 @@
 """Finds the recordings that the user names."""
 
-from collections.abc import Collection, Mapping, Sequence
-from pathlib import Path
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import nearest
 from tapemill.configs.settings import RunSettings
 from tapemill.inputs.discovery import passes_filters
 from tapemill.inputs.paths import below, is_inside, printable, to_location
-from tapemill.tables import state
-from tapemill.tables.folder import RecordingEntry
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.records import Record
 
 
-def resolve_paths(
-    out: Path,
+def find_records(
+    catalogue: Catalogue,
     names: Sequence[str],
-    known: Collection[str],
-    sources: Mapping[str, str],
+    among: Iterable[Record],
     lacking: str,
     outcome: str = ", so nothing was changed",
-) -> list[str]:
-    """Returns the path in the tables for each name, which may be that path or the file's own."""
-    paths, roots = [], state.read(out, "roots")
-    for name in names:
-        place = to_location(name)
-        meanings = [name, *(below(place, root) for root in roots if is_inside(place, root))]
-        meanings = [sources[printable(name)]] if printable(name) in sources else meanings
-        if not (found := [path for path in map(printable, meanings) if path in known]):
-            hint = f" Did you mean {nearest(printable(name), known)}?" if known else ""
-            raise UsageError(f"{out} has {lacking} {printable(name)}{outcome}.{hint}")
-        if len(set(found)) > 1:
+) -> list[Record]:
+    """Returns the records with these names: paths in the tables, now or earlier, or files.
+
+    A name has several records if one recording has taken the place of another.
+    """
+    by_path, by_source, by_earlier = (defaultdict[str, list[Record]](list) for _ in range(3))
+    for record in among:
+        by_path[record.path].append(record)
+        by_source[record.source].append(record)
+        for path in record.earlier_paths:
+            by_earlier[path].append(record)
+    found: dict[int, Record] = {}
+    for name, place in ((printable(name), printable(to_location(name))) for name in names):
+        roots = (root for root in catalogue.folder.roots if is_inside(place, root))
+        meanings = [name, *(below(place, root) for root in roots)]
+        records = (
+            by_source.get(name)
+            or [each for path in meanings for each in by_path.get(path, ())]
+            or by_source.get(place)
+            or [each for path in meanings for each in by_earlier.get(path, ())]
+        )
+        if not records:
+            hint = f" Did you mean {nearest(name, by_path)}?" if by_path else ""
+            raise UsageError(f"{catalogue.out} has {lacking} {name}{outcome}.{hint}")
+        if (
+            len(paths := {each.path for each in records}) > 1
+            and len({e.source for e in records}) > 1
+        ):
             raise UsageError(
-                f"{printable(name)} could mean {' or '.join(sorted(set(found)))}{outcome}. "
+                f"{name} could mean {' or '.join(sorted(paths))}{outcome}. "
                 "Give the file's whole path."
             )
-        paths += found
-    return list(dict.fromkeys(paths))
+        found |= {each.id: each for each in records}
+    return list(found.values())
 
 
-def match_paths(
-    out: Path, patterns: Sequence[str], entries: Mapping[str, RecordingEntry]
-) -> list[str]:
-    """Returns the paths that the patterns select. Each is a path, a file, a folder or a glob."""
-    found: list[str] = []
+def match_records(catalogue: Catalogue, patterns: Sequence[str]) -> list[Record]:
+    """Returns the recordings with rows that the patterns select: paths, files, folders or globs."""
+    found, stored = dict[int, Record](), catalogue.stored
     for pattern in patterns:
         place, filters = printable(to_location(pattern)), RunSettings(include=(printable(pattern),))
         matched = (
-            ([pattern] if pattern in entries else [])
-            or [path for path in entries if passes_filters(path, filters)]
-            or [path for path, entry in entries.items() if is_inside(entry.source, place)]
+            ([stored[pattern]] if pattern in stored else [])
+            or [each for path, each in stored.items() if passes_filters(path, filters)]
+            or [each for each in stored.values() if is_inside(each.source, place)]
+            or find_records(catalogue, [pattern], stored.values(), "no recording that matches")
         )
-        found += matched or resolve_paths(out, [pattern], entries, {}, "no recording that matches")
-    return list(dict.fromkeys(found))
+        found |= {each.id: each for each in matched}
+    return list(found.values())

@@ -1,36 +1,35 @@
-"""Gives recordings flags that they keep, on top of what their folder was last run with."""
+"""Gives recordings flags that they keep, on top of the options that each was last run with."""
 
-import logging
+import bisect
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from tapemill.archive.redactor import Redactor
-from tapemill.commands.last_options import last_options
-from tapemill.commands.names import match_paths
+from tapemill.archive.checks import check_jobs
+from tapemill.archive.scan import Job
+from tapemill.commands.editing import editing
+from tapemill.commands.names import match_records
 from tapemill.configs.errors import RecordingError, UsageError
-from tapemill.configs.loading import as_overrides, load_settings
+from tapemill.configs.loading import load_settings, reset_keys, with_implied
+from tapemill.configs.options import DEFAULT, FILE_KEYS, RECORDING_KEYS, Options
 from tapemill.configs.redaction import added
 from tapemill.configs.result_keys import FIRST_DEFAULTS
-from tapemill.configs.settings import RunSettings
-from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.configs.settings import RunSettings, Settings
+from tapemill.formatting import pluralise
 from tapemill.inputs.discovery import passes_filters
 from tapemill.inputs.paths import on_disk
-from tapemill.model.drafting import check_draft
-from tapemill.publishing.destinations import publish_again
-from tapemill.redaction.rows import redact_settings
 from tapemill.runtime.context import RunContext
-from tapemill.stages.pipeline import graph
-from tapemill.tables import last_run, parts
-from tapemill.tables.curation import Curation
-from tapemill.tables.folder import OutputFolder, RecordingEntry
-from tapemill.tables.last_run import RunOptions
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.folder import Entries
+from tapemill.store.records import NONE, Record
+from tapemill.store.redactor import Redactor
+from tapemill.store.resolver import Resolved, Resolver
+from tapemill.tables import parts
+from tapemill.tables.folder import RecordingEntry
 from tapemill.tables.schemas import CURATED
 
-log = logging.getLogger(__name__)
-
-_REDACT = "export.redact"
+REDACT, RESET = "export.redact", "run.reset"
 _REFUSED = {
     "run.manifest": "--manifest",
     "run.root": "--root",
@@ -41,78 +40,121 @@ _REFUSED = {
 
 @dataclass(frozen=True)
 class Redo:
-    """What is left to do is a run on the `sources`, with these `options`."""
+    """Once the `records` are stored, what is left to do is a run on the `sources`."""
 
+    records: Sequence[Record]
     paths: Sequence[str]
     sources: Sequence[str]
     gone: Sequence[str]  # the paths whose files are not there
     corrected: Sequence[str]
-    options: RunOptions
+
+
+def passing_flags(flags: Mapping[str, Any]) -> dict[str, Any]:
+    """Returns the flags that serve only the run, such as --threads."""
+    return {
+        key: value for key, value in flags.items() if key not in (*RECORDING_KEYS, REDACT, RESET)
+    }
 
 
 def keep_flags(
     out: Path, patterns: Sequence[str], flags: Mapping[str, Any], undo: bool = False
 ) -> Redo:
-    """Stores the flags that affect rows for the matching recordings, or with `undo` drops theirs.
+    """Stores the flags for the matching recordings, or with `undo` drops theirs.
 
     `flags` are by `section.key`. Nothing is stored unless they all work.
     """
-    parts.check_output(out)
-    _check(out, flags, undo)
-    kept = {key: value for key, value in flags.items() if key in FIRST_DEFAULTS}
-    rest = {key: value for key, value in flags.items() if key not in (*kept, _REDACT)}
-    before = last_options(out)
-    options = RunOptions(before.config, before.settings | rest)
-    for key in before.redacted if kept or undo else ():
-        log.warning("The last run's %s held a secret, so this redo goes without that part.", key)
-    rules = load_settings(settings=flags).export.redact
-    settings = load_settings(options.config, options.settings)
-    with OutputFolder(out) as folder, RunContext.create(graph(), settings) as context:
-        entries, curation = folder.entries(), Curation(out)
-        paths = [
-            path
-            for path in match_paths(out, patterns, entries)
-            if _is_selected(entries[path], settings.run)
-        ]
-        if undo and not any((each := curation.of(path)) and each.settings for path in paths):
-            raise UsageError(
-                "`redo` has kept no flags for these recordings, so nothing was changed. "
-                "To end their redaction, give --redact none."
-            )
-        records = [curation.to_change(entries[path], entries) for path in paths]
-        for record in records:
-            record.settings = {} if undo else record.settings | kept
-        contents = {entries[path].content_hash for path in paths} if rules else set()
-        for entry in [each for each in entries.values() if each.content_hash in contents]:
-            record = curation.to_change(entry, entries)  # a copy holds the same secrets
-            record.redact = added(record.redact, rules)
-        for values in {repr(each.settings): each.settings for each in records if kept}.values():
-            check_draft(checked := settings.overridden(as_overrides(values)))
-            context.check(checked)
-        redactor = Redactor(context, folder, curation)
-        for record in curation.records:
-            if redaction := redactor.of(record):
-                record.settings = redact_settings(record.settings, redaction)
-        curation.save()
-        redactor.sweep(TranscriptFiles(folder, settings.export, settings.subtitles))
-        if rules:
-            publish_again(out)
-        corrected = [path for path in paths if "corrected" in entries[path].flags]
-        gone = {path for path in paths if not _exists(context, entries[path])}
-        sources = [on_disk(entries[path].source) for path in paths if path not in gone]
-    return Redo(paths, sources, sorted(gone), corrected, options)
+    with editing(out, settings=passing_flags(flags)) as (context, store, _):
+        found = plan(context, store.catalogue, store.entries, patterns, flags, undo)
+        store.commit(found.records)
+    return found
 
 
-def _check(out: Path, flags: Mapping[str, Any], undo: bool) -> None:
+def plan(
+    context: RunContext,
+    catalogue: Catalogue,
+    entries: Entries,
+    patterns: Sequence[str],
+    flags: Mapping[str, Any],
+    undo: bool,
+) -> Redo:
+    """Works out the new records, and refuses flags that cannot work. It stores nothing."""
+    settings, resolver = _checked(flags, undo), Resolver(catalogue)
+    matched = [each for each in match_records(catalogue, patterns) if each.path in entries]
+    before = [each for each in matched if _is_selected(entries[each.path], settings.run)]
+    if undo and not any(each.kept or each.damaged for each in before):
+        raise UsageError(
+            "`redo` has kept no flags for these recordings, so nothing was changed. "
+            "To end their redaction, give --redact none."
+        )
+    named = Options.of_command(None, flags).for_recordings()
+    own = with_implied({k: v for k, v in named.settings.items() if k in FIRST_DEFAULTS})
+    others = {k: v for k, v in named.settings.items() if v == DEFAULT or k in FILE_KEYS}
+    gone = {each.path for each in before if not _exists(context, each)}
+    records = {}
+    for record in before:
+        kept = NONE if undo else record.kept.then(Options(None, own))
+        options = record.options.then(Options(named.config, others))
+        is_due = (kept, options) != (record.kept, record.options) and record.path not in gone
+        records[record.id] = replace(
+            record,
+            options=options,
+            kept=kept,
+            layout=resolver.layout(options),
+            redo_due=record.redo_due or is_due,
+            damaged=False,
+        )
+    if set(flags) != {REDACT}:
+        resolved = resolver.of_records(each for each in records.values() if each.path not in gone)
+        _check(
+            context,
+            resolver,
+            resolved,
+            "vad.clips" in own and not settings.run.confirm,
+            catalogue.out,
+        )
+    if settings.export.redact or REDACT in reset_keys(settings.run.reset):
+        rules = ["none"] * (REDACT in reset_keys(settings.run.reset)) + [*settings.export.redact]
+        contents = {each.content for each in before} - {None}
+        for other in catalogue.records.values():  # a copy holds the same secrets
+            if other.id in records or other.content in contents:
+                record = records.get(other.id, other)
+                records[other.id] = replace(record, redact=tuple(added(record.redact, rules)))
+    return Redo(
+        list(map(Redactor(catalogue).clean, records.values())),
+        [each.path for each in before],
+        [on_disk(each.source) for each in before if each.path not in gone],
+        sorted(gone),
+        [each.path for each in before if each.correction],
+    )
+
+
+def _checked(flags: Mapping[str, Any], undo: bool) -> Settings:
     if refused := [flag for key, flag in _REFUSED.items() if key in flags]:
         raise UsageError(f"{refused[0]} is for a whole run. Give it to `tapemill run`.")
-    if undo and any(key in (*FIRST_DEFAULTS, _REDACT) for key in flags):
+    if undo and any(key in (*FIRST_DEFAULTS, REDACT) for key in flags):
         raise UsageError("--undo drops the kept flags. Give new ones in a second command.")
-    if last_run.read(out) is None and set(flags) != {_REDACT}:
-        raise UsageError(
-            f"{out} does not say what it was last run with, as an earlier release wrote it. Run "
-            "your usual `tapemill run` once, which transcribes nothing again, and then redo."
-        )
+    return load_settings(settings=flags)
+
+
+def _check(
+    context: RunContext, resolver: Resolver, resolved: Sequence[Resolved], clips: bool, out: Path
+) -> None:
+    for each in resolved:
+        if obstacle := resolver.obstacle(each):
+            raise UsageError(f"{each.record.path}: {obstacle}")
+    check_jobs(context, [Job(each.recording, each.record, origin=each.origin) for each in resolved])
+    by_path = {each.record.path: each.recording for each in resolved if not each.record.correction}
+    for transcript in parts.transcripts(out, by_path) if clips else ():
+        times = context.settings_of(by_path[path := transcript.recording.path]).vad.clips
+        rows = transcript.words or transcript.segments
+        middles = ((row.start_time + row.end_time) / 2 for row in rows)
+        if times and (count := sum(bisect.bisect(times, at) % 2 == 0 for at in middles)):
+            raise UsageError(
+                f"vad.clips names the only stretches to transcribe, so {path} would lose "
+                f"{pluralise(count, 'word' if transcript.words else 'segment')} outside them. "
+                "Nothing was changed. Redo it whole, or add --confirm to cut it down.",
+                "vad.clips",
+            )
 
 
 def _is_selected(entry: RecordingEntry, chosen: RunSettings) -> bool:
@@ -124,9 +166,9 @@ def _is_selected(entry: RecordingEntry, chosen: RunSettings) -> bool:
     return is_kind and passes_filters(entry.path, chosen)
 
 
-def _exists(context: RunContext, entry: RecordingEntry) -> bool:
+def _exists(context: RunContext, record: Record) -> bool:
     try:
-        context.filesystem.stat(on_disk(entry.source))
+        context.filesystem.stat(on_disk(record.source))
     except (OSError, RecordingError):
         return False
     return True

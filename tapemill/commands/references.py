@@ -4,15 +4,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapemill.configs.errors import UsageError
+from tapemill.configs.errors import DamagedError, RunError, UsageError
 from tapemill.configs.transcripts import read_lines
 from tapemill.correction.labels import split_labels
 from tapemill.inputs.companions import Companions
 from tapemill.inputs.paths import printable
 from tapemill.model.words import split_text, term
+from tapemill.store.folder import read_catalogue
 from tapemill.tables import corrections
 from tapemill.tables.corrections import Correction
-from tapemill.tables.curation import Curation
 
 REFERENCES = Companions((".txt", ".srt", ".vtt"), "reference transcripts", "--references")
 
@@ -47,8 +47,10 @@ def from_corrections(folders: Sequence[Path]) -> Mapping[str, Reference]:
 
 
 def corrections_in(out: Path) -> Iterator[tuple[str, Correction]]:
-    curation = Curation(out)
-    for record in curation.records:
-        if file := curation.correction_file(record):
-            correction = corrections.read(file)
-            yield from ((path, correction) for path in record.paths)
+    catalogue = read_catalogue(out)
+    for path, record in catalogue.stored.items():
+        if file := catalogue.correction_file(record):
+            try:
+                yield path, corrections.read(file)
+            except DamagedError as error:
+                raise RunError(f"{path}: {error}") from error

@@ -5,9 +5,12 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, get_args
 
-from tapemill.formats.file_index import edited_files
 from tapemill.inputs.paths import printable
-from tapemill.tables import parts, schemas, state
+from tapemill.store.file_names import edited_files
+from tapemill.store.folder import read_catalogue
+from tapemill.store.publication import Publication
+from tapemill.tables import parts, schemas
+from tapemill.tables.folder import is_busy
 
 _RUNS = 5
 
@@ -47,6 +50,7 @@ class FolderStatus:
     runs: list[PastRun]  # the latest first
     corrected: list[str]
     edited: list[str]  # files in `transcripts` that `correct` has not taken in
+    unpublished: list[str]  # a sentence, if the published copy is behind
 
 
 def status(out: Path) -> FolderStatus:
@@ -72,6 +76,9 @@ def status(out: Path) -> FolderStatus:
             ended, outcome = row.pop("ended_at"), row.pop("outcome")
             ended = ended and ended.isoformat(timespec="seconds")
             runs.setdefault(run_id, PastRun(run_id, started, ended, outcome, [])).stages.append(row)
+    catalogue = read_catalogue(out)
+    forgotten = (each for each in catalogue.records.values() if each.state == "forgotten")
+    unpublished = [] if is_busy(out) else Publication(catalogue).problems()
     return FolderStatus(
         min(parts.stored_version(out, "recordings", n) for n in parts.numbers(out, "recordings")),
         counts.total(),
@@ -79,8 +86,9 @@ def status(out: Path) -> FolderStatus:
         dict(counts),
         failed,
         flagged,
-        list(state.read(out, "forgotten")),
+        list(dict.fromkeys(each.path for each in forgotten)),
         list(runs.values())[::-1][:_RUNS],
         corrected,
-        [printable(file.relative_to(out)) for file, _ in edited_files(out)],
+        [printable(file.relative_to(out)) for file, _ in edited_files(catalogue)],
+        list(unpublished),
     )

@@ -169,7 +169,8 @@ def discover(
         location = printable(given.location)
         found = (file.location for file in files if file.kind == "file")
         has_audio = any(has_media_extension(each) or printable(each) in known for each in found)
-        if given.kind == "folder" and not has_audio and any(is_inside(k, location) for k in known):
+        is_empty = given.kind == "folder" and not has_audio and not filters.confirm
+        if is_empty and any(is_inside(each, location) for each in known):
             raise unreachable_error(
                 given.location, "it was transcribed before, but now has no audio files"
             )

@@ -1,69 +1,98 @@
 """Brings a published copy up to date, and touches nothing there that it did not write.
 
-A journal in the output folder says which files of the copy are its own. A file's hash is noted
+An index in the output folder says which files of the copy are its own. A file's hash is noted
 before the upload, so a run that is killed at any point knows its files again.
 """
 
 import itertools
 import logging
-import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import astuple, dataclass, replace
-from functools import partial
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any, NamedTuple, Self
 
 import xxhash
 
 from tapemill.configs.errors import RunError
 from tapemill.configs.hashing import digest
-from tapemill.formats.file_index import file_index, locate
 from tapemill.publishing.stores import Store
 from tapemill.runtime.summary import Published
-from tapemill.tables import disk, parts
-from tapemill.tables.commits import STATE
-from tapemill.tables.journal import Journal
-from tapemill.tables.schemas import TABLES
+from tapemill.tables.commits import table_order
 
 log = logging.getLogger(__name__)
 
-_THREADS, _BATCH = 8, 64
+TRANSCRIPTS = "transcripts"
+
+_THREADS, _BATCH_BYTES = 8, 128 << 20
 _MAX_WARNINGS = 20
-_TRANSCRIPTS = "transcripts"
-# `recordings` says what is done, so a reader must find the rest in place before it.
-_ORDER = [_TRANSCRIPTS, *sorted((each.name for each in TABLES), key="recordings".__eq__)]
+_ANY = "*"  # in place of a hash: whatever has that name is ours
 
 
-@dataclass(frozen=True)
-class _Copy:
+class _Copy(NamedTuple):
     hashes: list[str]  # of its content; the old one and the new while an upload is under way
     origin: str = ""  # the stamp of the file that it was made from, once it is uploaded
     stamp: str = ""  # its own size and time, once a listing has shown them
 
 
-@dataclass(frozen=True)
-class _Source:
-    stamp: str
+class Source(NamedTuple):
+    stamp: str  # it changes when the file does
     read: Callable[[], bytes]
 
 
+@dataclass
+class CopyIndex:
+    files: dict[str, _Copy] = field(default_factory=dict)
+    # The hashes of files that went missing or were changed there. They come back when a share is
+    # mounted again. Their names are hashed too, as they may be forgotten ones.
+    lost: dict[str, list[str]] = field(default_factory=dict)
+
+    @classmethod
+    def claiming(cls, names: Iterable[str]) -> Self:
+        return cls({name: _Copy([_ANY]) for name in names})
+
+    @classmethod
+    def from_json(cls, stored: Any) -> Self:
+        files = {name: _Copy(*each) for name, each in stored["files"].items()} if stored else {}
+        return cls(files, stored["lost"] if stored else {})
+
+    def to_json(self) -> object:
+        return {"files": self.files, "lost": self.lost}
+
+    def differs(self, sources: Mapping[str, Source], ignored: str) -> bool:
+        """Says whether a file is to be sent or removed, unless its name starts with `ignored`."""
+
+        def is_sent(name: str) -> bool:
+            copy, source = self.files.get(name), sources.get(name)
+            if not (copy and source):
+                return not copy and digest(name) in self.lost  # somebody else's file is in its way
+            return copy.origin == source.stamp or bool(
+                copy.origin and copy.hashes == [_hash(source.read())]
+            )
+
+        return not all(is_sent(n) for n in {*self.files, *sources} if not n.startswith(ignored))
+
+
 class Mirror:
-    """The caller must hold the output folder's lock."""
+    """`save` commits the index. The caller must hold the output folder's lock."""
 
-    def __init__(self, out: Path, location: str, store: Store) -> None:
-        self._out, self._location, self._store = out, location, store
-        name = f"published-{digest(location)}"
-        self._journal = Journal(out / STATE / f"{name}.jsonl", lambda each: _Copy(*each), astuple)
-        # The hashes of files that went missing or were changed there. They come back when a share
-        # is mounted again. Their names are hashed too, as they may be forgotten ones.
-        self._lost: Journal[list[str]] = Journal(out / STATE / f"{name}-lost.jsonl", list, list)
-        self._lock, self._written = threading.Lock(), set[str]()
+    def __init__(
+        self,
+        out: Path,
+        location: str,
+        store: Store,
+        index: CopyIndex,
+        save: Callable[[CopyIndex], None],
+    ) -> None:
+        self._out, self._location, self._store, self._index = out, location, store, index
+        self._save, self._written = save, set[str]()
 
-    def update(self, may_rebuild: bool) -> Published:
+    def update(self, sources: Mapping[str, Source], may_rebuild: bool) -> Published:
         """`may_rebuild` says whether a copy that has vanished is written anew, or is an error."""
-        sources, entries = dict(_sources(self._out)), self._journal.entries
-        there = dict(itertools.chain(*map(self._store.stamps, _ORDER)))
-        if any(each.origin for each in entries.values()) and not there:
+        files, lost = self._index.files, self._index.lost
+        before, folders = (dict(files), dict(lost)), [TRANSCRIPTS, *table_order()]
+        there = dict(itertools.chain(*map(self._store.stamps, folders)))
+        if any(each.origin for each in files.values()) and not there:
             if not may_rebuild:
                 raise OSError("the copy is not there")
             log.warning(
@@ -71,53 +100,56 @@ class Mirror:
                 "mount it and run again.",
                 self._location,
             )
-        for name in entries.keys() - there.keys():
+        for name in files.keys() - there.keys():
             self._lose(name)
         unsure = [
             name
             for name, stamp in there.items()
-            if (entries[name].stamp != stamp if name in entries else name in sources)
-            or (name not in entries and digest(name) in self._lost.entries)
+            if (files[name].stamp != stamp if name in files else name in sources)
+            or (name not in files and digest(name) in lost)
         ]
         _in_parallel(lambda name: self._verify(name, there[name], sources.get(name)), unsure)
-        foreign = {n for n in unsure if n not in entries or entries[n].stamp != there[n]}
+        foreign = {n for n in unsure if n not in files or files[n].stamp != there[n]}
         self._refuse(sorted(foreign))
-        removed = sorted(entries.keys() - sources.keys() - foreign)
-        for name in foreign & entries.keys():
+        for name in foreign:
             self._lose(name)
+        removed = sorted(files.keys() - sources.keys())
         for name in removed:
             self._store.delete(name)
-            self._journal.record(name, None)
-        for folder in _ORDER:
-            due = [
-                name
-                for name, source in sources.items()
-                if name.startswith(f"{folder}/") and name not in foreign
-                if name not in entries or entries[name].origin != source.stamp
-            ]
-            _in_parallel(lambda name: self._upload(name, sources[name]), due)
+            del files[name]
+        due = [
+            n
+            for n in sources
+            if n not in foreign and files.get(n, _Copy([])).origin != sources[n].stamp
+        ]
+        due.sort(key=lambda name: folders.index(name.partition("/")[0]))
+        for batch in self._batches(due, sources):
+            self._upload(batch, sources)
         for folder in {name.partition("/")[0] for name in self._written}:
             for name, stamp in self._store.stamps(folder):
                 if name in self._written:
-                    self._journal.record(name, replace(entries[name], stamp=stamp))
-        self._journal.compact()
+                    files[name] = files[name]._replace(stamp=stamp)
+        if (files, lost) != before:
+            self._save(self._index)
         return Published(self._location, len(self._written), len(removed))
 
-    def _verify(self, name: str, stamp: str, source: _Source | None) -> None:
+    def _verify(self, name: str, stamp: str, source: Source | None) -> None:
         """Reads a file of unknown origin. It is ours if it holds what we wrote, or would write."""
-        found, known = _hash(self._store.read(name)), self._journal.entries.get(name)
-        hashes = [*(known.hashes if known else ()), *self._lost.entries.get(digest(name), ())]
-        if found in hashes or (source and found == _hash(source.read())):
-            self._record(name, _Copy([found], stamp=stamp))
+        found, hashes = _hash(self._store.read(name)), self._hashes(name)
+        if {found, _ANY} & {*hashes} or (source and found == _hash(source.read())):
+            self._index.files[name] = _Copy([found], stamp=stamp)
+
+    def _hashes(self, name: str) -> list[str]:
+        known = self._index.files.get(name, _Copy([]))
+        return list(dict.fromkeys([*known.hashes, *self._index.lost.get(digest(name), ())]))
 
     def _lose(self, name: str) -> None:
-        hashes = [*self._journal.entries[name].hashes, *self._lost.entries.get(digest(name), ())]
-        self._lost.record(digest(name), list(dict.fromkeys(hashes)))
-        self._journal.record(name, None)
+        self._index.lost[digest(name)] = self._hashes(name)
+        self._index.files.pop(name, None)
 
     def _refuse(self, foreign: Sequence[str]) -> None:
         """Stops for a table's file, as the other tables would no longer agree with it."""
-        if tables := [name for name in foreign if not name.startswith(f"{_TRANSCRIPTS}/")]:
+        if tables := [name for name in foreign if not name.startswith(f"{TRANSCRIPTS}/")]:
             raise RunError(
                 f"{self._location}/{tables[0]} is not as {self._out} published it, so nothing "
                 f"there was changed. Delete {' and '.join(tables[:_MAX_WARNINGS])} there, or give "
@@ -134,35 +166,33 @@ class Mirror:
         if len(foreign) > _MAX_WARNINGS:
             log.warning("More such files were left alone: %d.", len(foreign) - _MAX_WARNINGS)
 
-    def _upload(self, name: str, source: _Source) -> None:
-        content, known = source.read(), self._journal.entries.get(name)
-        if known and known.hashes == [_hash(content)]:
-            self._record(name, replace(known, origin=source.stamp))
-            return
-        self._record(name, _Copy([new := _hash(content), *(known.hashes if known else ())]))
-        self._store.write(name, content)
-        self._record(name, _Copy([new], source.stamp))
-        self._written.add(name)
+    def _batches(
+        self, names: Sequence[str], sources: Mapping[str, Source]
+    ) -> Iterator[dict[str, bytes]]:
+        """Yields the contents that differ from the copy's, as many at a time as fit in memory."""
+        batch, size = dict[str, bytes](), 0
+        for name in names:
+            content, known = sources[name].read(), self._index.files.get(name)
+            if known and known.hashes == [_hash(content)]:
+                self._index.files[name] = known._replace(origin=sources[name].stamp)
+                continue
+            batch[name], size = content, size + len(content)
+            if size > _BATCH_BYTES:
+                yield batch
+                batch, size = {}, 0
+        if batch:
+            yield batch
 
-    def _record(self, name: str, copy: _Copy) -> None:
-        with self._lock:
-            self._journal.record(name, copy)
-
-
-def _sources(out: Path) -> Iterator[tuple[str, _Source]]:
-    for table in TABLES:
-        for part in parts.numbers(out, table.name):
-            file = parts.locate(out, table.name, part)
-            read = partial(parts.plain_copy, out, table.name, part)
-            yield f"{table.name}/{file.name}", _Source(_stamp(file), read)
-    for name in file_index(out).entries:
-        if disk.exists(file := locate(out, name)):
-            yield f"{_TRANSCRIPTS}/{name}", _Source(_stamp(file), file.read_bytes)
-
-
-def _stamp(file: Path) -> str:
-    status = file.stat()
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ino}"
+    def _upload(self, batch: Mapping[str, bytes], sources: Mapping[str, Source]) -> None:
+        """Sends one folder after another, so that a reader finds the rest before `recordings`."""
+        files, hashes = self._index.files, {name: _hash(batch[name]) for name in batch}
+        for name in batch:
+            files[name] = _Copy([hashes[name], *files.get(name, _Copy([])).hashes])
+        self._save(self._index)
+        for _, names in itertools.groupby(batch, lambda name: name.partition("/")[0]):
+            _in_parallel(lambda name: self._store.write(name, batch[name]), list(names))
+        files |= {name: _Copy([hashes[name]], sources[name].stamp) for name in batch}
+        self._written.update(batch)
 
 
 def _hash(content: bytes) -> str:
@@ -172,5 +202,4 @@ def _hash(content: bytes) -> str:
 def _in_parallel(work: Callable[[str], None], names: Sequence[str]) -> None:
     """The first failure, or Ctrl-C, cancels what has not begun."""
     with ThreadPoolExecutor(_THREADS) as pool:
-        for first in range(0, len(names), _BATCH):
-            list(pool.map(work, names[first : first + _BATCH]))
+        list(pool.map(work, names))

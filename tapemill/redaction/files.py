@@ -2,23 +2,16 @@
 
 import itertools
 import json
-import logging
 import re
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from tapemill.configs.errors import UsageError
-from tapemill.configs.files import atomic_write
 from tapemill.configs.redaction import Redaction
-from tapemill.configs.text import read_text
-from tapemill.configs.transcripts import MAX_BYTES
+from tapemill.configs.text import decode_text
 from tapemill.redaction.annotations import redact_annotations
-from tapemill.redaction.words import MARKER, find_secrets, redact_texts
-from tapemill.tables import disk
-
-log = logging.getLogger(__name__)
+from tapemill.redaction.words import MARKER, find_matches, redact_texts
 
 # What holds numbers and is not speech: a cue's number and times, TSV's and RTTM's times, and tags.
 _NOT_SPEECH = re.compile(
@@ -30,22 +23,18 @@ _MOST_SPEAKERS = 20
 _LABEL = re.compile(r"^(?:\u202b|\[[\d:]+\] )?(<v [^>\n]*>|[^\W\d][^\n:]{0,40}: )", re.MULTILINE)
 
 
-def redact_file(file: Path, language: str, redaction: Redaction) -> bool:
-    """Returns whether it changed the file, which it saves as UTF-8."""
-    try:
-        text = read_text(file, MAX_BYTES)
-    except UsageError as error:
-        log.warning("%s It could not be redacted, so check it or delete it.", error)
-        return False
+def redact_content(file: Path, content: bytes, language: str, redaction: Redaction) -> bytes:
+    """Returns a file's content without its secrets: as it is, or else changed and in UTF-8.
+
+    It raises a UsageError for content that is not text.
+    """
+    text = decode_text(file, content)
     try:
         changed = _redact_json(text, language, redaction)
     except (ValueError, TypeError, LookupError, AttributeError):
         annotations = redact_annotations(text, language, redaction)
         changed = annotations or _redact_lines(text, language, redaction)
-    if changed != text:
-        with disk.writing(file), atomic_write(file) as temporary:
-            disk.write_file(temporary, changed.encode())
-    return changed != text
+    return content if changed == text else changed.encode()
 
 
 def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
@@ -54,7 +43,7 @@ def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
         words = [match.span() for match in re.finditer(r"\S+", view)]
         places = [place for start, end in words for place in (*range(start, end), -1)]
         joined = " ".join(view[start:end] for start, end in words)
-        for start, end in find_secrets(joined, [language], redaction):
+        for _, (start, end) in find_matches(joined, [language], redaction):
             hidden.update(places[start:end])
     marked = "".join("\0" if place in hidden else char for place, char in enumerate(text))
     return re.sub("\0[\0 ]*(?<=\0)", MARKER, marked)

@@ -3,38 +3,89 @@
 import itertools
 import json
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from tapemill.configs.hashing import digest
+from tapemill.configs.options import DEFAULT
 from tapemill.configs.redaction import Redaction
+from tapemill.configs.result_keys import REDACTED, ResultKey
 from tapemill.configs.values import as_list, one_or_more
 from tapemill.formats.result import spaced_words, whole_text, written_language
 from tapemill.model.words import split_text, term
-from tapemill.redaction.words import MARKER, Kept, redact_texts, redact_words
+from tapemill.redaction.words import MARKER, Kept, find_words, redact_texts, redact_words
 from tapemill.tables.corrections import Correction
 from tapemill.tables.schemas import RegionRow, SegmentRow, Transcript, WordRow
 
 SETTING = "export.redact"  # in a row's `settings`, it says what has been taken out
+WITH_WORDS = ("decode.prompt", "decode.glossary", "speakers.names", "audio.channel_names")
 _WITH_ENTRIES = ("decode.glossary", "export.replace")
 _WITH_NAMES = ("speakers.names", "audio.channel_names")
 
 
 def redact_transcript(transcript: Transcript, redaction: Redaction) -> Transcript:
-    """Returns the rows without the secrets. Doing so twice changes nothing more."""
-    row = transcript.recording
-    settings, language = json.loads(row.settings), written_language(row) or "en"
-    speakers = [each.speaker for each in transcript.segments]
-    names = _names(speakers + [turn.speaker for turn in transcript.turns], redaction)
-    timed: dict[tuple[int, int], list[WordRow]] = defaultdict(list)
+    """Returns the rows without the secrets. Doing so twice changes nothing more.
+
+    Rows that lose anything get a new `result_key`, so that a loader fetches them again.
+    """
+    redacted = _without_secrets(transcript, redaction)
+    if (left := _wording(redacted)) == _wording(transcript):
+        return redacted
+    key = ResultKey.before_redaction(transcript.recording.result_key)
+    return redacted.relabelled(result_key=f"{key}{REDACTED}{digest(left)[:12]}")
+
+
+def find_secrets(transcript: Transcript, redaction: Redaction) -> Iterator[tuple[str, list[str]]]:
+    """Yields the rule and the words of each match that `redact_transcript` would take out."""
+    for _, texts, languages in _channels(transcript):
+        words = list(itertools.chain(*texts))
+        for rule, found in find_words(texts, languages, redaction):
+            yield rule, words[found.start : found.stop]
+    for name in filter(None, set(_speakers(transcript))):
+        words = split_text(name)
+        yield from ((rule, words) for rule, _ in find_words([words], ["en"], redaction))
+
+
+def _wording(transcript: Transcript) -> list[object]:
+    """Returns all in the rows that may hold a secret."""
+    settings = json.loads(transcript.recording.settings)
+    settings.pop(SETTING, None)
+    texts = [(each.text, len(each.tokens)) for each in transcript.segments]
+    return [settings, texts, _speakers(transcript)]
+
+
+def _speakers(transcript: Transcript) -> list[str | None]:
+    return [each.speaker for each in transcript.segments] + [t.speaker for t in transcript.turns]
+
+
+def _timed(transcript: Transcript) -> dict[tuple[int, int], list[WordRow]]:
+    """Returns the words by channel and segment."""
+    timed = defaultdict(list)
     for word in transcript.words:
         timed[word.channel, word.segment].append(word)
-    segments, words, hidden = list[SegmentRow](), list[WordRow](), list[RegionRow]()
+    return timed
+
+
+def _channels(
+    transcript: Transcript,
+) -> Iterator[tuple[list[SegmentRow], list[list[str]], list[str]]]:
+    """Yields each channel's segments, their words as written, and the languages of those."""
+    timed, language = _timed(transcript), written_language(transcript.recording) or "en"
     for channel, grouped in itertools.groupby(transcript.segments, lambda each: each.channel):
-        own, index = list(grouped), itertools.count()
+        own = list(grouped)
         texts = [spaced_words(s.text, timed[channel, s.segment]) or split_text(s.text) for s in own]
-        found = redact_words(texts, [language, *(each.language for each in own)], redaction)
-        for segment, kept in zip(own, found, strict=True):
+        yield own, texts, [language, *(each.language for each in own)]
+
+
+def _without_secrets(transcript: Transcript, redaction: Redaction) -> Transcript:
+    row = transcript.recording
+    settings, timed = json.loads(row.settings), _timed(transcript)
+    names = _names(_speakers(transcript), redaction)
+    segments, words, hidden = list[SegmentRow](), list[WordRow](), list[RegionRow]()
+    for own, texts, languages in _channels(transcript):
+        channel, index = own[0].channel, itertools.count()
+        for segment, kept in zip(own, redact_words(texts, languages, redaction), strict=True):
             old, text = timed[channel, segment.segment], "".join(word.text for word in kept).strip()
             # Tokens are the model's own, so they may spell what a rule has replaced.
             tokens = segment.tokens if text == segment.text else ()
@@ -77,7 +128,7 @@ def redact_correction(correction: Correction, redaction: Redaction) -> Correctio
     return replace(correction, segments=tuple(segments), model_text=None)
 
 
-def redact_settings(settings: dict[str, Any], redaction: Redaction) -> dict[str, Any]:
+def redact_settings(settings: Mapping[str, Any], redaction: Redaction) -> dict[str, Any]:
     """Redacts the settings that hold a user's own words. The others keep their very values."""
 
     def is_clean(text: str) -> bool:
@@ -85,6 +136,8 @@ def redact_settings(settings: dict[str, Any], redaction: Redaction) -> dict[str,
 
     found = dict(settings)
     for key, value in settings.items():
+        if value == DEFAULT:
+            continue
         if key == "decode.prompt" and not is_clean(str(value)):
             (found[key],) = redact_texts([str(value)], "en", redaction)
         elif key in _WITH_NAMES:

@@ -37,19 +37,26 @@ def redact_words(
     segments: Sequence[Sequence[str]], languages: Sequence[str], redaction: Redaction
 ) -> list[list[Kept]]:
     """Returns the words of each segment. A secret may run on from one segment into the next."""
-    words = [
-        word if number or word[:1].isspace() or is_unspaced(word) else f" {word}"
-        for segment in segments
-        for number, word in enumerate(segment)
-    ]
-    text, ends, hidden = "".join(words), list(itertools.accumulate(map(len, words))), set[int]()
-    for start, end in find_secrets(text, languages, redaction):
-        hidden.update(range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1))
+    hidden = {index for _, found in find_words(segments, languages, redaction) for index in found}
     firsts = itertools.accumulate(map(len, segments), initial=0)
     return [
         list(_with_markers(segment, [first + index in hidden for index in range(len(segment))]))
         for segment, first in zip(segments, firsts, strict=False)
     ]
+
+
+def find_words(
+    segments: Sequence[Sequence[str]], languages: Sequence[str], redaction: Redaction
+) -> Iterator[tuple[str, range]]:
+    """Yields the rule of each match, and the indices of its words among those of all segments."""
+    words = [
+        word if number or word[:1].isspace() or is_unspaced(word) else f" {word}"
+        for segment in segments
+        for number, word in enumerate(segment)
+    ]
+    ends = list(itertools.accumulate(map(len, words)))
+    for rule, (start, end) in find_matches("".join(words), languages, redaction):
+        yield rule, range(bisect.bisect_right(ends, start), bisect.bisect_left(ends, end) + 1)
 
 
 def redact_texts(texts: Sequence[str], language: str, redaction: Redaction) -> list[str]:
@@ -58,12 +65,14 @@ def redact_texts(texts: Sequence[str], language: str, redaction: Redaction) -> l
     return ["".join(word.text for word in words) for words in found]
 
 
-def find_secrets(text: str, languages: Sequence[str], redaction: Redaction) -> Iterator[Span]:
-    """Yields the start and end of each match, without the spaces around it. They may overlap."""
+def find_matches(
+    text: str, languages: Sequence[str], redaction: Redaction
+) -> Iterator[tuple[str, Span]]:
+    """Yields each match with the name of its rule, which is one of `redaction.names`."""
     text = spelled_alike(text)
     if redaction.least_digits:
-        for language in set(languages):
-            yield from find_digit_runs(text, language, redaction.least_digits)
+        runs = (find_digit_runs(text, each, redaction.least_digits) for each in set(languages))
+        yield from ((redaction.names[0], span) for span in sorted(set().union(*runs)))
     limit = _SECONDS + len(text) / _CHARACTERS_A_SECOND
     for pattern in redaction.patterns:
         try:
@@ -75,7 +84,8 @@ def find_secrets(text: str, languages: Sequence[str], redaction: Redaction) -> I
             ) from None
         for match in matches:
             if found := match[0].strip():
-                yield (start := match.start() + match[0].index(found)), start + len(found)
+                start = match.start() + match[0].index(found)
+                yield pattern.place, (start, start + len(found))
 
 
 def _with_markers(words: Sequence[str], hidden: Sequence[bool]) -> Iterator[Kept]:

@@ -3,7 +3,7 @@
 import contextlib
 import functools
 import json
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,59 +16,61 @@ from tapemill.formatting import format_duration
 from tapemill.report import overview, recording
 from tapemill.report.flags import MEANINGS
 from tapemill.tables import disk, parts
-from tapemill.tables.schemas import Transcript, gather, recording_tables
 
 _PAGES = Path(__file__).with_name("pages")
 _ASSETS = ("style.css", "overview.js", "player.js", "recording.js")
 _STATE = "pages.json"  # maps each page's name to a hash of what it was made from
 _IDENTITY = ("path", "source", "result_key", "run_id")
-_BATCH_SIZE = 200  # recordings whose rows are held as Python objects at once
 
 
-def write_report(out: Path) -> int:
-    """Updates the report, and returns how many recording pages it wrote. It needs no lock."""
+def write_report(out: Path, has_lock: bool = False) -> int:
+    """Updates the report, and returns how many recording pages it wrote. It needs no lock.
+
+    With the lock, it also deletes the half-written files that a killed command has left.
+    """
     parts.check_output(out)
     root = out / "report"
-    if not (root / _STATE).exists():
-        if root.exists() and (not root.is_dir() or any(root.iterdir())):
+    if not _is_ours(root):
+        if root.exists() and (not root.is_dir() or any(root.glob("[!.]*"))):
             raise UsageError(f"{root} was not written by tapemill. Move it away, and try again.")
         _write(root / _STATE, "{}")
-    before, now, written = _page_hashes(root), {}, 0
-    template_hash = digest((_PAGES / "recording.html").read_text("utf-8"), MEANINGS)
-    for part in parts.numbers(out, "recordings"):
-        rows = parts.read(out, "recordings", part, _IDENTITY).to_pylist()
-        stale = set()
-        for row in rows:
-            name = recording.page_name(row["path"])
-            now[name] = digest(template_hash, row)[:16]
-            if before.get(name) != now[name] or not (root / name).exists():
-                stale.add(row["path"])
-        for transcript in _transcripts(out, part, sorted(stale)):
-            page = root / recording.page_name(transcript.recording.path)
-            _write(page, _render("recording.html", recording.describe(transcript, page)))
-            written += 1
+    before, pages = _page_hashes(root), list(_pages(out))
+    now = {name: made_from for _, name, made_from in pages}
+    stale = {
+        path
+        for path, name, _ in pages
+        if before.get(name) != now[name] or not (root / name).exists()
+    }
+    for transcript in parts.transcripts(out, stale):
+        page = root / recording.page_name(transcript.recording.path)
+        _write(page, _render("recording.html", recording.describe(transcript, page)))
     with disk.writing(root):
-        for page in root.glob("recordings/*/*.html"):
-            if str(page.relative_to(root)) not in now:
-                page.unlink(missing_ok=True)
-    _write(root / _STATE, json.dumps(now))
+        written = root.glob("recordings/*/*.html")
+        gone = [page for page in written if str(page.relative_to(root)) not in now]
+        for file in (*gone, *(root.rglob(".*.tmp") if has_lock else ())):
+            file.unlink(missing_ok=True)
     _write_overview(out)
-    return written
+    _write(root / _STATE, json.dumps(now))
+    return len(stale)
 
 
-def refresh_report(out: Path) -> None:
-    """Updates the report if there is one."""
-    if (out / "report" / _STATE).exists():
-        write_report(out)
+def is_behind(out: Path) -> bool:
+    """Says whether there is a report, and it was made from other rows."""
+    if not _is_ours(root := out / "report"):
+        return False
+    return _page_hashes(root) != {name: made_from for _, name, made_from in _pages(out)}
 
 
-def drop_pages(out: Path, paths: Collection[str]) -> None:
-    """Deletes the pages of recordings that have left the tables, and updates the overview."""
-    if (out / "report" / _STATE).exists():
-        with disk.writing(out / "report"):
-            for path in paths:
-                (out / "report" / recording.page_name(path)).unlink(missing_ok=True)
-        _write_overview(out)
+def _is_ours(root: Path) -> bool:
+    return any(disk.exists(root / name) for name in (_STATE, "recordings.js"))
+
+
+def _pages(out: Path) -> Iterator[tuple[str, str, str]]:
+    """Yields each recording's path, the name of its page, and a hash of what that is made from."""
+    template_hash = digest((_PAGES / "recording.html").read_text("utf-8"), MEANINGS)
+    for row in parts.rows(out, "recordings", _IDENTITY):
+        made_from = digest(template_hash, dict(zip(_IDENTITY, row, strict=True)))[:16]
+        yield row[0], recording.page_name(row[0]), made_from
 
 
 def _write_overview(out: Path) -> None:
@@ -79,14 +81,6 @@ def _write_overview(out: Path) -> None:
     data = f"const RECORDINGS = {json.dumps(listed)};\nconst MEANINGS = {json.dumps(MEANINGS)};\n"
     _write(root / "recordings.js", data)
     _write(root / "index.html", _render("overview.html", figures))
-
-
-def _transcripts(out: Path, part: int, paths: list[str]) -> Iterator[Transcript]:
-    if not paths:
-        return
-    tables = {name: parts.read(out, name, part) for name in recording_tables()}
-    for first in range(0, len(paths), _BATCH_SIZE):
-        yield from gather(tables, paths[first : first + _BATCH_SIZE])
 
 
 def _page_hashes(root: Path) -> Mapping[str, str]:

@@ -4,13 +4,13 @@ import contextlib
 import os
 import re
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
 from tapemill.runtime.cache import Key
 
-_OURS = re.compile(r"([0-9a-f]{32})-([0-9a-f]{32})\.arrow|\.[0-9a-f]{16}\.tmp")
+_OURS = re.compile(r"([0-9a-f]{32})-([0-9a-f]{32})\.arrow|(?:\..{1,32})?\.[0-9a-f]{16}\.tmp")
 
 
 class CacheFile(NamedTuple):
@@ -30,10 +30,20 @@ def list_files(folder: Path, kind: str, owner: str = "") -> Iterator[CacheFile]:
     for bucket in (folder / kind).glob(owner[:2] or "[0-9a-f][0-9a-f]"):
         with contextlib.suppress(OSError), os.scandir(bucket) as entries:
             for entry in entries:
-                if entry.name.startswith(owner) and (name := _OURS.fullmatch(entry.name)):
+                is_owned = entry.name.lstrip(".").startswith(owner)
+                if is_owned and (name := _OURS.fullmatch(entry.name)):
                     with contextlib.suppress(FileNotFoundError):
                         status, key = entry.stat(), Key(*name.groups()) if name[1] else None
                         yield CacheFile(status.st_mtime, status.st_size, entry.path, key)
+
+
+def find_owners(folder: Path, kind: str, owners: Collection[str]) -> set[str]:
+    """Returns those of the owners that have a file of this kind."""
+    found: set[str] = set()
+    for bucket in {owner[:2] for owner in owners}:
+        with contextlib.suppress(OSError), os.scandir(folder / kind / bucket) as entries:
+            found.update(entry.name.lstrip(".")[:32] for entry in entries)
+    return found.intersection(owners)
 
 
 def total_size(files: Iterable[CacheFile]) -> int:

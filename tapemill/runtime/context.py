@@ -6,7 +6,7 @@ import math
 import secrets
 import threading
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Protocol, Self, TypeVar
@@ -49,7 +49,7 @@ def run_directly(stage: AnyStage, items: Sequence[Any], work: Callable[[], None]
 
 @dataclass(frozen=True)
 class _Variant:
-    """The run's settings with one set of a manifest's overrides."""
+    """The run's settings with one recording's own on top."""
 
     settings: Settings
     values: Mapping[str, Any]
@@ -90,7 +90,6 @@ class RunContext:
         dry_run: bool = False,
     ) -> Self:
         check_name(settings.model.name)
-        check_draft(settings)
         selection, now = graph.select(from_stage, until_stage), datetime.now(UTC)
         run_id = run_id or f"{now:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
         redo = {storage.kind for stage in selection.redo for storage in storages_of(stage)}
@@ -155,7 +154,7 @@ class RunContext:
     # Settings
 
     def settings_of(self, item: AnyItem) -> Settings:
-        """Returns the run's settings, with those that the manifest gives the item's recording."""
+        """Returns the run's settings, with those of the item's recording on top."""
         return self._variant(item.recording.overrides).settings
 
     def values_of(self, item: AnyItem) -> Mapping[str, Any]:
@@ -164,21 +163,20 @@ class RunContext:
 
     def check(self, settings: Settings) -> None:
         """Has each stage of the run refuse settings that it cannot follow."""
+        check_name(settings.model.name)
+        check_draft(settings)
         for stage in self.selection.stages:
             with contextlib.suppress(NotDownloadedError):  # a dry run checks what it can
                 stage.check(self, settings)
 
     def result_key(self, recording: Recording) -> ResultKey:
         """Returns the key that new rows of the recording get."""
-        return self.accepted_keys(recording)[0]
+        return next(self.accepted_keys(recording))
 
-    def accepted_keys(self, recording: Recording) -> list[ResultKey]:
-        """Returns the keys under which stored rows count as done, the current one first."""
+    def accepted_keys(self, recording: Recording) -> Iterator[ResultKey]:
+        """Yields the keys under which stored rows count as done, the current one first."""
         result_keys = self._variant(recording.overrides).result_keys
-        content = recording.content_hash
-        if recording.correction:
-            content = f"{content} {recording.correction.stem}"
-        return result_keys.accepted(content, recording.metadata)
+        return result_keys.accepted(recording.basis, recording.metadata)
 
     # Engines, threads and other resources
 

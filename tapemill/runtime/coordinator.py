@@ -49,7 +49,7 @@ class _Coordinator:
         executor: ShardExecutor,
     ) -> None:
         self._context, self._output, self._executor = context, output, executor
-        executor.start()
+        executor.start(recordings)
         sizer = ShardSizer(context.settings, context.started, executor.capacity, executor.threads)
         self._scheduler = ShardScheduler(recordings, sizer, executor.workers)
         self._evictor = Evictor(context, self._scheduler)

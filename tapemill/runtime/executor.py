@@ -2,7 +2,7 @@
 
 import contextvars
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol, Self
 
@@ -10,14 +10,15 @@ from tapemill.model.threads import cancelled_by
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.runner import run_shard
 from tapemill.runtime.shards import Shard
+from tapemill.types import Recording
 
 
 class ShardExecutor(Protocol):
     workers: int  # shards of one kind that can run at once
     threads: int  # in each worker
 
-    def start(self) -> None:
-        """Gets ready, and sets `workers` and `threads`. It is called only if there is work."""
+    def start(self, recordings: Sequence[Recording]) -> None:
+        """Gets ready for these recordings, and sets `workers` and `threads`."""
 
     @property
     def capacity(self) -> int:
@@ -54,7 +55,7 @@ class LocalExecutor:
         self._stop.set()
         wait(self._submitted)
 
-    def start(self) -> None:
+    def start(self, recordings: Sequence[Recording]) -> None:
         """Does nothing, as the threads start when they are first used."""
 
     @property

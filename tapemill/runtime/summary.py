@@ -45,8 +45,11 @@ class Summary:
     archived: tuple[str, ...] = ()  # the paths of S3 objects that must first be restored
     replaced: Mapping[str, int] = field(default_factory=dict)  # words changed, by --replace's rule
     unmatched_rules: tuple[str, ...] = ()  # those that matched nothing in this run
-    stored: tuple[str, ...] = ()  # the paths that got rows in this run, without the failed ones
+    stored: tuple[str, ...] = ()  # the paths whose rows are new, moved or redacted; not failed ones
     to_check: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of those, with reasons
+    moved: Mapping[str, str] = field(
+        default_factory=dict
+    )  # the new paths of rows, by their old ones
     output: str = ""
     formats: tuple[str, ...] = ()
     until_stage: str | None = None  # set if the run stopped short of `export`
@@ -71,8 +74,9 @@ def describe(summary: Summary) -> Iterator[str]:
     yield from _describe_rules(summary)
     counts = dict(sorted(summary.statuses.items()))
     counts |= {
-        "done already": summary.skipped - summary.failed_before,
+        "done already": max(summary.skipped - summary.failed_before - len(summary.moved), 0),
         "failed before": summary.failed_before,
+        "moved": len(summary.moved),
         "pruned": summary.pruned,
         "left for a later run": summary.left,
         "archived in S3": len(summary.archived),

@@ -22,23 +22,22 @@ class _Batch:
 
     since: float = field(default_factory=time.monotonic)
     transcripts: dict[str, Transcript] = field(default_factory=dict)
-    touched: list[RecordingEntry] = field(default_factory=list)
 
 
 class CommitBuffer:
     """Holds a part's rows until the last of the `expected` paths in it has come, or time is up.
 
-    A thread commits overdue rows while the run is busy, so use the folder only through this class
-    until it is closed. `committed` is called with the transcripts of each commit.
+    A thread commits overdue rows while the run is busy, so hold `lock` to use the folder in any
+    other way. `commit` is called with the transcripts that are due, and must store them there.
     """
 
     def __init__(
         self,
         folder: OutputFolder,
         expected: Iterable[str],
-        committed: Callable[[Sequence[Transcript]], None],
+        commit: Callable[[Sequence[Transcript]], None],
     ) -> None:
-        self._folder, self._committed, self._stored = folder, committed, folder.entries()
+        self._folder, self._store, self._stored = folder, commit, folder.entries()
         self._awaited: dict[int | None, set[str]] = defaultdict(set)
         for path in expected:
             self._awaited[folder.part(path)].add(path)
@@ -48,7 +47,7 @@ class CommitBuffer:
         self.entries: Mapping[str, RecordingEntry] = ChainMap(
             self._held, cast(dict[str, RecordingEntry], self._stored)
         )
-        self._lock, self._closed = threading.Lock(), threading.Event()
+        self.lock, self._closed = threading.Lock(), threading.Event()
         self._timer = threading.Thread(target=self._commit_in_time, daemon=True)
         self._error: Exception | None = None  # of that thread
 
@@ -64,24 +63,19 @@ class CommitBuffer:
             self._commit(list(self._batches))
             self._raise_timers_error()
 
-    def add(
-        self, transcripts: Sequence[Transcript], touched: Sequence[RecordingEntry] = ()
-    ) -> None:
-        """Takes what `OutputFolder.commit` does."""
-        with self._lock:
+    def add(self, transcripts: Sequence[Transcript]) -> None:
+        with self.lock:
             for transcript in transcripts:
                 row = transcript.recording
                 self._batch_of(row.path).transcripts[row.path] = transcript
                 self._held[row.path] = RecordingEntry.of(row)
-            for entry in touched:
-                self._batch_of(entry.path).touched.append(entry)
             self._raise_timers_error()
             too_much = sum(entry.duration or 0 for entry in self._held.values()) > _MOST_HELD
             self._commit([part for part in self._batches if too_much or self._is_due(part)])
 
     def transcripts(self, paths: Collection[str]) -> dict[str, Transcript]:
         """Returns the latest rows of these recordings, by path."""
-        with self._lock:
+        with self.lock:
             found = self._folder.transcripts([path for path in paths if path not in self._held])
             for batch in self._batches.values():
                 found |= {
@@ -104,16 +98,15 @@ class CommitBuffer:
 
     def _commit(self, parts: Sequence[int | None]) -> None:
         transcripts = [each for part in parts for each in self._batches[part].transcripts.values()]
-        touched = [entry for part in parts for entry in self._batches[part].touched]
-        self._folder.commit(transcripts, touched=touched)
+        if transcripts:
+            self._store(transcripts)
         for part in parts:
             for path in self._batches.pop(part).transcripts:
                 self._held.pop(path, None)
-        self._committed(transcripts)
 
     def _commit_in_time(self) -> None:
         while not self._closed.wait(max(HOLD_SECONDS / 50, 0.01)) and not self._error:
-            with self._lock:
+            with self.lock:
                 try:
                     self._commit([part for part in self._batches if self._is_overdue(part)])
                 except Exception as error:

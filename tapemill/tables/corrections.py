@@ -1,13 +1,16 @@
 """A person's text for a recording, with its times, as the output folder keeps it."""
 
+import json
 import secrets
 from dataclasses import dataclass
 from pathlib import Path
 
 from pydantic import TypeAdapter
 
-from tapemill.tables import state
+from tapemill.configs.errors import DamagedError, storage_error
 from tapemill.tables.commits import STATE
+
+FOLDER = f"{STATE}/corrections"
 
 
 @dataclass(frozen=True)
@@ -40,19 +43,23 @@ class Correction:
 _STORED = TypeAdapter(Correction)
 
 
-def folder_of(out: Path) -> Path:
-    return out / STATE / "corrections"
-
-
-def new_file(out: Path) -> Path:
+def new_name() -> str:
     """Returns a name that goes into result keys. It is no hash, so redaction leaves them alone."""
-    return folder_of(out) / f"{secrets.token_hex(12)}.json"
+    return f"{secrets.token_hex(12)}.json"
 
 
 def read(file: Path) -> Correction:
-    remedy = "run `tapemill correct` on its recording again, with a file or with --undo"
-    return state.read_record(file, _STORED, remedy)
+    try:
+        return _STORED.validate_python(json.loads(file.read_bytes()))
+    except (FileNotFoundError, ValueError) as error:
+        raise DamagedError(
+            f"Its correction, {file}, is missing or damaged. Restore that, or run `tapemill "
+            "correct` on the recording again, with a file or with --undo."
+        ) from error
+    except OSError as error:
+        raise storage_error(error, file) from error
 
 
-def write(file: Path, correction: Correction) -> None:
-    state.write_record(file, _STORED, correction)
+def serialise(correction: Correction) -> bytes:
+    text = json.dumps(_STORED.dump_python(correction), ensure_ascii=False)
+    return text.encode(errors="backslashreplace")  # which JSON reads back

@@ -72,13 +72,6 @@ def now(folder: Path) -> float:
         return os.fstat(file.fileno()).st_mtime
 
 
-def replace_file(file: Path, content: bytes) -> None:
-    """Replaces a file atomically. Hold the folder's lock, as the temporary name is fixed."""
-    with writing(file):
-        write_file(new := file.with_suffix(".new"), content)
-        rename(new, file)
-
-
 def sync_folder(folder: Path) -> None:
     """Makes the names in a folder durable."""
     descriptor = os.open(folder, os.O_RDONLY)

@@ -1,11 +1,13 @@
 """The writer of an output folder. It knows what is done, and which part new rows go to."""
 
 import errno
+import fcntl
 import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, fields
+from datetime import UTC, datetime
 from pathlib import Path
 from types import MappingProxyType
 from typing import Self
@@ -15,7 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapemill.configs.errors import BusyError, RunError, UsageError
-from tapemill.tables import commits, disk, layout, parts, state
+from tapemill.tables import commits, disk, layout, parts
 from tapemill.tables.schemas import (
     TABLES,
     RecordingRow,
@@ -32,6 +34,7 @@ PART_RECORDINGS = 1000
 PART_SECONDS = 25 * 3600
 PART_RUN_ROWS = 8000
 IDLE_SECONDS = 600  # longer than any query that began before a part was replaced
+_LOCK_WAIT = 0.5  # seconds; `is_busy` holds the lock for a moment
 _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 
 _Contents = Iterator[tuple[str, int, pa.Table]]
@@ -78,7 +81,9 @@ class OutputFolder:
                 parts.check_ours(self.path)  # before leaving anything in somebody else's folder
             self._state.mkdir(parents=True, exist_ok=True)
             try:
-                lock = filelock.FileLock(self._state / "lock", timeout=0, thread_local=False)
+                lock = filelock.FileLock(
+                    self._state / "lock", timeout=_LOCK_WAIT, thread_local=False
+                )
                 stack.enter_context(lock)
             except filelock.Timeout:
                 raise BusyError(
@@ -110,21 +115,23 @@ class OutputFolder:
         self,
         transcripts: Sequence[Transcript] = (),
         runs: Sequence[RunRow] = (),
-        touched: Sequence[RecordingEntry] = (),
+        moved: Mapping[str, RecordingEntry] = MappingProxyType({}),
         removed: Sequence[str] = (),
+        files: commits.Files | None = None,
     ) -> None:
         """Stores all of this or none of it.
 
-        A transcript replaces every earlier row of its path. A touched entry changes only the
-        `source`, `size` and `mtime_ns` of a stored recording. A removed path loses its rows.
+        A transcript replaces every earlier row of its path. `moved` gives stored recordings, by
+        their present paths, a new `path`, `source`, `size` and `mtime_ns`. A removed path loses
+        its rows.
         """
-        if not (transcripts or runs or touched or removed):
+        if not (transcripts or runs or moved or removed or files):
             return
         self._catch_up()
         placed = self._assign_parts({each.recording.path: each for each in transcripts})
         stats: dict[int, dict[str, RecordingEntry]] = defaultdict(dict)
-        for entry in touched:
-            stats[self._part_of[entry.path]][entry.path] = entry
+        for path, entry in moved.items():
+            stats[self._part_of[path]][path] = entry
         gone: dict[int, list[str]] = defaultdict(list)
         for path in removed:
             gone[self._part_of[path]].append(path)
@@ -137,8 +144,8 @@ class OutputFolder:
                 yield from self._append(runs)
 
         self._loaded = False
-        commits.commit(self.path, contents())
-        for path in removed:
+        commits.commit(self.path, contents(), files=files)
+        for path in (*removed, *moved):
             del self._entries[path], self._part_of[path]
         self._load(changed)
         self._changed.update(changed)
@@ -179,13 +186,6 @@ class OutputFolder:
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
-    def update_state(self, name: state.Name, add: Collection[str]) -> None:
-        """Adds values to one of the folder's state lists."""
-        before = state.read(self.path, name)
-        after = tuple(dict.fromkeys([*before, *add]))
-        if after != before:
-            state.write(self.path, name, after)
-
     def _catch_up(self) -> None:
         """Finishes any commit that was cut short, migrates older parts and loads the entries."""
         if self._loaded:
@@ -209,7 +209,7 @@ class OutputFolder:
 
     def _assign_parts(self, transcripts: Mapping[str, Transcript]) -> dict[int, list[Transcript]]:
         """Groups transcripts by part. A known path keeps its part; new ones fill the last."""
-        last, count, seconds = self._last_part()
+        last, count, seconds = self._last_part() if transcripts else (0, 0, 0.0)
         placed = defaultdict(list)
         for path, transcript in transcripts.items():
             if path not in self._part_of:
@@ -230,15 +230,19 @@ class OutputFolder:
         self,
         part: int,
         transcripts: Sequence[Transcript],
-        touched: Mapping[str, RecordingEntry],
+        moved: Mapping[str, RecordingEntry],
         gone: list[str],
     ) -> _Contents:
         paths = pa.array([each.recording.path for each in transcripts] + gone, pa.string())
-        for table in recording_tables() if len(paths) else ["recordings"]:
+        renamed = {path: entry for path, entry in moved.items() if entry.path != path}
+        for table in recording_tables() if len(paths) or renamed else ["recordings"]:
             kept = self._stored(table, part)
             kept = kept.filter(pc.invert(pc.is_in(kept["path"], paths)))
             if table == "recordings":
-                kept = _restat(kept, touched)
+                for name in ("source", "size", "mtime_ns", "run_id"):
+                    kept = _updated(kept, name, {p: getattr(e, name) for p, e in moved.items()})
+                kept = _updated(kept, "processed_at", dict.fromkeys(renamed, datetime.now(UTC)))
+            kept = _updated(kept, "path", {path: entry.path for path, entry in renamed.items()})
             new = find_table(table).to_arrow(
                 row for each in transcripts for row in each.by_table().get(table, ())
             )
@@ -271,6 +275,16 @@ def peek_entries(out: Path) -> dict[str, RecordingEntry]:
     }
 
 
+def is_busy(out: Path) -> bool:
+    """Says whether a command is writing to the folder just now."""
+    try:
+        with (out / commits.STATE / "lock").open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
+
+
 def _is_full(recordings: int, seconds: float) -> bool:
     return recordings >= PART_RECORDINGS or seconds >= PART_SECONDS
 
@@ -282,13 +296,11 @@ def _entries_of(out: Path, part: int) -> Iterator[RecordingEntry]:
     return map(RecordingEntry, *(columns[name] for name in names))
 
 
-def _restat(recordings: pa.Table, touched: Mapping[str, RecordingEntry]) -> pa.Table:
-    paths = recordings["path"].to_pylist()
-    for name in ("source", "size", "mtime_ns"):
-        values = [
-            getattr(touched[path], name) if path in touched else old
-            for path, old in zip(paths, recordings[name].to_pylist(), strict=True)
-        ]
-        index = recordings.schema.get_field_index(name)
-        recordings = recordings.set_column(index, name, pa.array(values, recordings[name].type))
-    return recordings
+def _updated(rows: pa.Table, name: str, values: Mapping[str, object]) -> pa.Table:
+    """Returns the rows with new values in one column, which are given by path."""
+    if not values:
+        return rows
+    places = pc.index_in(rows["path"], pa.array(list(values), pa.string()))
+    new = pa.array(list(values.values()), rows[name].type).take(places)
+    column = pc.if_else(pc.is_valid(places), new, rows[name])
+    return rows.set_column(rows.schema.get_field_index(name), name, column)

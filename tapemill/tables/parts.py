@@ -6,7 +6,7 @@ file says which tables it has, as that file is the last that a commit replaces.
 
 import os
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
@@ -23,10 +23,18 @@ from tapemill.configs.errors import (
     storage_error,
 )
 from tapemill.tables import disk, layout, migrations
-from tapemill.tables.schemas import TABLES, find_table, format_version, recording_tables
+from tapemill.tables.schemas import (
+    TABLES,
+    Transcript,
+    find_table,
+    format_version,
+    gather,
+    recording_tables,
+)
 
 VERSION_KEY = b"tapemill.format_version"  # in every file's metadata
 
+_BATCH_SIZE = 200  # recordings whose rows are held as Python objects at once
 _NAME = re.compile(r"part-(\d{5})\.parquet")
 
 
@@ -74,6 +82,16 @@ def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, 
     for part in numbers(root, "recordings" if table in recording_tables() else table):
         found = read(root, table, part, columns)
         yield from zip(*(found[name].to_pylist() for name in columns), strict=True)
+
+
+def transcripts(root: Path, paths: Collection[str]) -> Iterator[Transcript]:
+    """Yields the rows of these recordings, a few at a time. It needs no lock."""
+    for part in numbers(root, "recordings") if paths else ():
+        listed = read(root, "recordings", part, ["path"])["path"].to_pylist()
+        if wanted := [path for path in listed if path in paths]:
+            tables = {name: read(root, name, part) for name in recording_tables()}
+            for first in range(0, len(wanted), _BATCH_SIZE):
+                yield from gather(tables, wanted[first : first + _BATCH_SIZE])
 
 
 def write(file: Path, rows: pa.Table, replacing: Path, settled: bool) -> None:

@@ -7,7 +7,7 @@ brings it, and older folders are migrated from that alone.
 import json
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -177,8 +177,13 @@ TABLES = [
 ]
 
 
+# This version changed no table. An earlier release must refuse its folders all the same, as it
+# would find neither their corrections nor their rules of redaction.
+_CATALOGUE_VERSION = 4
+
+
 def format_version() -> int:
-    return max(table.version for table in TABLES)
+    return max(_CATALOGUE_VERSION, *(table.version for table in TABLES))
 
 
 def find_table(name: str) -> Table:
@@ -207,6 +212,11 @@ class Transcript:
         (recording,) = other.pop("recordings")
         segments, words, regions = (other.pop(name) for name in ("segments", "words", "regions"))
         return cls(recording, segments, words, regions, other.pop("turns"), other)
+
+    def relabelled(self, **labels: str) -> "Transcript":
+        """Returns the rows under another `path` or `result_key`."""
+        tables = self.by_table().items()
+        return self.from_tables({n: [replace(row, **labels) for row in rows] for n, rows in tables})
 
     def by_table(self) -> Mapping[str, tuple[Any, ...]]:
         return {

@@ -1,0 +1,164 @@
+"""Keeps secrets out of an output folder: from new rows, and from all that it holds already.
+
+Redaction is laid over finished rows, so adding a rule needs no model.
+"""
+
+import functools
+import itertools
+import logging
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from tapemill.configs.errors import DamagedError, UsageError
+from tapemill.configs.options import Options
+from tapemill.configs.redaction import Redaction, load_redaction
+from tapemill.redaction.rows import (
+    find_secrets,
+    redact_correction,
+    redact_settings,
+    redact_transcript,
+)
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.folder import Store
+from tapemill.store.records import FolderRecord, Record
+from tapemill.tables import corrections, parts
+from tapemill.tables.schemas import RecordingRow
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class RuleCount:
+    """What one rule takes out."""
+
+    words: int = 0
+    paths: set[str] = field(default_factory=set)
+    texts: Counter[str] = field(default_factory=Counter)
+
+
+class Redactor:
+    """Knows each recording's rules: those of the folder, and its own."""
+
+    def __init__(self, catalogue: Catalogue, rules: Sequence[str] | None = None) -> None:
+        """`rules` stand in for the folder's, where a run is about to change those."""
+        self._catalogue, self._rules = (
+            catalogue,
+            catalogue.folder.redact if rules is None else rules,
+        )
+        self._loaded = functools.cache(self._load)
+        self._cleaned = functools.cache(self._clean)
+
+    def of(self, record: Record) -> Redaction | None:
+        return self._loaded(record.redact)
+
+    def covers(self, record: Record) -> bool:
+        """Says whether any rule applies to the recording. It reads no file."""
+        return record.state != "forgotten" and bool(self._rules or record.redact)
+
+    def due(self) -> list[Record]:
+        """Returns the recordings that have yet to get their present rules."""
+        covered = filter(self.covers, self._catalogue.records.values())
+        return [each for each in covered if each.redacted != self.summary(each)]
+
+    def summary(self, record: Record) -> str:
+        return redaction.summary if (redaction := self.of(record)) else ""
+
+    def clean(self, record: Record) -> Record:
+        """Returns the record without secrets in its options."""
+        if not (self._rules or record.redact):
+            return record
+        before = record.options, record.kept, record.pinned
+        options, kept, pinned = after = tuple(self._cleaned(own, record.redact) for own in before)
+        return (
+            record
+            if after == before
+            else replace(record, options=options, kept=kept, pinned=pinned)
+        )
+
+    def clean_folder(self, folder: FolderRecord) -> FolderRecord:
+        """Returns the folder's record without anything that is secret for any recording."""
+        records = self._catalogue.records.values()
+        rules = tuple(sorted({rule for each in records if each.redact for rule in each.redact}))
+        inputs = (replace(e, options=self._cleaned(e.options, rules)) for e in folder.inputs)
+        return replace(folder, inputs=tuple(inputs))
+
+    def preview(self) -> dict[str, RuleCount]:
+        """Returns what each rule would take out of the stored rows, by the rule's name."""
+        due = {each.path: self.of(each) for each in self.due() if each.state == "stored"}
+        counts = {name: RuleCount() for own in due.values() if own for name in own.names}
+        for transcript in parts.transcripts(self._catalogue.out, due):
+            redaction = due[path := transcript.recording.path]
+            for rule, words in find_secrets(transcript, redaction) if redaction else ():
+                counts[rule].words += len(words)
+                counts[rule].paths.add(path)
+                counts[rule].texts["".join(words).strip().rstrip(".,;:!?")] += 1
+        return counts
+
+    def sweep(self, store: Store, run_id: str) -> list[RecordingRow]:
+        """Redacts rows, corrections and options where that is due. Returns the changed rows."""
+        changed = list[RecordingRow]()
+        for records in by_part(store, self.due()):
+            files, swept = dict[str, bytes | None](), list[Record]()
+            stored = store.tables.transcripts(_with_rows(store, records))
+            for record in records:
+                redaction = self.of(record)
+                assert redaction is not None
+                summary = redaction.summary
+                try:
+                    files |= self._correction(record, redaction)
+                except DamagedError as error:
+                    store.failures[record.path], summary = str(error), ""
+                if record.state == "stored" and (before := stored.get(record.path)):
+                    stored[record.path] = after = redact_transcript(before, redaction)
+                    if after.recording.result_key != before.recording.result_key:
+                        row = replace(
+                            after.recording, run_id=run_id, processed_at=datetime.now(UTC)
+                        )
+                        stored[record.path] = replace(after, recording=row)
+                        changed.append(replace(row, text=None))
+                    elif after.recording.settings == before.recording.settings:
+                        del stored[record.path]
+                swept.append(replace(self.clean(record), redacted=summary))
+            folder = self.clean_folder(store.catalogue.folder)
+            folder = replace(folder, must_compact=True) if stored else folder
+            store.commit(swept, folder, transcripts=list(stored.values()), files=files)
+        return changed
+
+    def _correction(self, record: Record, redaction: Redaction) -> dict[str, bytes]:
+        if not (file := self._catalogue.correction_file(record)):
+            return {}
+        content = corrections.serialise(redact_correction(corrections.read(file), redaction))
+        return {f"{corrections.FOLDER}/{file.name}": content}
+
+    def _clean(self, options: Options, own: tuple[str, ...]) -> Options:
+        redaction = self._loaded(own)
+        return (
+            options.without_secrets(redact_settings(options.settings, redaction))
+            if redaction
+            else options
+        )
+
+    def _load(self, own: tuple[str, ...]) -> Redaction | None:
+        try:
+            return load_redaction([*self._rules, *own])
+        except UsageError as error:
+            raise UsageError(
+                f"{error} {self._catalogue.out} is redacted with that file. To go on without it, "
+                "give --redact none, and then --redact for each rule that should hold."
+            ) from error
+
+
+def by_part(store: Store, records: Iterable[Record]) -> Iterator[list[Record]]:
+    """Yields the records in groups whose rows are in one part. Those without rows come first."""
+
+    def part(record: Record) -> int:
+        number = store.tables.part(record.path) if record.state == "stored" else None
+        return -1 if number is None else number
+
+    return (list(own) for _, own in itertools.groupby(sorted(records, key=part), part))
+
+
+def _with_rows(store: Store, records: Iterable[Record]) -> list[str]:
+    return [each.path for each in records if each.state == "stored" and each.path in store.entries]
