@@ -8,7 +8,7 @@ import argparse
 import json
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -25,9 +25,11 @@ from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO
 from tapemill.stages.pipeline import graph
 from tapemill.stages.windows import WINDOWS
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.records import Record
 from tapemill.tables import commits, parts
-from tapemill.tables.folder import PART_SECONDS, peek_entries
-from tapemill.tables.schemas import recording_tables
+from tapemill.tables.folder import PART_SECONDS, RecordingEntry, peek_entries
+from tapemill.tables.schemas import RecordingRow, recording_tables
 from tapemill.types import Recording
 
 RECORDINGS, SECONDS = 30_000, 600
@@ -88,6 +90,13 @@ class LargeFolder:
                         stage.storage.write(context.cache, context.key(stage, copy), result)
                 rows = ((name, part, _repeat(context, own, copies)) for name, own in tables.items())
                 commits.commit(self.out, rows)
+        catalogue, entries = Catalogue(self.out), peek_entries(self.out).values()
+        catalogue.load()
+        records = [
+            replace(catalogue.stored[real.path], state="absent"),
+            *records_for(catalogue, entries),
+        ]
+        commits.commit(self.out, (), files=catalogue.files(records))
 
     def _copy(self, real: Recording, path: str) -> Recording:
         """The file is a hole of the real size, so a run that opened it would fail."""
@@ -99,6 +108,17 @@ class LargeFolder:
         return replace(
             real, path=path, source=str(file), mtime_ns=mtime_ns, content_hash=content_hash
         )
+
+
+def records_for(
+    catalogue: Catalogue, rows: Iterable[RecordingRow | RecordingEntry]
+) -> list[Record]:
+    """Returns records for made-up rows, with the options of the one real recording."""
+    (real,) = catalogue.records.values()
+    return [
+        Record(catalogue.new_id(), row.path, row.source, options=real.options).stored_as(row)
+        for row in rows
+    ]
 
 
 def _repeat(context: RunContext, rows: pa.Table, copies: Sequence[Recording]) -> pa.Table:

@@ -10,7 +10,7 @@ import numpy as np
 import soundfile
 
 from benchmarks import harness, large_folder, searching
-from tapemill.tables.folder import OutputFolder
+from tapemill.store.folder import Store
 
 RATE = 16000
 
@@ -30,8 +30,8 @@ def unchanged(given: argparse.Namespace, folder: Path) -> list[bool]:
         first.write_bytes(harness.EXAMPLE.read_bytes())
         command = harness.command([archive], out, folder / "cache", "--model", given.model)
         harness.measure(command)
-        with OutputFolder(out) as output:
-            (stored,) = output.transcripts(["first.flac"]).values()
+        with Store(out) as store:
+            (stored,) = store.tables.transcripts(["first.flac"]).values()
             rows = []
             for number in range(1, count):
                 file = archive / f"{number // 500}/{number}.flac"
@@ -46,7 +46,10 @@ def unchanged(given: argparse.Namespace, folder: Path) -> list[bool]:
                     mtime_ns=status.st_mtime_ns,
                 )
                 rows.append(replace(stored, recording=row, segments=(), words=(), regions=()))
-            output.commit(rows)
+            store.commit(
+                large_folder.records_for(store.catalogue, (each.recording for each in rows)),
+                transcripts=rows,
+            )
         seconds[count] = harness.measure(command).seconds
         print(f"{count:,} unchanged files: {seconds[count]:.1f} s")
     return [

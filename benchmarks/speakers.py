@@ -20,6 +20,7 @@ from benchmarks import conversations, harness
 from benchmarks.transcripts import ENGLISH, INTERVIEW
 from tapemill.archive.run import run_archive
 from tapemill.configs.loading import load_settings
+from tapemill.configs.options import Options
 from tapemill.model.words import term
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
@@ -118,7 +119,8 @@ def cost(bench: Bench) -> Iterator[bool]:
         cpu, wall = time.process_time(), time.perf_counter()
         with RunContext.create(graph(), settings, until_stage=until) as context:
             context.check(settings)
-            summary = run_archive(context, [str(bench.data.resolve() / "speakers")], folder / "out")
+            inputs = [str(bench.data.resolve() / "speakers")]
+            summary = run_archive(context, inputs, folder / "out", Options())
     cpu, wall = time.process_time() - cpu, time.perf_counter() - wall
     print(f"{summary.audio_seconds:.0f} s of audio in {wall:.1f} s, on {cpu / wall:.1f} cores")
     share = cpu / summary.audio_seconds

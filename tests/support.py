@@ -1,15 +1,18 @@
 """What several test modules do."""
 
 import difflib
+import json
 import subprocess
 import sys
 from datetime import UTC, datetime
 
 import duckdb
 import pytest
+from typer.testing import CliRunner
 
 from tapemill.archive.dry_run import dry_run
 from tapemill.archive.run import run_archive
+from tapemill.cli.app import app
 from tapemill.commands.redo import keep_flags, passing_flags
 from tapemill.configs.loading import load_settings, overrides
 from tapemill.configs.result_keys import ResultKeys
@@ -161,6 +164,21 @@ def word_errors(truth, text):
 
 def command(*words):
     return [sys.executable, "-m", "tapemill", *map(str, words)]
+
+
+def said(*words):
+    """Runs a command in this process. Returns its exit status and its standard output."""
+    result = CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False)
+    return result.exit_code, result.stdout
+
+
+def by_path(folder):
+    return {row["path"]: row for row in table(folder / "out", "recordings")}
+
+
+def setting(folder, key):
+    """One of the settings that each recording's rows were made with, by path."""
+    return {path: json.loads(row["settings"])[key] for path, row in by_path(folder).items()}
 
 
 def tapemill(*words, **options):

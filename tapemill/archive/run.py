@@ -13,6 +13,7 @@ from tapemill.archive import unknown_files
 from tapemill.archive.checks import check_after_scan, check_before_scan
 from tapemill.archive.output import FolderOutput, count_as_reused
 from tapemill.archive.scan import Job, Scan, scan
+from tapemill.configs.changes import SUBJECTS
 from tapemill.configs.errors import (
     ArchivedError,
     PostponedError,
@@ -154,19 +155,20 @@ def _begin(context: RunContext, store: Store, found: Scan) -> dict[str, str]:
     store.commit(
         found.records, found.folder, moved=found.moved, removed=found.overwritten, files=files
     )
-    context.stats.skipped = found.done
-    count_as_reused(context, found.done)
-    return {
-        old: new.path
-        for old, new in found.moved.items()
-        if old != new.path and new.status != "failed"
-    }
+    renamed = {old: new for old, new in found.moved.items() if old != new.path}
+    done = [each for each in renamed.values() if each.path in found.done]
+    context.stats.statuses.update(each.status for each in done)
+    context.stats.skipped = len(found.done) - len(done)
+    count_as_reused(context, len(found.done))
+    return {old: new.path for old, new in renamed.items() if new.status != "failed"}
 
 
 def _announce(found: Scan, rules_before: Sequence[str], exporting: bool) -> None:
     """Says what the run is about to replace or end, while there is time to stop it."""
     if rules_before and not found.folder.redact:
         log.warning("Redaction has ended. Rows stay redacted until they are transcribed again.")
+    for key in sorted(found.without_secrets):
+        log.warning("%s held a secret, so it is used without that part.", SUBJECTS[key])
     if not exporting:
         if any(found.redactor.covers(job.record) for job in found.pending):
             log.warning("Redaction leaves nothing in the cache, so --until keeps no results.")

@@ -70,8 +70,9 @@ class Scan:
 
     pending: list[Job] = field(default_factory=list)
     refused: dict[str, str] = field(default_factory=dict)  # the cause, by path
-    done: int = 0
-    failed_before: int = 0  # of those
+    without_secrets: set[str] = field(default_factory=set)  # settings of those, as they are kept
+    done: set[str] = field(default_factory=set)  # paths
+    failed_before: int = 0  # of those, and not moved
     out_of_time: int = 0
     gone: list[Record] = field(default_factory=list)  # those to prune
     folders: list[str] = field(default_factory=list)  # the inputs that are folders
@@ -202,10 +203,14 @@ class _Scanner:
         if obstacle and selected and self._exporting:
             found.refused[recording.path] = obstacle
         elif reason is None:
-            found.done += 1
-            found.failed_before += bool(entry and entry.status == "failed")
+            found.done.add(recording.path)
+            found.failed_before += bool(
+                entry and entry.status == "failed" and entry.path == recording.path
+            )
         elif selected:
             found.pending.append(self._job(resolved, reason, entry))
+            given = resolved.record.options.settings.keys() | resolved.record.kept.settings.keys()
+            found.without_secrets |= resolved.lost & given
         else:
             found.listing.skip(recording.source, f"not {' or '.join(self._chosen.only)}")
 

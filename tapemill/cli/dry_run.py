@@ -81,7 +81,7 @@ def _print_plan(
     others = format_counts(
         {
             "of unknown length": unknown,
-            "done already": found.done - found.failed_before,
+            "done already": len(found.done - {*moved.values()}) - found.failed_before,
             "failed before": found.failed_before,
             "to move": len(moved),
             "to prune": len(found.gone),

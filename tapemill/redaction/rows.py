@@ -30,7 +30,9 @@ def redact_transcript(transcript: Transcript, redaction: Redaction) -> Transcrip
     Rows that lose anything get a new `result_key`, so that a loader fetches them again.
     """
     redacted = _without_secrets(transcript, redaction)
-    if (left := _wording(redacted)) == _wording(transcript):
+    left = _wording(redacted)
+    # A correction is redacted as it is stored, so its rows come with their markers.
+    if left == _wording(transcript) and "redacted" not in redacted.recording.flags:
         return redacted
     key = ResultKey.before_redaction(transcript.recording.result_key)
     return redacted.relabelled(result_key=f"{key}{REDACTED}{digest(left)[:12]}")

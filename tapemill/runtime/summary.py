@@ -74,14 +74,15 @@ def describe(summary: Summary) -> Iterator[str]:
     yield from _describe_rules(summary)
     counts = dict(sorted(summary.statuses.items()))
     counts |= {
-        "done already": max(summary.skipped - summary.failed_before - len(summary.moved), 0),
+        "done already": summary.skipped - summary.failed_before,
         "failed before": summary.failed_before,
-        "moved": len(summary.moved),
         "pruned": summary.pruned,
         "left for a later run": summary.left,
         "archived in S3": len(summary.archived),
     }
     yield f"Recordings: {format_counts(counts) or 'none written'}."
+    if summary.moved:
+        yield f"The rows of {pluralise(len(summary.moved), 'recording')} moved to a new path."
     if summary.ignored:
         yield f"Skipped: {format_counts(summary.ignored)}. --list-skipped names them."
     if (audio := summary.audio_seconds) >= 1:

@@ -33,6 +33,7 @@ from tapemill.store.records import (
     Record,
     WrittenFile,
 )
+from tapemill.store.redactor import Redactor
 from tapemill.store.resolver import Resolver
 from tapemill.tables import corrections, disk
 from tapemill.tables.commits import STATE
@@ -85,6 +86,11 @@ def migrate(catalogue: Catalogue, entries: Mapping[str, RecordingEntry]) -> None
     stored = with_options_of_rows(catalogue, stored, entries, base)
     folder = replace(folder, inputs=tuple(_inputs(folder.roots, base, stored)))
     others = [replace(each, options=base) for each in records if each.state != "stored"]
+    with contextlib.suppress(UsageError):
+        # A sweep began with the corrections, so it has reached those that have no rows.
+        summary = Redactor(catalogue, folder.redact).summary
+        if all(each.redacted == summary(each) for each in stored):
+            others = [replace(each, redacted=summary(each)) for each in others]
     records = [*_with_layouts(catalogue, stored), *others]
 
     catalogue.unsaved = catalogue.files(records, folder)

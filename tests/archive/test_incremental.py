@@ -35,8 +35,10 @@ def test_renames_duplicates_and_touches_cost_no_work_even_without_a_cache(done):
     (archive / "3.wav").rename(archive / "spare")
     (archive / "4.wav").rename(archive / "3.wav")
     (archive / "spare").rename(archive / "4.wav")
-    summary = again(done, prune=True)
-    assert (computed(summary), summary.statuses, summary.pruned) == ({}, {"ok": 4}, 1)
+    summary = again(done)
+    assert (computed(summary), summary.statuses) == ({}, {"ok": 4})
+    assert summary.moved == {"0.wav": "renamed.wav", "3.wav": "4.wav", "4.wav": "3.wav"}
+    assert summary.stored == ("3.wav", "4.wav", "renamed.wav", "twin.wav")
     was = {"renamed.wav": "0.wav", "twin.wav": "1.wav", "3.wav": "4.wav", "4.wav": "3.wav"}
     for path in paths(done):
         found, wanted = (
@@ -162,7 +164,7 @@ def test_only_picks_recordings_by_their_state(done):
     assert worked_on(only="new") == ["new.wav"]
     assert worked_on(only="flagged", settings={"align.enabled": False}) == ["1.wav"]
     (done / "archive/newer.wav").touch()
-    assert worked_on(only="stale") == ["1.wav"]
+    assert worked_on(only="stale", reset="all") == ["1.wav"]
 
 
 def test_a_file_still_being_copied_gets_no_row_and_is_taken_whole_later(done, speech, monkeypatch):
@@ -264,9 +266,9 @@ def test_a_file_that_moves_between_two_roots_is_not_pruned(done):
 
 
 def test_a_wider_root_renames_recordings_and_keeps_them_forgotten(done):
-    forget(done / "out", ["5.wav"], [])
-    summary = again(done, root=done, prune=True)
-    assert (computed(summary), summary.pruned) == ({}, 5)
+    forget(done / "out", ["5.wav"])
+    summary = again(done, root=done)
+    assert (computed(summary), len(summary.moved)) == ({}, 5)
     assert paths(done) == [f"archive/{name}" for name in ALL[:5]]
 
 
@@ -276,14 +278,14 @@ def test_forget_refuses_a_name_that_could_mean_two_recordings(done, monkeypatch)
     again(done)
     monkeypatch.chdir(twin.parent)
     with pytest.raises(UsageError, match=r"could mean 0\.wav or sub/0\.wav"):
-        forget(done / "out", ["0.wav"], [])
-    assert forget(done / "out", [str(twin)], []) == ["sub/0.wav"]
+        forget(done / "out", ["0.wav"])
+    assert forget(done / "out", [str(twin)]) == ["sub/0.wav"]
 
 
 def test_rows_are_not_pruned_while_their_renamed_file_has_none(done):
     (done / "archive/0.wav").rename(done / "archive/renamed.wav")
     assert again(done, prune=True, max_time=0).pruned == 0
-    assert (again(done, prune=True).pruned, paths(done)) == (1, [*ALL[1:], "renamed.wav"])
+    assert (len(again(done, prune=True).moved), paths(done)) == (1, [*ALL[1:], "renamed.wav"])
 
 
 def test_from_takes_the_oldest_results_first(done):

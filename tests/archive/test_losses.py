@@ -20,7 +20,8 @@ from tapemill.runtime.cache import Cache
 from tapemill.runtime.summary import describe
 from tapemill.stages.audio import ReaderPool
 from tapemill.stages.audio.stage import _RegularBlocks
-from tapemill.tables import parts, state
+from tapemill.store.folder import read_catalogue
+from tapemill.tables import parts
 from tests.support import full, paths, rows, run_directly, table
 
 
@@ -82,7 +83,7 @@ def test_removal_leaves_clean_files_though_their_times_are_ahead(done, removal):
         os.utime(file, (time.time() + 3600,) * 2)
     (done / "archive/0.wav").unlink()
     if removal == "forget":
-        forget(done / "out", ["0.wav"], [])
+        forget(done / "out", ["0.wav"])
     else:
         assert run(done, prune=True).pruned == 1
     assert is_clean(done / "out")
@@ -99,14 +100,18 @@ def test_nights_without_work_compact(done):
     assert is_clean(done / "out")
 
 
-def test_a_rename_of_case_alone_is_pruned_where_case_is_ignored(done, monkeypatch):
+def test_a_rename_of_case_alone_is_a_move_where_case_is_ignored(done, monkeypatch):
     (done / "archive/0.wav").rename(done / "archive/0.WAV")
     exists = os.path.lexists
     monkeypatch.setattr(
         os.path, "lexists", lambda name: exists(name) or os.fsdecode(name).endswith("0.wav")
     )
-    assert run(done, prune=True).pruned == 1
-    assert paths(done)[0] == "0.WAV"
+    stat = os.stat
+    monkeypatch.setattr(
+        os, "stat", lambda name, **more: stat(str(name).replace("0.wav", "0.WAV"), **more)
+    )
+    assert run(done).moved == {"0.wav": "0.WAV"}
+    assert paths(done)[:2] == ["0.WAV", "1.wav"]
 
 
 def test_forgetting_a_file_spares_its_namesake_under_another_root(done):
@@ -114,14 +119,14 @@ def test_forgetting_a_file_spares_its_namesake_under_another_root(done):
     (archive / "sub").mkdir()
     (archive / "1.wav").rename(archive / "sub/0.wav")
     run(done, prune=True)
-    forget(done / "out", [str(archive / "0.wav")], [])
+    forget(done / "out", [str(archive / "0.wav")])
     narrow = run_directly(archive / "sub", done, root=archive / "sub")
     assert (narrow.statuses, "0.wav" in paths(done)) == ({"ok": 1}, True)
     assert run(done, root=archive).ignored == {"forgotten": 1}
 
 
 def test_a_forgotten_file_stays_so_when_the_archive_moves(done):
-    forget(done / "out", ["0.wav"], [])
+    forget(done / "out", ["0.wav"])
     moved = (done / "archive").rename(done / "elsewhere")
     assert run_directly(moved, done).ignored == {"forgotten": 1}
     undo(done / "out", ["0.wav"])
@@ -136,7 +141,7 @@ def test_an_unknown_extension_is_judged_by_content_and_only_once(done, monkeypat
     monkeypatch.setattr(ReaderPool, "probe", None)
     again = run(done)
     assert (again.skipped, again.ignored) == (5, {"not audio or video": 2})
-    assert len(state.read(done / "out", "not_media")) == 1
+    assert len(read_catalogue(done / "out").read_index("not-media")) == 1
 
 
 def test_each_track_can_be_a_speaker(speech, tmp_path):

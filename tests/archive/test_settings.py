@@ -6,7 +6,6 @@ import av
 import numpy as np
 import pytest
 
-from tapemill.archive.dry_run import dry_run
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.settings import Settings
@@ -14,7 +13,7 @@ from tapemill.runtime.coordinator import process
 from tapemill.types import Recording
 from tests.checkpoints import write_transformers
 from tests.sounds import RATE, hiss
-from tests.support import computed, context_for, full, planned, run_directly
+from tests.support import computed, context_for, full, planned, plans, run_directly
 
 FROM_VAD = "vad windows mel encode language decode align postprocess export"
 FROM_DECODE = "decode align postprocess export"
@@ -145,8 +144,7 @@ def test_a_dry_run_knows_what_has_left_the_cache(base, tmp_path, evicted, stages
 )
 def test_a_dry_run_says_what_it_cannot_know(base, tmp_path, first, then, caveat):
     run_directly(base / "a.mkv", tmp_path, settings=first)
-    with context_for(tmp_path, dry_run=True, settings=then) as context:
-        (plan,) = dry_run(context, [str(base / "a.mkv")], tmp_path / "out")[1]
+    (plan,) = plans(base / "a.mkv", tmp_path, settings=then, reset="language")
     assert caveat in " ".join(plan.caveats)
 
 

@@ -25,20 +25,22 @@ def test_a_dry_run_says_files_hours_stages_and_why_and_writes_nothing(done, exam
     shutil.copy(examples / "orchard/apples.flac", archive / "0.wav")
     (archive / "1.wav").rename(archive / "9.wav")
     os.utime(archive / "2.wav", (1, 1))
+    shutil.copy(archive / "3.wav", archive / "8.wav")
+    (archive / "5.wav").unlink()
     (archive / "notes.txt").touch()
     before = files(done)
     lines = said("run", archive, *places(done), "--dry-run", "--prune").splitlines()
     assert [" ".join(line.split()) for line in lines] == [
         "0:00:11 audio to export 0.wav: changed",
-        "0:00:04 export 2.wav: only its time or place changed",
-        "0:00:04 export 9.wav: the same as 1.wav",
+        "0:00:04 export 8.wav: the same as 3.wav",
         "0:00:55 audio to export morning.opus: new",
-        "prune 1.wav: gone",
-        "Would work on 4 files, 0.02 hours; 3 done already, 1 to prune.",
+        "move 9.wav: it was 1.wav",
+        "prune 5.wav: gone",
+        "Would work on 3 files, 0.02 hours; 3 done already, 1 to move, 1 to prune.",
         "Skipped: 1 not audio or video.",
     ]
     changed = said("run", archive, *places(done), "--dry-run", "--beam-size", 2, "--include", "3.*")
-    assert "decode to export  3.wav: decode.beam_size changed" in changed
+    assert "decode to export  3.wav: The beam size changes from 1 to 2." in changed
     assert "Would work on 4 files" in said("run", examples, "-o", done / "none", "--dry-run")
     assert files(done) == before
 

@@ -104,7 +104,7 @@ def test_words_are_timed_where_the_model_heard_nothing(morning, said, settings):
     assert statistics.fmean(abs(found[w] - truth[w]) for w in found.keys() & truth) < 0.05
     assert of(morning, "recordings", "m.wav")[0]["speech_seconds"] > 45
     assert planned(morning / "archive", morning, settings=settings) == []
-    forget(morning / "out", ["m.wav"], [])
+    forget(morning / "out", ["m.wav"])
     assert [*morning.glob("cache/*/*/*"), *morning.glob("out/.tapemill/corrections/*")] == []
 
 
@@ -135,7 +135,7 @@ def test_it_outlasts_a_lost_cache_other_settings_and_a_rename_until_it_is_undone
     fix(done, text_of(done, "a.wav"), "a.wav")
     assert text_of(done, "a.wav") == "Fine morning from the OFFICE, by by the wåter!"
     assert times(done, "a.wav")[1:5] == timed[1:5]
-    run_directly(done / "archive", done)
+    run_directly(done / "archive", done, reset="all")
     undo(done / "out", "a.wav")
     assert text_of(done, "a.wav") == heard
     assert planned(done / "archive", done) == []
@@ -180,13 +180,14 @@ def test_each_line_finds_its_channel(speech, said, tmp_path):
         assert own == said[name].split()
 
 
-def test_a_folder_without_its_last_options_keeps_its_settings_and_metadata(done):
+def test_a_recording_keeps_its_own_settings_and_metadata_after_a_run_on_others(done):
     (done / "m.csv").write_text("path,show,language\n0.wav,News,en\n")
-    run_directly(done / "archive", done, manifest=done / "m.csv")
-    (done / "out/.tapemill/last_run.json").unlink()
+    run_directly(done / "archive/0.wav", done, manifest=done / "m.csv")
+    run_directly(done / "archive/1.wav", done, language="fr", replace={"good": "bon"})
     fix(done)
-    assert of(done, "recordings")[0]["metadata"] == [("show", "News")]
-    assert planned(done / "archive", done, manifest=done / "m.csv") == []
+    (row,) = of(done, "recordings")
+    assert (row["metadata"], row["language"], row["text"]) == ([("show", "News")], "en", FIXED)
+    assert planned(done / "archive", done) == []
 
 
 def test_the_command_takes_the_good_files_and_names_the_others(done):
@@ -233,3 +234,13 @@ def test_the_interviews_human_transcript_aligns_from_end_to_end_with_its_speaker
     assert result.poorly_aligned == []
     timed = times(tmp_path, file.name)
     assert (timed[0][0] < 1, timed[-1]) == (True, heard[-1])
+
+
+def test_an_undone_correction_is_kept_in_a_file_that_brings_it_back(done):
+    fix(done, f"Ann: {FIXED}")
+    _, kept = undo(done / "out", "0.wav")
+    assert (kept.read_text(), FIXED in text_of(done)) == (f"[0:00:01] Ann: {FIXED}\n", False)
+    correct(done / "out", "0.wav", kept)
+    assert text_of(done) == f"Ann: {FIXED}"
+    forget(done / "out", ["0.wav"])
+    assert not kept.exists()

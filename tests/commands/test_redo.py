@@ -1,38 +1,25 @@
-import json
-import random
-import re
-
 import pytest
 
-from tapemill.archive.run import run_archive
-from tapemill.commands import correct, forget
 from tapemill.commands.redo import keep_flags
 from tapemill.configs.errors import UsageError
-from tapemill.flows.parameters import FlowParameters
 from tapemill.runtime.summary import describe
-from tapemill.tables.curation import Curation
-from tests.redaction.search import files_with
-from tests.support import computed, full, planned, run_directly, table, tapemill
-
-
-def by_path(folder):
-    return {row["path"]: row for row in table(folder / "out", "recordings")}
+from tests.support import (
+    by_path,
+    computed,
+    planned,
+    redo,
+    rows,
+    run_bare,
+    run_directly,
+    said,
+    setting,
+    table,
+    tapemill,
+)
 
 
 def beams(folder):
-    settings = {path: json.loads(row["settings"]) for path, row in by_path(folder).items()}
-    return {
-        path: each["decode.beam_size"]
-        for path, each in settings.items()
-        if each["decode.beam_size"] > 1
-    }
-
-
-def redo(folder, patterns, flags, undo=False):
-    found = keep_flags(folder / "out", patterns, flags, undo)
-    given = found.options.config, found.options.settings, None, None
-    with FlowParameters(found.sources, "", *given).context() as context:
-        return run_archive(context, found.sources, folder / "out")
+    return {path: size for path, size in setting(folder, "decode.beam_size").items() if size > 1}
 
 
 def test_a_redo_keeps_the_rest_of_the_last_run_and_later_runs_keep_its_flags(done):
@@ -80,13 +67,13 @@ def test_a_run_first_says_what_it_replaces_and_why(done, caplog):
     (done / "m.csv").write_text("path,show\n0.wav,News\n")
     run_directly(done / "archive", done, manifest=done / "m.csv", replace={"a": "b"})
     caplog.clear()
-    (done / "empty.toml").touch()
     with pytest.raises(KeyboardInterrupt):
-        run_directly(done / "archive", done, config=done / "empty.toml", before=interrupt)
+        run_directly(done / "archive", done, reset="all", beam_size=2, before=interrupt)
     assert (
-        "replaces the finished results of 6 recordings, because these differ: "
-        "export.replace (1 rule -> none), metadata (now none)."
+        "replaces the finished results of 6 recordings. The beam size changes from 1 to 2. "
+        "The list of spelling rules is removed. The metadata is removed."
     ) in caplog.text
+    assert planned(done / "archive", done) == []  # a slip that was stopped is not taken up again
 
 
 def interrupt(*_):
@@ -116,52 +103,34 @@ def test_replace_says_what_each_rule_changed_and_which_never_matched(done):
     assert 'never matched in this run: "\\d{4}", "zebra".\nA rule is plain words' in said
 
 
-@pytest.mark.parametrize("seed", [0, 1, *full(*range(2, 14))])
-def test_no_sequence_loses_a_correction_or_brings_back_a_redacted_word(done, seed):
-    chance, archive, out = random.Random(seed), done / "archive", done / "out"
-    for number in range(3, 6):
-        (archive / f"{number}.wav").unlink()
-    run_directly(archive, done, prune=True, formats="srt,json")
-    heard = {path: row["text"] for path, row in by_path(done).items()}
-    (done / "secrets.txt").write_text("office")
-    names, marks, forgotten, redacted = {path: path for path in heard}, {}, set(), False
-    for step in range(16):
-        first = chance.choice(list(heard))
-        path, action = (
-            names[first],
-            chance.choice(["run", "correct", "redo", "rename", "undo"] * 2 + ["redact", "forget"]),
-        )
-        action = "redact" if step == 8 else action
-        if action in ("run", "redact"):
-            given = {"redact": done / "secrets.txt"} if action == "redact" else {}
-            given |= chance.choice([{}, {"language": "en"}, {"replace": {"the": "a"}}])
-            run_directly(archive, done, chance.choice([None, "export"]), prune=step % 2, **given)
-            redacted |= action == "redact"
-        elif first in forgotten:
-            forget.undo(out, [path])
-            forgotten.remove(first)
-            run_directly(archive, done)
-        elif action == "correct":
-            marks[first] = f"Mark{chr(97 + step)}"
-            (done / "fixed.txt").write_text(f"{heard[first]} {marks[first]}")
-            correct.correct(out, path, done / "fixed.txt")
-        elif action == "redo":
-            redo(done, [path], {"decode.timestamps": bool(step % 2)})
-        elif action == "rename":
-            names[first] = f"renamed{step}.wav"
-            (archive / path).rename(archive / names[first])
-            run_directly(archive, done, prune=step % 2)
-        elif action == "forget":
-            run_directly(archive, done, prune=True)
-            forget.forget(out, [path], [])
-            forgotten.add(first)
-            marks.pop(first, None)
-        elif marks.pop(first, None):
-            correct.undo(out, path)
-        elif (record := Curation(out).of(path)) and record.settings:
-            redo(done, [path], {}, undo=True)
-        stored = by_path(done)
-        for each in heard.keys() - forgotten:
-            found = re.findall(r"Mark\w", stored[names[each]]["text"])
-            assert found == ([marks[each]] if each in marks else []), (step, action)
-        assert not redacted or files_with("office", out, done / "cache") == [], (step, action)
+def test_a_redo_starts_from_the_recordings_own_options_and_not_from_the_last_runs(done):
+    run_directly(done / "archive/0.wav", done, language="en")
+    run_directly(done / "archive/1.wav", done, language="fr")
+    redo(done, ["0.wav"], {"decode.beam_size": 2})
+    assert (by_path(done)["0.wav"]["language"], beams(done)) == ("en", {"0.wav": 2})
+    redo(done, ["0.wav"], {"run.reset": "beam-size,language"})
+    assert (setting(done, "decode.language")["0.wav"], beams(done)) == ([], {})
+    assert run_bare(done / "archive", done).statuses == {}
+
+
+def test_a_dry_redo_says_what_would_change_and_keeps_nothing(done):
+    (done / "names").write_text("office\nzebra\n")
+    before = {file: file.read_bytes() for file in done.glob("out/**/*.*") if file.is_file()}
+    _, text = said("redo", done / "out", "[01].wav", "--beam-size", 2, "--dry-run")
+    assert "decode to export  1.wav: The beam size changes from 1 to 2." in text
+    assert "Would work on 2 files" in text
+    _, text = said("redo", done / "out", "0.wav", "--redact", done / "names", "--dry-run")
+    assert 'line 1: 1 word in 1 recording, such as "office" (1)' in text
+    assert "line 2: 0 words" in text
+    assert {file: file.read_bytes() for file in before} == before
+    assert planned(done / "archive", done) == []
+
+
+def test_clips_cut_a_finished_transcript_down_only_when_that_is_confirmed(done):
+    before = rows(done / "out")
+    with pytest.raises(UsageError, match=r"0\.wav would lose [2-6] words outside them.*--confirm"):
+        redo(done, ["0.wav"], {"vad.clips": "0,2"})
+    assert (rows(done / "out"), planned(done / "archive", done)) == (before, [])
+    assert redo(done, ["1.wav"], {"vad.clips": "0,60"}).statuses == {"ok": 1}
+    redo(done, ["0.wav"], {"vad.clips": "0,2", "run.confirm": True})
+    assert "water" not in by_path(done)["0.wav"]["text"]

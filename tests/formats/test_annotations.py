@@ -16,7 +16,7 @@ from tapemill.configs.redaction import load_redaction
 from tapemill.configs.settings import SubtitleSettings
 from tapemill.configs.transcripts import read_transcript
 from tapemill.formats.writers import RowRenderer
-from tapemill.redaction.files import redact_file
+from tapemill.redaction.files import redact_content
 from tests.support import run_directly, tapemill, transcript
 
 ODD = 'Say "<b> & é'
@@ -95,7 +95,7 @@ def test_ctm_has_a_channel_for_each_speaker(tmp_path):
 def test_redacting_an_edited_file_takes_its_secrets_and_leaves_its_times(tmp_path, kind):
     made = transcript("x", ("It is 41 11", "Ann"), ("22 ok.", "Ann"), ('The "end"', "Bo"))
     file = written(tmp_path, kind, made, paragraphs=True)
-    assert redact_file(file, "en", load_redaction(["digits:6"]))
+    file.write_bytes(redact_content(file, file.read_bytes(), "en", load_redaction(["digits:6"])))
     if kind in READERS:
         tiers = READERS[kind](file)
         assert tiers["Ann"] == [(0, 3.5, "It is [REDACTED]"), (4, 5.5, "[REDACTED] ok.")]

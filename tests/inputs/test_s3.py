@@ -40,13 +40,13 @@ def test_a_prefix_behaves_as_a_folder_does(s3, clips, tmp_path):
     client.copy_object(Bucket="tapes", Key="in/é x/1.wav", CopySource="tapes/in/1.wav")
     client.delete_object(Bucket="tapes", Key="in/1.wav")
     summary, downloads = run(prune=True)
-    assert (computed(summary)["encode"], summary.statuses, summary.pruned, downloads) == (
+    assert (computed(summary)["encode"], summary.statuses, len(summary.moved), downloads) == (
         1,
         {"ok": 2},
         1,
         2,
     )
-    assert forget(tmp_path / "out", ["s3://tapes/in/é x/1.wav"], []) == ["é x/1.wav"]
+    assert forget(tmp_path / "out", ["s3://tapes/in/é x/1.wav"]) == ["é x/1.wav"]
     assert not list((tmp_path / "cache").rglob("*.tmp"))
 
     with pytest.raises(UsageError, match="s3://tapes/typo does not exist"):

@@ -16,7 +16,7 @@ from tapemill.inputs.s3 import connect
 from tapemill.publishing import stores
 from tapemill.tables.layout import has_gaps
 from tapemill.tables.schemas import TABLES
-from tests.support import full, places, run_directly, table, tapemill
+from tests.support import full, places, redo, run_bare, run_directly, table, tapemill
 
 _numbers = itertools.count()
 
@@ -115,9 +115,9 @@ def test_only_what_changed_is_sent_and_recordings_goes_last(done, copy, uploads)
     copy.check()
     copy.delete("words/part-00000.parquet")
     assert copy.run().written == 2
-    forget(done / "out", ["anna é/a #1+%20.wav"], [])
+    forget(done / "out", ["anna é/a #1+%20.wav"])
     copy.check()
-    assert not any(b"anna" in file.read_bytes() for file in (done / "out/.tapemill").glob("pub*"))
+    assert not any(b"anna" in file.read_bytes() for file in (done / "out/.tapemill").glob("*/pub*"))
 
 
 def test_a_correction_and_redaction_are_carried_over(done, copy):
@@ -139,7 +139,7 @@ def test_what_others_put_there_is_left_alone(done, copy, caplog):
         copy.put(name, content)
     copy.run()
     copy.put("transcripts/1.wav.txt", b"Edited there")
-    forget(done / "out", ["0.wav", "1.wav"], [])
+    forget(done / "out", ["0.wav", "1.wav"])
     caplog.clear()
     copy.run()
     assert copy.files().items() >= (theirs | {"transcripts/1.wav.txt": b"Edited there"}).items()
@@ -158,9 +158,9 @@ def test_the_next_run_finishes_a_failed_upload_and_knows_its_own_files(
     done, copy, uploads, fail_at
 ):
     uploads.fail_at = fail_at
-    with pytest.raises(RunError, match=r"connection was reset.*the next run with --publish"):
+    with pytest.raises(RunError, match=r"connection was reset.*the next run finishes"):
         copy.run()
-    assert "did not finish" in next(problems(done / "out"))
+    assert "did not finish" in problems(done / "out")[0]
     assert "recordings/part-00000.parquet" not in copy.files()
     outcomes = {row["run_id"]: row["outcome"] for row in table(done / "out", "runs")}
     assert (list(outcomes.values()), len(table(done / "out", "runs"))) == (["ok", "error"], 20)
@@ -168,7 +168,7 @@ def test_the_next_run_finishes_a_failed_upload_and_knows_its_own_files(
         (done / f"archive/{number}.wav").unlink()
     copy.run(prune=True)
     copy.check()
-    assert not list(problems(done / "out"))
+    assert problems(done / "out") == []
 
 
 def test_a_missing_bucket_is_exit_3_and_loses_nothing(done, s3):
@@ -189,7 +189,7 @@ def test_a_share_that_was_unmounted_for_a_while_is_caught_up(done):
     run()
     (done / "share").rename(done / "unmounted")
     with pytest.raises(RunError, match="the copy is not there"):
-        forget(done / "out", ["0.wav"], [])
+        forget(done / "out", ["0.wav"])
     assert not (done / "share").exists()
     run()  # into the mount point
     shutil.rmtree(done / "share")
@@ -202,14 +202,31 @@ def test_a_share_that_was_unmounted_for_a_while_is_caught_up(done):
 
 def test_a_copy_of_the_output_folder_leaves_the_published_one_alone(done):
     run_directly(done / "archive", done, publish=done / "share")
-    forget(shutil.copytree(done / "out", done / "trial"), ["0.wav"], [])
+    before = table(done / "share", "recordings")
+    shutil.copytree(done / "out", done / "trial/out")
+    forget(done / "trial/out", ["0.wav"])
+    redo(done / "trial", ["1.wav"], {"decode.beam_size": 2})
+    assert run_bare(done / "archive", done / "trial", language="en").published is None
+    with pytest.raises(UsageError, match=r"is the published copy of .*out, and .* is a copy"):
+        run_bare(done / "archive", done / "trial", publish=done / "share")
+    assert table(done / "share", "recordings") == before
+    assert run_bare(done / "archive", done).published.written == 1
+
+
+def test_a_moved_output_folder_publishes_only_once_it_is_told_to(done):
+    run_directly(done / "archive", done, publish=done / "share")
+    (done / "new").mkdir()
+    forget((done / "out").rename(done / "new/out"), ["0.wav"])
     assert len(table(done / "share", "recordings")) == 6
+    assert "If this folder has moved, give --publish again" in problems(done / "new/out")[0]
+    run_bare(done / "archive", done / "new", publish=done / "share")
+    assert (len(table(done / "share", "recordings")), problems(done / "new/out")) == (5, [])
 
 
-def test_a_copy_that_the_last_run_did_not_publish_stays_as_it_is(done, caplog):
+def test_a_copy_stays_as_it_is_once_publishing_has_ended(done, caplog):
     run_directly(done / "archive", done, publish=done / "snapshot")
-    run_directly(done / "archive", done)
-    forget(done / "out", ["0.wav"], [])
+    run_directly(done / "archive", done, publish="none")
+    forget(done / "out", ["0.wav"])
     assert len(table(done / "snapshot", "recordings")) == 6
     assert "snapshot was not updated" in caplog.text
 

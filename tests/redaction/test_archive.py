@@ -1,18 +1,22 @@
 import json
+import re
 import shutil
+import zipfile
 
 import pytest
 
 import tapemill
 from tapemill.commands import forget
+from tapemill.commands.check import problems
 from tapemill.commands.correct import correct
 from tapemill.commands.redo import keep_flags
 from tapemill.configs.errors import UsageError
 from tapemill.report import write_report
 from tapemill.runtime.models import Models
+from tapemill.store.reconcile import Reconciler
 from tapemill.tables.folder import OutputFolder
 from tests.redaction.search import files_with
-from tests.support import computed, rows, run_directly, table
+from tests.support import by_path, computed, redo, rows, run_bare, run_directly, said, table
 
 SECRET = "office"  # which is said in 0.wav
 
@@ -41,7 +45,7 @@ def test_a_finished_archive_loses_a_secret_from_every_byte_with_no_model(
     edited = done / "out/transcripts/2.wav.srt"
     edited.write_text(edited.read_text().rstrip() + f" My {SECRET}!\n", "utf-16")
     write_report(done / "out")
-    assert {"part-00000.parquet", "last_run.json", "0.wav.json"} < set(leaks(done))
+    assert {"part-00000.parquet", "folder.jsonl", "0.wav.json"} < set(leaks(done))
 
     monkeypatch.setattr(Models, "engine", None)
     assert computed(run_directly(done / "archive", done, redact=patterns, **given)) == {}
@@ -105,7 +109,7 @@ def test_redo_redacts_only_its_recordings_even_if_their_files_are_gone(done, pat
 def test_a_sweep_that_was_cut_short_is_finished_by_the_next_run(done, patterns, monkeypatch):
     run_directly(done / "archive", done, formats="srt")
     with monkeypatch.context() as patch:
-        patch.setattr("tapemill.formats.transcript_files.TranscriptFiles.write", None)
+        patch.setattr("tapemill.store.transcript_files.TranscriptFiles.write", None)
         with pytest.raises(TypeError):
             run_directly(done / "archive", done, redact=patterns)
     assert leaks(done)
@@ -147,13 +151,109 @@ def test_a_redos_redaction_covers_copies_and_outlasts_forget(done, patterns):
     run_directly(done / "archive", done)
     keep_flags(done / "out", ["copy.wav"], {"export.redact": [str(patterns)]})
     assert leaks(done) == []
-    forget.forget(done / "out", ["0.wav", "copy.wav"], [])
+    forget.forget(done / "out", ["0.wav", "copy.wav"])
     forget.undo(done / "out", ["0.wav"])
     run_directly(done / "archive", done)
     assert (leaks(done), "redacted" in row_of(done)["flags"]) == ([], True)
 
 
-def test_a_redo_says_that_the_last_runs_prompt_lost_a_secret(done, patterns, caplog):
+def test_a_prompt_that_lost_a_secret_redoes_nothing_and_a_redo_says_so(done, patterns, caplog):
     run_directly(done / "archive/0.wav", done, redact=patterns, prompt=f"An {SECRET}.")
-    keep_flags(done / "out", ["0.wav"], {"decode.language": "en"})
-    assert "The last run's decode.prompt held a secret" in caplog.text
+    assert run_directly(done / "archive", done).statuses == {}
+    assert "held a secret" not in caplog.text
+    assert redo(done, ["0.wav"], {"decode.language": "en"}).statuses == {"ok": 1}
+    assert "The prompt held a secret" in caplog.text
+
+
+def test_a_redacted_recording_gets_a_new_key_and_is_in_the_summary(done, patterns):
+    before = by_path(done)
+    summary = run_bare(done / "archive", done, redact=patterns)
+    changed = [
+        p for p, row in by_path(done).items() if row["result_key"] != before[p]["result_key"]
+    ]
+    assert (summary.stored, changed) == (("0.wav",), ["0.wav"])
+    keys = {w["result_key"] for w in table(done / "out", "words") if w["path"] == "0.wav"}
+    assert keys == {row_of(done)["result_key"]}
+    patterns.write_text("water")
+    assert run_bare(done / "archive", done).stored == ("0.wav",)
+    assert row_of(done)["result_key"] not in keys
+    assert run_bare(done / "archive", done).stored == ()
+
+
+def test_a_dry_run_shows_what_each_pattern_would_take_out(done, patterns):
+    patterns.write_text("# people\nthe \\w+ \nzebra\n")
+    flags = "--redact", patterns, "--redact", "digits:1", "--dry-run"
+    lines = said("run", done / "archive", "-o", done / "out", *flags)[1].splitlines()
+    assert lines[0] == "Would redact 5 finished recordings:"
+    assert re.match(
+        rf'  {patterns}, line 2: \d\d words in 5 recordings, such as "the office"', lines[1]
+    )
+    assert lines[2].startswith(
+        '  digits:1: 2 words in 2 recordings, such as "Seven" (1), "Two" (1)'
+    )
+    assert lines[3:] == [
+        f"  {patterns}, line 3: 0 words",
+        "Would transcribe nothing; 6 done already.",
+    ]
+    assert SECRET in row_of(done)["text"]
+
+
+def test_a_sweep_leaves_the_files_that_tapemill_did_not_write(done, patterns):
+    run_directly(done / "archive", done, formats="txt")
+    (done / "out/transcripts/.git").mkdir()
+    theirs = [done / "out/transcripts" / name for name in (".git/HEAD", "notes.txt")]
+    for file in theirs:
+        file.write_text(SECRET)
+    run_bare(done / "archive", done, redact=patterns)
+    assert ([file.read_text() for file in theirs], leaks(done)) == (
+        [SECRET] * 2,
+        ["HEAD", "notes.txt"],
+    )
+
+
+@pytest.mark.parametrize("is_new", [True, False])
+def test_until_leaves_no_secret_in_the_cache_even_after_a_kill(done, patterns, is_new):
+    def kill(stage, _):
+        if stage == "postprocess":
+            raise KeyboardInterrupt
+
+    if is_new:
+        shutil.rmtree(done / "out")
+    run_directly(done / "archive", done, "decode", "decode", redact=patterns)
+    assert leaks(done) == []
+    with pytest.raises(KeyboardInterrupt):
+        run_bare(done / "archive", done, "decode", "align", before=kill)
+    assert leaks(done)
+    assert "still has results of 6 redacted" in problems(done / "out")[0]
+    run_bare(done / "archive/5.wav", done)
+    assert leaks(done) == []
+
+
+def test_a_file_that_is_saved_just_before_its_upload_is_published_without_its_secret(
+    done, patterns, monkeypatch
+):
+    def save_first(self, *arguments, real=Reconciler.publish, **keywords):
+        (done / "out/transcripts/1.wav.txt").write_text(f"My {SECRET}.")
+        return real(self, *arguments, **keywords)
+
+    monkeypatch.setattr(Reconciler, "publish", save_first)
+    run_directly(done / "archive", done, formats="txt", redact=patterns, publish=done / "copy")
+    assert (done / "copy/transcripts/1.wav.txt").read_text() == "My [REDACTED]."
+    assert "1.wav.txt holds a secret" in problems(done / "out")[0]
+
+
+def test_an_edited_file_that_is_not_text_is_withheld(done, patterns):
+    run_directly(done / "archive", done, formats="txt", redact=patterns, publish=done / "copy")
+    with zipfile.ZipFile(done / "out/transcripts/1.wav.txt", "w") as saved:
+        saved.writestr("document.xml", SECRET)
+    run_bare(done / "archive", done)
+    assert files_with(SECRET, done / "copy") == []
+    assert "cannot be redacted" in problems(done / "out")[0]
+
+
+def test_reset_all_leaves_redaction_on(done, patterns):
+    run_directly(done / "archive", done, redact=patterns, language="en")
+    assert run_directly(done / "archive", done, reset="all").statuses == {"ok": 6}
+    assert leaks(done) == []
+    run_directly(done / "archive", done, "decode", reset="redact")
+    assert SECRET in row_of(done)["text"]

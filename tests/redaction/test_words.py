@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.redaction import load_redaction
-from tapemill.redaction.files import redact_file
+from tapemill.redaction.files import redact_content
 from tapemill.redaction.words import MARKER, redact_texts
 
 DIGITS = load_redaction(["digits:4"])
@@ -146,7 +146,6 @@ def test_a_pattern_that_never_ends_is_stopped(tmp_path, monkeypatch):
     ],
 )
 def test_an_edited_file_loses_its_secrets_and_keeps_its_times(tmp_path, text, wanted):
-    (file := tmp_path / "edited").write_text(text)
-    assert redact_file(file, "en", DIGITS)
-    assert file.read_text() == wanted.replace("#", MARKER)
-    assert not redact_file(file, "en", DIGITS)
+    redacted = redact_content(tmp_path, text.encode(), "en", DIGITS)
+    assert redacted.decode() == wanted.replace("#", MARKER)
+    assert redact_content(tmp_path, redacted, "en", DIGITS) is redacted

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow.parquet as pq
 import pytest
 
-from tests.support import computed, rows, run_directly, table, tapemill
+from tests.support import computed, rows, run_bare, run_directly, table, tapemill
 
 HERE = Path(__file__).parent
 FLAGS = {
@@ -71,3 +71,15 @@ def test_it_takes_new_rows_and_still_knows_its_edited_file(released, tmp_path):
 def test_it_holds_no_path_but_the_made_up_one(released):
     sources = pq.read_table(released / "recordings")["source"].to_pylist()
     assert {Path(source).parts[1] for source in sources} == {"example"}
+
+
+def test_a_run_without_flags_keeps_the_rows_and_refuses_to_drop_rules_it_does_not_know(
+    released, tmp_path
+):
+    before = table(released, "words")
+    summary = run_bare(tmp_path / "archive", tmp_path, cache=tmp_path / "cache")
+    assert (summary.statuses, summary.failures, summary.skipped) == ({}, {}, 4)
+    assert table(released, "recordings")[1]["metadata"] == [("series", "Coast")]
+    summary = run_bare(tmp_path / "archive/orchard", tmp_path, language="en")
+    assert "Give --replace again, or --reset replace" in summary.failures["orchard/apples.flac"]
+    assert table(released, "words") == before

@@ -97,9 +97,11 @@ def test_pages_are_written_when_their_recording_changes_and_go_when_it_is_forgot
     run_directly(done / "archive", done)
     assert [write_report(done / "out") for _ in range(2)] == [6, 0]
     assert write_report(shutil.copytree(done / "out", done / "moved/out")) == 0
+    before = {page: page.stat().st_ino for page in done.glob("out/report/recordings/*/*")}
     run_directly(done / "archive/1.wav", done, "export")
-    assert write_report(done / "out") == 1
-    forget(done / "out", ["2.wav"], [])
+    assert sum(page.stat().st_ino != inode for page, inode in before.items()) == 1
+    assert write_report(done / "out") == 0
+    forget(done / "out", ["2.wav"])
     assert not any("2.wav" in f.read_text() for f in (done / "out/report").rglob("*.*"))
 
 

@@ -114,7 +114,7 @@ def test_it_is_copied_for_a_duplicate_forgotten_and_evicted(toy, done):
     found = {row["path"]: row["value"] for row in table(done / "out", "toys")}
     assert found["twin.wav"] == found["1.wav"]
 
-    forget(done / "out", ["0.wav"], [])
+    forget(done / "out", ["0.wav"])
     assert "0.wav" not in [row["path"] for row in table(done / "out", "toys")]
     before = entries(done)
     assert before["toy"] == 5

@@ -12,7 +12,7 @@ from tapemill.model.features import distinct_rows
 from tapemill.model.loading import load_draft, load_engine
 from tapemill.model.shapes import Shapes
 from tests.checkpoints import random_tensors, write_mlx, write_transformers
-from tests.support import computed, context_for, encode, rows, run_directly, table
+from tests.support import computed, encode, rows, run_directly, table
 
 EXACT = EngineSettings(precision="float32")
 
@@ -65,7 +65,7 @@ def test_another_vocabulary_is_refused_before_any_work_with_a_pair_that_works(ex
     with pytest.raises(
         UsageError, match=r"tiny cannot draft for large-v3.*--draft distil-large-v3"
     ):
-        context_for(tmp_path, model="large-v3", draft="tiny")
+        run_directly(tmp_path, tmp_path, model="large-v3", draft="tiny")
     other = write_mlx(tmp_path / "m", random_tensors(Shapes(128, 64, 1, 1, 51866)))
     with pytest.raises(UsageError, match=r"51866 tokens, not 51865\. Use --draft tiny"):
         run_directly(examples, tmp_path, draft=other)

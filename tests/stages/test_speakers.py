@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,9 @@ import soundfile
 import tapemill as api
 from tapemill.commands.cache import usage
 from tapemill.commands.forget import forget
+from tapemill.configs.options import Options
 from tapemill.configs.rttm import RttmFile
+from tapemill.store.folder import Store
 from tests.support import computed, places, planned, rows, run_directly, table, tapemill
 
 CALL = "hvb-3a2035"
@@ -40,7 +43,8 @@ def diarized(data, embedding_model, tmp_path_factory):
 @pytest.fixture
 def call(diarized, tmp_path):
     folder = shutil.copytree(diarized[0], tmp_path / "copy", symlinks=True)
-    (folder / "out/.tapemill/caches.json").unlink()  # it names the original's cache
+    with Store(folder / "out") as store:  # it names the original's cache
+        store.commit(folder=replace(store.catalogue.folder, caches=(), options=Options()))
     return folder
 
 
@@ -96,7 +100,7 @@ def test_forget_removes_the_embeddings(call):
         ]
 
     assert entries() == [1, 1]
-    forget(call / "out", [f"{CALL}.flac"], [call / "cache"])
+    forget(call / "out", [f"{CALL}.flac"], call / "cache")
     assert (sum(entries()), table(call / "out", "turns")) == (0, [])
 
 

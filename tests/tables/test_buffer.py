@@ -26,7 +26,12 @@ def output(tmp_path, monkeypatch):
 def add_each(output, paths):
     """Returns the paths in each commit that adding them one by one makes."""
     made = []
-    with CommitBuffer(output, paths, made.append) as gathering:
+
+    def commit(transcripts):
+        output.commit(transcripts)
+        made.append(transcripts)
+
+    with CommitBuffer(output, paths, commit) as gathering:
         for path in paths:
             gathering.add([transcript(path, "new")])
     return [[each.recording.path for each in commit] for commit in made if commit]
@@ -44,7 +49,7 @@ def test_new_recordings_are_committed_whenever_they_double_their_part(tmp_path):
 
 def test_held_rows_can_be_read_and_are_committed_in_time_while_the_run_is_busy(output, monkeypatch):
     monkeypatch.setattr(buffer, "HOLD_SECONDS", 1)
-    with CommitBuffer(output, "ab", list) as gathering:
+    with CommitBuffer(output, "ab", output.commit) as gathering:
         gathering.add([held := transcript("a", "new", key="k2")])
         assert gathering.entries["a"].result_key == "k2"
         assert gathering.transcripts({"a", "b"}) == {"a": held, "b": transcript("b", "old")}
@@ -53,7 +58,7 @@ def test_held_rows_can_be_read_and_are_committed_in_time_while_the_run_is_busy(o
 
 def test_an_interrupted_run_commits_what_it_holds(output):
     def interrupted():
-        with CommitBuffer(output, "ab", list) as gathering:
+        with CommitBuffer(output, "ab", output.commit) as gathering:
             gathering.add([transcript("a", "new")])
             assert texts(output.path)["a"] == "old"
             raise KeyboardInterrupt
@@ -68,7 +73,7 @@ def test_a_commit_that_fails_in_the_background_stops_the_run(output, monkeypatch
         raise OSError(errno.ENOSPC, "No space left on device")
 
     def run():
-        with CommitBuffer(output, "ab", list) as gathering:
+        with CommitBuffer(output, "ab", output.commit) as gathering:
             gathering.add([transcript("a", "new")])
             eventually(lambda: gathering.add([]), seconds=30)
 

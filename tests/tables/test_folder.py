@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.tables import folder, parts, state
+from tapemill.tables import folder, parts
 from tapemill.tables.folder import OutputFolder, RecordingEntry
 from tapemill.tables.schemas import (
     TABLES,
@@ -133,7 +133,7 @@ def test_touching_changes_only_where_and_when_the_file_was_seen(out):
     seen = {"source": "moved/b", "size": 5, "mtime_ns": 6}
     with OutputFolder(out) as output:
         entry = replace(output.entries()["b"], **seen)
-        output.commit(touched=[replace(entry, result_key="ignored")])
+        output.commit(moved={"b": replace(entry, result_key="ignored")})
         assert output.entries()["b"] == entry
     expected[(out / "recordings" / FIRST).relative_to(out)][1].update(seen)
     assert contents(out) == expected
@@ -162,13 +162,15 @@ def test_runs_are_appended_in_bounded_parts(out):
     assert query(out, "runs", "filename[-9], run_id") == [("0", "c"), ("0", "b"), ("1", "a")]
 
 
-def test_roots_are_remembered_once_each(out):
+@pytest.mark.usefixtures("small_parts")
+def test_rows_that_take_each_others_paths_stay_in_their_parts(out):
+    store(out, [transcript(path, key=path) for path in "abc"])
     with OutputFolder(out) as output:
-        assert state.read(out, "roots") == ()
-        for root in ("/b", "s3://a", "/b"):
-            output.update_state("roots", add=[root])
-    with OutputFolder(out) as output:
-        assert state.read(out, "roots") == ("/b", "s3://a")
+        a, c = (output.entries()[path] for path in "ac")
+        output.commit(moved={"a": replace(a, path="c"), "c": replace(c, path="b")}, removed=["b"])
+        assert [output.part(path) for path in "abc"] == [None, 1, 0]
+    for table in ("recordings", "segments", "regions"):
+        assert query(out, table, "path, result_key") == [("c", "a"), ("b", "c")]
 
 
 def test_the_lock_excludes_a_second_run_and_dies_with_its_process(out):

@@ -29,8 +29,8 @@ RELEASED = Path(__file__).parent.parent / "released" / "format-1"
 
 @dataclass(frozen=True, kw_only=True)
 class LaterWordRow(WordRow):
-    checked: Annotated[bool, pa.bool_(), Added(4)] = False
-    letters: Annotated[int, pa.int32(), Added(4, lambda rows, _: pc.utf8_length(rows["term"]))]
+    checked: Annotated[bool, pa.bool_(), Added(5)] = False
+    letters: Annotated[int, pa.int32(), Added(5, lambda rows, _: pc.utf8_length(rows["term"]))]
 
 
 @dataclass(frozen=True)
@@ -47,10 +47,10 @@ def speakers_of(read):
 
 @pytest.fixture
 def out(tmp_path):
-    """A folder in format 1, while the program is at format 4."""
+    """A folder in format 1, while the program is at format 5."""
     released = list(TABLES)
     TABLES[TABLES.index(find_table("words"))] = replace(find_table("words"), row=LaterWordRow)
-    TABLES.append(Table("speakers", SpeakerRow, since=4, backfill=speakers_of))
+    TABLES.append(Table("speakers", SpeakerRow, since=5, backfill=speakers_of))
     yield shutil.copytree(RELEASED, tmp_path / "out")
     TABLES[:] = released
 
@@ -75,7 +75,7 @@ def assert_migrated(out):
         row | {"confidence": pytest.approx(mean_probability(row["path"]))}
         for row in table(RELEASED, "recordings")
     ]
-    assert {parts.stored_version(out, each.name, 0) for each in TABLES} == {4}
+    assert {parts.stored_version(out, each.name, 0) for each in TABLES} == {5}
 
 
 def test_the_schemas_are_those_of_their_format_version():
@@ -86,7 +86,7 @@ def test_the_schemas_are_those_of_their_format_version():
         name: [(field.name, str(field.type)) for field in find_table(name).schema] for name in names
     }
     digest = xxhash.xxh3_64_hexdigest(repr(columns).encode())
-    assert (format_version(), digest) == (3, "cc7d3cb0148bd1be")
+    assert (format_version(), digest) == (4, "cc7d3cb0148bd1be")
 
 
 def test_readers_see_the_new_table_and_columns_and_change_nothing(out):

@@ -20,7 +20,7 @@ VERSION_3 = VERSION_2 | {
 
 
 def test_columns_change_only_with_the_format_version():
-    assert format_version() == 3
+    assert format_version() == 4
     assert {table.name: table.schema.names for table in TABLES} == {
         table: names.split() for table, names in VERSION_3.items()
     }

@@ -10,7 +10,9 @@ from tapemill.archive.run import run_archive
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.loading import load_settings
-from tapemill.formats.transcript_files import TranscriptFiles
+from tapemill.configs.options import Options
+from tapemill.store.transcript_files import TranscriptFiles
+from tests.redaction.search import files_with
 from tests.support import computed, context_for, locations, run_directly, table
 
 ALL = "srt,vtt,txt,tsv,json"
@@ -106,7 +108,7 @@ def test_a_name_too_long_in_a_new_folder_blocks_no_later_run(done):
     file = shutil.copy(done / "archive/1.wav", done / f"archive/sub/{'x' * 251}.wav")
     run(done, formats="srt")
     file.unlink()
-    assert run(done, prune=True).pruned == 1
+    assert run(done, prune=True, confirm=True).pruned == 1
     assert len(files(done)) == 6
 
 
@@ -114,8 +116,8 @@ def test_forgetting_stops_where_it_cannot_reach_a_file(done):
     run(done, formats="srt")
     (done / "out/transcripts").rename(done / "away")
     (done / "out/transcripts").symlink_to("transcripts")  # a loop, which stops root too
-    with pytest.raises(RunError, match=r"0\.wav\.srt"):
-        forget(done / "out", ["0.wav"], [])
+    with pytest.raises(RunError, match=r"transcripts.* Too many levels"):
+        forget(done / "out", ["0.wav"])
 
 
 def test_an_interrupted_renaming_is_finished_by_the_next_run(done, monkeypatch):
@@ -148,9 +150,9 @@ def test_pruning_spares_an_edited_file_and_forgetting_does_not(done, caplog):
     run(done, prune=True)
     run(done, prune=True)
     assert caplog.text.count("0.wav.txt was edited") == 1
-    forget(done / "out", ["1.wav"], [])
+    forget(done / "out", ["1.wav"])
     assert {name for name in files(done) if name < "2"} == {"0.wav.txt"}
-    assert "1.wav" not in (done / "out/.tapemill/transcripts.jsonl").read_text()
+    assert files_with(r"1\.wav\.", done / "out/.tapemill") == []
 
 
 @pytest.mark.parametrize(
@@ -168,8 +170,14 @@ def test_formats_are_taken_as_people_type_them():
 
 
 def test_a_new_format_obeys_the_filters_and_the_time_and_shows_progress(done):
+    command = Options(None, {"export.formats": "txt"})
     with context_for(done, formats="txt", include=["[01].wav"]) as context:
-        run_archive(context, locations(done / "archive"), done / "out")
+        run_archive(
+            context,
+            locations(done / "archive"),
+            done / "out",
+            command,
+        )
     assert (set(files(done)), context.stats.progress()) == ({"0.wav.txt", "1.wav.txt"}, (8, 8))
 
     def use_up_the_time(*_):
