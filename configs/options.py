@@ -55,7 +55,7 @@ class Options:
         return digest(self.config, self.settings, self.lost)[:16]
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Options) and self.id == other.id
+        return self is other or (isinstance(other, Options) and self.id == other.id)
 
     def __hash__(self) -> int:
         return hash(self.id)
@@ -96,7 +96,8 @@ class Options:
             settings["speakers.enabled"] = True if config else DEFAULT  # as a count implies it
         if not config:
             settings = {key: value for key, value in settings.items() if value != DEFAULT}
-        return Options(config, settings, _in_order([*set(self.lost) - set(named), *later.lost]))
+        after = Options(config, settings, _in_order([*set(self.lost) - set(named), *later.lost]))
+        return self if after == self else after
 
     def without_secrets(self, settings: Mapping[str, Any]) -> "Options":
         """Returns these options with the redacted `settings` in place of their own."""

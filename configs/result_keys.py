@@ -7,8 +7,7 @@ setting therefore changes no key, and a key means the same settings in every rel
 import itertools
 import operator
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Settings
@@ -73,8 +72,7 @@ REDACTED = "+"  # in a key, it is followed by a hash of what redaction has left
 Metadata = tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
-class ResultKey:
+class ResultKey(NamedTuple):
     transcription: str  # a hash of the content and the settings
     metadata: Metadata = ()
 

@@ -41,8 +41,7 @@ _LIKENESSES: Sequence[_Likeness] = (
 
 @dataclass
 class Identities:
-    # Each file with its recording's record, if it has one. A file has a hash unless it is new or
-    # may have changed.
+    # Each file with its recording's record, if it has one. Those that had to be hashed have a hash.
     files: list[tuple[Recording, Record | None]] = field(default_factory=list)
     overwritten: list[Record] = field(default_factory=list)  # another recording has their place
     unhashed: list[Recording] = field(default_factory=list)  # these may be recordings that moved
@@ -130,17 +129,12 @@ class _Matcher:
 
     def unchanged(self, files: Sequence[Recording]) -> list[Recording]:
         """Claims the files that have the place, the size and the time that they had."""
+        rest = self._claim_unchanged(files, lambda file: self._catalogue.stored.get(file.path))
         records = sorted(self.free.values(), key=lambda each: each.state != "absent")
         by_stat = {(r.source, r.size, r.mtime_ns): r for r in records if r.content}
-        rest = []
-        for file in files:
-            stat, own = (printable(file.source), file.size, file.mtime_ns), self._holder(file)
-            is_own = own and own.content and (own.source, own.size, own.mtime_ns) == stat
-            if (record := own if is_own else by_stat.get(stat)) and record.id in self.free:
-                self.claim(Recording(file.path, file.source, *stat[1:], record.content), record)
-            else:
-                rest.append(file)
-        return rest
+        return self._claim_unchanged(
+            rest, lambda f: by_stat.get((printable(f.source), f.size, f.mtime_ns))
+        )
 
     def forgotten_without_content(self, files: Sequence[Recording]) -> dict[str, Record]:
         """Finds, by their paths, the forgotten files that were never hashed.
@@ -175,7 +169,7 @@ class _Matcher:
         stored = (record for record in self.free.values() if record.state == "stored")
         by_source = {record.source: record for record in stored} if files else {}
         for file in files:
-            holder, source = self._holder(file), printable(file.source)
+            holder, source = self._catalogue.stored.get(file.path), printable(file.source)
             record = holder if holder and holder.source == source else by_source.get(source, holder)
             if record and record.id in self.free:
                 self.check_same_place(file, record)
@@ -191,8 +185,16 @@ class _Matcher:
             if not (local and Path(file.source).samefile(on_disk(record.source))):
                 raise path_clash_error(file, record.source)
 
-    def _holder(self, file: Recording) -> Record | None:
-        return self._catalogue.stored.get(file.path)
+    def _claim_unchanged(
+        self, files: Sequence[Recording], find: Callable[[Recording], Record | None]
+    ) -> list[Recording]:
+        rest = []
+        for file in files:
+            if (record := find(file)) and record.id in self.free and record.content_of(file):
+                self.claim(file, record)
+            else:
+                rest.append(file)
+        return rest
 
     def _pair(
         self, files: Sequence[Recording], records: Sequence[Record], likeness: _Likeness

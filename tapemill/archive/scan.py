@@ -189,11 +189,11 @@ class _Scanner:
         return before
 
     def _decide(self, resolved: Resolved) -> None:
-        found, only, recording = self._found, set(self._chosen.only), resolved.recording
+        found, only, recording = self._found, self._chosen.only, resolved.recording
         record = self._catalogue.records.get(resolved.record.id, resolved.record)
         entry = self._entries.get(record.path) if record.state == "stored" else None
         reason = self._reason(resolved, entry)
-        selected = not only or bool(only & _only_values(reason, entry))
+        selected = not only or not _only_values(reason, entry).isdisjoint(only)
         obstacle = self._resolver.obstacle(resolved) if reason or record.damaged else None
         if entry and self._exporting:
             record = self._follow(recording, record, entry)
@@ -253,8 +253,8 @@ class _Scanner:
         if (file.path, source, size, mtime_ns) == (entry.path, entry.source, *_stat(entry)):
             return record
         run_id = entry.run_id if file.path == entry.path else self._context.run_id
-        self._found.moved[entry.path] = moved = replace(
-            entry, path=file.path, source=source, size=size, mtime_ns=mtime_ns, run_id=run_id
+        self._found.moved[entry.path] = moved = entry._replace(
+            path=file.path, source=source, size=size, mtime_ns=mtime_ns, run_id=run_id
         )
         return record.stored_as(moved)
 

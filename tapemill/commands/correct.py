@@ -86,7 +86,7 @@ class _Corrector:
     def __init__(self, opened: Editing, name: str) -> None:
         self._context, self._store, self._reconciler = opened
         catalogue = self._catalogue = self._store.catalogue
-        with_rows = (each for each in catalogue.stored.values() if each.path in self._store.entries)
+        with_rows = filter(self._store.has_rows, catalogue.stored.values())
         self._record = find_records(catalogue, [name], with_rows, "no recording")[0]
         self._resolver, self.path = Resolver(catalogue), self._record.path
         self._stored = self._store.tables.transcripts([self.path])[self.path]

@@ -27,9 +27,7 @@ def forget(out: Path, names: Sequence[str], cache: str | None = None) -> list[st
             replace(each, state="forgotten", correction=None, kept=NONE, pinned=NONE, failure="")
             for each in records
         ]
-        rows = [
-            each.path for each in records if each.state == "stored" and each.path in store.entries
-        ]
+        rows = [each.path for each in records if store.has_rows(each)]
         store.commit(forgotten, replace(catalogue.folder, must_compact=True), removed=rows)
         for copy in copies:
             log.warning("%s is a copy with the same audio, and stays. Forget it too.", copy.path)

@@ -63,7 +63,12 @@ class Listing:
 
 
 def has_media_extension(name: str) -> bool:
-    return posixpath.splitext(name)[1].lower() in EXTENSIONS
+    return _extension(name) in EXTENSIONS
+
+
+def _extension(name: str) -> str:
+    """Returns all from the last dot, which is no known extension if a folder's name has that."""
+    return name[name.rfind(".") :].lower()
 
 
 def unreachable_error(location: str, cause: str) -> RunError:
@@ -166,7 +171,7 @@ def discover(
             if given.kind == "file"
             else _media_files(filesystem, given.location, enter, listing)
         )
-        location = printable(given.location)
+        listing.present.add(location := printable(given.location))
         found = (file.location for file in files if file.kind == "file")
         has_audio = any(has_media_extension(each) or printable(each) in known for each in found)
         is_empty = given.kind == "folder" and not has_audio and not filters.confirm
@@ -178,7 +183,6 @@ def discover(
             recording = Recording(
                 printable(below(file.location, root)), file.location, file.size, file.mtime_ns
             )
-            listing.present.add(printable(file.location))
             if not passes_filters(recording.path, filters):
                 listing.skip(file.location, "filtered out")
             elif (first := chosen.setdefault(recording.path, recording)).source != file.location:
@@ -190,7 +194,7 @@ def discover(
 def passes_filters(path: str, filters: RunSettings) -> bool:
     """Returns whether the path passes --include and --exclude."""
     included = not filters.include or matches_any(path, filters.include)
-    return included and not matches_any(path, filters.exclude)
+    return included and not (filters.exclude and matches_any(path, filters.exclude))
 
 
 def path_clash_error(recording: Recording, other: str) -> UsageError:
@@ -211,7 +215,7 @@ def _media_files(
     files = []
     for found in everything:
         listing.present.add(printable(found.location))
-        extension = posixpath.splitext(found.location)[1].lower()
+        extension = _extension(found.location)
         unknown = found.kind == "file" and found.size and extension not in OTHER_EXTENSIONS
         is_media = (extension in EXTENSIONS and found.kind != "special") or unknown
         if found.kind == "unlistable":
@@ -229,7 +233,7 @@ def _media_files(
 
 
 def _skip_reason(location: str) -> str | None:
-    name = posixpath.basename(location)
+    name = location.rpartition("/")[2]
     if name.startswith((".", "~$")):
         return "hidden"
     return "clutter" if name.lower() in _CLUTTER else None

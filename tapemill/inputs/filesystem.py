@@ -7,9 +7,8 @@ import io
 import os
 import stat
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tapemill.configs import settings
 from tapemill.inputs.paths import S3, below
@@ -18,8 +17,7 @@ from tapemill.inputs.s3 import connect, look_up
 FileKind = Literal["file", "folder", "special", "dangling", "unlistable"]
 
 
-@dataclass(frozen=True, slots=True)
-class FileInfo:
+class FileInfo(NamedTuple):
     location: str
     kind: FileKind
     size: int | None = None

@@ -42,6 +42,8 @@ def output_folder(name: str | os.PathLike[str]) -> Path:
 
 def printable(name: str | os.PathLike[str]) -> str:
     """Returns the name as text that Arrow accepts. A byte that is not UTF-8 becomes `\\xe9`."""
+    if type(name) is str and name.isascii():  # a scan asks several times for each file
+        return name
     return os.fsencode(name).decode(errors="backslashreplace")
 
 

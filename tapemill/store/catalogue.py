@@ -38,7 +38,7 @@ class Catalogue:
         self.stored: dict[str, Record] = {}  # those that have rows, by path
         self.damaged: set[str] = set()  # the names of files that have lost lines
         self.unsaved: dict[str, bytes | None] = {}  # what a migration or a repair has to commit
-        self._next_id = 0
+        self._next_id, self._options = 0, {NONE.id: NONE}
 
     def load(self) -> bool:
         """Reads every record. Returns False if the folder has no catalogue."""
@@ -113,12 +113,12 @@ class Catalogue:
         return next((value for _, value in self._lines(name)), None)
 
     def _records_in(self, name: str) -> Iterator[Any]:
-        shared = {NONE.id: NONE}
+        shared = self._options
         for kind, value in self._lines(name):
             try:
                 if kind == "options":
                     options = Options(value["config"], value["settings"], tuple(value["lost"]))
-                    shared[options.id] = options
+                    shared.setdefault(options.id, options)
                 else:
                     adapter = _FOLDER_RECORD if kind == "folder" else _RECORD
                     yield adapter.validate_python(value, context=shared)

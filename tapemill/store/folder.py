@@ -1,7 +1,8 @@
 """Opens an output folder with its catalogue, and commits changes to both at once."""
 
+import itertools
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 from types import MappingProxyType
@@ -46,6 +47,17 @@ class Store:
     @property
     def entries(self) -> Entries:
         return self.tables.entries()
+
+    def has_rows(self, record: Record) -> bool:
+        return record.state == "stored" and self.tables.part(record.path) is not None
+
+    def by_part(self, records: Iterable[Record]) -> Iterator[list[Record]]:
+        """Yields the records in groups whose rows are in one part, and those without rows first."""
+
+        def part(record: Record) -> int:
+            return (self.tables.part(record.path) or 0) if self.has_rows(record) else -1
+
+        return (list(own) for _, own in itertools.groupby(sorted(records, key=part), part))
 
     def commit(
         self,

@@ -24,7 +24,8 @@ from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import Entries, Store
 from tapemill.store.publication import Publication
 from tapemill.store.records import Record
-from tapemill.store.redactor import Redactor, by_part
+from tapemill.store.redactor import Redactor
+from tapemill.store.sweep import sweep
 from tapemill.store.transcript_files import FileComparison, TranscriptFiles
 from tapemill.tables import commits
 from tapemill.tables.schemas import RecordingRow, Transcript
@@ -53,7 +54,7 @@ class Reconciler:
             for content in contents:
                 purge(cache, self._context.graph.storages(), content)
         try:
-            if changed := self.redactor.sweep(store, self._context.run_id):
+            if changed := sweep(store, self.redactor, self._context.run_id):
                 self.redacted += changed
                 log.info(
                     "Redacted words in %s that had rows.", pluralise(len(changed), "recording")
@@ -110,7 +111,7 @@ class Reconciler:
                 context.stats.audio_formatted += seconds[record.path]
                 yield rows[record.path]
 
-        for queue in map(deque, by_part(store, due)):
+        for queue in map(deque, store.by_part(due)):
             if any(map(is_due, queue)):
                 with context.stats.timing(context.graph.sink):
                     context.run_task(context.graph.sink, queue, partial(files.write, taken(queue)))

@@ -12,6 +12,7 @@ from tapemill.configs.values import Format
 from tapemill.inputs.paths import printable
 from tapemill.tables.folder import RecordingEntry
 from tapemill.tables.schemas import RecordingRow
+from tapemill.types import Recording
 
 # A file of the catalogue holds each set of options once, and its records name them by their ids.
 SharedOptions = Annotated[
@@ -76,6 +77,11 @@ class Record:
     @property
     def contents(self) -> tuple[str, ...]:
         return (*self.other_contents, self.content) if self.content else self.other_contents
+
+    def content_of(self, file: Recording) -> str | None:
+        """Returns the hash of a file that has the place, the size and the time that it had."""
+        is_same = file.mtime_ns == self.mtime_ns and file.size == self.size
+        return self.content if is_same and printable(file.source) == self.source else None
 
     def at(
         self, path: str, source: str, size: int | None, mtime_ns: int | None, content: str | None

@@ -1,32 +1,23 @@
-"""Keeps secrets out of an output folder: from new rows, and from all that it holds already.
+"""Knows which rules of redaction each recording has, and takes secrets out of options.
 
 Redaction is laid over finished rows, so adding a rule needs no model.
 """
 
 import functools
-import itertools
-import logging
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
 
-from tapemill.configs.errors import DamagedError, UsageError
+from tapemill.configs.errors import UsageError
 from tapemill.configs.options import Options
 from tapemill.configs.redaction import Redaction, load_redaction
 from tapemill.redaction.rows import (
     find_secrets,
-    redact_correction,
     redact_settings,
-    redact_transcript,
 )
 from tapemill.store.catalogue import Catalogue
-from tapemill.store.folder import Store
 from tapemill.store.records import FolderRecord, Record
-from tapemill.tables import corrections, parts
-from tapemill.tables.schemas import RecordingRow
-
-log = logging.getLogger(__name__)
+from tapemill.tables import parts
 
 
 @dataclass
@@ -39,7 +30,7 @@ class RuleCount:
 
 
 class Redactor:
-    """Knows each recording's rules: those of the folder, and its own."""
+    """A recording has the folder's rules, and its own."""
 
     def __init__(self, catalogue: Catalogue, rules: Sequence[str] | None = None) -> None:
         """`rules` stand in for the folder's, where a run is about to change those."""
@@ -96,49 +87,10 @@ class Redactor:
                 counts[rule].texts["".join(words).strip().rstrip(".,;:!?")] += 1
         return counts
 
-    def sweep(self, store: Store, run_id: str) -> list[RecordingRow]:
-        """Redacts rows, corrections and options where that is due. Returns the changed rows."""
-        changed = list[RecordingRow]()
-        for records in by_part(store, self.due()):
-            files, swept = dict[str, bytes | None](), list[Record]()
-            stored = store.tables.transcripts(_with_rows(store, records))
-            for record in records:
-                redaction = self.of(record)
-                assert redaction is not None
-                summary = redaction.summary
-                try:
-                    files |= self._correction(record, redaction)
-                except DamagedError as error:
-                    store.failures[record.path], summary = str(error), ""
-                if record.state == "stored" and (before := stored.get(record.path)):
-                    stored[record.path] = after = redact_transcript(before, redaction)
-                    if after.recording.result_key != before.recording.result_key:
-                        row = replace(
-                            after.recording, run_id=run_id, processed_at=datetime.now(UTC)
-                        )
-                        stored[record.path] = replace(after, recording=row)
-                        changed.append(replace(row, text=None))
-                    elif after.recording.settings == before.recording.settings:
-                        del stored[record.path]
-                swept.append(replace(self.clean(record), redacted=summary))
-            folder = self.clean_folder(store.catalogue.folder)
-            folder = replace(folder, must_compact=True) if stored else folder
-            store.commit(swept, folder, transcripts=list(stored.values()), files=files)
-        return changed
-
-    def _correction(self, record: Record, redaction: Redaction) -> dict[str, bytes]:
-        if not (file := self._catalogue.correction_file(record)):
-            return {}
-        content = corrections.serialise(redact_correction(corrections.read(file), redaction))
-        return {f"{corrections.FOLDER}/{file.name}": content}
-
     def _clean(self, options: Options, own: tuple[str, ...]) -> Options:
-        redaction = self._loaded(own)
-        return (
-            options.without_secrets(redact_settings(options.settings, redaction))
-            if redaction
-            else options
-        )
+        if not (redaction := self._loaded(own)):
+            return options
+        return options.without_secrets(redact_settings(options.settings, redaction))
 
     def _load(self, own: tuple[str, ...]) -> Redaction | None:
         try:
@@ -148,17 +100,3 @@ class Redactor:
                 f"{error} {self._catalogue.out} is redacted with that file. To go on without it, "
                 "give --redact none, and then --redact for each rule that should hold."
             ) from error
-
-
-def by_part(store: Store, records: Iterable[Record]) -> Iterator[list[Record]]:
-    """Yields the records in groups whose rows are in one part. Those without rows come first."""
-
-    def part(record: Record) -> int:
-        number = store.tables.part(record.path) if record.state == "stored" else None
-        return -1 if number is None else number
-
-    return (list(own) for _, own in itertools.groupby(sorted(records, key=part), part))
-
-
-def _with_rows(store: Store, records: Iterable[Record]) -> list[str]:
-    return [each.path for each in records if each.state == "stored" and each.path in store.entries]

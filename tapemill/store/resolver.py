@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from tapemill.configs.changes import changed_settings, describe_change, describe_unquoted
 from tapemill.configs.errors import UsageError
@@ -33,8 +33,7 @@ _FLAG_OF = {key: flag.replace("_", "-") for flag, key in FLAGS.items()}
 _SPEAKER_KEYS = ("speakers.enabled", "speakers.rttm", RTTM_DIR)
 
 
-@dataclass(frozen=True, slots=True)
-class Resolved:
+class Resolved(NamedTuple):
     recording: Recording  # with its own settings, metadata and correction
     record: Record
     lost: frozenset[str]  # the settings whose real values only its rows know
@@ -160,8 +159,9 @@ class Resolver:
     def _resolved(self, file: Recording, record: Record, origin: str) -> Resolved:
         overrides, lost = self._layered(record.options, file.overrides, record.kept, record.pinned)
         stat, correction = (file.size, file.mtime_ns), self._catalogue.correction_file(record)
+        content = file.content_hash or record.content_of(file)
         recording = Recording(
-            file.path, file.source, *stat, file.content_hash, overrides, file.metadata, correction
+            file.path, file.source, *stat, content, overrides, file.metadata, correction
         )
         return Resolved(recording, record, lost, origin)
 

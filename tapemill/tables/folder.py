@@ -6,11 +6,10 @@ import time
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, fields
 from datetime import UTC, datetime
 from pathlib import Path
 from types import MappingProxyType
-from typing import Self
+from typing import NamedTuple, Self
 
 import filelock
 import pyarrow as pa
@@ -40,8 +39,7 @@ _NO_LOCKS = (errno.ENOLCK, errno.ENOSYS, errno.ENOTSUP)
 _Contents = Iterator[tuple[str, int, pa.Table]]
 
 
-@dataclass(frozen=True, slots=True)
-class RecordingEntry:
+class RecordingEntry(NamedTuple):
     """The columns of `recordings` that decide whether a recording needs work."""
 
     path: str
@@ -58,7 +56,7 @@ class RecordingEntry:
 
     @classmethod
     def of(cls, row: RecordingRow) -> Self:
-        return cls(*(getattr(row, column.name) for column in fields(cls)))
+        return cls(*(getattr(row, name) for name in cls._fields))
 
 
 class OutputFolder:
@@ -290,7 +288,7 @@ def _is_full(recordings: int, seconds: float) -> bool:
 
 
 def _entries_of(out: Path, part: int) -> Iterator[RecordingEntry]:
-    names = [column.name for column in fields(RecordingEntry)]
+    names = RecordingEntry._fields
     columns = parts.read(out, "recordings", part, names).to_pydict()
     columns["flags"] = map(tuple, columns["flags"])
     return map(RecordingEntry, *(columns[name] for name in names))

@@ -132,8 +132,8 @@ def test_touching_changes_only_where_and_when_the_file_was_seen(out):
     expected = contents(out)
     seen = {"source": "moved/b", "size": 5, "mtime_ns": 6}
     with OutputFolder(out) as output:
-        entry = replace(output.entries()["b"], **seen)
-        output.commit(moved={"b": replace(entry, result_key="ignored")})
+        entry = output.entries()["b"]._replace(**seen)
+        output.commit(moved={"b": entry._replace(result_key="ignored")})
         assert output.entries()["b"] == entry
     expected[(out / "recordings" / FIRST).relative_to(out)][1].update(seen)
     assert contents(out) == expected
@@ -167,7 +167,7 @@ def test_rows_that_take_each_others_paths_stay_in_their_parts(out):
     store(out, [transcript(path, key=path) for path in "abc"])
     with OutputFolder(out) as output:
         a, c = (output.entries()[path] for path in "ac")
-        output.commit(moved={"a": replace(a, path="c"), "c": replace(c, path="b")}, removed=["b"])
+        output.commit(moved={"a": a._replace(path="c"), "c": c._replace(path="b")}, removed=["b"])
         assert [output.part(path) for path in "abc"] == [None, 1, 0]
     for table in ("recordings", "segments", "regions"):
         assert query(out, table, "path, result_key") == [("c", "a"), ("b", "c")]
