@@ -8,7 +8,7 @@ import numpy as np
 import soundfile
 
 from tapemill.model.loudness import decibels, frame_energies, moving_mean, runs
-from tapemill.model.shapes import HOP, SAMPLE_RATE
+from tapemill.types import HOP, SAMPLE_RATE
 
 _SHORTEST_PAUSE = 30  # hops; NIST's references bridge anything shorter
 _MARGIN = SAMPLE_RATE // 10

@@ -14,14 +14,14 @@ import numpy as np
 
 from benchmarks.random_models import random_checkpoint
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.checkpoint import Checkpoint
-from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.cpu.kernels.tiles import Tile
-from tapemill.model.decoding.logit_filter import LogitFilter
-from tapemill.model.loading import DRAFT_SHARE
-from tapemill.model.merging import choose_merging
-from tapemill.model.shapes import FRAMES, MEL_FRAMES
-from tapemill.model.threads import available_cores
+from tapemill.model.cpu.tiles import Tile
+from tapemill.model.whisper.checkpoint import Checkpoint
+from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.decoding.logit_filter import LogitFilter
+from tapemill.model.whisper.loading import DRAFT_SHARE
+from tapemill.model.whisper.merge_plan import choose_merging
+from tapemill.model.whisper.shapes import FRAMES, MEL_FRAMES
+from tapemill.threads import available_cores
 
 PAIRS = {
     "small": "tiny",

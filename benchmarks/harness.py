@@ -19,11 +19,11 @@ import soundfile
 import soxr
 
 from tapemill.configs.folders import home
-from tapemill.model.checkpoint.hub import REPOSITORIES
-from tapemill.model.cpu.engine import choose_tile
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.threads import available_cores
+from tapemill.model.whisper.checkpoint.hub import REPOSITORIES
+from tapemill.model.whisper.cpu.engine import choose_tile
 from tapemill.scoring import errors
+from tapemill.threads import available_cores
+from tapemill.types import SAMPLE_RATE
 
 PEERS = Path(__file__).with_name("peers")
 EXAMPLE = Path(__file__).parent.parent / "examples/archive/orchard/apples.flac"

@@ -18,19 +18,19 @@ import pyarrow.compute as pc
 import soundfile
 
 from benchmarks import harness
-from tapemill.configs.hashing import digest
 from tapemill.configs.loading import load_settings
-from tapemill.model.shapes import SAMPLE_RATE
+from tapemill.hashing import digest
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO
 from tapemill.stages.pipeline import graph
 from tapemill.stages.windows import WINDOWS
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
-from tapemill.tables import commits, parts
-from tapemill.tables.folder import PART_SECONDS, RecordingEntry, peek_entries
-from tapemill.tables.schemas import RecordingRow, recording_tables
-from tapemill.types import Recording
+from tapemill.store.tables import commits, parts
+from tapemill.store.tables.folder import PART_SECONDS, RecordingEntry, peek_entries
+from tapemill.store.tables.rows import RecordingRow
+from tapemill.store.tables.schemas import recording_tables
+from tapemill.types import SAMPLE_RATE, Recording
 
 RECORDINGS, SECONDS = 30_000, 600
 

@@ -9,13 +9,13 @@ from benchmarks import harness
 from benchmarks.harness import read_samples
 from benchmarks.padding import Clip, greedy, logprobs
 from benchmarks.transcripts import INTERVIEW, MEETING
-from tapemill.model.checkpoint import load_checkpoint
-from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.features import distinct_rows
-from tapemill.model.mel import log_mel
-from tapemill.model.merging import Merging, choose_merging
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.threads import available_cores
+from tapemill.model.whisper.checkpoint import load_checkpoint
+from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.features import distinct_rows
+from tapemill.model.whisper.mel import log_mel
+from tapemill.model.whisper.merge_plan import Merging, choose_merging
+from tapemill.threads import available_cores
+from tapemill.types import SAMPLE_RATE
 
 WINDOW = 28 * SAMPLE_RATE
 

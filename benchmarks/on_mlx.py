@@ -17,8 +17,8 @@ import numpy as np
 from safetensors.numpy import save_file
 
 from benchmarks import harness
-from tapemill.model.checkpoint import load_checkpoint
-from tapemill.model.shapes import FRAMES, POSITIONS
+from tapemill.model.whisper.checkpoint import load_checkpoint
+from tapemill.model.whisper.shapes import FRAMES, POSITIONS
 
 
 def convert(model: str, folder: Path, precision: str) -> None:

@@ -8,11 +8,12 @@ import numpy as np
 from benchmarks import harness
 from benchmarks.harness import read_samples
 from tapemill.configs import settings
-from tapemill.model.engine import Engine, Features
-from tapemill.model.loading import load_engine
-from tapemill.model.mel import log_mel
-from tapemill.model.shapes import FRAME_SAMPLES, SAMPLE_RATE
-from tapemill.model.softmax import log_sum_exp
+from tapemill.model.whisper.engine import Engine, Features
+from tapemill.model.whisper.loading import load_engine
+from tapemill.model.whisper.mel import log_mel
+from tapemill.model.whisper.shapes import FRAME_SAMPLES
+from tapemill.model.whisper.softmax import log_sum_exp
+from tapemill.types import SAMPLE_RATE
 
 CUTS = (2, 4, 7, 11, 15, 19)  # seconds, from the start of a long recording
 MAX_TOKENS = 100

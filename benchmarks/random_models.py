@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from tapemill.model.checkpoint import Checkpoint, load_checkpoint
-from tapemill.model.checkpoint.checkpoint import Digests, expected_tensors
-from tapemill.model.shapes import Shapes
+from tapemill.model.whisper.checkpoint import Checkpoint, load_checkpoint
+from tapemill.model.whisper.checkpoint.checkpoint import Digests, expected_tensors
+from tapemill.model.whisper.shapes import Shapes
 
 SHAPES = {
     "tiny": Shapes(80, 384, 4, 4, 51865),

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from benchmarks import harness
-from tapemill.model.words import term
-from tapemill.tables import commits, parts
+from tapemill.store.tables import commits, parts
+from tapemill.text.words import term
 
 VOCABULARY = 300_000
 SECONDS = 3

@@ -21,9 +21,9 @@ from benchmarks.transcripts import ENGLISH, INTERVIEW
 from tapemill.archive.run import run_archive
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import Options
-from tapemill.model.words import term
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
+from tapemill.text.words import term
 
 COLLAR = 0.5  # pyannote's is the whole width, so this is 0.25 s on each side
 ASSEMBLED = {3: 600, 5: 3600, 10: 1200}  # seconds, by the number of readers

@@ -7,9 +7,9 @@ import tempfile
 from benchmarks import harness
 from benchmarks.random_models import random_checkpoint
 from benchmarks.speed_parts.time_engine import encoder_seconds, step_seconds
-from tapemill.model.cpu.engine import CpuEngine
-from tapemill.model.cpu.kernels.tiles import INTEGER_TILES
-from tapemill.model.threads import available_cores
+from tapemill.model.cpu.tiles import INTEGER_TILES
+from tapemill.model.whisper.cpu.engine import CpuEngine
+from tapemill.threads import available_cores
 
 ROUNDS = 5  # each has every tile, so that the machine's drift falls on all alike
 BATCH = 12

@@ -13,15 +13,15 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from tapemill.configs.counterparts import counterpart
 from tapemill.configs.errors import UsageError
 from tapemill.configs.folders import expand_user
-from tapemill.configs.glossary import read_glossary
-from tapemill.configs.redaction import load_redaction, names_file
-from tapemill.configs.rule_files import read_rules
+from tapemill.configs.other_tools import counterpart
 from tapemill.configs.settings import Settings
-from tapemill.configs.text import read_text
 from tapemill.configs.values import WITH_SPEAKERS, auto, formats, off, one_or_more
+from tapemill.text.readers.encoding import read_text
+from tapemill.text.readers.glossary import read_glossary
+from tapemill.text.readers.patterns import load_redaction, names_file
+from tapemill.text.readers.rule_files import read_rules
 
 PROFILES = Path(__file__).with_name("profiles")
 _FILE_LIMIT = 1_000_000

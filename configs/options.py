@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import Any, Self
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.hashing import digest
 from tapemill.configs.loading import FIELDS, PROFILES, config_values, reset_keys, with_implied
 from tapemill.configs.result_keys import FIRST_DEFAULTS
 from tapemill.configs.values import as_list
+from tapemill.hashing import digest
 
 # A recording remembers what decides its rows, and what decides its transcript files.
 ROW_KEYS = frozenset([*FIRST_DEFAULTS, "run.manifest", "speakers.rttm_dir"])

@@ -9,8 +9,8 @@ import operator
 from collections.abc import Iterator, Mapping
 from typing import Any, NamedTuple
 
-from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Settings
+from tapemill.hashing import digest
 
 # Add a line for each new setting that affects rows. Never change one.
 FIRST_DEFAULTS: Mapping[str, Any] = {

@@ -17,9 +17,9 @@ from pydantic import (
 
 from tapemill.configs import values
 from tapemill.configs.folders import home
-from tapemill.configs.redaction import normalise_rule
-from tapemill.configs.rttm import RttmFile
-from tapemill.configs.rules import ReplacementRules, as_rules
+from tapemill.text.readers.patterns import normalise_rule
+from tapemill.text.readers.rttm import RttmFile
+from tapemill.text.readers.rules import ReplacementRules, as_rules
 
 SEGMENTATION_MODEL = "onnx-community/pyannote-segmentation-3.0/onnx/model.onnx"
 EMBEDDING_MODEL = (

@@ -15,18 +15,17 @@ from prefect.context import SettingsContext
 from prefect.settings import Profile
 
 from tapemill.configs.errors import RecordingError, TapemillError
-from tapemill.configs.hashing import digest
 from tapemill.configs.settings import Settings
 from tapemill.flows.server import check_configured_server
 from tapemill.flows.tasks import run_as_task
-from tapemill.model.decoding.counts import DecodingCounts
-from tapemill.model.threads import available_cores
+from tapemill.hashing import digest
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.runner import run_shard
 from tapemill.runtime.shards import Shard
 from tapemill.runtime.summary import StageSummary
 from tapemill.stages.pipeline import graph
-from tapemill.types import Overrides, Recording, Window
+from tapemill.threads import available_cores
+from tapemill.types import DecodingCounts, Overrides, Recording, Window
 
 
 @dataclass(frozen=True)

@@ -1,1 +1,1 @@
-"""Whisper: checkpoints, the tokenizer, the engines, decoding and alignment."""
+"""The networks and their engines. `cpu` and `mlx` hold what networks share."""

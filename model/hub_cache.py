@@ -51,3 +51,8 @@ def _has_room(folder: Path) -> bool:
             return file.write(bytes(1 << 16)) == 1 << 16
     except OSError:
         return False
+
+
+def download_cause(error: Exception) -> str:
+    """Returns the first line of what the Hub's library says went wrong."""
+    return str(error.__cause__ or error).strip().partition("\n")[0]

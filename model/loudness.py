@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.model.shapes import HOP
+from tapemill.types import HOP
 
 FRAME = 2 * HOP  # the samples that one energy is measured over
 

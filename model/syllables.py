@@ -9,7 +9,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from tapemill.model.loudness import decibels, moving_mean, noise_floor_and_peak
-from tapemill.model.shapes import HOP
+from tapemill.types import HOP
 
 # [2, hop]: the level from 300 Hz to 2 kHz, where vowels are loud, in dB; and the periodicity.
 Voicing = NDArray[np.float32]

@@ -14,17 +14,17 @@ To add a stage, write its module and list it here, after the stages that it need
 
 from tapemill.runtime.graph import Graph
 from tapemill.runtime.stage import AnyStage
-from tapemill.stages.align import ALIGN
 from tapemill.stages.audio.stage import AUDIO
-from tapemill.stages.decode import DECODE
-from tapemill.stages.embeddings import EMBEDDINGS
-from tapemill.stages.encode import ENCODE
-from tapemill.stages.export.stage import EXPORT
-from tapemill.stages.language import LANGUAGE
-from tapemill.stages.mel import MEL
-from tapemill.stages.postprocess.stage import POSTPROCESS
-from tapemill.stages.speakers import SPEAKERS
+from tapemill.stages.export import EXPORT
+from tapemill.stages.speakers.clustering import SPEAKERS
+from tapemill.stages.speakers.embeddings import EMBEDDINGS
 from tapemill.stages.vad.stage import VAD
+from tapemill.stages.whisper.align import ALIGN
+from tapemill.stages.whisper.decode import DECODE
+from tapemill.stages.whisper.encode import ENCODE
+from tapemill.stages.whisper.language import LANGUAGE
+from tapemill.stages.whisper.mel import MEL
+from tapemill.stages.whisper.postprocess.stage import POSTPROCESS
 from tapemill.stages.windows import WINDOWS
 
 STAGES: list[AnyStage] = [

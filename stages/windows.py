@@ -9,12 +9,12 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
-from tapemill.configs.hashing import digest
 from tapemill.configs.languages import window_seconds
 from tapemill.configs.settings import Settings
-from tapemill.model.checkpoint.hub import REPOSITORIES, repository_of
+from tapemill.hashing import digest
 from tapemill.model.loudness import FRAME, Energies, frame_energies, moving_mean
-from tapemill.model.shapes import HOP, SAMPLE_RATE, WINDOW_SAMPLES
+from tapemill.model.whisper.checkpoint.hub import REPOSITORIES, repository_of
+from tapemill.model.whisper.shapes import WINDOW_SAMPLES
 from tapemill.runtime.cache import Key
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyItem, Results, Stage
@@ -22,7 +22,7 @@ from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import SAMPLES, blocks, samples
 from tapemill.stages.vad.energy import FRAMES_A_SECOND
 from tapemill.stages.vad.stage import VAD
-from tapemill.types import Recording, Span, Window
+from tapemill.types import HOP, SAMPLE_RATE, Recording, Span, Window
 
 SPEECH_PROBES = 3  # windows with speech that a channel's language is detected from
 _MOST_PROBES = 12  # that are tried, when the first ones hold no speech

@@ -1,11 +1,12 @@
 """What the stages work on: recordings and windows. They hold no arrays, and count in samples."""
 
 import itertools
-from dataclasses import dataclass, field
+from dataclasses import astuple, dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from tapemill.model.shapes import SAMPLE_RATE
+SAMPLE_RATE = 16_000
+HOP = SAMPLE_RATE // 100  # 10 ms, the step of loudness and of every mel spectrogram
 
 Span = tuple[int, int]  # the first sample, and the one after the last
 Overrides = tuple[tuple[str, Any], ...]  # valid values, by `section.key`
@@ -87,3 +88,25 @@ class WindowText:
     tokens: tuple[int, ...]  # text, and perhaps timestamps
     language: str
     origin: Literal["model", "person"]
+
+
+@dataclass
+class DecodingCounts:
+    """Totals over all fallback attempts. A batched pass counts once for each window in it."""
+
+    tokens: int = 0
+    target_passes: int = 0
+    drafted_tokens: int = 0
+    accepted_tokens: int = 0
+    fallbacks: int = 0
+
+    def __add__(self, other: "DecodingCounts") -> "DecodingCounts":
+        return DecodingCounts(*(a + b for a, b in zip(astuple(self), astuple(other), strict=True)))
+
+    @property
+    def tokens_per_pass(self) -> float:
+        return self.tokens / max(self.target_passes, 1)
+
+    @property
+    def acceptance_rate(self) -> float:
+        return self.accepted_tokens / max(self.drafted_tokens, 1)

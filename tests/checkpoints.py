@@ -9,7 +9,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import load_file, save_file
 
-from tapemill.model.checkpoint.checkpoint import expected_tensors
+from tapemill.model.whisper.checkpoint.checkpoint import expected_tensors
 
 
 def tiny_file(name):

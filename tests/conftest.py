@@ -11,7 +11,7 @@ from hypothesis import settings
 
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
 from tapemill.configs.settings import EngineSettings
-from tapemill.model.loading import load_engine
+from tapemill.model.whisper.loading import load_engine
 from tapemill.stages.audio import AudioReader
 from tests.servers import eventually, free_port, prefect_server, running
 from tests.support import run_directly

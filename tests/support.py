@@ -19,14 +19,14 @@ from tapemill.configs.result_keys import ResultKeys
 from tapemill.configs.settings import DecodeSettings
 from tapemill.flows.parameters import FlowParameters
 from tapemill.inputs.paths import to_location
-from tapemill.model.decoding.batch import decode
-from tapemill.model.decoding.slots import DecodingRequest
-from tapemill.model.mel import log_mel
-from tapemill.model.words import split_text, term
+from tapemill.model.whisper.decoding.batch import decode
+from tapemill.model.whisper.decoding.slots import DecodingRequest
+from tapemill.model.whisper.mel import log_mel
 from tapemill.stages.pipeline import graph
 from tapemill.store.folder import read_catalogue
-from tapemill.tables.folder import OutputFolder, peek_entries
-from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript, WordRow
+from tapemill.store.tables.folder import OutputFolder, peek_entries
+from tapemill.store.tables.rows import RecordingRow, SegmentRow, Transcript, WordRow
+from tapemill.text.words import split_text, term
 
 
 def full(*cases):

@@ -8,7 +8,7 @@ import pytest
 
 from tapemill.configs.loading import FIELDS
 from tapemill.stages.pipeline import graph
-from tapemill.tables.schemas import TABLES
+from tapemill.store.tables.schemas import TABLES
 from tests.support import run_directly
 
 ROOT = Path(__file__).parent.parent

@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import soundfile
 
+from tapemill import disk
 from tapemill.stages.audio.decode import decode
 from tapemill.stages.audio.source import open_source
-from tapemill.tables import disk
 
 
 def test_windows_is_sent_to_wsl():

@@ -5,7 +5,7 @@ import sys
 
 from benchmarks import harness
 from benchmarks.speed_parts.bench import Bench, Figures
-from tapemill.model.threads import available_cores
+from tapemill.threads import available_cores
 
 TAPEMILL = """
 import sys, tapemill

@@ -14,11 +14,11 @@ from whisper.audio import mel_filters
 from whisper.model import ModelDimensions
 from whisper.tokenizer import get_encoding
 
-from tapemill.configs.files import atomic_write
 from tapemill.configs.folders import home
-from tapemill.model.checkpoint import Checkpoint, load_checkpoint
-from tapemill.model.checkpoint.checkpoint import expected_tensors
-from tapemill.model.shapes import FRAMES, POSITIONS
+from tapemill.disk import atomic_write
+from tapemill.model.whisper.checkpoint import Checkpoint, load_checkpoint
+from tapemill.model.whisper.checkpoint.checkpoint import expected_tensors
+from tapemill.model.whisper.shapes import FRAMES, POSITIONS
 
 
 def for_openai_whisper(model: str) -> Path:

@@ -9,7 +9,7 @@ import soundfile
 from benchmarks import harness
 from benchmarks.harness import ProcessResult
 from benchmarks.speed_parts.bench import RATE, Bench, Figures, digest, last_run, working_seconds
-from tapemill.model.threads import available_cores
+from tapemill.threads import available_cores
 
 MINUTES = 71
 

@@ -11,8 +11,8 @@ from benchmarks.speed_parts import conversions
 from benchmarks.speed_parts.bench import Bench, Figures
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.transcripts import ENGLISH
-from tapemill.model.jit import cpu_features
-from tapemill.model.threads import available_cores
+from tapemill.model.cpu.jit import cpu_features
+from tapemill.threads import available_cores
 
 NOT_FOUND = (
     "whisper.cpp is skipped: whisper-cli was not found. Install it with "

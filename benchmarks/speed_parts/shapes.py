@@ -12,7 +12,7 @@ from pathlib import Path
 from benchmarks import harness
 from benchmarks.random_models import SHAPES
 from benchmarks.speed_parts.bench import Bench, Figures
-from tapemill.model.threads import available_cores
+from tapemill.threads import available_cores
 
 
 def run(bench: Bench) -> Figures:

@@ -61,7 +61,7 @@ def in_pipeline(frames: list[str]) -> bool:
 
 def outside_pool(frames: list[str]) -> bool:
     """Says whether the run's own thread is working, or waiting for anything but the pool."""
-    return in_pipeline(frames) and not any("model/threads.py" in frame for frame in frames)
+    return in_pipeline(frames) and not any("tapemill/threads.py" in frame for frame in frames)
 
 
 def place(frames: list[str]) -> str:

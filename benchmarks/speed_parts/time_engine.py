@@ -10,9 +10,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.random_models import random_checkpoint
-from tapemill.model.cpu.engine import CpuEngine, choose_tile
-from tapemill.model.decoding.logit_filter import LogitFilter
-from tapemill.model.shapes import FRAMES, MEL_FRAMES
+from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.decoding.logit_filter import LogitFilter
+from tapemill.model.whisper.shapes import FRAMES, MEL_FRAMES
 
 BATCHES = (1, 8)
 POSITIONS = range(8, 48)  # those between the peer's two lengths

@@ -1,4 +1,4 @@
-"""The engine for Apple silicon, on MLX. It also runs, slowly, on MLX's CPU backend."""
+"""What every network on MLX needs. Import this package before MLX itself."""
 
 import contextlib
 import ctypes

@@ -12,9 +12,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.configs.values import SpeakerCount
-from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.speakers.pieces import Pieces
 from tapemill.model.speakers.segmentation import TRACKS
+from tapemill.types import SAMPLE_RATE
 
 Indices = NDArray[np.intp]  # of the pieces in one group
 Matrix = NDArray[np.float64]

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
-from tapemill.model.shapes import HOP, SAMPLE_RATE
+from tapemill.types import HOP, SAMPLE_RATE
 
 Floats = NDArray[np.float32]
 

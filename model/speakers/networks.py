@@ -12,12 +12,12 @@ from typing import Generic, TypeVar
 
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.settings import EMBEDDING_MODEL, SEGMENTATION_MODEL
-from tapemill.configs.text import read_bytes
 from tapemill.model import hub_cache
-from tapemill.model.checkpoint.hub import download_cause
+from tapemill.model.hub_cache import download_cause
 from tapemill.model.onnx import open_session
 from tapemill.model.speakers.embedding import EmbeddingModel
 from tapemill.model.speakers.segmentation import SegmentationModel
+from tapemill.text.readers.encoding import read_bytes
 
 log = logging.getLogger(__name__)
 

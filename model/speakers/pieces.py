@@ -9,7 +9,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.loudness import runs
-from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.model.speakers.embedding import EmbeddingModel
 from tapemill.model.speakers.segmentation import (
     CHUNK_FRAMES,
@@ -21,7 +20,8 @@ from tapemill.model.speakers.segmentation import (
     SegmentationModel,
     segment,
 )
-from tapemill.model.threads import ThreadPool
+from tapemill.threads import ThreadPool
+from tapemill.types import SAMPLE_RATE
 
 Frames = NDArray[np.intp]
 

@@ -13,7 +13,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.loudness import runs
-from tapemill.model.threads import ThreadPool
+from tapemill.threads import ThreadPool
 
 Floats = NDArray[np.float32]
 

@@ -16,7 +16,6 @@ from typing import Self
 import numpy as np
 
 from tapemill.configs.errors import RecordingError, RunError, SourceError
-from tapemill.model.threads import raise_if_cancelled
 from tapemill.stages.audio.protocol import (
     HEADER,
     AudioSelection,
@@ -25,6 +24,7 @@ from tapemill.stages.audio.protocol import (
     Sink,
     send,
 )
+from tapemill.threads import raise_if_cancelled
 
 START_TIMEOUT = 120.0  # seconds
 _STEP = 0.2

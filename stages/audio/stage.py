@@ -11,15 +11,14 @@ from numpy.typing import NDArray
 
 from tapemill.configs.errors import NO_ROOM, RecordingError, SourceError
 from tapemill.inputs.reading import check_unchanged, refreshed
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.threads import raise_if_cancelled
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.runner import lost_entry
 from tapemill.runtime.stage import Results, SourceStage
 from tapemill.runtime.storage import ArrayStorage, RecordStorage
 from tapemill.stages.audio import AudioSelection, MediaInfo, ReaderPool
 from tapemill.stages.audio.reader import DecoderCrashError
-from tapemill.types import Recording, Span
+from tapemill.threads import raise_if_cancelled
+from tapemill.types import SAMPLE_RATE, Recording, Span
 
 BLOCK = 1 << 18  # samples stored together
 SAMPLES = ArrayStorage("samples", rank=20, bulky=True)

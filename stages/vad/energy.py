@@ -13,9 +13,8 @@ from tapemill.model.loudness import (
     moving_mean,
     runs,
 )
-from tapemill.model.shapes import HOP, SAMPLE_RATE
 from tapemill.stages.vad.padding import pad_and_join
-from tapemill.types import Span
+from tapemill.types import HOP, SAMPLE_RATE, Span
 
 FRAMES_A_SECOND = SAMPLE_RATE // HOP
 

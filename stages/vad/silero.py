@@ -14,12 +14,11 @@ from numpy.typing import NDArray
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import VadSettings
-from tapemill.configs.text import read_bytes
 from tapemill.model.loudness import runs
 from tapemill.model.onnx import import_onnxruntime, open_session
-from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.stages.vad.padding import pad_and_join
-from tapemill.types import Span
+from tapemill.text.readers.encoding import read_bytes
+from tapemill.types import SAMPLE_RATE, Span
 
 FRAME = 512  # samples that one probability stands for
 _CONTEXT = 64  # earlier samples that the network sees before each frame

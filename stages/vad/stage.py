@@ -6,13 +6,12 @@ from functools import partial
 
 from tapemill.configs.settings import Settings
 from tapemill.model.loudness import frame_energies
-from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import AUDIO, SAMPLES, blocks
 from tapemill.stages.vad import energy, silero
-from tapemill.types import Recording, Span
+from tapemill.types import SAMPLE_RATE, Recording, Span
 
 
 @dataclass(frozen=True)

@@ -19,14 +19,15 @@ from tapemill.configs.loading import FLAGS, Name, as_overrides
 from tapemill.configs.settings import Settings
 from tapemill.inputs.paths import output_folder, to_location
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.models import NotDownloadedError
 from tapemill.runtime.stage import KeyPendingError
 from tapemill.stages.pipeline import graph
+from tapemill.stages.whisper.engines import NotDownloadedError
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import read_catalogue
 from tapemill.store.resolver import HASHED_KEYS, Resolver, last_seen
-from tapemill.tables import parts
-from tapemill.tables.schemas import RecordingRow, find_table
+from tapemill.store.tables import parts
+from tapemill.store.tables.rows import RecordingRow
+from tapemill.store.tables.schemas import find_table
 from tapemill.types import Recording
 
 _BY_CONTENT = {"regions": "vad", "features": "encode", "tokens": "decode", "turns": "speakers"}

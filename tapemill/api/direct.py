@@ -15,22 +15,21 @@ from numpy.typing import ArrayLike
 from pydantic import ByteSize
 
 from tapemill.configs.errors import SourceError, UsageError
-from tapemill.configs.redaction import load_redaction
 from tapemill.configs.settings import Settings
 from tapemill.inputs.paths import printable, to_location
 from tapemill.inputs.reading import refreshed
 from tapemill.inputs.rttm_folder import with_rttm_files
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.redaction.rows import redact_transcript
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
 from tapemill.runtime.purging import purge
 from tapemill.runtime.stats import RunStats
 from tapemill.stages.audio.stage import readers
-from tapemill.stages.export.speakers import check_rttm_files
 from tapemill.stages.pipeline import graph
-from tapemill.tables.schemas import Transcript
-from tapemill.types import Recording, Window
+from tapemill.stages.speakers.naming import check_rttm_files
+from tapemill.store.tables.rows import Transcript
+from tapemill.text.readers.patterns import load_redaction
+from tapemill.text.redaction.rows import redact_transcript
+from tapemill.types import SAMPLE_RATE, Recording, Window
 
 Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike
 

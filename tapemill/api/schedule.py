@@ -9,10 +9,10 @@ import tzlocal
 
 from tapemill.api.archive import check
 from tapemill.configs.errors import UsageError
-from tapemill.configs.hashing import digest
 from tapemill.configs.loading import nearest
 from tapemill.flows.parameters import FlowParameters
 from tapemill.flows.server import Server, import_prefect
+from tapemill.hashing import digest
 
 log = logging.getLogger(__name__)
 

@@ -7,16 +7,16 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from tapemill.model.shapes import FRAMES, MEL_FRAMES, SAMPLE_RATE
+from tapemill.model.whisper.shapes import FRAMES, MEL_FRAMES
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO
-from tapemill.stages.decode import DECODE
-from tapemill.stages.encode import ENCODE, FEATURES
-from tapemill.stages.mel import MEL
-from tapemill.stages.speakers import SPEAKERS
+from tapemill.stages.speakers.clustering import SPEAKERS
 from tapemill.stages.vad.stage import VAD
+from tapemill.stages.whisper.decode import DECODE
+from tapemill.stages.whisper.encode import ENCODE, FEATURES
+from tapemill.stages.whisper.mel import MEL
 from tapemill.stages.windows import WINDOWS, windows_in_order
-from tapemill.types import Recording, Span, Window
+from tapemill.types import SAMPLE_RATE, Recording, Span, Window
 
 Result = TypeVar("Result")
 

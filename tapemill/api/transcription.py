@@ -13,7 +13,7 @@ from tapemill.configs.loading import load_settings
 from tapemill.formats.result import Transcription, as_result
 from tapemill.formatting import escape_controls
 from tapemill.runtime.stats import RunStats
-from tapemill.tables.schemas import Transcript
+from tapemill.store.tables.rows import Transcript
 
 
 class TranscriptionResult(Transcription):

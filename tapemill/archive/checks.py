@@ -3,23 +3,23 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from tapemill import disk
 from tapemill.archive.scan import Job, Scan
 from tapemill.configs.errors import UsageError
-from tapemill.configs.manifest import Manifest
 from tapemill.configs.options import Options
 from tapemill.inputs.discovery import choose_roots, stat_inputs
 from tapemill.inputs.paths import printable
 from tapemill.inputs.rttm_folder import RTTM_FILES
 from tapemill.runtime.context import RunContext
-from tapemill.stages.export.speakers import check_rttm_files
+from tapemill.stages.speakers.naming import check_rttm_files
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import read_catalogue
 from tapemill.store.inputs import InputHistory
 from tapemill.store.publication import check_destination
 from tapemill.store.resolver import Resolver
-from tapemill.tables import disk
-from tapemill.tables.commits import STATE
-from tapemill.tables.folder import peek_entries
+from tapemill.store.tables.commits import STATE
+from tapemill.store.tables.folder import peek_entries
+from tapemill.text.manifest import Manifest
 
 
 def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 from tapemill.configs.result_keys import ResultKey
 from tapemill.runtime.context import RunContext
-from tapemill.tables.folder import RecordingEntry
-from tapemill.tables.schemas import RecordingRow
+from tapemill.store.tables.folder import RecordingEntry
+from tapemill.store.tables.rows import RecordingRow
 from tapemill.types import Recording
 
 

@@ -4,15 +4,14 @@ import bisect
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tapemill.model.drafting import takes_earlier_text
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.words import is_unspaced, join_texts
+from tapemill.model.whisper.drafting import takes_earlier_text
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.plan import find_missing
-from tapemill.stages.decode import DECODE
-from tapemill.tables.buffer import CommitBuffer
-from tapemill.tables.schemas import SegmentRow, Transcript, WordRow
-from tapemill.types import Window
+from tapemill.stages.whisper.decode import DECODE
+from tapemill.store.tables.buffer import CommitBuffer
+from tapemill.store.tables.rows import SegmentRow, Transcript, WordRow
+from tapemill.text.words import is_unspaced, join_texts
+from tapemill.types import SAMPLE_RATE, Window
 
 
 def add_earlier_text(

@@ -14,12 +14,12 @@ from pathlib import Path
 from tapemill.configs.errors import RecordingError
 from tapemill.inputs.discovery import Listing, path_clash_error
 from tapemill.inputs.paths import S3, folded, on_disk, printable
-from tapemill.model.words import split_text, term
 from tapemill.runtime.context import RunContext
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
 from tapemill.store.resolver import Resolver
-from tapemill.tables.corrections import Correction
+from tapemill.store.tables.corrections import Correction
+from tapemill.text.words import split_text, term
 from tapemill.types import Recording
 
 _HASHED_AT_ONCE = 64

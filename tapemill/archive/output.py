@@ -14,19 +14,19 @@ from tapemill.configs.errors import DamagedError, PostponedError
 from tapemill.formats.result import spoken_text
 from tapemill.inputs.discovery import unreachable_error
 from tapemill.inputs.paths import S3, printable
-from tapemill.redaction.rows import redact_transcript
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
 from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.purging import purge
-from tapemill.stages.export.stage import file_columns
+from tapemill.stages.export import file_columns
 from tapemill.store.folder import Store
 from tapemill.store.reconcile import Reconciler
 from tapemill.store.records import Record
-from tapemill.tables import corrections
-from tapemill.tables.buffer import CommitBuffer
-from tapemill.tables.commits import Files
-from tapemill.tables.schemas import RecordingRow, Transcript
+from tapemill.store.tables import corrections
+from tapemill.store.tables.buffer import CommitBuffer
+from tapemill.store.tables.commits import Files
+from tapemill.store.tables.rows import RecordingRow, Transcript
+from tapemill.text.redaction.rows import redact_transcript
 from tapemill.types import Recording, Window
 
 log = logging.getLogger(__name__)

@@ -23,20 +23,20 @@ from tapemill.configs.errors import (
 )
 from tapemill.configs.options import Options
 from tapemill.formatting import pluralise
-from tapemill.model.compile_clock import COMPILING
-from tapemill.report.flags import find_concerns
+from tapemill.model.cpu.compile_clock import COMPILING
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.plan import find_missing
 from tapemill.runtime.summary import StageSummary, Summary
-from tapemill.stages.decode import DECODE
-from tapemill.stages.encode import ENCODE
+from tapemill.stages.whisper.decode import DECODE
+from tapemill.stages.whisper.encode import ENCODE
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.store.file_names import style_of
 from tapemill.store.folder import Store
 from tapemill.store.publication import new_index
 from tapemill.store.reconcile import Reconciler
-from tapemill.tables.schemas import Outcome, RunRow
+from tapemill.store.report.flags import find_concerns
+from tapemill.store.tables.rows import Outcome, RunRow
 from tapemill.types import Recording
 
 _ARCHIVED_SHOWN, _CHANGES_SHOWN = 20, 8

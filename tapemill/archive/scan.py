@@ -16,7 +16,6 @@ from tapemill.archive.pruning import find_gone
 from tapemill.configs.folders import home
 from tapemill.configs.loading import reset_keys
 from tapemill.configs.options import FILE_KEYS, FOLDER_KEYS, ROW_KEYS, Options
-from tapemill.configs.redaction import added
 from tapemill.configs.result_keys import ResultKey
 from tapemill.inputs.discovery import (
     Listing,
@@ -35,8 +34,9 @@ from tapemill.store.publication import with_destination
 from tapemill.store.records import NONE, FolderRecord, InputOptions, Record
 from tapemill.store.redactor import Redactor
 from tapemill.store.resolver import Resolved, Resolver
-from tapemill.tables.folder import RecordingEntry
-from tapemill.tables.schemas import CURATED
+from tapemill.store.tables.folder import RecordingEntry
+from tapemill.store.tables.rows import CURATED
+from tapemill.text.readers.patterns import added
 from tapemill.types import Recording
 
 log = logging.getLogger(__name__)

@@ -4,13 +4,13 @@ import contextlib
 from collections.abc import Sequence
 
 from tapemill.configs.errors import RecordingError, SourceError
-from tapemill.configs.hashing import digest
+from tapemill.hashing import digest
 from tapemill.inputs.discovery import NOT_MEDIA, Listing, has_media_extension
 from tapemill.inputs.paths import S3
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import readers
 from tapemill.store.catalogue import Catalogue, index_file
-from tapemill.tables.commits import Files
+from tapemill.store.tables.commits import Files
 from tapemill.types import Recording
 
 _INDEX, _MOST_EARLIER = "not-media", 10**5

@@ -267,8 +267,8 @@ def _transcribe_files(words: list[str]) -> None:
 
     given = parse(words)
     try:
-        from tapemill.cli.files import transcribe_files
         from tapemill.cli.terminal import Terminal
+        from tapemill.cli.whisper_command import transcribe_files
 
         with Terminal() as terminal:
             sys.exit(0 if transcribe_files(given, terminal.stats) else FAILED)

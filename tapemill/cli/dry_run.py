@@ -16,8 +16,8 @@ from tapemill.runtime.context import RunContext
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import Entries, read_catalogue
 from tapemill.store.redactor import Redactor
-from tapemill.tables import parts
-from tapemill.tables.folder import peek_entries
+from tapemill.store.tables import parts
+from tapemill.store.tables.folder import peek_entries
 
 _TEXTS_SHOWN, _IDLE_RULES_SHOWN = 5, 20
 

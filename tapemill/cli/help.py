@@ -5,7 +5,7 @@ from typing import Any
 
 from typer.core import TyperArgument, TyperCommand
 
-from tapemill.configs.counterparts import counterpart
+from tapemill.configs.other_tools import counterpart
 
 
 class Command(TyperCommand):

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 
 from tapemill.formatting import escape_controls, format_duration
-from tapemill.search.matching import Hit
+from tapemill.text.search.hits import Hit
 
 _BLOCK = 500  # lines that are written at once
 

@@ -117,7 +117,7 @@ def score(
 def report(out: Out) -> None:
     """Write pages to read, hear and check the results in a browser."""
     from tapemill.formatting import pluralise
-    from tapemill.report import write_report
+    from tapemill.store.report import write_report
 
     written = pluralise(write_report(out), "recording")
     print(

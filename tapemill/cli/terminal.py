@@ -17,7 +17,7 @@ from rich.table import Table
 
 from tapemill.formatting import escape_controls, format_duration
 from tapemill.inputs.paths import printable
-from tapemill.model.compile_clock import COMPILING
+from tapemill.model.cpu.compile_clock import COMPILING
 from tapemill.runtime.stats import RunStats
 from tapemill.runtime.summary import Summary, describe, stage_table
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tapemill.configs.counterparts import counterpart
+from tapemill.configs.other_tools import counterpart
 from tapemill.configs.values import FORMATS
 
 

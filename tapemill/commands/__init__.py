@@ -1,1 +1,1 @@
-"""The commands that look after an output folder and a cache. None needs a model."""
+"""The commands other than `run`. `correct` and `redo` may need a model, and the rest never do."""

@@ -16,9 +16,9 @@ from tapemill.store.inputs import InputHistory
 from tapemill.store.reconcile import owed
 from tapemill.store.redactor import Redactor
 from tapemill.store.resolver import Resolver, damage_of
-from tapemill.tables import corrections, parts
-from tapemill.tables.folder import is_busy, peek_entries
-from tapemill.tables.schemas import TABLES
+from tapemill.store.tables import corrections, parts
+from tapemill.store.tables.folder import is_busy, peek_entries
+from tapemill.store.tables.schemas import TABLES
 
 
 def problems(

@@ -9,29 +9,29 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tapemill import disk
 from tapemill.archive.output import FolderOutput
 from tapemill.archive.scan import Job
 from tapemill.commands.editing import Editing, editing
 from tapemill.commands.names import find_records
 from tapemill.configs.changes import stored_values
-from tapemill.configs.copies import without_spaces
 from tapemill.configs.errors import DamagedError, LostSourceError, RecordingError, UsageError
 from tapemill.configs.options import Options
 from tapemill.correction.building import build_correction, read_lines
 from tapemill.formats.result import spoken_text, whole_text
 from tapemill.formatting import format_duration
 from tapemill.inputs.reading import refreshed
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.redaction.rows import redact_correction
 from tapemill.stages.audio.stage import hashed
 from tapemill.store.file_names import edited_files, file_hash, locate
 from tapemill.store.records import NONE, TAKEN, Record, WrittenFile
 from tapemill.store.resolver import Resolver, damage_of, last_seen
-from tapemill.tables import corrections, disk
-from tapemill.tables.commits import SCRATCH, Files
-from tapemill.tables.corrections import Correction
-from tapemill.tables.schemas import Transcript
-from tapemill.types import Recording
+from tapemill.store.tables import corrections
+from tapemill.store.tables.commits import SCRATCH, Files
+from tapemill.store.tables.corrections import Correction
+from tapemill.store.tables.rows import Transcript
+from tapemill.text.readers.repeated_text import without_spaces
+from tapemill.text.redaction.rows import redact_correction
+from tapemill.types import SAMPLE_RATE, Recording
 
 log = logging.getLogger(__name__)
 

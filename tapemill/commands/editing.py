@@ -14,7 +14,7 @@ from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
 from tapemill.store.folder import Store
 from tapemill.store.reconcile import Reconciler
-from tapemill.tables import parts
+from tapemill.store.tables import parts
 
 log = logging.getLogger(__name__)
 

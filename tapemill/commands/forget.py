@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from tapemill import disk
 from tapemill.commands.editing import editing
 from tapemill.commands.names import find_records
 from tapemill.inputs.paths import S3, on_disk
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.file_names import locate
 from tapemill.store.records import NONE, Record
-from tapemill.tables import disk
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,6 @@ from tapemill.commands.names import match_records
 from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.loading import load_settings, reset_keys, with_implied
 from tapemill.configs.options import DEFAULT, FILE_KEYS, RECORDING_KEYS, Options
-from tapemill.configs.redaction import added
 from tapemill.configs.result_keys import FIRST_DEFAULTS
 from tapemill.configs.settings import RunSettings, Settings
 from tapemill.formatting import pluralise
@@ -25,9 +24,10 @@ from tapemill.store.folder import Entries
 from tapemill.store.records import NONE, Record
 from tapemill.store.redactor import Redactor
 from tapemill.store.resolver import Resolved, Resolver
-from tapemill.tables import parts
-from tapemill.tables.folder import RecordingEntry
-from tapemill.tables.schemas import CURATED
+from tapemill.store.tables import parts
+from tapemill.store.tables.folder import RecordingEntry
+from tapemill.store.tables.rows import CURATED
+from tapemill.text.readers.patterns import added
 
 REDACT, RESET = "export.redact", "run.reset"
 _REFUSED = {

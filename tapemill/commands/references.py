@@ -5,14 +5,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tapemill.configs.errors import DamagedError, RunError, UsageError
-from tapemill.configs.transcripts import read_lines
 from tapemill.correction.labels import split_labels
 from tapemill.inputs.companions import Companions
 from tapemill.inputs.paths import printable
-from tapemill.model.words import split_text, term
 from tapemill.store.folder import read_catalogue
-from tapemill.tables import corrections
-from tapemill.tables.corrections import Correction
+from tapemill.store.tables import corrections
+from tapemill.store.tables.corrections import Correction
+from tapemill.text.readers.transcripts import read_lines
+from tapemill.text.words import split_text, term
 
 REFERENCES = Companions((".txt", ".srt", ".vtt"), "reference transcripts", "--references")
 

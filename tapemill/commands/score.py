@@ -25,10 +25,10 @@ from tapemill.scoring.results import (
     WerDifference,
 )
 from tapemill.scoring.significance import difference_interval
-from tapemill.search.chinese import CHINESE, simplified
-from tapemill.tables import parts
-from tapemill.tables.commits import STATE
-from tapemill.tables.schemas import find_table
+from tapemill.store.tables import parts
+from tapemill.store.tables.commits import STATE
+from tapemill.store.tables.schemas import find_table
+from tapemill.text.chinese import CHINESE, simplified
 
 _SHORT_RUN = 60  # seconds
 

@@ -14,11 +14,11 @@ import pyarrow.compute as pc
 
 from tapemill.configs.errors import UsageError
 from tapemill.inputs.paths import folded, matches_any
-from tapemill.search.accents import own_letters
-from tapemill.search.chinese import CHINESE, other_scripts
-from tapemill.search.matching import Hit, ReadColumn, find_hits
-from tapemill.search.phrase import Phrase
-from tapemill.tables import parts
+from tapemill.store.tables import parts
+from tapemill.text.chinese import CHINESE, other_scripts
+from tapemill.text.search.accents import own_letters
+from tapemill.text.search.hits import Hit, ReadColumn, find_hits
+from tapemill.text.search.phrase import Phrase
 
 _THREADS = min(os.cpu_count() or 1, 8)  # parts that are read at once
 

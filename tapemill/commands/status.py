@@ -9,8 +9,9 @@ from tapemill.inputs.paths import printable
 from tapemill.store.file_names import edited_files
 from tapemill.store.folder import read_catalogue
 from tapemill.store.publication import Publication
-from tapemill.tables import parts, schemas
-from tapemill.tables.folder import is_busy
+from tapemill.store.tables import parts
+from tapemill.store.tables.folder import is_busy
+from tapemill.store.tables.rows import CURATED, Outcome, Status
 
 _RUNS = 5
 
@@ -34,7 +35,7 @@ class PastRun:
     run_id: str
     started_at: str  # ISO 8601
     ended_at: str | None  # None, like the outcome, for a run from before format version 3
-    outcome: schemas.Outcome | None
+    outcome: Outcome | None
     stages: list[dict[str, Any]]  # its rows of `runs`
 
 
@@ -55,7 +56,7 @@ class FolderStatus:
 
 def status(out: Path) -> FolderStatus:
     parts.check_output(out)
-    counts = Counter(dict.fromkeys(get_args(schemas.Status), 0))
+    counts = Counter(dict.fromkeys(get_args(Status), 0))
     seconds, failed, flagged, corrected = 0.0, [], [], []
     columns = ["path", "status", "duration", "error", "retry", "flags", "confidence"]
     for path, outcome, duration, error, retry, flags, confidence in sorted(
@@ -64,9 +65,7 @@ def status(out: Path) -> FolderStatus:
         counts[outcome] += 1
         seconds += duration or 0
         failed += [FailedRecording(path, error, retry)] if outcome == "failed" else []
-        flagged += (
-            [FlaggedRecording(path, flags, confidence)] if set(flags) - schemas.CURATED else []
-        )
+        flagged += [FlaggedRecording(path, flags, confidence)] if set(flags) - CURATED else []
         corrected += [path] if "corrected" in flags else []
     flagged.sort(key=lambda each: each.confidence or 0)
     runs: dict[str, PastRun] = {}

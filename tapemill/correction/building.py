@@ -9,21 +9,20 @@ from functools import partial
 from pathlib import Path
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.transcripts import TextLine, read_transcript
-from tapemill.configs.writing import is_spoken
 from tapemill.correction.fitting import fit_times
-from tapemill.correction.forced_alignment import ForcedAligner, Placed
 from tapemill.correction.labels import split_labels
-from tapemill.correction.matching import Match, assign_channels, match_words
 from tapemill.correction.placing import WordPlacer, poorly_placed
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.model.words import ends_sentence, is_unspaced, split_text, term
+from tapemill.correction.word_matching import Match, assign_channels, match_words
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO, all_channels
-from tapemill.stages.language import surrounding_language
-from tapemill.tables.corrections import CorrectedSegment, CorrectedWord, Correction
-from tapemill.tables.schemas import SegmentRow, Transcript, WordRow
-from tapemill.types import Recording, Span, Window
+from tapemill.stages.whisper.aligner import ForcedAligner, Placed
+from tapemill.stages.whisper.language import surrounding_language
+from tapemill.store.tables.corrections import CorrectedSegment, CorrectedWord, Correction
+from tapemill.store.tables.rows import SegmentRow, Transcript, WordRow
+from tapemill.text.readers.transcripts import TextLine, read_transcript
+from tapemill.text.scripts import is_spoken
+from tapemill.text.words import ends_sentence, is_unspaced, split_text, term
+from tapemill.types import SAMPLE_RATE, Recording, Span, Window
 
 _MOST_WORDS_A_SECOND = 12  # three times quick speech, even counting each Chinese character
 _SAME_PLACE = SAMPLE_RATE // 2

@@ -5,8 +5,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from tapemill.model.shapes import SAMPLE_RATE
-from tapemill.types import Span
+from tapemill.types import SAMPLE_RATE, Span
 
 _SHORTEST = SAMPLE_RATE // 50
 

@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from tapemill.configs.transcripts import TextLine, join_lines
-from tapemill.model.words import split_text, term
+from tapemill.text.readers.transcripts import TextLine, join_lines
+from tapemill.text.words import split_text, term
 
 _LABEL = re.compile(
     r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!\"“”]{0,39}?)[\]*]*\s*"

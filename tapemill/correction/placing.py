@@ -5,12 +5,11 @@ import itertools
 import statistics
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
-from tapemill.correction.forced_alignment import ForcedAligner, Placed
-from tapemill.model.shapes import SAMPLE_RATE
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO
+from tapemill.stages.whisper.aligner import ForcedAligner, Placed
 from tapemill.stages.windows import plain_windows, windows_in_order
-from tapemill.types import Recording, Span, Window
+from tapemill.types import SAMPLE_RATE, Recording, Span, Window
 
 _LEAST_FOCUS = 0.2  # the mean is about 0.6 for true text with tiny, and 0.03 for other text
 _MOST_WORDS = 448  # that a window could hold

@@ -8,11 +8,11 @@ from pathlib import Path, PurePosixPath
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
-from tapemill.configs.rttm import rttm_name
 from tapemill.formats.result import as_result
 from tapemill.formats.tiers import Interval, make_tiers
 from tapemill.inputs.paths import S3, on_disk
-from tapemill.tables.schemas import RecordingRow, Transcript
+from tapemill.store.tables.rows import RecordingRow, Transcript
+from tapemill.text.readers.rttm import rttm_name
 
 _WORDS = "{} - words"  # the Montreal Forced Aligner names its tiers so too
 _EAF_ROOT = {

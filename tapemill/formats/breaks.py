@@ -7,7 +7,7 @@ from typing import NamedTuple
 import regex
 from rich.cells import cell_len
 
-from tapemill.model.words import ends_sentence, is_unspaced, term
+from tapemill.text.words import ends_sentence, is_unspaced, term
 
 _CLAUSE_END = re.compile(r"[,;:—–，、；：،]\W*$")  # noqa: RUF001
 

@@ -8,7 +8,7 @@ from tapemill.formats.overlaps import merge_overlaps
 from tapemill.formats.result import ResultSegment, Transcription
 from tapemill.formats.splitting import Utterance, split_utterances
 from tapemill.formats.types import MAX_DELAY, Cue, CueWord, Speaker, name_width
-from tapemill.model.words import split_text
+from tapemill.text.words import split_text
 
 _MAX_LINGER = 1500  # how long a cue may stay after its last word, to give time to read
 _MIN_DISPLAY = 100  # the shortest time on screen, when two speakers compete for it

@@ -5,8 +5,8 @@ import json
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from tapemill.model.words import is_unspaced, join_texts
-from tapemill.tables.schemas import RecordingRow, SegmentRow, Transcript, WordRow
+from tapemill.store.tables.rows import RecordingRow, SegmentRow, Transcript, WordRow
+from tapemill.text.words import is_unspaced, join_texts
 
 
 class ResultWord(TypedDict):

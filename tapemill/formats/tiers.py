@@ -9,7 +9,7 @@ from typing import NamedTuple
 from tapemill.formats.cues import cue_words
 from tapemill.formats.result import ResultSegment, Transcription
 from tapemill.formats.types import Speaker
-from tapemill.model.words import join_texts
+from tapemill.text.words import join_texts
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 

@@ -25,8 +25,8 @@ from tapemill.formats.result import (
 from tapemill.formats.tiers import without_controls
 from tapemill.formats.types import DASH, Cue, CueWord, Line
 from tapemill.formatting import format_duration
-from tapemill.model.words import ends_sentence, join_texts
-from tapemill.tables.schemas import Transcript
+from tapemill.store.tables.rows import Transcript
+from tapemill.text.words import ends_sentence, join_texts
 
 VERSION = 3  # raise it when a change makes the same rows render differently
 

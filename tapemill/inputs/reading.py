@@ -9,7 +9,7 @@ import numpy as np
 from tapemill.configs.errors import NOT_THERE, ArchivedError, SourceError, StillChangingError
 from tapemill.inputs.filesystem import FileSystem
 from tapemill.inputs.s3 import is_archived
-from tapemill.model.threads import raise_if_cancelled
+from tapemill.threads import raise_if_cancelled
 from tapemill.types import Recording
 
 

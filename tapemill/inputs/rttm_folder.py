@@ -5,8 +5,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from tapemill.configs.rttm import RttmFile
 from tapemill.inputs.companions import Companions
+from tapemill.text.readers.rttm import RttmFile
 from tapemill.types import Recording
 
 log = logging.getLogger(__name__)

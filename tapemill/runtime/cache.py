@@ -12,7 +12,7 @@ import pyarrow as pa
 import xxhash
 
 from tapemill.configs.errors import OUT_OF_MEMORY, RunError, is_out_of_memory
-from tapemill.configs.files import atomic_write
+from tapemill.disk import atomic_write
 
 log = logging.getLogger(__name__)
 

@@ -15,17 +15,17 @@ from tapemill.configs.errors import RecordingError
 from tapemill.configs.result_keys import ResultKey, ResultKeys
 from tapemill.configs.settings import Settings
 from tapemill.inputs.filesystem import FileSystem
-from tapemill.model.checkpoint.hub import check_name
-from tapemill.model.drafting import check_draft
-from tapemill.model.engine import Engine
-from tapemill.model.threads import available_cores, shared_pool
+from tapemill.model.whisper.checkpoint.hub import check_name
+from tapemill.model.whisper.drafting import check_draft
+from tapemill.model.whisper.engine import Engine
 from tapemill.runtime import plan, runner
 from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.downloads import Downloads
 from tapemill.runtime.graph import Graph, Selection, storages_of
-from tapemill.runtime.models import Models, NotDownloadedError
 from tapemill.runtime.stage import AnyItem, AnyStage, Item, KeyPendingError, Result, Stage
 from tapemill.runtime.stats import RunStats
+from tapemill.stages.whisper.engines import Models, NotDownloadedError
+from tapemill.threads import available_cores, shared_pool
 from tapemill.types import Overrides, Recording, Window
 
 _MEMOIZED_KEYS, _MEMOIZED_RESULTS = 16_384, 1024

@@ -8,7 +8,7 @@ from tapemill.runtime.eviction import Evictor
 from tapemill.runtime.executor import LocalExecutor, ShardExecutor
 from tapemill.runtime.runner import failing_lost_files, run_sink, windows_of
 from tapemill.runtime.shards import Shard, ShardScheduler, ShardSizer
-from tapemill.tables.schemas import Transcript
+from tapemill.store.tables.rows import Transcript
 from tapemill.types import Recording, Window
 
 _MOST_WAITING = 200  # recordings without windows that wait for a commit

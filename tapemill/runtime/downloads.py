@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from pathlib import Path
 
-from tapemill.configs.hashing import digest
+from tapemill.hashing import digest
 from tapemill.inputs.filesystem import FileSystem
 from tapemill.inputs.paths import S3
 from tapemill.inputs.reading import read_blocks

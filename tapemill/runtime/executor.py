@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from typing import Protocol, Self
 
-from tapemill.model.threads import cancelled_by
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.runner import run_shard
 from tapemill.runtime.shards import Shard
+from tapemill.threads import cancelled_by
 from tapemill.types import Recording
 
 

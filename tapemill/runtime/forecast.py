@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.models import NotDownloadedError
 from tapemill.runtime.plan import Step, find_missing, plan, selected
 from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError, MakesWindows
+from tapemill.stages.whisper.engines import NotDownloadedError
 from tapemill.types import Recording, Window
 
 _SAME_WINDOWS = "Stages after `windows` skip any window that is cut as before and still cached."

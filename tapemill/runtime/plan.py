@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from tapemill.configs.hashing import digest
+from tapemill.hashing import digest
 from tapemill.runtime.cache import Key
 from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError
 

@@ -8,10 +8,10 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 from tapemill.configs.errors import LostSourceError, RecordingError, RunError
-from tapemill.model.engine import DecoderSlot
+from tapemill.model.whisper.engine import DecoderSlot
 from tapemill.runtime.plan import Step, find_missing, plan, selected
 from tapemill.runtime.stage import AnyItem, AnyStage, Item, MakesWindows, Result, Stage, WorksInSlot
-from tapemill.tables.schemas import Transcript
+from tapemill.store.tables.rows import Transcript
 from tapemill.types import Recording, Window
 
 if TYPE_CHECKING:

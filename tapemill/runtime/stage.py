@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import TYPE_CHECKING, Any, Protocol, TypeAlias, TypeVar, runtime_checkable
 
 from tapemill.configs.settings import Settings
-from tapemill.model.engine import DecoderSlot
+from tapemill.model.whisper.engine import DecoderSlot
 from tapemill.runtime.storage import Storage
 from tapemill.types import Recording, Window
 

@@ -10,10 +10,9 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
-from tapemill.configs.rules import ReplacementRules
-from tapemill.model.decoding.counts import DecodingCounts
 from tapemill.runtime.summary import StageSummary
-from tapemill.types import Window
+from tapemill.text.readers.rules import ReplacementRules
+from tapemill.types import DecodingCounts, Window
 
 if TYPE_CHECKING:
     from tapemill.runtime.stage import AnyItem, AnyStage

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tapemill.formatting import format_counts, format_duration, format_table, pluralise
-from tapemill.model.decoding.counts import DecodingCounts
+from tapemill.types import DecodingCounts
 
 _RULES_SHOWN = 20
 _LIKE_A_PATTERN = re.compile(r"\\[dwsb]|\[\w-\w|\.[*+]|\{\d")

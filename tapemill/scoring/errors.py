@@ -15,7 +15,7 @@ from rapidfuzz.distance import Levenshtein
 from whisper_normalizer.basic import BasicTextNormalizer
 from whisper_normalizer.english import EnglishTextNormalizer
 
-from tapemill.configs.writing import APOSTROPHES, UNSPACED
+from tapemill.text.scripts import APOSTROPHES, UNSPACED
 
 # A normaliser drops all that lies between brackets, so a stray one would take pages with it.
 _NOTE_OR_BRACKET = re.compile(r"[<\[][^<>\[\]]{0,200}[>\]]|\([^()]{0,200}\)|[<>\[\]()]")

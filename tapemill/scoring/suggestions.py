@@ -4,9 +4,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tapemill.model.words import ends_sentence, join_texts, term
 from tapemill.scoring.errors import Comparison
-from tapemill.search.accents import without_accents
+from tapemill.text.search.accents import without_accents
+from tapemill.text.words import ends_sentence, join_texts, term
 
 _MOST = 20
 _LONGEST_ERROR = 3  # words on a side; a longer difference is a lost or garbled passage

@@ -12,19 +12,20 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from tapemill import disk
 from tapemill.configs.errors import TapemillError, UsageError
 from tapemill.configs.options import DEFAULT, FILE_KEYS, Options
 from tapemill.configs.result_keys import FIRST_DEFAULTS, ResultKey, ResultKeys
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import FORMATS, Format
 from tapemill.inputs.paths import printable
-from tapemill.redaction.rows import SETTING, WITH_WORDS
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.file_names import file_names, style_of
 from tapemill.store.records import NONE, Record, WrittenFile
 from tapemill.store.resolver import HASHED_KEYS, MANIFEST, RTTM_DIR, Resolved, Resolver
-from tapemill.tables import corrections, disk, parts
-from tapemill.tables.folder import RecordingEntry
+from tapemill.store.tables import corrections, parts
+from tapemill.store.tables.folder import RecordingEntry
+from tapemill.text.redaction.rows import SETTING, WITH_WORDS
 
 _WITHOUT_FILES = Options(None, {MANIFEST: DEFAULT, RTTM_DIR: DEFAULT}, (MANIFEST,))
 # A correction sets these whatever the options are, so its rows say nothing about the options.

@@ -15,12 +15,13 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
+from tapemill import disk
 from tapemill.configs.errors import RunError, storage_error
 from tapemill.configs.options import Options
 from tapemill.inputs.paths import on_disk
 from tapemill.store.records import NONE, FolderRecord, Record
-from tapemill.tables import corrections, disk
-from tapemill.tables.commits import STATE
+from tapemill.store.tables import corrections
+from tapemill.store.tables.commits import STATE
 
 CATALOGUE = f"{STATE}/catalogue"
 RECORDS_IN_FILE = 500

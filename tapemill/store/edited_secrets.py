@@ -6,17 +6,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
+from tapemill import disk
 from tapemill.configs.errors import UsageError
-from tapemill.configs.files import atomic_write, remove_leftovers
-from tapemill.configs.text import read_bytes
-from tapemill.configs.transcripts import MAX_BYTES
-from tapemill.redaction.files import redact_content
+from tapemill.disk import atomic_write, remove_leftovers
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.file_names import content_hash, file_stamp, is_edited, locate
 from tapemill.store.folder import Store
 from tapemill.store.records import Record, WrittenFile
 from tapemill.store.redactor import Redactor
-from tapemill.tables import disk, parts
+from tapemill.store.tables import parts
+from tapemill.text.readers.encoding import read_bytes
+from tapemill.text.readers.transcripts import MAX_BYTES
+from tapemill.text.redaction.edited_files import redact_content
 
 log = logging.getLogger(__name__)
 

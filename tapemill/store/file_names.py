@@ -11,11 +11,11 @@ from pathlib import Path
 import xxhash
 
 from tapemill.configs.errors import storage_error
-from tapemill.configs.hashing import digest
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import Options
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import WHISPER_FORMATS, Format
+from tapemill.hashing import digest
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record, WrittenFile
 

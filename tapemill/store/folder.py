@@ -13,9 +13,9 @@ from tapemill.store.adoption import repair
 from tapemill.store.catalogue import Catalogue, file_of
 from tapemill.store.migration import migrate, remembered_options
 from tapemill.store.records import FolderRecord, Record
-from tapemill.tables.commits import Files
-from tapemill.tables.folder import OutputFolder, RecordingEntry, peek_entries
-from tapemill.tables.schemas import RunRow, Transcript
+from tapemill.store.tables.commits import Files
+from tapemill.store.tables.folder import OutputFolder, RecordingEntry, peek_entries
+from tapemill.store.tables.rows import RunRow, Transcript
 
 log = logging.getLogger(__name__)
 

@@ -17,10 +17,11 @@ from typing import Any, TypeVar
 
 from pydantic import TypeAdapter
 
+from tapemill import disk
 from tapemill.configs.errors import RunError, UsageError, storage_error
-from tapemill.configs.hashing import digest
 from tapemill.configs.options import DEFAULT, FOLDER_KEYS, Options
 from tapemill.configs.values import Format
+from tapemill.hashing import digest
 from tapemill.inputs.paths import printable
 from tapemill.store.adoption import with_found_files, with_options_of_rows
 from tapemill.store.catalogue import Catalogue, index_file
@@ -35,9 +36,9 @@ from tapemill.store.records import (
 )
 from tapemill.store.redactor import Redactor
 from tapemill.store.resolver import Resolver
-from tapemill.tables import corrections, disk
-from tapemill.tables.commits import STATE
-from tapemill.tables.folder import RecordingEntry
+from tapemill.store.tables import corrections
+from tapemill.store.tables.commits import STATE
+from tapemill.store.tables.folder import RecordingEntry
 
 Value = TypeVar("Value")
 

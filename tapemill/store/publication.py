@@ -8,22 +8,22 @@ from functools import partial
 from pathlib import Path
 
 from tapemill.configs.errors import RunError, UsageError
-from tapemill.configs.hashing import digest
 from tapemill.configs.options import DEFAULT, Options
 from tapemill.configs.settings import S3Settings, Settings
+from tapemill.hashing import digest
 from tapemill.inputs.paths import S3, is_inside, printable, to_location
-from tapemill.publishing.mirror import TRANSCRIPTS, CopyIndex, Mirror, Source
-from tapemill.publishing.stores import open_store
 from tapemill.runtime.summary import Published
 from tapemill.store.catalogue import Catalogue, index_file
 from tapemill.store.edited_secrets import EditedSecrets
 from tapemill.store.file_names import file_stamp, locate
 from tapemill.store.folder import Store
+from tapemill.store.publishing.mirror import TRANSCRIPTS, CopyIndex, Mirror, Source
+from tapemill.store.publishing.stores import open_store
 from tapemill.store.records import Destination, FolderRecord
+from tapemill.store.tables import parts
+from tapemill.store.tables.commits import STATE, Files
+from tapemill.store.tables.schemas import TABLES
 from tapemill.store.transcript_files import PARKED
-from tapemill.tables import parts
-from tapemill.tables.commits import STATE, Files
-from tapemill.tables.schemas import TABLES
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,6 @@ from pathlib import Path
 
 from tapemill.configs.errors import RunError, UsageError
 from tapemill.formatting import pluralise
-from tapemill.report import is_behind, write_report
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.graph import Graph
 from tapemill.runtime.purging import cached_contents, purge
@@ -25,10 +24,11 @@ from tapemill.store.folder import Entries, Store
 from tapemill.store.publication import Publication
 from tapemill.store.records import Record
 from tapemill.store.redactor import Redactor
+from tapemill.store.report import is_behind, write_report
 from tapemill.store.sweep import sweep
+from tapemill.store.tables import commits
+from tapemill.store.tables.rows import RecordingRow, Transcript
 from tapemill.store.transcript_files import FileComparison, TranscriptFiles
-from tapemill.tables import commits
-from tapemill.tables.schemas import RecordingRow, Transcript
 
 log = logging.getLogger(__name__)
 

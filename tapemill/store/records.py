@@ -10,8 +10,8 @@ from pydantic import PlainSerializer, PlainValidator
 from tapemill.configs.options import Options
 from tapemill.configs.values import Format
 from tapemill.inputs.paths import printable
-from tapemill.tables.folder import RecordingEntry
-from tapemill.tables.schemas import RecordingRow
+from tapemill.store.tables.folder import RecordingEntry
+from tapemill.store.tables.rows import RecordingRow
 from tapemill.types import Recording
 
 # A file of the catalogue holds each set of options once, and its records name them by their ids.

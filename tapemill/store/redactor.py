@@ -10,14 +10,14 @@ from dataclasses import dataclass, field, replace
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.options import Options
-from tapemill.configs.redaction import Redaction, load_redaction
-from tapemill.redaction.rows import (
+from tapemill.store.catalogue import Catalogue
+from tapemill.store.records import FolderRecord, Record
+from tapemill.store.tables import parts
+from tapemill.text.readers.patterns import Redaction, load_redaction
+from tapemill.text.redaction.rows import (
     find_secrets,
     redact_settings,
 )
-from tapemill.store.catalogue import Catalogue
-from tapemill.store.records import FolderRecord, Record
-from tapemill.tables import parts
 
 
 @dataclass

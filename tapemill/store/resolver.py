@@ -12,7 +12,6 @@ from typing import Any, NamedTuple
 from tapemill.configs.changes import changed_settings, describe_change, describe_unquoted
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import FLAGS, as_overrides
-from tapemill.configs.manifest import Manifest, merge_rows
 from tapemill.configs.options import FILE_KEYS, ROW_KEYS, Options
 from tapemill.configs.result_keys import Metadata
 from tapemill.configs.settings import Settings
@@ -21,7 +20,8 @@ from tapemill.inputs.paths import on_disk, printable
 from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
-from tapemill.tables import parts
+from tapemill.store.tables import parts
+from tapemill.text.manifest import Manifest, merge_rows
 from tapemill.types import Overrides, Recording
 
 log = logging.getLogger(__name__)

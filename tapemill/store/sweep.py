@@ -4,11 +4,11 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from tapemill.configs.errors import DamagedError
-from tapemill.redaction.rows import redact_correction, redact_transcript
 from tapemill.store.folder import Store
 from tapemill.store.redactor import Redactor
-from tapemill.tables import corrections
-from tapemill.tables.schemas import RecordingRow, Transcript
+from tapemill.store.tables import corrections
+from tapemill.store.tables.rows import RecordingRow, Transcript
+from tapemill.text.redaction.rows import redact_correction, redact_transcript
 
 
 def sweep(store: Store, redactor: Redactor, run_id: str) -> list[RecordingRow]:

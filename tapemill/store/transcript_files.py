@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
+from tapemill import disk
 from tapemill.configs.errors import as_failure, stops_the_run
-from tapemill.configs.files import atomic_write, remove_leftovers
-from tapemill.configs.hashing import digest
 from tapemill.configs.options import Options
 from tapemill.configs.values import FORMATS, WHISPER_FORMATS, Format
+from tapemill.disk import atomic_write, remove_leftovers
 from tapemill.formats import writers
 from tapemill.formats.result import written_language
+from tapemill.hashing import digest
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.file_names import (
     BAD_NAME_ERRORS,
@@ -27,9 +28,8 @@ from tapemill.store.file_names import (
 )
 from tapemill.store.folder import Entries, Store
 from tapemill.store.records import LEFT, MOVED, TAKEN, Record, WrittenFile
-from tapemill.tables import disk
-from tapemill.tables.folder import RecordingEntry
-from tapemill.tables.schemas import RecordingRow, Transcript
+from tapemill.store.tables.folder import RecordingEntry
+from tapemill.store.tables.rows import RecordingRow, Transcript
 
 log = logging.getLogger(__name__)
 

@@ -7,7 +7,7 @@ import pytest
 import soundfile
 
 import tapemill
-from tapemill.model.mel import log_mel
+from tapemill.model.whisper.mel import log_mel
 from tests import support
 from tests.support import encode, run_directly, table
 

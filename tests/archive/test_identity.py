@@ -8,9 +8,9 @@ import soundfile
 
 from tapemill.commands.correct import correct, correct_edited, undo
 from tapemill.commands.forget import forget
-from tapemill.report import write_report
-from tests.redaction.search import files_with
+from tapemill.store.report import write_report
 from tests.support import by_path, paths, run_bare, run_directly
+from tests.text.redaction.search import files_with
 
 
 def mark(folder, path, word):

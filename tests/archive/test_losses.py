@@ -21,7 +21,7 @@ from tapemill.runtime.summary import describe
 from tapemill.stages.audio import ReaderPool
 from tapemill.stages.audio.stage import _RegularBlocks
 from tapemill.store.folder import read_catalogue
-from tapemill.tables import parts
+from tapemill.store.tables import parts
 from tests.support import full, paths, rows, run_directly, table
 
 

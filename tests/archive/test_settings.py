@@ -53,7 +53,7 @@ CHANGES = {
     "align.enabled": (False, "postprocess export"),
     "align.method": ("openai", "postprocess export"),
     "align.median_width": (1, "align postprocess export"),
-    # tests/stages/test_speakers.py tries these with the networks.
+    # tests/stages/speakers/test_diarization.py tries these with the networks.
     "speakers.enabled": (False, None),
     "speakers.count": ("auto", None),
     "speakers.threshold": (0.5, "export"),

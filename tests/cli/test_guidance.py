@@ -11,7 +11,7 @@ from tapemill.cli.app import app
 from tapemill.cli.terminal import Terminal
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
-from tapemill.model.compile_clock import COMPILING
+from tapemill.model.cpu.compile_clock import COMPILING
 from tapemill.types import Window
 from tests.support import run_directly
 

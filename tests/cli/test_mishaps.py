@@ -12,7 +12,7 @@ import pytest
 import soundfile
 
 from tapemill.configs import folders
-from tapemill.tables.folder import OutputFolder
+from tapemill.store.tables.folder import OutputFolder
 from tests.servers import assert_ended, eventually
 from tests.support import command, paths, places, rows, run_directly, table, tapemill
 

@@ -12,7 +12,7 @@ from tapemill.commands.forget import forget
 from tapemill.commands.search import search
 from tapemill.commands.status import status
 from tapemill.configs.errors import UsageError
-from tapemill.model.cpu.engine import CpuEngine
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tests.support import computed, planned, rows, run_directly, table, tapemill
 
 FIXED = "Good morning from the OFFICE, by the wåter!"

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from tapemill.commands.search import Filters, search
 from tapemill.configs.errors import UsageError
-from tapemill.search.phrase import Phrase, word_key
+from tapemill.text.search.phrase import Phrase, word_key
 from tests.support import folder_of, tapemill, transcript
 
 

@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tapemill.configs.errors import UsageError
-from tapemill.configs.transcripts import read_transcript
 from tapemill.correction.labels import split_labels
+from tapemill.text.readers.transcripts import read_transcript
 
 
 def read(tmp_path, name, text, known=(), heard="", unedited=(), encoding="utf-8"):

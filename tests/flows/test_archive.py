@@ -6,7 +6,7 @@ import pytest
 import tapemill
 from tapemill.flows.server import Server
 from tapemill.stages.audio.stage import AUDIO
-from tapemill.stages.decode import DECODE
+from tapemill.stages.whisper.decode import DECODE
 from tests.support import computed, table
 from tests.support import tapemill as command_line
 

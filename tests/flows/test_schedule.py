@@ -4,7 +4,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.flows.archive import scheduled_archive
 from tapemill.flows.schedule import first_time
 from tapemill.flows.server import Server
-from tapemill.tables.folder import OutputFolder
+from tapemill.store.tables.folder import OutputFolder
 from tests.servers import eventually, running
 from tests.support import command, places, table, tapemill
 

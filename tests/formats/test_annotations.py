@@ -12,11 +12,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from praatio import textgrid
 
-from tapemill.configs.redaction import load_redaction
 from tapemill.configs.settings import SubtitleSettings
-from tapemill.configs.transcripts import read_transcript
 from tapemill.formats.writers import RowRenderer
-from tapemill.redaction.files import redact_content
+from tapemill.text.readers.patterns import load_redaction
+from tapemill.text.readers.transcripts import read_transcript
+from tapemill.text.redaction.edited_files import redact_content
 from tests.support import run_directly, tapemill, transcript
 
 ODD = 'Say "<b> & é'

@@ -16,7 +16,7 @@ from tapemill.configs.settings import SubtitleSettings
 from tapemill.formats.breaks import width
 from tapemill.formats.cues import make_cues
 from tapemill.formats.writers import render_cues, render_text
-from tapemill.model.words import split_text
+from tapemill.text.words import split_text
 
 
 def segment(text, start=0.0, each=0.35, **more):

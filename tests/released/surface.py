@@ -14,7 +14,7 @@ from tapemill.cli.app import app
 from tapemill.commands import status
 from tapemill.configs.loading import FIELDS, FLAGS, PROFILES
 from tapemill.formats.result import ResultSegment, ResultWord
-from tapemill.tables.schemas import TABLES
+from tapemill.store.tables.schemas import TABLES
 
 
 def commands(command, name):

@@ -12,10 +12,10 @@ import pytest
 from tapemill.commands import correct, forget
 from tapemill.commands.check import problems
 from tapemill.commands.status import status
-from tapemill.configs.hashing import digest
+from tapemill.hashing import digest
 from tapemill.store.folder import Store, read_catalogue
-from tests.redaction.search import files_with
 from tests.support import by_path, computed, full, rows, run_bare, setting, table
+from tests.text.redaction.search import files_with
 
 RELEASED = Path(__file__).with_name("curated-3")
 WHERE = ("source", "mtime_ns")

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from tapemill.configs.errors import RunError
-from tapemill.model.alignment import Alignment
+from tapemill.model.whisper.alignment import Alignment
 from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.storage import ArrayStorage, RecordStorage
 from tapemill.stages.vad.stage import VadResult

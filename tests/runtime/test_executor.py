@@ -4,8 +4,8 @@ from collections import Counter
 import pytest
 
 from tapemill.configs.errors import RunError
-from tapemill.model.threads import raise_if_cancelled
-from tapemill.stages.encode import ENCODE
+from tapemill.stages.whisper.encode import ENCODE
+from tapemill.threads import raise_if_cancelled
 from tests.support import computed, run_directly, table
 
 ONE_AT_A_TIME = {"threads": 2, "language": "en", "settings": {"run.shard_windows": 1}}

@@ -14,10 +14,10 @@ from tapemill.commands.forget import forget
 from tapemill.runtime.stage import Stage
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import AUDIO, SAMPLES, blocks
-from tapemill.stages.encode import ENCODE
 from tapemill.stages.pipeline import STAGES
-from tapemill.tables.schemas import TABLES, format_version
-from tapemill.tables.table import Table
+from tapemill.stages.whisper.encode import ENCODE
+from tapemill.store.tables.schemas import TABLES, format_version
+from tapemill.store.tables.table import Table
 from tapemill.types import Recording, Window
 from tests.support import computed, places, planned, rows, run_directly, table
 

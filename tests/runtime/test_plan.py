@@ -5,8 +5,8 @@ from tapemill.runtime.plan import plan
 from tapemill.runtime.stage import KeyPendingError, Stage
 from tapemill.runtime.storage import ArrayStorage
 from tapemill.stages.audio.stage import AUDIO, hashed
-from tapemill.stages.decode import DECODE
 from tapemill.stages.pipeline import STAGES
+from tapemill.stages.whisper.decode import DECODE
 from tapemill.stages.windows import WINDOWS
 from tapemill.types import Recording, Window
 from tests.support import context_for, run_directly

@@ -8,10 +8,10 @@ from tapemill.commands.correct import correct, undo
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError
 from tapemill.formats.writers import RowRenderer
-from tapemill.report import write_report
-from tapemill.stages.export import stage
-from tests.redaction.search import files_with
+from tapemill.stages import export as stage
+from tapemill.store.report import write_report
 from tests.support import by_path, paths, redo, rows, run_bare, run_directly
+from tests.text.redaction.search import files_with
 
 FIXED = "Good morning from the office by the Zambezi."
 

@@ -17,10 +17,10 @@ import soundfile
 from tapemill.commands import correct, forget
 from tapemill.commands.check import problems
 from tapemill.configs.errors import UsageError
-from tapemill.report import write_report
 from tapemill.store.folder import read_catalogue
-from tests.redaction.search import files_with
+from tapemill.store.report import write_report
 from tests.support import full, redo, run_bare, run_directly, table
+from tests.text.redaction.search import files_with
 
 # Where each clip of the example starts, in seconds, and a word that is said in no other.
 CLIPS = {
@@ -319,7 +319,7 @@ def is_killed(call, folder, countdown):
 def test_the_folder_holds_what_it_should_and_no_byte_of_what_was_removed(
     speech, tmp_path, seed, monkeypatch
 ):
-    monkeypatch.setattr("tapemill.tables.layout.GRACE_SECONDS", 0)
+    monkeypatch.setattr("tapemill.store.tables.layout.GRACE_SECONDS", 0)
     history = History(seed, tmp_path, speech)
     try:
         for _ in range(STEPS if seed < 2 else 3 * STEPS):

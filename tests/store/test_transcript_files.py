@@ -12,8 +12,8 @@ from tapemill.configs.errors import RunError, UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import Options
 from tapemill.store.transcript_files import TranscriptFiles
-from tests.redaction.search import files_with
 from tests.support import computed, context_for, locations, run_directly, table
+from tests.text.redaction.search import files_with
 
 ALL = "srt,vtt,txt,tsv,json"
 
@@ -29,7 +29,7 @@ def files(folder):
 
 def test_formats_are_made_from_the_tables_with_no_model_and_no_cache(done, monkeypatch):
     shutil.rmtree(done / "cache")
-    monkeypatch.setattr("tapemill.runtime.models.load_engine", None)
+    monkeypatch.setattr("tapemill.stages.whisper.engines.load_engine", None)
     assert computed(run(done, formats=ALL)) == {}
     assert set(files(done)) == {f"{n}.wav.{kind}" for n in range(6) for kind in ALL.split(",")}
     row, first = table(done / "out", "recordings")[0], done / "out/transcripts/0.wav"
@@ -45,7 +45,7 @@ def test_formats_are_made_from_the_tables_with_no_model_and_no_cache(done, monke
 def test_a_manifest_needs_no_model_either(done, monkeypatch):
     (manifest := done / "list.csv").write_text("path,language\n0.wav,en\n")
     run(done, manifest=manifest)
-    monkeypatch.setattr("tapemill.runtime.models.load_engine", None)
+    monkeypatch.setattr("tapemill.stages.whisper.engines.load_engine", None)
     run(done, manifest=manifest, formats="txt")
     assert len(files(done)) == 6
 

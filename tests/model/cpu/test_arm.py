@@ -12,9 +12,9 @@ import numpy as np
 import pytest
 from llvmlite import binding, ir
 
-from tapemill.model.cpu.engine import choose_tile
-from tapemill.model.cpu.kernels import arm, blocks, simd, tiles
-from tapemill.model.cpu.kernels.simd import F32, I8, I32, I64
+from tapemill.model.cpu import arm, blocks, simd, tiles
+from tapemill.model.cpu.simd import F32, I8, I32, I64
+from tapemill.model.whisper.cpu.engine import choose_tile
 
 LINUX, MACOS = "aarch64-unknown-linux-gnu", "arm64-apple-darwin"
 SDOT = tiles.TILES["sdot"]

@@ -3,10 +3,11 @@ import math
 import numpy as np
 import pytest
 
-from tapemill.model.cpu.engine import choose_tile
-from tapemill.model.cpu.kernels import attention, rows
-from tapemill.model.cpu.kernels.matrix import aligned_zeros, multiply, new_matrices, new_rows
-from tapemill.model.cpu.kernels.packing import pack
+from tapemill.model.cpu import activations as rows
+from tapemill.model.cpu.matrix import aligned_zeros, multiply, new_matrices, new_rows
+from tapemill.model.cpu.packing import pack
+from tapemill.model.whisper.cpu import attention
+from tapemill.model.whisper.cpu.engine import choose_tile
 
 FLOAT32, INT8 = choose_tile("float32", "auto"), choose_tile("int8", "auto")
 

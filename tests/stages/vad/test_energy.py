@@ -7,8 +7,8 @@ from hypothesis import strategies as st
 
 from tapemill.configs.settings import VadSettings
 from tapemill.model.loudness import FRAME, frame_energies
-from tapemill.model.shapes import HOP
 from tapemill.stages.vad.energy import find_regions
+from tapemill.types import HOP
 
 
 def noise(seconds, level, seed=0):

@@ -1,5 +1,0 @@
-"""Finds a Whisper model on disk or on the Hub, and reads it."""
-
-from tapemill.model.checkpoint.checkpoint import Checkpoint, load_checkpoint
-
-__all__ = ["Checkpoint", "load_checkpoint"]

@@ -1,0 +1,1 @@
+"""Whisper: checkpoints, the tokenizer, its two engines, decoding and alignment."""

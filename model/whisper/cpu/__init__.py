@@ -1,0 +1,1 @@
+"""Whisper's engine for CPUs, written in Numba."""

@@ -1,0 +1,104 @@
+"""Chooses the engine for a checkpoint, and caches it for the next call."""
+
+import contextlib
+import functools
+import importlib.metadata
+import platform
+import threading
+
+from tapemill.configs.errors import UsageError
+from tapemill.configs.settings import DecodeSettings, EngineSettings
+from tapemill.model.whisper.checkpoint import Checkpoint, load_checkpoint
+from tapemill.model.whisper.checkpoint.hub import REPOSITORIES, repository_of
+from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
+from tapemill.model.whisper.engine import Engine
+from tapemill.model.whisper.merge_plan import choose_merging
+from tapemill.model.whisper.tokenizer import Tokenizer
+from tapemill.threads import available_cores
+
+DRAFT_SHARE = 0.4  # of its frames of sound
+_LOADING = threading.Lock()
+_PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
+
+
+def engine_name(settings: EngineSettings) -> str:
+    """Returns `cpu` or `mlx`. `auto` means MLX where it has a GPU, unless the precision is int8."""
+    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
+    names = ("mlx", "cpu") if apple or (settings.name == "auto" and _has_cuda()) else ("cpu",)
+    for name in names if settings.name == "auto" else (settings.name,):
+        if settings.precision in _PRECISIONS[name]:
+            return name
+    other = "cpu" if name == "mlx" else "mlx"
+    raise UsageError(
+        f"--precision {settings.precision} needs --engine {other}. "
+        f"The {name} engine runs in {' or '.join(_PRECISIONS[name][1:])}."
+    )
+
+
+@functools.cache
+def _has_cuda() -> bool:
+    """Says whether MLX's CUDA build is installed and has a device. No other build is imported."""
+    for version in (12, 13):
+        with contextlib.suppress(ImportError, RuntimeError):  # not installed, or with no driver
+            importlib.metadata.distribution(f"mlx-cuda-{version}")
+            from tapemill.model.mlx.cuda import has_device
+
+            return has_device()
+    return False
+
+
+def load_engine(model: str, settings: EngineSettings) -> Engine:
+    name = engine_name(settings)
+    with _LOADING:  # so that concurrent callers get the same engine
+        return _engine(load_checkpoint(model), name, settings)
+
+
+def load_draft(model: str, target: Engine, settings: EngineSettings) -> Engine:
+    """Loads a draft model, whose encoder may be crude, as no draft changes the output.
+
+    One that has its target's encoder stays as exact, so that it can use the same features.
+    """
+    if load_checkpoint(model).digests.encoder != target.checkpoint.digests.encoder:
+        crude = {"name": engine_name(settings), "precision": "auto", "merge_frames": DRAFT_SHARE}
+        settings = settings.model_copy(update=crude)
+    return load_engine(model, settings)
+
+
+@functools.lru_cache(maxsize=4)
+def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engine:
+    merging = choose_merging(checkpoint.shapes, settings.merge_frames)
+    if name == "cpu":
+        tile = choose_tile(settings.precision, settings.tile)
+        threads = settings.threads or available_cores()
+        return CpuEngine(checkpoint, tile, threads, settings.sample_padding, merging)
+    try:
+        from tapemill.model.whisper.mlx.engine import MlxEngine
+    except ImportError as error:
+        raise UsageError(
+            f"--engine mlx: MLX cannot be imported ({error}). "
+            "Install tapemill with its `mlx` extra, or use --engine cpu."
+        ) from error
+    return MlxEngine(checkpoint, settings.precision, merging)
+
+
+def check_settings(name: str, tokenizer: Tokenizer, settings: DecodeSettings) -> None:
+    """Raises a UsageError if the model cannot handle the language, the task or the prompt."""
+    for language in settings.language:
+        if language not in tokenizer.languages:
+            raise UsageError(
+                f"--language {language}: model {name} does not know that language. "
+                "Choose a model that does, such as large-v3."
+            )
+    repository = repository_of(name)
+    untrained = repository == REPOSITORIES["turbo"] or repository.startswith("distil-whisper/")
+    if settings.task == "translate" and (untrained or not tokenizer.multilingual):
+        raise UsageError(
+            f"--task translate: model {name} was not trained to translate. "
+            "Use small, medium or large-v3."
+        )
+    if (count := len(context_tokens(tokenizer, settings.context))) > MAX_PROMPT_TOKENS:
+        raise UsageError(
+            f"The glossary and the prompt together are {count} tokens long, "
+            f"and Whisper takes {MAX_PROMPT_TOKENS}. Keep only the terms that it misspells."
+        )

@@ -1,0 +1,3 @@
+"""Whisper's engine for Apple silicon, on MLX. It also runs, slowly, on MLX's CPU backend."""
+
+import tapemill.model.mlx  # noqa: F401 (it must come before MLX itself)

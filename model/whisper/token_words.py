@@ -1,0 +1,53 @@
+"""Groups text tokens into written words."""
+
+import bisect
+import codecs
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tapemill.model.whisper.tokenizer import Tokenizer
+from tapemill.text.scripts import is_spoken
+from tapemill.text.words import word_gaps
+
+
+@dataclass(frozen=True)
+class WordTokens:
+    text: str  # includes its leading space and punctuation, so words concatenate to the text
+    tokens: range  # indices of all its tokens
+    spoken: range  # the same without leading and trailing punctuation, which absorbs pauses
+
+
+def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]:
+    """Groups tokens into words. Only tokens have times, so words that share one stay together."""
+    units = list(_units(tokenizer, tokens))
+    text = "".join(unit.text for unit in units)
+    if not is_spoken(text):
+        return []
+    edges = [0, *itertools.accumulate(len(unit.text) for unit in units)]
+    cuts = [0]
+    for earliest, best, latest in word_gaps(text):
+        between = range(bisect.bisect_left(edges, earliest), bisect.bisect_right(edges, latest))
+        if between:
+            cuts.append(min((abs(edges[index] - best), index) for index in between)[1])
+    return [_join(units[first:last]) for first, last in itertools.pairwise([*cuts, len(units)])]
+
+
+def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[WordTokens]:
+    """Yields the shortest runs of tokens that form whole characters. Stray bytes are dropped."""
+    decoder = codecs.getincrementaldecoder("utf-8")("ignore")
+    text, first = "", 0
+    for index, token in enumerate(tokens):
+        text += decoder.decode(tokenizer.bytes_of([token]), final=index == len(tokens) - 1)
+        if not decoder.getstate()[0]:
+            span = range(first, index + 1)
+            yield WordTokens(text, span, span if is_spoken(text) else range(0))
+            text, first = "", index + 1
+
+
+def _join(units: Sequence[WordTokens]) -> WordTokens:
+    spoken = [unit.spoken for unit in units if unit.spoken]
+    tokens = range(units[0].tokens.start, units[-1].tokens.stop)
+    return WordTokens(
+        "".join(unit.text for unit in units), tokens, range(spoken[0].start, spoken[-1].stop)
+    )

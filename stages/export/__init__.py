@@ -1,1 +1,0 @@
-"""Turns a recording's results into rows, in the file's own time."""

@@ -1,0 +1,1 @@
+"""Finds out who speaks when, and what each speaker is called."""

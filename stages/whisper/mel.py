@@ -1,0 +1,68 @@
+"""The `mel` stage computes a window's log-mel spectrogram, and its loudness and voicing."""
+
+from collections.abc import Sequence
+from functools import partial
+
+import numpy as np
+from numpy.typing import NDArray
+
+from tapemill.configs.settings import Settings
+from tapemill.model.loudness import speech_levels
+from tapemill.model.syllables import measure_voicing
+from tapemill.model.whisper.mel import log_mel
+from tapemill.model.whisper.shapes import MEL_FRAMES
+from tapemill.runtime.context import RunContext
+from tapemill.runtime.runner import lost_entry
+from tapemill.runtime.stage import Results, Stage
+from tapemill.runtime.storage import ArrayStorage
+from tapemill.stages.audio.stage import SAMPLES, samples
+from tapemill.stages.windows import WINDOWS
+from tapemill.types import Window
+
+Mel = NDArray[np.float32]
+
+# These time the words and find the gaps, so they outlast the samples and the mel in the cache.
+LEVELS = ArrayStorage("levels", rank=40)
+VOICING = ArrayStorage("voicing", rank=41, shape=(2, -1))
+
+
+class MelStage(Stage[Window, Mel]):
+    name = "mel"
+    version = 1
+    unit = Window
+    needs = (WINDOWS,)
+    storage = ArrayStorage("mel", rank=10, bulky=True, shape=(MEL_FRAMES, -1))
+    attachments = (LEVELS, VOICING)
+    reads = (SAMPLES,)
+    on_engine = False
+
+    def fingerprint(self, context: RunContext, window: Window) -> object:
+        return context.engine(window).checkpoint.shapes.n_mels
+
+    def check(self, context: RunContext, settings: Settings) -> None:
+        context.models.engine(settings)  # finds or downloads the model
+
+    def compute(
+        self, context: RunContext, windows: Sequence[Window], results: Results[Window, Mel]
+    ) -> None:
+        results.map(partial(_analyse, context), windows)
+
+
+MEL = MelStage()
+
+
+def attachment(context: RunContext, window: Window, storage: ArrayStorage) -> NDArray[np.float32]:
+    """Returns the window's LEVELS or its VOICING."""
+    read = partial(storage.read, context.cache, context.key(MEL, window))
+    if (found := read()) is None:
+        context.recompute(MEL, window)
+        if (found := read()) is None:
+            raise lost_entry(context)
+    return found.astype(np.float32)
+
+
+def _analyse(context: RunContext, window: Window) -> Mel:
+    audio, key = samples(context, window.recording, window.spans), context.key(MEL, window)
+    LEVELS.write(context.cache, key, speech_levels(audio).astype(np.float16))
+    VOICING.write(context.cache, key, measure_voicing(audio).astype(np.float16))
+    return log_mel(audio, context.engine(window).checkpoint.shapes.n_mels)

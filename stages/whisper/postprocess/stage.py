@@ -1,0 +1,198 @@
+"""The `postprocess` stage times a window's words, drops hallucinations, and chooses its retries.
+
+A retry is a stretch of the window that goes through the window stages again, cut out by itself: the
+second pass. It is for skipped speech, for long repeats, and for speech in another language.
+"""
+
+import itertools
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+
+from tapemill.configs.languages import window_seconds
+from tapemill.configs.settings import Settings
+from tapemill.runtime.context import RunContext
+from tapemill.runtime.stage import Results, Stage
+from tapemill.runtime.storage import RecordStorage
+from tapemill.stages.whisper.align import ALIGN
+from tapemill.stages.whisper.decode import DECODE, DecodedWindow
+from tapemill.stages.whisper.language import follows_switches, is_mixed
+from tapemill.stages.whisper.mel import LEVELS, VOICING, attachment
+from tapemill.stages.whisper.postprocess import gaps
+from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord, time_words
+from tapemill.stages.whisper.postprocess.counting import find_recounts
+from tapemill.stages.whisper.postprocess.hallucinations import FilterResult, filter_hallucinations
+from tapemill.stages.whisper.postprocess.retries import Retry
+from tapemill.stages.whisper.postprocess.sentences import attach_first_words
+from tapemill.stages.whisper.postprocess.switching import find_switches
+from tapemill.stages.whisper.postprocess.syllables import Syllables
+from tapemill.stages.windows import may_retry, part_of
+from tapemill.types import SAMPLE_RATE, Span, Window
+
+_SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
+_LEAD_IN = 3 * SAMPLE_RATE
+_LONGEST_BESIDE = 4 * SAMPLE_RATE  # of a gap that is counted with the repeat beside it
+_SHORTEST_HALVED = 6 * SAMPLE_RATE
+_SHORTEST_IN_TRANSLATION = 6 * SAMPLE_RATE  # a translation's words do not follow the sound's order
+
+
+@dataclass(frozen=True)
+class FilteredWindow:
+    """One pass over a window. Times count samples from the window's start."""
+
+    decoded: DecodedWindow
+    words: tuple[AlignedWord, ...]
+    retries: tuple[Retry, ...] = ()  # for gaps and repeats, none overlapping
+    unwritten: tuple[Span, ...] = ()  # what is clearly speech and has no words
+
+
+class PostprocessStage(Stage[Window, FilteredWindow]):
+    name = "postprocess"
+    version = 3
+    unit = Window
+    needs = (DECODE, ALIGN)
+    settings = (
+        "align.enabled",
+        "align.method",
+        "decode.task",
+        "decode.timestamps",
+        "decode.compression_ratio_threshold",
+        "decode.no_speech_threshold",
+    )
+    storage = RecordStorage("postprocess", rank=100, memoize=True, record=FilteredWindow)
+    reads = (LEVELS, VOICING)
+
+    def fingerprint(self, context: RunContext, window: Window) -> object:
+        """Returns what the samples do not show: their splices, and whether they are a retry."""
+        return [end - start for start, end in window.spans], bool(window.whole)
+
+    def compute(
+        self,
+        context: RunContext,
+        windows: Sequence[Window],
+        results: Results[Window, FilteredWindow],
+    ) -> None:
+        results.map(partial(_postprocess, context), windows)
+
+    def windows(self, context: RunContext, window: Window) -> Sequence[Window]:
+        retries = retries_of(context, window)
+        return [part for retry in retries for part in parts_of(context, window, retry)]
+
+
+POSTPROCESS = PostprocessStage()
+
+
+def retries_of(context: RunContext, window: Window) -> list[Retry]:
+    """Returns the retries that this run makes for a window, in order of time."""
+    settings = context.settings_of(window)
+    if not may_retry(window, settings):
+        return []
+    first = context.get(POSTPROCESS, window)
+    retries = list(first.retries)
+    if follows_switches(context, window) and _follows_sound(settings) and not window.whole:
+        mixed = is_mixed(context, window, first.decoded.text.language)
+        retries = _apart([*retries, *find_switches(first.words, window.samples, mixed)])
+    return sorted(retries, key=lambda retry: retry.cuts)
+
+
+def parts_of(context: RunContext, window: Window, retry: Retry) -> list[Window]:
+    """Returns a retry's windows. Each piece of a repeat is heard after the words that led up to it.
+
+    Without those, the model mishears a few bare syllables, and spells each piece differently.
+    """
+    lead_in = None
+    if retry.reason == "repeat":
+        start = part_of(window, retry.span).part[0][0]
+        words = context.get(POSTPROCESS, window.root).words
+        if before := [word for word in words if start - _LEAD_IN <= word.start < word.end <= start]:
+            lead_in = gaps.extent(before, words, window.root.samples)[0], start
+    return [part_of(window, span, lead_in) for span in itertools.pairwise(retry.cuts)]
+
+
+def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
+    settings, decoded = context.settings_of(window), context.get(DECODE, window)
+    if window.samples < _SHORTEST_WINDOW:
+        return FilteredWindow(decoded, ())
+    text, levels = decoded.text, attachment(context, window, LEVELS)
+    words = time_words(
+        context.engine(window).checkpoint,
+        text,
+        decoded.result.logprobs if text.origin == "model" else [0.0] * len(text.tokens),
+        context.get(ALIGN, window) if settings.align.enabled else None,
+        levels if settings.align.method == "refined" else None,
+        window.samples,
+    )
+    if text.origin == "person":  # it is neither doubted nor added to
+        return FilteredWindow(decoded, tuple(words))
+    if settings.align.method == "refined":
+        words = attach_first_words(words)
+    filtered = filter_hallucinations(
+        words, decoded.result, levels, settings.decode, bool(window.whole)
+    )
+    kept, holds_speech = tuple(filtered.kept), decoded.result.speech_scores.holds_speech
+    syllables = Syllables(attachment(context, window, VOICING), kept)
+    if decoded.result.cut_at_loop and not settings.align.enabled:
+        # There is no telling where the text ends, so all of the window is retried in pieces.
+        cuts = syllables.cuts(whole := (0, window.samples), math.inf, 0.75 * window.samples)
+        return FilteredWindow(decoded, kept, (Retry("gap", tuple(cuts)),), (whole,))
+    if kept and not _has_times(settings):
+        return FilteredWindow(decoded, kept)
+    speech = gaps.speech_without_words(kept, syllables, window.samples, gaps.MISSED_SYLLABLES)
+    unwritten = [
+        span for span in speech if (kept or holds_speech) and _counts(span, kept, settings)
+    ]
+    retries = list(_gap_retries(filtered, syllables, window, decoded, settings))
+    watches_loops = settings.decode.compression_ratio_threshold is not None
+    if watches_loops and _follows_sound(settings) and (kept or holds_speech):
+        written = words if decoded.result.repetitive else kept
+        # A long gap may be ordinary speech, so it gets a retry of its own first.
+        beside = [gap for gap in unwritten if window.whole or gap[1] - gap[0] < _LONGEST_BESIDE]
+        retries = [*find_recounts(written, syllables, beside, window.samples), *retries]
+    return FilteredWindow(decoded, kept, tuple(_apart(retries)), tuple(unwritten))
+
+
+def _gap_retries(
+    filtered: FilterResult,
+    syllables: Syllables,
+    window: Window,
+    decoded: DecodedWindow,
+    settings: Settings,
+) -> Iterator[Retry]:
+    kept, holds_speech = filtered.kept, decoded.result.speech_scores.holds_speech
+    longest = window_seconds([decoded.text.language]) * SAMPLE_RATE
+    # The same sound again would give the same result, so a window without words is cut smaller.
+    longest = longest if kept else min(longest, 0.75 * window.samples)
+    found = gaps.find_gaps(filtered, syllables, window.spans, decoded.result)
+    found = [gap for gap in found if _counts(gap, kept, settings)]
+    for span in gaps.joined(gaps.widen_to_sentence(gap, kept, window.samples) for gap in found):
+        whole = not kept and span[1] - span[0] > longest
+        if whole and not (holds_speech and window.samples >= _SHORTEST_HALVED):
+            continue
+        cuts = syllables.cuts(span, math.inf, longest)
+        if cuts != [0, window.samples]:
+            yield Retry("gap", tuple(cuts))
+
+
+def _counts(gap: Span, words: Sequence[AlignedWord], settings: Settings) -> bool:
+    translated = words and settings.decode.task == "translate"
+    return not translated or gap[1] - gap[0] > _SHORTEST_IN_TRANSLATION
+
+
+def _has_times(settings: Settings) -> bool:
+    """Says whether words have times to go by, rather than an even share of their window."""
+    return settings.align.enabled or settings.decode.timestamps
+
+
+def _follows_sound(settings: Settings) -> bool:
+    """Says whether the words of a stretch can be picked out by their times, and replaced."""
+    return _has_times(settings) and settings.decode.task != "translate"
+
+
+def _apart(retries: Sequence[Retry]) -> list[Retry]:
+    """Keeps each retry that overlaps none before it."""
+    kept: list[Retry] = []
+    for retry in retries:
+        if not any(retry.overlaps(other.span) for other in kept):
+            kept.append(retry)
+    return kept

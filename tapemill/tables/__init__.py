@@ -1,1 +1,0 @@
-"""The output folder: its tables, and the commits that change them."""

@@ -1,0 +1,1 @@
+"""Reads the files that people write: transcripts, rules, glossaries, patterns and RTTM."""
