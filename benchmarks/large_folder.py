@@ -23,6 +23,7 @@ from tapemill.hashing import digest
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO
 from tapemill.stages.pipeline import graph
+from tapemill.stages.transcript import TRANSCRIPT
 from tapemill.stages.windows import WINDOWS
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
@@ -81,7 +82,7 @@ class LargeFolder:
         Path(real.source).unlink()
         settings = load_settings(model=self._model, language="en", cache=self._cache)
         with RunContext.create(graph(), settings) as context:
-            results = {stage: context.get(stage, real) for stage in (AUDIO, WINDOWS)}
+            results = {stage: context.get(stage, real) for stage in (AUDIO, WINDOWS, TRANSCRIPT)}
             in_part = PART_SECONDS // SECONDS
             for part in range(RECORDINGS // in_part):
                 copies = [self._copy(real, f"{part:03}/{n:03}.flac") for n in range(in_part)]

@@ -25,6 +25,10 @@ class BusyError(RunError):
     """Another run holds the output folder."""
 
 
+class NotDownloadedError(RunError):
+    """A model's weights are not on this machine, and this run may not download them."""
+
+
 class RecordingError(TapemillError):
     """One recording's content cannot be transcribed. It becomes a `failed` row."""
 

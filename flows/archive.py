@@ -26,7 +26,7 @@ from tapemill.runtime.summary import Summary
 from tapemill.stages.pipeline import graph
 
 # Prefect's form offers the stages in a list.
-StageName = Annotated[str, WithJsonSchema({"type": "string", "enum": list(graph().by_name)})]
+StageName = Annotated[str, WithJsonSchema({"type": "string", "enum": graph().names})]
 
 _INPUTS_SHOWN = 100
 

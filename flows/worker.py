@@ -85,7 +85,7 @@ def fingerprints(context: RunContext, overrides: Overrides) -> dict[str, str]:
     return {
         stage.name: digest(stage.version, stage.fingerprint(context, items[stage.unit]))
         for stage in context.selection.stages
-        if stage.enabled(context, recording)
+        if context.runs(stage, recording) and stage not in context.selection.finishing
     }
 
 

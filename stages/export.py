@@ -1,41 +1,23 @@
-"""The `export` stage is the sink: it gathers a recording's results from the cache into rows."""
+"""The `export` stage is the sink: it turns a recording's text into rows, with times in seconds."""
 
 import functools
 import importlib.metadata
-import itertools
 import json
-import logging
-from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+import statistics
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from typing import Any
 
 from tapemill.configs.errors import LostSourceError, SourceError, as_failure, stops_the_run
 from tapemill.formats.result import whole_text
 from tapemill.inputs.paths import printable
-from tapemill.model.whisper.decoding.language import Language
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.plan import selected
-from tapemill.runtime.stage import Results, Stage
-from tapemill.stages.attribute import Attribution
-from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio.stage import AUDIO, all_channels
-from tapemill.stages.corrected import corrected_regions, corrected_segments
-from tapemill.stages.export_rows import confidence, region_rows, text_rows
-from tapemill.stages.regions import Region, label_regions, merge_regions
-from tapemill.stages.speakers.clustering import SPEAKERS
-from tapemill.stages.speakers.naming import given_turns, labelled_speakers, name_speakers
-from tapemill.stages.spell import respell
-from tapemill.stages.spelling.replacing import apply_rules
-from tapemill.stages.whisper.language import language_of
-from tapemill.stages.whisper.postprocess.stage import POSTPROCESS
-from tapemill.stages.whisper.second_pass import window_words
-from tapemill.stages.whisper.segments import Segment, make_segments
-from tapemill.stages.windows import WINDOWS, part_of, windows_in_order
-from tapemill.store.tables import corrections
-from tapemill.store.tables.corrections import Correction
+from tapemill.stages.speakers.naming import NAMING
+from tapemill.stages.transcript import FinishingStage
 from tapemill.store.tables.rows import (
+    LOW_CONFIDENCE,
     RecordingRow,
     RegionRow,
     SegmentRow,
@@ -44,54 +26,40 @@ from tapemill.store.tables.rows import (
     WordRow,
     turn_rows,
 )
-from tapemill.text.readers.rules import with_fixed_points
-from tapemill.text.turns import Turn
-from tapemill.types import Recording, Window
+from tapemill.text.words import Scores, Segment, term
+from tapemill.types import SAMPLE_RATE, Recording
 
-log = logging.getLogger(__name__)
+_FEWEST_JUDGED = 3  # words; an "Okay." is unlikely as it has many spellings, and is seldom wrong
 
 _version = functools.cache(importlib.metadata.version)
 
 
-class ExportStage(Stage[Recording, Transcript]):
+class ExportStage(FinishingStage[Transcript]):
     """Its results are filed under `result_key`, so every setting that affects rows reruns it."""
 
-    name = "export"
-    version = 1
-    unit = Recording
-    needs = (AUDIO, WINDOWS, SPEAKERS, POSTPROCESS)
-    storage = None
+    needs = (AUDIO, NAMING)
 
-    def compute(
-        self,
-        context: RunContext,
-        recordings: Sequence[Recording],
-        results: Results[Recording, Transcript],
-    ) -> None:
-        for recording in recordings:
-            try:
-                transcript = _transcript(context, recording)
-            except Exception as error:
-                if isinstance(error, LostSourceError) or stops_the_run(error):
-                    raise
-                context.failures[recording.path] = as_failure(error)
-                transcript = _transcript(context, recording)
-            results.put(recording, transcript)
+    def finish(self, context: RunContext, recording: Recording) -> Transcript:
+        row = RecordingRow(
+            **file_columns(context, recording),
+            result_key=str(context.result_key(recording)),
+            model=printable(context.settings_of(recording).model.name),
+            settings=json.dumps(context.values_of(recording)),
+            status="failed",
+            tapemill_version=_version("tapemill"),
+        )
+        try:
+            if recording.path not in context.failures:
+                return _rows(context, recording, row)
+        except Exception as error:
+            if isinstance(error, LostSourceError) or stops_the_run(error):
+                raise
+            context.failures[recording.path] = as_failure(error)
+        cause = context.failures[recording.path]
+        return Transcript(replace(row, error=str(cause), retry=isinstance(cause, SourceError)))
 
 
 EXPORT = ExportStage()
-
-
-@dataclass(frozen=True)
-class _Channel:
-    """The results of all windows of one channel."""
-
-    number: int
-    info: MediaInfo
-    windows: list[Window]
-    segments: list[Segment]
-    regions: list[Region]
-    languages: Counter[Language]  # the number of tokens in each
 
 
 def file_columns(context: RunContext, recording: Recording) -> dict[str, Any]:
@@ -108,143 +76,84 @@ def file_columns(context: RunContext, recording: Recording) -> dict[str, Any]:
     }
 
 
-def _transcript(context: RunContext, recording: Recording) -> Transcript:
-    settings = context.settings_of(recording)
-    row = RecordingRow(
-        **file_columns(context, recording),
-        result_key=str(context.result_key(recording)),
-        model=printable(settings.model.name),
-        settings=json.dumps(context.values_of(recording)),
-        status="failed",
-        tapemill_version=_version("tapemill"),
-    )
-    if error := context.failures.get(recording.path):
-        return Transcript(replace(row, error=str(error), retry=isinstance(error, SourceError)))
-
-    chosen = all_channels(context, recording)
-    duration = AUDIO.seconds(context, recording)
-    turns = given_turns(context, recording, [each.channel or 0 for each in chosen], duration)
-    correction = corrections.read(recording.correction) if recording.correction else None
-    channels = [_gather(context, channel, turns, correction) for channel in chosen]
-    if correction:
-        channels += _lost_channels(correction, channels)
-    everything = [segment for channel in channels for segment in channel.segments]
+def _rows(context: RunContext, recording: Recording, row: RecordingRow) -> Transcript:
+    text, is_aligned = context.get(NAMING, recording), context.settings_of(recording).align.enabled
+    infos = [context.get(AUDIO, channel) for channel in all_channels(context, recording)]
     segments, words, regions = list[SegmentRow](), list[WordRow](), list[RegionRow]()
-    changed = context.stats.count_rules(settings.export.replace)
-    respelled = {
-        # A person's text keeps its script, and may have had the rules already.
-        each.number: apply_rules(each.segments, with_fixed_points(settings.export.replace), changed)
-        if correction
-        else respell(each.segments, settings, everything, changed)
-        for each in channels
-    }
-    infos = {channel.number: channel.info for channel in channels}
-    if correction and correction.names_speakers:
-        speakers = labelled_speakers(respelled)
-    else:
-        speakers = name_speakers(recording, settings, infos, respelled, turns)
-    for channel in channels:
-        named = speakers.segments[channel.number]
-        its_segments, its_words = text_rows(row, channel.number, named, settings)
-        segments += its_segments
-        words += its_words
-        regions += region_rows(row, channel.number, channel.regions)
-    info, spoken = channels[0].info, _main_language(channels)
-    flags = {flag for segment in segments for flag in segment.flags}
+    for channel, own, own_regions in zip(text.channels, text.segments, text.regions, strict=True):
+        place: dict[str, Any] = {"path": row.path, "result_key": row.result_key, "channel": channel}
+        segments += _segment_rows(place, own)
+        words += _word_rows(place, own if is_aligned else ())
+        regions += (
+            RegionRow(**place, **_times(each.start, each.end), kind=each.kind)
+            for each in own_regions
+        )
+    flags = {*text.flags, *(flag for each in (*segments, *infos) for flag in each.flags)}  # type: ignore[attr-defined]
     flags |= {region.kind for region in regions} & {"missed", "damaged"}
-    flags |= {flag for channel in channels for flag in channel.info.flags} | speakers.flags
-    flags |= set(_correction_flags(recording, correction) if correction else ())
-    status: Status = "ok" if everything or "missed" in flags else "no_speech"
+    status: Status = "ok" if text.language or "missed" in flags else "no_speech"
     row = replace(
         row,
-        status="partial" if any(each.damaged for each in infos.values()) else status,
+        status="partial" if any(info.damaged for info in infos) else status,
         flags=tuple(sorted(flags)),
-        duration=duration,
+        duration=AUDIO.seconds(context, recording),
         speech_seconds=_speech_seconds(regions),
-        codec=info.codec,
-        sample_rate=info.sample_rate,
-        channels=info.channels,
-        language=spoken.code if spoken else None,
-        language_probability=spoken.probability if spoken else None,
+        codec=infos[0].codec,
+        sample_rate=infos[0].sample_rate,
+        channels=infos[0].channels,
+        language=text.language,
+        language_probability=text.language_probability,
         text=whole_text(segments),
-        confidence=confidence(list(itertools.chain(*respelled.values()))),
+        confidence=_confidence(each for own in text.segments for each in own),
     )
-    other = dict(_other_tables(context, recording, channels))
-    named_turns = tuple(turn_rows(row.path, row.result_key, speakers.turns))
-    return Transcript(row, tuple(segments), tuple(words), tuple(regions), named_turns, other)
+    turns = tuple(turn_rows(row.path, row.result_key, text.turns))
+    return Transcript(row, tuple(segments), tuple(words), tuple(regions), turns)
 
 
-def _gather(
-    context: RunContext, channel: Recording, turns: Sequence[Turn], correction: Correction | None
-) -> _Channel:
-    info, windows = context.get(AUDIO, channel), windows_in_order(context, channel)
-    number = channel.channel or 0
-    own_turns = [turn for turn in turns if turn.channel == number]
-    attribute = Attribution(own_turns) if own_turns else None
-    if correction:
-        own = corrected_segments(correction, number, info.samples, attribute)
-        sound = corrected_regions([span for window in windows for span in window.spans], own)
-        counted = Counter(Language(each.language, None) for each in own for _ in each.words)
-        return _Channel(number, info, [], own, merge_regions(sound, info.damaged), counted)
-    segments, regions, languages = list[Segment](), list[Region](), Counter[Language]()
-    for window in windows:
-        found = window_words(context, window)
-        own = make_segments(found, window.spans, attribute)
-        missed = [span for gap in found.missed for span in part_of(window, gap).spans]
-        spoken = [(word.start, word.end) for segment in own for word in segment.words]
-        segments += own
-        regions += label_regions(window.spans, spoken, missed)
-        spoken_in = _languages(context, window) if own else {}
-        for segment in own:
-            languages[spoken_in[segment.language]] += len(segment.tokens)
-    return _Channel(
-        number, info, windows, segments, merge_regions(regions, info.damaged), languages
-    )
-
-
-def _lost_channels(correction: Correction, channels: Sequence[_Channel]) -> Iterator[_Channel]:
-    """Yields a correction's text for channels that the file no longer has."""
-    numbers, info = {each.channel for each in correction.segments}, channels[0].info
-    for number in sorted(numbers - {channel.number for channel in channels}):
-        own = corrected_segments(correction, number, info.samples, None)
-        yield _Channel(number, info, [], own, [], Counter())
-
-
-def _correction_flags(recording: Recording, correction: Correction) -> Iterator[str]:
-    yield "corrected"
-    if correction.content_hash != recording.content_hash:
-        log.warning(
-            "%s has changed since it was corrected. The corrected text is kept, but its times may "
-            "be wrong. Give it to `tapemill correct` again to time it, or drop it with --undo.",
-            recording.path,
+def _segment_rows(place: dict[str, Any], segments: Sequence[Segment]) -> Iterator[SegmentRow]:
+    for number, segment in enumerate(segments):
+        scores, logprobs = segment.scores or Scores(), segment.logprobs
+        is_judged = segment.scores and len(segment.words) >= _FEWEST_JUDGED
+        is_unlikely = is_judged and (_confidence([segment]) or 0) < LOW_CONFIDENCE
+        yield SegmentRow(
+            **place,
+            **_times(segment.words[0].start, segment.words[-1].end),
+            speaker=segment.speaker,
+            segment=number,
+            text=segment.text,
+            language=segment.language,
+            tokens=segment.tokens,
+            avg_logprob=statistics.fmean(logprobs) if logprobs else 0.0,
+            no_speech_prob=scores.no_speech_prob,
+            compression_ratio=scores.compression_ratio,
+            temperature=scores.temperature,
+            flags=tuple(sorted([*segment.flags, *["low_confidence"] * bool(is_unlikely)])),
         )
-        yield "audio_changed"
 
 
-def _languages(context: RunContext, window: Window) -> dict[str, Language]:
-    """Returns the languages of a window and of its retries, by code."""
-    own = language_of(context, window)
-    parts = (_languages(context, part) for part in POSTPROCESS.windows(context, window))
-    return {code: language for part in parts for code, language in part.items()} | {own.code: own}
+def _word_rows(place: dict[str, Any], segments: Sequence[Segment]) -> Iterator[WordRow]:
+    words = ((number, word) for number, segment in enumerate(segments) for word in segment.words)
+    for index, (number, word) in enumerate(words):
+        yield WordRow(
+            **place,
+            start_time=word.start / SAMPLE_RATE,
+            end_time=word.end / SAMPLE_RATE,
+            speaker=word.speaker,
+            segment=number,
+            word_index=index,
+            word=word.text.strip(),
+            term=term(word.text),
+            probability=word.probability,
+        )
 
 
-def _other_tables(
-    context: RunContext, recording: Recording, channels: Sequence[_Channel]
-) -> Iterator[tuple[str, tuple[Any, ...]]]:
-    """Yields the name and the rows of each table that another stage fills."""
-    windows = [window for channel in channels for window in channel.windows]
-    for stage in context.graph.table_fillers:
-        items = selected(context, stage, windows if stage.unit is Window else [recording])
-        yield stage.table, tuple(row for item in items for row in stage.rows(context, item))
+def _times(start: int, end: int) -> dict[str, Any]:
+    return {"start_time": start / SAMPLE_RATE, "end_time": end / SAMPLE_RATE}
 
 
-def _main_language(channels: Sequence[_Channel]) -> Language | None:
-    """Returns the language with the most tokens, and the probability that most of those had."""
-    found = sum((channel.languages for channel in channels), Counter[Language]())
-    codes: Counter[str] = Counter()
-    for each, tokens in found.items():
-        codes[each.code] += tokens
-    return max(found, key=lambda each: (codes[each.code], found[each]), default=None)
+def _confidence(segments: Iterable[Segment]) -> float | None:
+    """Returns the mean probability of the segments' words."""
+    probabilities = [word.probability for segment in segments for word in segment.words]
+    return statistics.fmean(probabilities) if probabilities else None
 
 
 def _speech_seconds(regions: Sequence[RegionRow]) -> float:

@@ -17,12 +17,12 @@ from tapemill.model.whisper.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.whisper.shapes import WINDOW_SAMPLES
 from tapemill.runtime.cache import Key
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.stage import AnyItem, Results, Stage
+from tapemill.runtime.stage import AnyItem, Results, WindowMaker
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import SAMPLES, blocks, samples
 from tapemill.stages.vad.energy import FRAMES_A_SECOND
 from tapemill.stages.vad.stage import VAD
-from tapemill.types import HOP, SAMPLE_RATE, Recording, Span, Window
+from tapemill.types import HOP, SAMPLE_RATE, Channel, Recording, Span, Window
 
 SPEECH_PROBES = 3  # windows with speech that a channel's language is detected from
 _MOST_PROBES = 12  # that are tried, when the first ones hold no speech
@@ -35,6 +35,7 @@ _TRAINED_ON_SHORT_WINDOWS = [
 ]
 _DEEPEST_RETRY = 2  # a gap's retry may itself hold repeats to count, or stop early
 
+_SHORTEST_WORD = SAMPLE_RATE // 100
 _STRETCH = 25  # frames; the best place in each is a candidate for a cut
 _SHORTEST = 3 * SAMPLE_RATE  # the model invents words for less, so a cut avoids leaving that
 _SLIVER = SAMPLE_RATE // 4  # no cut falls this near a splice, except on it
@@ -48,7 +49,7 @@ class Windowing:
     spans: tuple[tuple[Span, ...], ...]
 
 
-class WindowsStage(Stage[Recording, Windowing]):
+class WindowsStage(WindowMaker[Recording, Windowing]):
     name = "windows"
     version = 3
     unit = Recording
@@ -58,7 +59,7 @@ class WindowsStage(Stage[Recording, Windowing]):
     storage = RecordStorage("windows", rank=1000, record=Windowing, owners=lambda each: each.keys)
     reads = (SAMPLES,)
 
-    def fingerprint(self, context: RunContext, channel: Recording) -> object:
+    def fingerprint(self, context: RunContext, channel: Channel) -> object:
         settings = context.settings_of(channel)
         return _longest_window(settings), settings.decode.language_scope == "window"
 
@@ -69,17 +70,14 @@ class WindowsStage(Stage[Recording, Windowing]):
     def compute(
         self,
         context: RunContext,
-        channels: Sequence[Recording],
+        channels: Sequence[Channel],
         results: Results[Recording, Windowing],
     ) -> None:
         results.map(partial(_cut, context), channels)
 
-    def windows(self, context: RunContext, channel: Recording) -> Sequence[Window]:
-        """Returns the windows with the probes first, as the others wait for their language.
-
-        A corrected recording has none to transcribe.
-        """
-        own = [] if channel.correction else windows_in_order(context, channel)
+    def windows(self, context: RunContext, channel: Channel) -> Sequence[Window]:
+        """Returns the windows with the probes first, as the others wait for their language."""
+        own = windows_in_order(context, channel)
         probes = own[0].probes[:SPEECH_PROBES] if own else ()
         return sorted(own, key=lambda window: window not in probes)
 
@@ -87,11 +85,11 @@ class WindowsStage(Stage[Recording, Windowing]):
 WINDOWS = WindowsStage()
 
 
-def windows_in_order(context: RunContext, channel: Recording) -> list[Window]:
+def windows_in_order(context: RunContext, channel: Channel) -> list[Window]:
     return _with_probes(channel, context.get(WINDOWS, channel))
 
 
-def plain_windows(context: RunContext, channel: Recording, span: Span) -> list[Window]:
+def plain_windows(context: RunContext, channel: Channel, span: Span) -> list[Window]:
     """Returns windows that hold all of a stretch, whether or not `vad` found sound in it."""
     cuts = [0, span[1] - span[0]]
     if cuts[1] > WINDOW_SAMPLES:
@@ -102,7 +100,7 @@ def plain_windows(context: RunContext, channel: Recording, span: Span) -> list[W
     return _with_probes(channel, found)
 
 
-def _with_probes(channel: Recording, found: Windowing) -> list[Window]:
+def _with_probes(channel: Channel, found: Windowing) -> list[Window]:
     windows = [Window(channel, *both) for both in zip(found.keys, found.spans, strict=True)]
     longest = max((window.samples for window in windows), default=0)
     full = [window for window in windows if 2 * window.samples >= longest]
@@ -111,21 +109,21 @@ def _with_probes(channel: Recording, found: Windowing) -> list[Window]:
     return [replace(window, probes=probes) for window in windows]
 
 
-def part_of(window: Window, stretch: Span, lead_in: Span | None = None) -> Window:
+def retry_window(window: Window, stretch: Span, lead_in: Span | None = None) -> Window:
     """Returns a stretch of a window, given in the window's time, as a window of its own.
 
     A `lead_in`, in the time of the first pass's window, is spliced in before it as context.
     """
-    offset = window.part[0][0] if window.part else 0
-    part = (*([lead_in] if lead_in else []), (offset + stretch[0], offset + stretch[1]))
-    spans = tuple(span for each in part for span in split(window.root.spans, [0, *each])[1])
-    return replace(window, spans=spans, part=part, whole=window)
+    offset = window.stretches[0][0] if window.stretches else 0
+    stretches = (*([lead_in] if lead_in else []), (offset + stretch[0], offset + stretch[1]))
+    spans = tuple(span for each in stretches for span in split(window.root.spans, [0, *each])[1])
+    return replace(window, spans=spans, stretches=stretches, whole=window)
 
 
 def may_retry(window: Window, settings: Settings) -> bool:
     """Says whether stretches of this window may be transcribed again as windows of their own."""
     wanted = settings.decode.second_pass and settings.vad.method != "none"
-    return wanted and window.depth < _DEEPEST_RETRY and len(window.part) < 2
+    return wanted and window.depth < _DEEPEST_RETRY and len(window.stretches) < 2
 
 
 def _longest_window(settings: Settings) -> int:
@@ -142,7 +140,7 @@ def _evenly(windows: Sequence[Window], most: int) -> list[Window]:
     return [windows[(2 * number + 1) * len(windows) // (2 * count)] for number in range(count)]
 
 
-def _cut(context: RunContext, channel: Recording) -> Windowing:
+def _cut(context: RunContext, channel: Channel) -> Windowing:
     settings, regions = context.settings_of(channel), context.get(VAD, channel).regions
     length = sum(end - start for start, end in regions)
     switching, longest = settings.decode.language_scope == "window", _longest_window(settings)
@@ -156,7 +154,7 @@ def _cut(context: RunContext, channel: Recording) -> Windowing:
 
 
 def _hashed(
-    context: RunContext, channel: Recording, spans: tuple[tuple[Span, ...], ...]
+    context: RunContext, channel: Channel, spans: tuple[tuple[Span, ...], ...]
 ) -> Windowing:
     keys = (xxhash.xxh3_128_hexdigest(samples(context, channel, each).data) for each in spans)
     return Windowing(tuple(keys), spans)
@@ -220,3 +218,25 @@ def split(regions: Sequence[Span], cuts: Sequence[int]) -> tuple[tuple[Span, ...
             wanted -= end - start
         windows.append(tuple(spans))
     return tuple(windows)
+
+
+def to_recording_time(times: Sequence[Span], spans: Sequence[Span]) -> list[tuple[int, Span]]:
+    """Maps each time in the window to the span that holds most of it, and to the recording.
+
+    The results have a length, are in order, do not overlap, and never cross a splice.
+    """
+    edges = np.cumsum([0, *(end - start for start, end in spans)])
+    starts, ends = np.array(times).T[:, :, None]
+    overlaps = np.minimum(ends + 1, edges[1:]) - np.maximum(starts, edges[:-1])
+    homes = np.maximum.accumulate(overlaps.argmax(axis=1))
+    placed = []
+    for home, (first, last) in enumerate(spans):
+        shift = first - int(edges[home])
+        own = [times[index] for index in np.flatnonzero(homes == home).tolist()]
+        least, reached = min(_SHORTEST_WORD, (last - first) // max(len(own), 1)), first
+        for number, (start, end) in enumerate(own):
+            latest = last - (len(own) - 1 - number) * least  # leaves room for the words after it
+            start = min(max(start + shift, reached), latest - least)
+            reached = min(max(end + shift, start + least), latest)
+            placed.append((home, (start, reached)))
+    return placed

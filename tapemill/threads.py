@@ -7,12 +7,17 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 _STOP_SECONDS = 0.2
+
+
+class Pool(Protocol):
+    def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
+        """Calls `work` on each item on the pool's threads, and returns the results in order."""
 
 
 class _Current(threading.local):

@@ -3,7 +3,7 @@
 import itertools
 from dataclasses import astuple, dataclass, field
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, TypeAlias
 
 SAMPLE_RATE = 16_000
 HOP = SAMPLE_RATE // 100  # 10 ms, the step of loudness and of every mel spectrogram
@@ -42,21 +42,25 @@ class Recording:
         return str(self.content_hash)
 
 
+BLANK = Recording("", "", None, None)  # it has no settings of its own
+Channel: TypeAlias = Recording  # a copy with `channel` set, or the recording itself for the mix
+
+
 @dataclass(frozen=True, slots=True)
 class Window:
-    recording: Recording
-    owner: str  # the hash of its samples, or for a part those of the whole window
+    """Up to 30 s of one channel. A retry is a window that was cut from another."""
+
+    recording: Channel
+    owner: str  # the hash of its samples, or for a retry those of the whole window
     spans: tuple[Span, ...]  # of the recording, joined; each join is a splice
-    part: tuple[Span, ...] = ()  # for a retry, its spans of the window that `owner` is the hash of
+    stretches: tuple[Span, ...] = ()  # for a retry, its spans of the first pass's window
     whole: "Window | None" = None  # for a retry, the window that it was cut from
     probes: tuple["Window", ...] = field(default=(), compare=False)  # to detect its language in
-    draft: str | None = None  # set on a copy that stands for a draft model's view of it
-    earlier_text: str = field(default="", compare=False)  # an earlier run's, to draft from
 
     @property
     def key(self) -> str:
         """Identifies its samples. It also seeds the sampling of tokens, so it must not change."""
-        return ":".join(map(str, (self.owner, *itertools.chain(*self.part))))
+        return ":".join(map(str, (self.owner, *itertools.chain(*self.stretches))))
 
     @property
     def root(self) -> "Window":
@@ -79,15 +83,6 @@ class Window:
     @property
     def seconds(self) -> float:
         return self.samples / SAMPLE_RATE
-
-
-@dataclass(frozen=True)
-class WindowText:
-    """The text of a window, as `align` and `postprocess` take it, whoever wrote it."""
-
-    tokens: tuple[int, ...]  # text, and perhaps timestamps
-    language: str
-    origin: Literal["model", "person"]
 
 
 @dataclass

@@ -46,10 +46,10 @@ def on_engine(engine, work):
     return engine.map(lambda _: work(), [None])[0]
 
 
-def decode_all(engine, features, language="en", draft=None, earlier=None, **settings):
+def decode_all(engine, features, language="en", draft=None, **settings):
     """Returns (DecodingResult, DecodingCounts) for each key of `features`.
 
-    `draft` is a pair of an engine and its own features. `earlier` has text for some keys.
+    `draft` is a pair of an engine and its own features.
     """
     draft_engine, draft_features = draft or (None, None)
     results = {}
@@ -61,7 +61,6 @@ def decode_all(engine, features, language="en", draft=None, earlier=None, **sett
             settings.get("prompt", ""),
             lambda which, k=key: (features if which is engine else draft_features)[k],
             lambda *result, k=key: results.update({k: result[:2]}),
-            earlier_text=(earlier or {}).get(key, ""),
         )
         for key in features
     ]
@@ -113,7 +112,7 @@ def plans(inputs, folder, *stages, **given):
 def planned(inputs, folder, *stages, **given):
     """The stages that --dry-run names for any recording, in order."""
     named = {name for each in plans(inputs, folder, *stages, **given) for name in each.stages}
-    return [name for name in graph().by_name if name in named]
+    return [name for name in graph().names if name in named]
 
 
 def redo(folder, patterns, flags, undo=False):

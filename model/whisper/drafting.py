@@ -77,15 +77,6 @@ def _vocabulary(name: str) -> int | None:
     return ENGLISH_ONLY if repository.endswith(".en") else 51866 if "v3" in repository else 51865
 
 
-def takes_earlier_text(target: Engine, settings: Settings) -> bool:
-    """Says whether a window's earlier text should be its draft. A model that was asked for wins.
-
-    On MLX a draft could change a near tie, so that a rerun would depend on the run before it.
-    """
-    greedy = settings.decode.beam_size == 1
-    return settings.model.draft == "auto" and greedy and target.kind != "mlx"
-
-
 class DraftSelector:
     """Applies the `model.draft` setting for one run."""
 
@@ -115,15 +106,11 @@ class DraftSelector:
         if self._setting not in ("auto", "none"):
             self._check_vocabulary()
 
-    def choose(self, seconds: Sequence[float]) -> str | None:
-        """Returns the name of the draft to use for waiting windows of these lengths, or None."""
-        if self._setting == "none" or not seconds or self.objection(seconds):
-            return None
-        return self.name
-
     def objection(self, seconds: Sequence[float]) -> str | None:
         """Returns why the draft should not be used for these windows, as a clause, or None."""
         decode = self._settings.decode
+        if self._setting == "none":
+            return "--draft is none"
         if decode.beam_size > 1:
             return "beam search cannot use one"
         if self._setting != "auto":

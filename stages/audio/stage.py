@@ -37,8 +37,7 @@ class AudioStage(SourceStage[MediaInfo]):
     version = 4
     unit = Recording
     settings = ("audio.track",)
-    storage = RecordStorage("audio", rank=60, record=MediaInfo)
-    attachments = (SAMPLES,)
+    storage = RecordStorage("audio", rank=60, record=MediaInfo, attachments=(SAMPLES,))
 
     def fingerprint(self, context: RunContext, recording: Recording) -> object:
         return recording.channel, context.settings_of(recording).audio.split

@@ -28,7 +28,6 @@ class SpeakersStage(Stage[Recording, Diarization]):
     name = "speakers"
     version = 1
     unit = Recording
-    optional = True
     needs = (EMBEDDINGS,)
     settings = ("speakers.count", "speakers.threshold")
     storage = RecordStorage("speakers", rank=110, record=Diarization)

@@ -9,8 +9,15 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
+from tapemill.configs.errors import NotDownloadedError
 from tapemill.configs.settings import Settings
-from tapemill.model.speakers.networks import EMBEDDING, SEGMENTATION, check_installed
+from tapemill.model.speakers.networks import (
+    EMBEDDING,
+    SEGMENTATION,
+    Model,
+    Network,
+    check_installed,
+)
 from tapemill.model.speakers.pieces import Pieces, find_pieces
 from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.context import RunContext
@@ -52,7 +59,6 @@ class EmbeddingsStage(Stage[Recording, Pieces]):
     name = "embeddings"
     version = 1
     unit = Recording
-    optional = True
     needs = (AUDIO,)
     settings = ("vad.clips",)
     storage = PieceStorage("embeddings", rank=80)
@@ -64,8 +70,8 @@ class EmbeddingsStage(Stage[Recording, Pieces]):
     def check(self, context: RunContext, settings: Settings) -> None:
         if (chosen := settings.speakers).diarize:
             check_installed()
-            context.models.network(EMBEDDING, chosen.embedding_model)
-            context.models.network(SEGMENTATION, chosen.segmentation_model)
+            _network(context, EMBEDDING, chosen.embedding_model)
+            _network(context, SEGMENTATION, chosen.segmentation_model)
 
     def fingerprint(self, context: RunContext, channel: Recording) -> object:
         settings = context.settings_of(channel)
@@ -91,10 +97,16 @@ class EmbeddingsStage(Stage[Recording, Pieces]):
 EMBEDDINGS = EmbeddingsStage()
 
 
+def _network(context: RunContext, kind: Network[Model], name: str) -> Model:
+    if context.cache.read_only and not kind.is_local(name):  # a dry run downloads nothing
+        raise NotDownloadedError(f"Model {name} is not on this machine yet.")
+    return kind.load(name)
+
+
 def _embed(context: RunContext, channel: Recording) -> Pieces:
     settings, pool = context.settings_of(channel), shared_pool(context.threads)
-    segmenter = context.models.network(SEGMENTATION, settings.speakers.segmentation_model)
-    embedder = context.models.network(EMBEDDING, settings.speakers.embedding_model)
+    segmenter = _network(context, SEGMENTATION, settings.speakers.segmentation_model)
+    embedder = _network(context, EMBEDDING, settings.speakers.embedding_model)
 
     def pieces_of(section: Span | None) -> Pieces:
         sound = samples(context, channel, [section]) if section else np.zeros(0, np.float32)

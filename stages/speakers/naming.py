@@ -1,18 +1,22 @@
-"""Finds a recording's turns and names its speakers, by an RTTM file, diarization or channel."""
+"""The `naming` stage gives speakers their final names, and each channel its turns.
+
+It follows `spell`, as turns and the order of names go by the words that the rules have left.
+"""
 
 import itertools
 import logging
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
 
 from tapemill.configs.settings import Settings
-from tapemill.formatting import pluralise
 from tapemill.inputs.paths import printable
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio import MediaInfo
-from tapemill.stages.speakers.clustering import SPEAKERS
-from tapemill.stages.whisper.segments import Segment
+from tapemill.stages.audio.stage import AUDIO, all_channels
+from tapemill.stages.spell import SPELL
+from tapemill.stages.transcript import FinishingStage, TimedText
 from tapemill.text.turns import Turn, join_turns
+from tapemill.text.words import Segment
 from tapemill.types import SAMPLE_RATE, Recording
 
 log = logging.getLogger(__name__)
@@ -23,54 +27,26 @@ Segments = Mapping[int, Sequence[Segment]]  # by channel
 _Speaker = tuple[int, str | None]  # a channel, and a label that its turns and words have so far
 
 
-@dataclass(frozen=True)
-class Speakers:
-    segments: Segments
-    turns: Sequence[Turn]
-    flags: frozenset[str]
+class NamingStage(FinishingStage[TimedText]):
+    needs = (AUDIO, SPELL)
+
+    def finish(self, context: RunContext, recording: Recording) -> TimedText:
+        text = context.get(SPELL, recording)
+        if text.has_names:
+            return replace(text, turns=tuple(join_turns(_spoken(_by_channel(text), by_word=True))))
+        infos = {c.channel or 0: context.get(AUDIO, c) for c in all_channels(context, recording)}
+        return name_speakers(text, recording, context.settings_of(recording), infos)
 
 
-def check_rttm_files(context: RunContext, recordings: Iterable[Recording]) -> None:
-    """Refuses a bad line before any work, and not when its recording is exported."""
-    for recording in recordings:
-        if file := context.settings_of(recording).speakers.rttm:
-            file.turns()
-
-
-def given_turns(
-    context: RunContext, recording: Recording, channels: Sequence[int], seconds: float
-) -> list[Turn]:
-    """Returns the turns of an RTTM file or of diarization, within the recording's length."""
-    settings = context.settings_of(recording)
-    if settings.speakers.diarize:
-        return list(context.get(SPEAKERS, recording).turns)
-    read = settings.speakers.rttm.turns() if settings.speakers.rttm else []
-    if late := [turn for turn in read if turn.start >= seconds]:
-        log.warning(
-            "The RTTM file of %s has %s after its end. Is it the right file?",
-            printable(recording.source),
-            pluralise(len(late), "turn"),
-        )
-    if len(channels) == 1:  # a mix holds every channel's speakers, and so may a channel
-        own = [turn for turn in read if turn.channel == settings.audio.channels] or read
-        read = [turn._replace(channel=channels[0]) for turn in own]
-    kept = (
-        Turn(turn.start, min(turn.end, seconds), turn.channel, turn.speaker)
-        for turn in read
-        if turn.channel in channels and turn.start < min(turn.end, seconds)
-    )
-    return join_turns(kept, longest_pause=0)
+NAMING = NamingStage()
 
 
 def name_speakers(
-    recording: Recording,
-    settings: Settings,
-    infos: Mapping[int, MediaInfo],
-    segments: Segments,
-    turns: Sequence[Turn],
-) -> Speakers:
+    text: TimedText, recording: Recording, settings: Settings, infos: Mapping[int, MediaInfo]
+) -> TimedText:
     """Puts final names on words and turns. A channel without turns gets them from its words."""
-    channel_names, flags = settings.audio.channel_names, set[str]()
+    segments, turns = _by_channel(text), list(text.turns)
+    channel_names = settings.audio.channel_names
     if len(channel_names) > (distinct := _distinct_channels(infos, segments)):
         log.warning(
             "%s has %s, so %d channel names cannot tell who spoke.%s",
@@ -79,10 +55,10 @@ def name_speakers(
             len(channel_names),
             "" if settings.speakers.wanted else " --diarize can.",
         )
-        channel_names, flags = (), {TOO_FEW_CHANNELS}
+        channel_names, text = (), replace(text, flags=(*text.flags, TOO_FEW_CHANNELS))
     by_turns = settings.speakers.diarize or settings.speakers.rttm is not None
-    if not by_turns and not channel_names and (flags or len(segments) < 2):
-        return Speakers(segments, (), frozenset(flags))
+    if not (by_turns or channel_names) and (TOO_FEW_CHANNELS in text.flags or len(segments) < 2):
+        return text
 
     covered = {turn.channel for turn in turns}
     rest = {channel: own for channel, own in segments.items() if channel not in covered}
@@ -92,19 +68,12 @@ def name_speakers(
     order = list(dict.fromkeys((each.channel, each.speaker) for each in firsts))
     names = dict(zip(order, _names(order, settings, channel_names), strict=True))
     renamed = (replace(turn, speaker=names[turn.channel, turn.speaker]) for turn in turns)
-    return Speakers(
-        {
-            channel: [segment.spoken_by(names[channel, segment.speaker]) for segment in own]
-            for channel, own in segments.items()
-        },
-        join_turns(renamed, longest_pause=0),
-        frozenset(flags),
-    )
+    named = text.with_segments(lambda n, own: [s.spoken_by(names[n, s.speaker]) for s in own])
+    return replace(named, turns=tuple(join_turns(renamed, longest_pause=0)))
 
 
-def labelled_speakers(segments: Segments) -> Speakers:
-    """Leaves the names that a person gave, and takes the turns from the words."""
-    return Speakers(segments, join_turns(_spoken(segments, by_word=True)), frozenset())
+def _by_channel(text: TimedText) -> Segments:
+    return dict(zip(text.channels, text.segments, strict=True))
 
 
 def _distinct_channels(infos: Mapping[int, MediaInfo], segments: Segments) -> int:

@@ -10,10 +10,9 @@ from dataclasses import dataclass, replace
 import regex
 
 from tapemill.stages.spelling.rule_matches import Edit, begins_sentence, capitalised, find_edits
-from tapemill.stages.whisper.segments import Segment, TimedWord
 from tapemill.text.readers.rules import ReplacementRules
 from tapemill.text.scripts import is_spoken
-from tapemill.text.words import is_unspaced, split_text
+from tapemill.text.words import Segment, Word, is_unspaced, split_text
 from tapemill.types import SAMPLE_RATE
 
 _LONGEST_PAUSE = 5 * SAMPLE_RATE  # no phrase goes on after a longer one between two segments
@@ -26,7 +25,7 @@ _CLOSERS = regex.compile(r"[\p{Pe}\p{Pf}\"']")
 @dataclass(frozen=True)
 class _WordInSegment:
     segment: int
-    word: TimedWord
+    word: Word
 
 
 def apply_rules(
@@ -168,7 +167,7 @@ def _spread(old: Sequence[_WordInSegment], texts: Sequence[str]) -> Iterator[_Wo
     probability = statistics.fmean(each.word.probability for each in old)
     cuts = _share(length, [len(text.strip()) for text in texts])
     for text, (first, last) in zip(texts, itertools.pairwise(cuts), strict=True):
-        word = TimedWord(text, start + first, start + last, probability, old[0].word.speaker)
+        word = Word(text, start + first, start + last, probability, old[0].word.speaker)
         yield _WordInSegment(old[0].segment, word)
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 
 import opencc
 
-from tapemill.stages.whisper.segments import Segment
+from tapemill.text.words import Segment
 
 Script = Literal["simplified", "traditional"]
 

@@ -8,9 +8,10 @@ from tapemill.model.whisper.shapes import FRAME_SAMPLES
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import RecordStorage
-from tapemill.stages.whisper.decode import DECODE
+from tapemill.stages.whisper.decode import DECODE, DecodedWindow
 from tapemill.stages.whisper.encode import ENCODE, load_slot
-from tapemill.types import Recording, Window, WindowText
+from tapemill.stages.whisper.engines import by_engine, engine_of
+from tapemill.types import Recording, Window
 
 
 class AlignStage(Stage[Window, Alignment]):
@@ -19,11 +20,10 @@ class AlignStage(Stage[Window, Alignment]):
     unit = Window
     needs = (ENCODE, DECODE)
     settings = ("align.median_width",)
-    storage = RecordStorage("align", rank=80, record=Alignment)
-    progress_share = 0.03
+    storage = RecordStorage("align", rank=80, record=Alignment, cost=0.03)
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
-        return context.engine(window).checkpoint.alignment_heads
+        return engine_of(context, window).checkpoint.alignment_heads
 
     def enabled(self, context: RunContext, recording: Recording) -> bool:
         return context.settings_of(recording).align.enabled
@@ -32,30 +32,33 @@ class AlignStage(Stage[Window, Alignment]):
         self, context: RunContext, windows: Sequence[Window], results: Results[Window, Alignment]
     ) -> None:
         def align_window(window: Window) -> Alignment:
-            text = context.get(DECODE, window).text  # first, as computing it may take the slot
-            return align_text(context, window, text, load_slot(context, window))
+            decoded = context.get(DECODE, window)  # first, as computing it may take the slot
+            return self.from_slot(context, window, decoded, load_slot(context, window))
 
-        results.map(align_window, windows)
+        for engine, own in by_engine(context, windows):
+            results.map(align_window, own, pool=engine)
 
-    def from_slot(self, context: RunContext, window: Window, slot: DecoderSlot) -> Alignment:
-        return align_text(context, window, context.get(DECODE, window).text, slot)
+    def from_slot(
+        self, context: RunContext, window: Window, decoded: DecodedWindow, slot: DecoderSlot
+    ) -> Alignment:
+        return align_tokens(context, window, decoded.result.tokens, decoded.language, slot)
 
 
-ALIGN = AlignStage()
+ALIGN = DECODE.align = AlignStage()
 
 
-def align_text(
-    context: RunContext, window: Window, text: WindowText, slot: DecoderSlot
+def align_tokens(
+    context: RunContext, window: Window, tokens: Sequence[int], language: str, slot: DecoderSlot
 ) -> Alignment:
-    """Aligns any text with the window that the slot holds."""
-    engine, settings = context.engine(window), context.settings_of(window)
+    """Aligns any text with the window that the slot holds. Timestamp tokens are left out."""
+    engine, settings = engine_of(context, window), context.settings_of(window)
     tokenizer = engine.checkpoint.tokenizer
-    if not (tokens := [token for token in text.tokens if token < tokenizer.eot]):
+    if not (tokens := [token for token in tokens if token < tokenizer.eot]):
         return Alignment((0,), (), (0.0,), (0.0,))
     return align(
         engine,
         slot,
-        tokenizer.sot_sequence(text.language, settings.decode.task),
+        tokenizer.sot_sequence(language, settings.decode.task),
         tokens,
         frames=max(window.samples // FRAME_SAMPLES, 1),
         median_width=settings.align.median_width,

@@ -3,7 +3,7 @@
 import itertools
 import statistics
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,31 +14,32 @@ from tapemill.model.whisper.timing import count_letters, word_times
 from tapemill.model.whisper.timing_weights import TIMING
 from tapemill.model.whisper.token_words import WordTokens
 from tapemill.runtime.context import RunContext
-from tapemill.stages.whisper.align import align_text
+from tapemill.stages.whisper.align import align_tokens
 from tapemill.stages.whisper.encode import load_slot
+from tapemill.stages.whisper.engines import engine_of
 from tapemill.stages.whisper.mel import LEVELS, attachment
-from tapemill.stages.whisper.segments import to_recording_time
-from tapemill.types import Window, WindowText
+from tapemill.stages.windows import to_recording_time
+from tapemill.text.words import Word
+from tapemill.types import Channel, Window
+
+Result = TypeVar("Result")
 
 _MOST_TOKENS = POSITIONS - 6
 _UNFOCUSED = 0.2  # a token that the model hears mostly has more focus, and any other has less
 _ENDING, _LOWEST = 0.1, -8.0  # the weight and the floor of the log-probability that the text ends
 
 
-@dataclass(frozen=True)
-class Placed:
-    """A word in the recording's time, in samples."""
-
-    start: int
-    end: int
-    focus: float  # the mean over its tokens
-
-
 class ForcedAligner:
-    """Its methods take words with their leading spaces, and must run on the engine's threads."""
+    """Whisper's `Aligner`. The evidence for a word is the mean focus of its tokens' attention."""
 
-    def __init__(self, context: RunContext, language_of: Callable[[Window], str]) -> None:
+    def __init__(
+        self, context: RunContext, channel: Channel, language_of: Callable[[Window], str]
+    ) -> None:
         self._context, self._language_of = context, language_of
+        self._engine = engine_of(context, channel)
+
+    def map(self, work: Callable[[Any], Result], items: Sequence[Any]) -> list[Result]:
+        return self._engine.map(work, items)
 
     def count_words(self, window: Window, words: Sequence[str], fewest: int) -> int:
         """Returns how many of these words, from the first on, are said in the window.
@@ -46,7 +47,7 @@ class ForcedAligner:
         One pass scores every place where the text could end. The model attends to one place for
         each token that it hears, and to many for those that lie beyond the window.
         """
-        engine, settings = self._context.engine(window), self._context.settings_of(window)
+        engine, settings = self._engine, self._context.settings_of(window)
         tokenizer, xp = engine.checkpoint.tokenizer, engine.xp
         tokens, edges = self._tokenize(window, words)
         if fewest >= len(edges) - 1:
@@ -63,25 +64,22 @@ class ForcedAligner:
         gains = _heard_in_order(attention, spoken) + _ENDING * np.maximum(ending, _LOWEST)
         return fewest + int(gains[edges[fewest:]].argmax())
 
-    def time_words(self, window: Window, words: Sequence[str]) -> list[Placed]:
+    def time_words(self, window: Window, words: Sequence[str]) -> list[Word]:
         """Times the words, or as many of them as the decoder has positions for."""
-        context, checkpoint = self._context, self._context.engine(window).checkpoint
+        context, checkpoint = self._context, self._engine.checkpoint
         tokens, edges = self._tokenize(window, words)
         if not tokens:
             return []
         letters = [count_letters(checkpoint.tokenizer.bytes_of([token])) for token in tokens]
         spans = zip(words, itertools.pairwise(edges), strict=False)
         grouped = [_word(word, range(*span), letters) for word, span in spans]
-        text = WindowText(tuple(tokens), self._language_of(window), "person")
-        alignment = align_text(context, window, text, load_slot(context, window))
+        language = self._language_of(window)
+        alignment = align_tokens(context, window, tokens, language, load_slot(context, window))
         levels = attachment(context, window, LEVELS)
         times = word_times(grouped, letters, alignment, levels, checkpoint.shapes)
         inside = [(min(start, window.samples), min(end, window.samples)) for start, end in times]
         return [
-            Placed(
-                *span,
-                statistics.fmean(alignment.focus[index] for index in word.spoken),
-            )
+            Word(word.text, *span, statistics.fmean(alignment.focus[n] for n in word.spoken))
             for word, (_, span) in zip(
                 grouped, to_recording_time(inside, window.spans), strict=True
             )
@@ -89,7 +87,7 @@ class ForcedAligner:
 
     def _tokenize(self, window: Window, words: Sequence[str]) -> tuple[list[int], list[int]]:
         """Returns the tokens of the words that fit in a window, and the edges between words."""
-        tokenizer = self._context.engine(window).checkpoint.tokenizer
+        tokenizer = self._engine.checkpoint.tokenizer
         tokens, edges = list[int](), [0]
         for word in words:
             if len(tokens) + len(own := tokenizer.encode(word)) > _MOST_TOKENS:

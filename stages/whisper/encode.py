@@ -12,6 +12,7 @@ from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import Storage
+from tapemill.stages.whisper.engines import by_engine, engine_of
 from tapemill.stages.whisper.mel import MEL
 from tapemill.types import Window
 
@@ -39,7 +40,7 @@ class FeatureStorage(Storage[Features]):
             append(batch)
 
 
-FEATURES = FeatureStorage("encode", rank=30, bulky=True)
+FEATURES = FeatureStorage("encode", rank=30, bulky=True, cost=0.72)
 
 
 class EncodeStage(Stage[Window, Features]):
@@ -48,10 +49,9 @@ class EncodeStage(Stage[Window, Features]):
     unit = Window
     needs = (MEL,)
     storage = FEATURES
-    progress_share = 0.72
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
-        engine = context.engine(window)
+        engine = engine_of(context, window)
         return engine.identity, engine.checkpoint.digests.encoder
 
     def compute(
@@ -62,8 +62,7 @@ class EncodeStage(Stage[Window, Features]):
             for window, features in zip(batch, engine.encode_batch(mels), strict=True):
                 results.put(window, features)
 
-        for engine in dict.fromkeys(map(context.engine, windows)):
-            own = [window for window in windows if context.engine(window) is engine]
+        for engine, own in by_engine(context, windows):
             size = engine.encoder_batch
             batches = [own[first : first + size] for first in range(0, len(own), size)]
             engine.map(functools.partial(encode, engine), batches)
@@ -74,4 +73,4 @@ ENCODE = EncodeStage()
 
 def load_slot(context: RunContext, window: Window) -> DecoderSlot:
     """Returns a decoder slot that holds the window's features. Call it on an engine's thread."""
-    return context.engine(window).load_slot(context.get(ENCODE, window))
+    return engine_of(context, window).load_slot(context.get(ENCODE, window))

@@ -1,30 +1,76 @@
-"""The engines that a run has loaded."""
+"""The Whisper engines that a run has loaded, and which of them works on a window."""
 
 import contextlib
 import logging
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Self
 
-from tapemill.configs.errors import RunError
+from tapemill.configs.errors import NotDownloadedError, RunError
 from tapemill.configs.settings import EngineSettings, Settings
-from tapemill.model.speakers.networks import Model, Network
 from tapemill.model.whisper.checkpoint.checkpoint import download_tokenizer
-from tapemill.model.whisper.checkpoint.hub import is_local
-from tapemill.model.whisper.drafting import DraftSelector
+from tapemill.model.whisper.checkpoint.hub import check_name, is_local
+from tapemill.model.whisper.drafting import DraftSelector, check_draft
 from tapemill.model.whisper.engine import Engine
 from tapemill.model.whisper.loading import load_draft, load_engine
 from tapemill.model.whisper.tokenizer import Tokenizer
+from tapemill.runtime.context import RunContext
+from tapemill.runtime.stage import AnyItem
+from tapemill.types import Window
 
 log = logging.getLogger(__name__)
 
 
-class NotDownloadedError(RunError):
-    """A model's weights are not on this machine, and this run may not download them."""
+@dataclass(frozen=True, slots=True)
+class DraftWindow(Window):
+    """A window as a draft model hears it, whose mel and features are that model's."""
+
+    draft: str = ""
+
+    @classmethod
+    def of(cls, window: Window, draft: str) -> Self:
+        return cls(
+            window.recording,
+            window.owner,
+            window.spans,
+            window.stretches,
+            window.whole,
+            window.probes,
+            draft,
+        )
 
 
-class Models:
-    """Loads each model when it is first asked for. A dry run passes `download=False`."""
+def engines(context: RunContext) -> "Engines":
+    return context.resource(Engines)
 
-    def __init__(self, download: bool = True) -> None:
-        self._download = download
+
+def engine_of(context: RunContext, item: AnyItem) -> Engine:
+    draft = item.draft if isinstance(item, DraftWindow) else None
+    return engines(context).engine(context.settings_of(item), draft)
+
+
+def by_engine(
+    context: RunContext, windows: Sequence[Window]
+) -> Iterator[tuple[Engine, list[Window]]]:
+    """Groups windows by the engine whose threads must work on them, as MLX's arrays stay in one."""
+    groups = defaultdict(list)
+    for window in windows:
+        groups[engine_of(context, window)].append(window)
+    yield from groups.items()
+
+
+def check_names(settings: Settings) -> None:
+    """Refuses a model or a draft that cannot work, as far as their names show."""
+    check_name(settings.model.name)
+    check_draft(settings)
+
+
+class Engines:
+    """Loads each model when it is first asked for. A dry run downloads no weights."""
+
+    def __init__(self, context: RunContext) -> None:
+        self._download = not context.cache.read_only
         self._engines: dict[tuple[str, str | None, EngineSettings], Engine] = {}
         self._tokenizers: dict[str, Tokenizer | None] = {}
         self._drafts: dict[Settings, DraftSelector] = {}
@@ -42,11 +88,8 @@ class Models:
             )
         return engine
 
-    def network(self, kind: Network[Model], name: str) -> Model:
-        """Returns one of the networks of diarization."""
-        if not self._download and not kind.is_local(name):
-            raise NotDownloadedError(f"Model {name} is not on this machine yet.")
-        return kind.load(name)
+    def close(self) -> None:
+        """Does nothing, as an engine stays loaded for the next run."""
 
     def tokenizer(self, settings: Settings) -> Tokenizer:
         """Returns the model's tokenizer. A dry run downloads that alone, and tries only once."""

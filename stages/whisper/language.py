@@ -10,11 +10,11 @@ from functools import partial
 
 from tapemill.configs.languages import CODES, are_confusable
 from tapemill.model.whisper.decoding.language import Language, LanguageProbs, detect, vote
-from tapemill.model.whisper.engine import DecoderSlot
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyItem, KeyPendingError, Results, Stage
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.whisper.encode import ENCODE, load_slot
+from tapemill.stages.whisper.engines import by_engine, engine_of
 from tapemill.stages.windows import SPEECH_PROBES
 from tapemill.types import SAMPLE_RATE, Recording, Window
 
@@ -34,7 +34,7 @@ class LanguageStage(Stage[Window, LanguageProbs]):
     storage = RecordStorage("language", rank=70, memoize=True, record=LanguageProbs)
 
     def fingerprint(self, context: RunContext, probe: Window) -> object:
-        return context.engine(probe).checkpoint.digests.decoder
+        return engine_of(context, probe).checkpoint.digests.decoder
 
     def enabled(self, context: RunContext, recording: Recording) -> bool:
         return len(_candidates(context, recording)) > 1
@@ -51,10 +51,11 @@ class LanguageStage(Stage[Window, LanguageProbs]):
     def compute(
         self, context: RunContext, probes: Sequence[Window], results: Results[Window, LanguageProbs]
     ) -> None:
-        results.map(lambda probe: self.from_slot(context, probe, load_slot(context, probe)), probes)
+        def score(probe: Window) -> LanguageProbs:
+            return detect(engine_of(context, probe), load_slot(context, probe))
 
-    def from_slot(self, context: RunContext, probe: Window, slot: DecoderSlot) -> LanguageProbs:
-        return detect(context.engine(probe), slot)
+        for engine, own in by_engine(context, probes):
+            results.map(score, own, pool=engine)
 
 
 LANGUAGE = LanguageStage()
@@ -155,4 +156,4 @@ def _has_own_say(context: RunContext, window: Window) -> bool:
 
 def _candidates(context: RunContext, item: AnyItem) -> Sequence[str]:
     settings = context.settings_of(item)
-    return settings.decode.language or context.engine(item).checkpoint.tokenizer.languages
+    return settings.decode.language or engine_of(context, item).checkpoint.tokenizer.languages

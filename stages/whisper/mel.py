@@ -16,6 +16,7 @@ from tapemill.runtime.runner import lost_entry
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import ArrayStorage
 from tapemill.stages.audio.stage import SAMPLES, samples
+from tapemill.stages.whisper.engines import check_names, engine_of, engines
 from tapemill.stages.windows import WINDOWS
 from tapemill.types import Window
 
@@ -31,16 +32,17 @@ class MelStage(Stage[Window, Mel]):
     version = 1
     unit = Window
     needs = (WINDOWS,)
-    storage = ArrayStorage("mel", rank=10, bulky=True, shape=(MEL_FRAMES, -1))
-    attachments = (LEVELS, VOICING)
+    storage = ArrayStorage(
+        "mel", rank=10, bulky=True, shape=(MEL_FRAMES, -1), attachments=(LEVELS, VOICING)
+    )
     reads = (SAMPLES,)
-    on_engine = False
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
-        return context.engine(window).checkpoint.shapes.n_mels
+        return engine_of(context, window).checkpoint.shapes.n_mels
 
     def check(self, context: RunContext, settings: Settings) -> None:
-        context.models.engine(settings)  # finds or downloads the model
+        check_names(settings)
+        engines(context).engine(settings)  # finds or downloads the model
 
     def compute(
         self, context: RunContext, windows: Sequence[Window], results: Results[Window, Mel]
@@ -65,4 +67,4 @@ def _analyse(context: RunContext, window: Window) -> Mel:
     audio, key = samples(context, window.recording, window.spans), context.key(MEL, window)
     LEVELS.write(context.cache, key, speech_levels(audio).astype(np.float16))
     VOICING.write(context.cache, key, measure_voicing(audio).astype(np.float16))
-    return log_mel(audio, context.engine(window).checkpoint.shapes.n_mels)
+    return log_mel(audio, engine_of(context, window).checkpoint.shapes.n_mels)

@@ -14,8 +14,8 @@ from tapemill.stages.whisper.postprocess.sentences import displaced_head
 from tapemill.stages.whisper.postprocess.stage import (
     POSTPROCESS,
     FilteredWindow,
-    parts_of,
     retries_of,
+    retry_windows,
 )
 from tapemill.text.words import term
 from tapemill.types import SAMPLE_RATE, Span, Window
@@ -44,7 +44,7 @@ class WindowWords:
         return WindowWords(words, self.passes, missed)
 
     def extend(self, other: "WindowWords", offset: int = 0) -> None:
-        """Appends the results of a part that starts `offset` samples into this window."""
+        """Appends the results of a retry that starts `offset` samples into this window."""
         for word in other.words:
             reach = word.reach[0] + offset, word.reach[1] + offset
             start, end, index = word.start + offset, word.end + offset, len(self.passes)
@@ -61,9 +61,9 @@ def window_words(context: RunContext, window: Window) -> WindowWords:
     added.passes.append(first.decoded)
     for retry in retries_of(context, window):
         found, pieces = WindowWords(), list[WindowWords]()
-        for part, offset in zip(parts_of(context, window, retry), retry.cuts, strict=False):
-            lead_in = part.samples - (part.part[-1][1] - part.part[-1][0])
-            pieces.append(window_words(context, part).after(lead_in))
+        for own, offset in zip(retry_windows(context, window, retry), retry.cuts, strict=False):
+            lead_in = own.samples - (own.stretches[-1][1] - own.stretches[-1][0])
+            pieces.append(window_words(context, own).after(lead_in))
             found.extend(pieces[-1], offset - lead_in)
         old = [word for word in words if _replaces(retry, word)]
         rest = [word for word in words if not _replaces(retry, word)]
@@ -92,7 +92,7 @@ def _earns_place(
         return False
     likely = statistics.fmean(word.probability for word in found.words) >= _LIKELY
     if retry.reason == "language":
-        return likely and found.passes[0].text.language != first.decoded.text.language
+        return likely and found.passes[0].language != first.decoded.language
     if retry.reason == "repeat":
         complete = all(piece.words for piece in pieces)
         return likely and complete and is_better_count(found.words, old, retry.syllables)

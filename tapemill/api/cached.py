@@ -14,14 +14,13 @@ import pyarrow as pa
 from tapemill.api.stage_tables import READERS, CacheMissError
 from tapemill.commands.names import find_records
 from tapemill.configs.changes import stored_values
-from tapemill.configs.errors import UsageError
+from tapemill.configs.errors import NotDownloadedError, UsageError
 from tapemill.configs.loading import FLAGS, Name, as_overrides
 from tapemill.configs.settings import Settings
 from tapemill.inputs.paths import output_folder, to_location
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import KeyPendingError
 from tapemill.stages.pipeline import graph
-from tapemill.stages.whisper.engines import NotDownloadedError
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import read_catalogue
 from tapemill.store.resolver import HASHED_KEYS, Resolver, last_seen

@@ -23,13 +23,14 @@ from tapemill.runtime.context import RunContext
 from tapemill.runtime.coordinator import process
 from tapemill.runtime.purging import purge
 from tapemill.runtime.stats import RunStats
+from tapemill.stages.attribute import check_rttm_files
 from tapemill.stages.audio.stage import readers
 from tapemill.stages.pipeline import graph
-from tapemill.stages.speakers.naming import check_rttm_files
+from tapemill.stages.recognisers import recogniser_for
 from tapemill.store.tables.rows import Transcript
 from tapemill.text.readers.patterns import load_redaction
 from tapemill.text.redaction.rows import redact_transcript
-from tapemill.types import SAMPLE_RATE, Recording, Window
+from tapemill.types import SAMPLE_RATE, Recording
 
 Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike
 
@@ -47,9 +48,6 @@ class _CallbackOutput:
 
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
         return recordings
-
-    def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
-        return windows
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         for transcript in transcripts:
@@ -78,7 +76,7 @@ def transcribe_each(
             readers(context).start()
             context.check(settings)
             if cold:
-                context.models.engine(settings).prepare()
+                recogniser_for(settings).prepare(context, settings)
             sources = (_as_file(each, folder / str(n)) for n, each in enumerate(recordings))
             found = [_recording(context, *each) for each in enumerate(sources)]
             if folder_of_turns := settings.speakers.rttm_dir:

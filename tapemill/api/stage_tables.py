@@ -14,6 +14,7 @@ from tapemill.stages.speakers.clustering import SPEAKERS
 from tapemill.stages.vad.stage import VAD
 from tapemill.stages.whisper.decode import DECODE
 from tapemill.stages.whisper.encode import ENCODE, FEATURES
+from tapemill.stages.whisper.engines import engine_of
 from tapemill.stages.whisper.mel import MEL
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.types import SAMPLE_RATE, Recording, Span, Window
@@ -52,14 +53,14 @@ def _windows(context: RunContext, recording: Recording) -> pa.Table:
 
 def _mels(context: RunContext, recording: Recording) -> pa.Table:
     windows, table = _listed(context, recording)
-    bands = context.engine(recording).checkpoint.shapes.n_mels
+    bands = engine_of(context, recording).checkpoint.shapes.n_mels
     mels = [_found(context.peek(MEL, window)) for window in windows]
     return table.append_column("mel", _tensors(mels, pa.float32(), (MEL_FRAMES, bands)))
 
 
 def _features(context: RunContext, recording: Recording) -> pa.Table:
     windows, table = _listed(context, recording)
-    width = context.engine(recording).checkpoint.shapes.width
+    width = engine_of(context, recording).checkpoint.shapes.width
     keys = (context.key(ENCODE, window) for window in windows)
     features = [_found(FEATURES.view(context.cache, key)) for key in keys]
     kind = pa.from_numpy_dtype(features[0].dtype) if features else pa.float16()
@@ -68,11 +69,11 @@ def _features(context: RunContext, recording: Recording) -> pa.Table:
 
 def _tokens(context: RunContext, recording: Recording) -> pa.Table:
     windows, table = _listed(context, recording)
-    tokenizer, rows = context.engine(recording).checkpoint.tokenizer, table.to_pylist()
+    tokenizer, rows = engine_of(context, recording).checkpoint.tokenizer, table.to_pylist()
     for row, window in zip(rows, windows, strict=True):
         decoded = _found(context.peek(DECODE, window))
-        tokens = decoded.text.tokens
-        row |= {"language": decoded.text.language, "text": tokenizer.decode(tokens).strip()}
+        tokens = decoded.result.tokens
+        row |= {"language": decoded.language, "text": tokenizer.decode(tokens).strip()}
         row |= {"tokens": tokens, "logprobs": decoded.result.logprobs[: len(tokens)]}
         row |= {name: getattr(decoded.result, name) for name in _SCORES}
     return pa.Table.from_pylist(rows, pa.schema([*_WINDOW, *_DECODED]))

@@ -11,7 +11,8 @@ from tapemill.inputs.discovery import choose_roots, stat_inputs
 from tapemill.inputs.paths import printable
 from tapemill.inputs.rttm_folder import RTTM_FILES
 from tapemill.runtime.context import RunContext
-from tapemill.stages.speakers.naming import check_rttm_files
+from tapemill.stages.attribute import check_rttm_files
+from tapemill.stages.recognisers import recogniser_for
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import read_catalogue
 from tapemill.store.inputs import InputHistory
@@ -39,6 +40,7 @@ def check_inputs(context: RunContext, inputs: Sequence[str], out: Path) -> None:
 def check_before_scan(context: RunContext, out: Path) -> None:
     """Checks the settings of a first run. Later ones depend on what the scan finds."""
     check_destination(out, context.settings)
+    recogniser_for(context.settings).check(context.settings)
     if is_first_run(out):
         context.check(context.settings)
 

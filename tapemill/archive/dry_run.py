@@ -64,8 +64,8 @@ def dry_run(
         return PlannedRecording(
             recording.path,
             seconds or _header_duration(context, recording),
-            [stage.name for stage in enabled if stage in expected.stages],
-            [stage.name for stage in enabled],
+            list(dict.fromkeys(stage.name for stage in enabled if stage in expected.stages)),
+            list(dict.fromkeys(stage.name for stage in enabled)),
             why,
             expected.caveats,
         )

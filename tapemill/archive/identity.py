@@ -102,12 +102,10 @@ class Originals:
 
 def is_same_speech(heard: str, correction: Correction) -> bool:
     """Says whether a changed file is still the recording that was corrected, by what is said."""
-    segments = sorted(correction.segments, key=lambda each: each.words[0].start)
-    typed = " ".join("".join(word.text for word in each.words) for each in segments)
     new = _phrases(heard)
     return any(
         len(new & old) >= max(_LEAST_SHARED * min(len(new), len(old)), 1)
-        for old in map(_phrases, (typed, correction.model_text or ""))
+        for old in map(_phrases, (correction.text(), correction.model_text or ""))
     )
 
 

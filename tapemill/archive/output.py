@@ -7,7 +7,6 @@ from pathlib import Path
 from types import MappingProxyType
 
 from tapemill.archive.duplicates import Duplicates
-from tapemill.archive.earlier_text import add_earlier_text
 from tapemill.archive.identity import Originals, is_same_speech
 from tapemill.archive.scan import Job
 from tapemill.configs.errors import DamagedError, PostponedError
@@ -27,7 +26,7 @@ from tapemill.store.tables.buffer import CommitBuffer
 from tapemill.store.tables.commits import Files
 from tapemill.store.tables.rows import RecordingRow, Transcript
 from tapemill.text.redaction.rows import redact_transcript
-from tapemill.types import Recording, Window
+from tapemill.types import BLANK, Recording
 
 log = logging.getLogger(__name__)
 
@@ -88,9 +87,6 @@ class FolderOutput:
             [self._copy(stored[found.path], each, found.result_key) for each, found in copied]
         )
         return new
-
-    def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
-        return add_earlier_text(self._context, windows, self._buffer)
 
     def store(self, transcripts: Sequence[Transcript]) -> None:
         unread = [each for each in transcripts if each.recording.retry]
@@ -222,6 +218,5 @@ class FolderOutput:
 def count_as_reused(context: RunContext, recordings: int) -> None:
     """Counts recordings whose rows were there already, in each stage that works on recordings."""
     stages = (stage for stage in context.selection.stages if stage.unit is Recording)
-    blank = Recording("", "", None, None)  # it has the run's own settings
-    stages = (stage for stage in stages if stage.enabled(context, blank))
+    stages = (stage for stage in stages if context.runs(stage, BLANK))
     context.stats.add_seen(stages, recordings)

@@ -27,9 +27,11 @@ from tapemill.model.cpu.compile_clock import COMPILING
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.executor import ShardExecutor
 from tapemill.runtime.plan import find_missing
+from tapemill.runtime.stage import AnyStage
 from tapemill.runtime.summary import StageSummary, Summary
-from tapemill.stages.whisper.decode import DECODE
-from tapemill.stages.whisper.encode import ENCODE
+from tapemill.stages.recognisers import recogniser_for
+from tapemill.stages.speakers.clustering import SPEAKERS
+from tapemill.stages.speakers.embeddings import EMBEDDINGS
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.store.file_names import style_of
 from tapemill.store.folder import Store
@@ -80,8 +82,8 @@ def _run(
     found = scan(context, inputs, command, catalogue, store.entries)
     check_after_scan(context, catalogue, found)
     new = next((job.recording for job in found.pending if job.reason == "new"), None)
-    if new and ENCODE in context.selection.stages:
-        context.engine(new).prepare()  # while the first files are read
+    if new and _costliest(context, new):  # the model loads while the first files are read
+        recogniser_for(settings := context.settings_of(new)).prepare(context, settings)
     _announce(found, catalogue.folder.redact, exporting)
     moved = _begin(context, store, found)
 
@@ -213,18 +215,25 @@ def _in_order(context: RunContext, jobs: Sequence[Job], store: Store) -> list[Jo
     return sorted(map(updated, jobs), key=rank)
 
 
+def _costliest(context: RunContext, recording: Recording) -> "AnyStage | None":
+    """Returns the stage that takes most of the recording's time, if this run gets that far."""
+    stages = recogniser_for(context.settings_of(recording)).stages
+    found = max(stages, key=lambda stage: stage.storage.cost if stage.storage else 0)
+    return found if found in context.selection.stages else None
+
+
 def _is_encoded(context: RunContext, recording: Recording) -> bool:
-    if recording.content_hash is None or ENCODE not in context.selection.stages:
+    if recording.content_hash is None or not (stage := _costliest(context, recording)):
         return False
     if context.peek(WINDOWS, channel := context.channels(recording)[0]) is None:
         return False
     last = windows_in_order(context, channel)[-1:]
-    return bool(last) and not find_missing(context, ENCODE, last)
+    return bool(last) and not find_missing(context, stage, last)
 
 
 def _stage_summaries(context: RunContext) -> tuple[StageSummary, ...]:
-    """Leaves out an optional stage if no recording went through it."""
-    optional = {stage.name for stage in context.graph.stages if stage.optional}
+    """Leaves out the stages that find speakers, if no recording went through them."""
+    optional = EMBEDDINGS.name, SPEAKERS.name
     summaries = context.stats.by_stage(context.graph.stages)
     return tuple(s for s in summaries if s.stage not in optional or s.computed or s.reused)
 
@@ -241,7 +250,7 @@ def _run_rows(context: RunContext, outcome: Outcome) -> list[RunRow]:
             computed=each.computed,
             reused=each.reused,
             seconds=each.seconds,
-            **(asdict(context.stats.decoding) if each.stage == DECODE.name else {}),
+            **(asdict(context.stats.decoding) if each.stage == "decode" else {}),
         )
         for each in _stage_summaries(context)
     ]

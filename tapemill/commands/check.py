@@ -18,14 +18,14 @@ from tapemill.store.redactor import Redactor
 from tapemill.store.resolver import Resolver, damage_of
 from tapemill.store.tables import corrections, parts
 from tapemill.store.tables.folder import is_busy, peek_entries
-from tapemill.store.tables.schemas import TABLES
+from tapemill.store.tables.schemas import all_tables
 
 
 def problems(
     out: Path, max_age: float | None = None, max_failed: Tolerance | None = None
 ) -> list[str]:
     """Returns a line for all that is damaged, failed, owed or overdue, or would stop a run."""
-    if not any(parts.numbers(out, table.name) for table in TABLES):
+    if not any(parts.numbers(out, table.name) for table in all_tables()):
         parts.check_output(out)
     found, failed, runs, count = list[str](), dict[str, str](), list[dict[str, Any]](), 0
 
@@ -38,7 +38,9 @@ def problems(
 
     with reported():
         parts.check_complete(out)
-    for table, part in ((each.name, n) for each in TABLES for n in parts.numbers(out, each.name)):
+    for table, part in (
+        (each.name, n) for each in all_tables() for n in parts.numbers(out, each.name)
+    ):
         with reported():
             rows = parts.read(out, table, part)  # which verifies every page's checksum
             runs += rows.to_pylist() if table == "runs" else ()

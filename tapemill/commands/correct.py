@@ -123,11 +123,11 @@ class _Corrector:
         with self._scratch(draft, content):
             recording = replace(self._resolver.again(recording, record), correction=draft)
             self._export(recording, record, {f"{corrections.FOLDER}/{name}": content})
-        segments = built.correction.segments
+        segments = built.correction.segments()
         poor = [
             (each.words[0].start / SAMPLE_RATE, each.words[-1].end / SAMPLE_RATE)
             for each in segments
-            if each.poorly_aligned
+            if corrections.POORLY_ALIGNED in each.flags
         ]
         speakers = list(dict.fromkeys(each.speaker for each in segments if each.speaker))
         return Corrected(self.path, built.kept, built.new, built.removed, poor, speakers)
@@ -196,10 +196,10 @@ class _Corrector:
 
 def _lines(correction: Correction) -> Iterator[str]:
     """Yields a correction as plain text that `correct` reads again."""
-    for segment in sorted(correction.segments, key=lambda each: each.words[0].start):
-        time, text = segment.words[0].start / SAMPLE_RATE, "".join(w.text for w in segment.words)
+    for segment in correction.segments():
+        time = format_duration(segment.words[0].start / SAMPLE_RATE)
         label = f"{segment.speaker}: " if segment.speaker else ""
-        yield f"[{format_duration(time)}] {label}{text.strip()}\n"
+        yield f"[{time}] {label}{segment.text}\n"
 
 
 def _one_of(files: Sequence[Path], stored: Transcript) -> Path:

@@ -35,9 +35,8 @@ def from_corrections(folders: Sequence[Path]) -> Mapping[str, Reference]:
     found: dict[str, Reference] = {}
     for folder in folders:
         for path, correction in corrections_in(folder):
-            segments = sorted(correction.segments, key=lambda each: each.words[0].start)
-            text = "\n".join("".join(word.text for word in each.words) for each in segments)
-            found.setdefault(path, Reference(f"the correction in {printable(folder)}", text))
+            origin = f"the correction in {printable(folder)}"
+            found.setdefault(path, Reference(origin, correction.text()))
     if not found:
         raise UsageError(
             f"No recording in {' or '.join(map(printable, folders))} has been corrected, so there "

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,13 +15,12 @@ from tapemill.correction.placing import WordPlacer, poorly_placed
 from tapemill.correction.word_matching import Match, assign_channels, match_words
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO, all_channels
-from tapemill.stages.whisper.aligner import ForcedAligner, Placed
-from tapemill.stages.whisper.language import surrounding_language
-from tapemill.store.tables.corrections import CorrectedSegment, CorrectedWord, Correction
+from tapemill.stages.recognisers import recogniser_for
+from tapemill.store.tables.corrections import POORLY_ALIGNED, Correction
 from tapemill.store.tables.rows import SegmentRow, Transcript, WordRow
 from tapemill.text.readers.transcripts import TextLine, read_transcript
 from tapemill.text.scripts import is_spoken
-from tapemill.text.words import ends_sentence, is_unspaced, split_text, term
+from tapemill.text.words import Segment, Word, ends_sentence, is_unspaced, split_text, term
 from tapemill.types import SAMPLE_RATE, Recording, Span, Window
 
 _MOST_WORDS_A_SECOND = 12  # three times quick speech, even counting each Chinese character
@@ -33,7 +32,7 @@ _NOTE = re.compile(r"\[[^\]]{0,60}\]|\([^)]{0,60}\)")  # as in [laughs], which n
 
 
 @dataclass(frozen=True)
-class _Word:
+class _Typed:
     text: str
     line: int
     is_said: bool
@@ -66,18 +65,18 @@ def build_correction(
     terms = [[term(word.text) for word in own] for own in by_line]
     homes = assign_channels(lines, terms, old, stored.regions, list(channels))
 
-    segments, kept, found = list[CorrectedSegment](), 0, 0
+    segments, kept, found = {}, 0, 0
     for number, channel in channels.items():
         own = itertools.compress(by_line, (home == number for home in homes))
         if words := list(itertools.chain(*own)):
             timed = _TimedChannel(context, channel, stored, lines, words, old)
-            segments += timed.segments()
+            segments[number] = list(timed.segments())
             kept += len(timed.kept)
             found += sum(word.is_said for i, word in enumerate(words) if i not in timed.poor)
     said = sum(word.is_said for own in by_line for word in own)
     if said >= _FEWEST_JUDGED and found < _LEAST_SHARE_FOUND * said:
         raise _refusal(file, recording, f"only {found} of its {said} words were found in the audio")
-    correction = Correction(str(recording.content_hash), tuple(segments))
+    correction = Correction(str(recording.content_hash), segments)
     return BuiltCorrection(correction, kept, count - kept, len(stored.words) - kept)
 
 
@@ -90,15 +89,19 @@ class _TimedChannel:
         channel: Recording,
         stored: Transcript,
         lines: Sequence[TextLine],
-        words: Sequence[_Word],
+        words: Sequence[_Typed],
         old: Sequence[WordRow],
     ) -> None:
         self._number, self._lines, self._words = channel.channel or 0, lines, words
-        self._languages = _Languages(context, stored.segments, self._number)
+        recogniser = recogniser_for(context.settings_of(channel))
+        detect = partial(recogniser.language, context)
+        self._languages = _Languages(stored.segments, self._number, detect)
         own = sorted((w for w in old if w.channel == self._number), key=lambda w: w.word_index)
         matches = match_words([term(word.text) for word in words], own)
         self.kept = {i: _span(match.old) for i, match in matches.items() if match.certain}
-        placer = WordPlacer(context, channel, ForcedAligner(context, self._languages.of_window))
+        placer = WordPlacer(
+            context, channel, recogniser.aligner(context, channel, self._languages.of_window)
+        )
         hints = [times and _samples(times) for times in (lines[word.line].times for word in words)]
         placed = placer.place(list(_spellings(words, matches)), self.kept, hints)
         self.poor = poorly_placed(len(words), self.kept, placed)
@@ -107,7 +110,7 @@ class _TimedChannel:
         aligned = {index: (word.start, word.end) for index, word in placed.items()}
         self._times = fit_times(len(words), self.kept, aligned, placer.length)
 
-    def segments(self) -> Iterator[CorrectedSegment]:
+    def segments(self) -> Iterator[Segment]:
         words, times = self._words, self._times
         runs = (
             list(run) for _, run in itertools.groupby(range(len(words)), self.poor.__contains__)
@@ -116,12 +119,11 @@ class _TimedChannel:
         breaks = [i for i in range(1, len(words)) if self._are_apart(i)]
         for whole in itertools.pairwise([0, *breaks, len(words)]):
             for own in self._shortened(range(*whole)):
-                yield CorrectedSegment(
-                    self._number,
-                    self._lines[words[own[0]].line].speaker,
+                speaker = self._lines[words[own[0]].line].speaker
+                yield Segment(
+                    tuple(Word(words[i].text, *times[i], speaker=speaker) for i in own),
                     self._languages.at(times[own[0]][0]),
-                    tuple(CorrectedWord(words[i].text, *times[i]) for i in own),
-                    not flagged.isdisjoint(own),
+                    () if flagged.isdisjoint(own) else (POORLY_ALIGNED,),
                 )
 
     def _are_apart(self, index: int) -> bool:
@@ -148,14 +150,16 @@ class _TimedChannel:
 class _Languages:
     """The language at each time: that of the stored text there, or else a detected one."""
 
-    def __init__(self, context: RunContext, segments: Sequence[SegmentRow], channel: int) -> None:
+    def __init__(
+        self, segments: Sequence[SegmentRow], channel: int, detect: Callable[[Window], str]
+    ) -> None:
         own = [each for each in segments if each.channel == channel] or segments[:1]
         self._known = [(round(each.start_time * SAMPLE_RATE), each.language) for each in own]
-        self._detect = partial(surrounding_language, context)
+        self._detect = detect
 
     def of_window(self, window: Window) -> str:
         if not self._known:
-            self._known = [(0, self._detect(window).code)]
+            self._known = [(0, self._detect(window))]
         return self.at((window.spans[0][0] + window.spans[-1][1]) // 2)
 
     def at(self, sample: int) -> str:
@@ -163,11 +167,11 @@ class _Languages:
         return self._known[max(index - 1, 0)][1] if self._known else "en"
 
 
-def _words_of(line: TextLine, number: int) -> Iterator[_Word]:
+def _words_of(line: TextLine, number: int) -> Iterator[_Typed]:
     text = line.text if is_unspaced(line.text) else f" {line.text}"
     speech, start = _NOTE.sub(lambda note: " " * len(note[0]), text), 0
     for word in split_text(text):
-        yield _Word(word, number, is_spoken(speech[start : start + len(word)]))
+        yield _Typed(word, number, is_spoken(speech[start : start + len(word)]))
         start += len(word)
 
 
@@ -184,7 +188,7 @@ def _timed_words(stored: Transcript) -> list[WordRow]:
     return sorted(words, key=lambda word: starts[word.channel, word.segment])
 
 
-def _spellings(words: Sequence[_Word], matches: dict[int, Match]) -> Iterator[str]:
+def _spellings(words: Sequence[_Typed], matches: dict[int, Match]) -> Iterator[str]:
     """Yields the words as the model would write them, which it aligns better than capitals."""
     shouted = "".join(word.text for word in words).isupper()
     for index, word in enumerate(words):
@@ -194,7 +198,7 @@ def _spellings(words: Sequence[_Word], matches: dict[int, Match]) -> Iterator[st
             yield word.text.lower() if shouted else word.text
 
 
-def _agrees(match: Match, placed: Placed | None) -> bool:
+def _agrees(match: Match, placed: Word | None) -> bool:
     if placed is None:
         return False
     return abs(sum(_span(match.old)) - placed.start - placed.end) <= 2 * _SAME_PLACE

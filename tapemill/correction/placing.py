@@ -7,30 +7,31 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO
-from tapemill.stages.whisper.aligner import ForcedAligner, Placed
+from tapemill.stages.recogniser import Aligner
 from tapemill.stages.windows import plain_windows, windows_in_order
+from tapemill.text.words import Word
 from tapemill.types import SAMPLE_RATE, Recording, Span, Window
 
-_LEAST_FOCUS = 0.2  # the mean is about 0.6 for true text with tiny, and 0.03 for other text
+_LEAST_EVIDENCE = 0.2  # the mean is about 0.6 for true text with tiny, and 0.03 for other text
 _MOST_WORDS = 448  # that a window could hold
 _LEAST_UNHEARD = SAMPLE_RATE // 2  # of audio that no window has, to be worth a look
 _AROUND_CUES = SAMPLE_RATE
 
 
-def support(word: Placed | None) -> float:
+def support(word: Word | None) -> float:
     """Returns the evidence that a word is said there, which is above 0 for most true words."""
-    return (word.focus if word else 0) - _LEAST_FOCUS
+    return (word.probability if word else 0) - _LEAST_EVIDENCE
 
 
 class WordPlacer:
-    def __init__(self, context: RunContext, channel: Recording, aligner: ForcedAligner) -> None:
+    def __init__(self, context: RunContext, channel: Recording, aligner: Aligner) -> None:
         self._context, self._channel, self._aligner = context, channel, aligner
         self._windows = windows_in_order(context, channel)
         self.length = context.get(AUDIO, channel).samples
 
     def place(
         self, words: Sequence[str], kept: Mapping[int, Span], hints: Sequence[Span | None]
-    ) -> dict[int, Placed]:
+    ) -> dict[int, Word]:
         """Returns places by the words' indices. Windows that have only `kept` words are not run.
 
         Words that fit no window are looked for in the audio that was taken for silence, within
@@ -54,13 +55,12 @@ class WordPlacer:
 
     def _place_in(
         self, windows: Sequence[Window], words: Sequence[str], kept: Mapping[int, Span]
-    ) -> dict[int, Placed]:
+    ) -> dict[int, Word]:
         if not windows:
             return {}
-        engine = self._context.engine(windows[0])
-        (shares,) = engine.map(lambda _: list(self._share_out(windows, words, kept)), [None])
+        (shares,) = self._aligner.map(lambda _: list(self._share_out(windows, words, kept)), [None])
         changed = [(window, own) for window, own in shares if any(i not in kept for i in own)]
-        timed = engine.map(
+        timed = self._aligner.map(
             lambda each: self._aligner.time_words(each[0], words[each[1].start : each[1].stop]),
             changed,
         )
@@ -90,7 +90,7 @@ class WordPlacer:
             first = last
 
     def _lost_runs(
-        self, count: int, kept: Mapping[int, Span], placed: Mapping[int, Placed]
+        self, count: int, kept: Mapping[int, Span], placed: Mapping[int, Word]
     ) -> Iterator[tuple[range, Span]]:
         """Yields each run of words that aligned badly, with the time between its neighbours."""
         poor = poorly_placed(count, kept, placed)
@@ -110,7 +110,7 @@ class WordPlacer:
         return span[1] - span[0] - inside
 
 
-def poorly_placed(count: int, kept: Collection[int], placed: Mapping[int, Placed]) -> set[int]:
+def poorly_placed(count: int, kept: Collection[int], placed: Mapping[int, Word]) -> set[int]:
     """Returns the new words that lack support, each judged with the new words next to it."""
     poor = set()
     for is_kept, grouped in itertools.groupby(range(count), kept.__contains__):

@@ -11,22 +11,18 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Protocol, Self, TypeVar
 
-from tapemill.configs.errors import RecordingError
+from tapemill.configs.errors import NotDownloadedError, RecordingError
 from tapemill.configs.result_keys import ResultKey, ResultKeys
 from tapemill.configs.settings import Settings
 from tapemill.inputs.filesystem import FileSystem
-from tapemill.model.whisper.checkpoint.hub import check_name
-from tapemill.model.whisper.drafting import check_draft
-from tapemill.model.whisper.engine import Engine
 from tapemill.runtime import plan, runner
 from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.downloads import Downloads
 from tapemill.runtime.graph import Graph, Selection, storages_of
 from tapemill.runtime.stage import AnyItem, AnyStage, Item, KeyPendingError, Result, Stage
 from tapemill.runtime.stats import RunStats
-from tapemill.stages.whisper.engines import Models, NotDownloadedError
-from tapemill.threads import available_cores, shared_pool
-from tapemill.types import Overrides, Recording, Window
+from tapemill.threads import Pool, available_cores, shared_pool
+from tapemill.types import BLANK, Overrides, Recording, Window
 
 _MEMOIZED_KEYS, _MEMOIZED_RESULTS = 16_384, 1024
 
@@ -69,7 +65,6 @@ class RunContext:
     cache: Cache
     filesystem: FileSystem
     downloads: Downloads
-    models: Models
     stats: RunStats
     run_task: RunTask  # runs one stage on one shard; the flow makes a Prefect task of that
     failures: dict[str, RecordingError] = field(default_factory=dict)  # by path
@@ -89,7 +84,6 @@ class RunContext:
         run_id: str | None = None,
         dry_run: bool = False,
     ) -> Self:
-        check_name(settings.model.name)
         selection, now = graph.select(from_stage, until_stage), datetime.now(UTC)
         run_id = run_id or f"{now:%Y%m%dT%H%M%S.%f}-{secrets.token_hex(2)}"
         redo = {storage.kind for stage in selection.redo for storage in storages_of(stage)}
@@ -105,7 +99,6 @@ class RunContext:
             cache=cache,
             filesystem=filesystem,
             downloads=Downloads(filesystem, cache),
-            models=Models(download=not dry_run),
             stats=stats or RunStats(),
             run_task=run_task,
         )
@@ -132,7 +125,8 @@ class RunContext:
 
     def peek(self, stage: Stage[Item, Result], item: Item) -> Result | None:
         """Returns a result if it is in the cache. It computes nothing."""
-        assert stage.storage is not None
+        if stage.storage is None:
+            return None
         read = self._read_memoized if stage.storage.memoize else self._read
         with contextlib.suppress(_CacheMissError, KeyPendingError):
             found: Result = read(stage, item)
@@ -163,11 +157,15 @@ class RunContext:
 
     def check(self, settings: Settings) -> None:
         """Has each stage of the run refuse settings that it cannot follow."""
-        check_name(settings.model.name)
-        check_draft(settings)
         for stage in self.selection.stages:
             with contextlib.suppress(NotDownloadedError):  # a dry run checks what it can
-                stage.check(self, settings)
+                if self.graph.routing(stage, BLANK, settings):
+                    stage.check(self, settings)
+
+    def runs(self, stage: AnyStage, recording: Recording) -> bool:
+        """Says whether the stage is on the recording's way, and its settings call for it."""
+        is_routed = self.graph.routing(stage, recording, self.settings_of(recording))
+        return is_routed and stage.enabled(self, recording)
 
     def result_key(self, recording: Recording) -> ResultKey:
         """Returns the key that new rows of the recording get."""
@@ -178,12 +176,7 @@ class RunContext:
         result_keys = self._variant(recording.overrides).result_keys
         return result_keys.accepted(recording.basis, recording.metadata)
 
-    # Engines, threads and other resources
-
-    def engine(self, item: AnyItem) -> Engine:
-        """Returns the engine of the item's model, or of the draft that a window stands for."""
-        draft = item.draft if isinstance(item, Window) else None
-        return self.models.engine(self.settings_of(item), draft)
+    # Threads and other resources
 
     @property
     def threads(self) -> int:
@@ -194,25 +187,18 @@ class RunContext:
         work: Callable[[Item], object],
         items: Sequence[Item],
         limit: int = 0,
-        on_engine: bool = False,
+        pool: Pool | None = None,
     ) -> None:
         """Calls `work` for each item, on all threads or at most `limit` of them.
 
-        With `on_engine`, windows go to their engine's threads, as MLX's arrays must stay in one.
-        Recordings go before waiting windows, so that the next shard is ready in time.
+        The threads are those of `pool`, or else the run's own. There, recordings go before waiting
+        windows, so that the next shard is ready in time.
         """
-        pool = shared_pool(self.threads)
-        ahead = functools.partial(pool.map, urgent=True)
-        by_map: dict[Callable[..., object], list[Item]] = {}
-        for item in items:
-            if isinstance(item, Window):
-                by_map.setdefault(self.engine(item).map if on_engine else pool.map, []).append(item)
-            else:
-                by_map.setdefault(ahead, []).append(item)
-        for map_lanes, own in by_map.items():
-            queue = iter(own)  # shared, so each thread takes the next item that is free
-            lanes = [queue] * min(limit, len(own)) if limit else [[item] for item in own]
-            map_lanes(lambda lane: [work(item) for item in lane], lanes)
+        queue = iter(items)  # shared, so each thread takes the next item that is free
+        lanes = [queue] * min(limit, len(items)) if limit else [[item] for item in items]
+        is_urgent = not any(isinstance(item, Window) for item in items)
+        own = functools.partial(shared_pool(self.threads).map, urgent=is_urgent)
+        (pool.map if pool else own)(lambda lane: [work(item) for item in lane], lanes)
 
     def resource(self, create: Callable[["RunContext"], Resource]) -> Resource:
         """Returns the run's one `create(context)`, such as a pool of child processes.

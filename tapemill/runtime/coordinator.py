@@ -1,14 +1,13 @@
 """The loop of a run: it hands out shards, exports finished recordings and trims the cache."""
 
 from collections.abc import Sequence
-from typing import Protocol, cast
+from typing import Any, Protocol, cast
 
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.eviction import Evictor
 from tapemill.runtime.executor import LocalExecutor, ShardExecutor
 from tapemill.runtime.runner import failing_lost_files, run_sink, windows_of
 from tapemill.runtime.shards import Shard, ShardScheduler, ShardSizer
-from tapemill.store.tables.rows import Transcript
 from tapemill.types import Recording, Window
 
 _MOST_WAITING = 200  # recordings without windows that wait for a commit
@@ -20,10 +19,8 @@ class Output(Protocol):
     def reuse(self, recordings: Sequence[Recording]) -> Sequence[Recording]:
         """Gives stored rows to the recordings whose content it knows, and returns the others."""
 
-    def with_earlier_text(self, windows: Sequence[Window]) -> Sequence[Window]:
-        """Returns the windows, each with any text that is stored for it."""
-
-    def store(self, transcripts: Sequence[Transcript]) -> None: ...
+    def store(self, results: Sequence[Any], /) -> None:
+        """Takes the sink's results for some recordings."""
 
 
 def process(
@@ -108,7 +105,7 @@ class _Coordinator:
         context, stats = self._context, self._context.stats
         seconds = sum(map(self._seconds, recordings))
         windows = windows_of(context, recordings) if context.selection.of_unit(Window) else []
-        self._scheduler.finish_reading(recordings, self._output.with_earlier_text(windows))
+        self._scheduler.finish_reading(recordings, windows)
         self._close_readers()
         stats.bytes_read += _size(recordings)
         stats.audio_read += seconds

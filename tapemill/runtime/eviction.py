@@ -10,7 +10,6 @@ from rich.filesize import decimal
 
 from tapemill.runtime.cache_files import CacheFile, list_files, total_size
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.graph import storages_of
 from tapemill.runtime.shards import ShardScheduler
 from tapemill.runtime.storage import Storage
 
@@ -24,13 +23,7 @@ class Evictor:
     def __init__(self, context: RunContext, scheduler: ShardScheduler) -> None:
         self._folder, self._limit = context.cache.folder, context.settings.cache.limit
         self._storages, self._scheduler = context.graph.storages(), scheduler
-        # The user hears of it when results go that are worth keeping, as they take long to make.
-        self._costly = {
-            storage: stage.name
-            for stage in context.graph.stages
-            for storage in storages_of(stage)
-            if stage.progress_share
-        }
+        self._has_told = False  # that results have gone which take long to make
         self._sizes: dict[str, int] = {}
         self._due: dict[str, float] = {}
 
@@ -69,11 +62,11 @@ class Evictor:
         with contextlib.suppress(OSError):
             Path(file.path).unlink()
         self._sizes[storage.kind] -= file.size
-        if stage := self._costly.get(storage):
-            self._costly.clear()
+        if storage.cost and not self._has_told:
+            self._has_told = True
             log.info(
                 "The cache has reached its limit (%s). Deleting the oldest results of `%s`; "
                 "raise cache.limit to keep them.",
                 decimal(self._limit or 0),
-                stage,
+                storage.kind,
             )

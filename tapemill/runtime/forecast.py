@@ -4,10 +4,11 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
+from tapemill.configs.errors import NotDownloadedError
 from tapemill.runtime.context import RunContext
+from tapemill.runtime.graph import storages_of
 from tapemill.runtime.plan import Step, find_missing, plan, selected
-from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError, MakesWindows
-from tapemill.stages.whisper.engines import NotDownloadedError
+from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError, WindowMaker
 from tapemill.types import Recording, Window
 
 _SAME_WINDOWS = "Stages after `windows` skip any window that is cut as before and still cached."
@@ -25,10 +26,8 @@ def enabled_stages(context: RunContext, recording: Recording) -> list[AnyStage]:
     """Returns the stages of this run that the recording's settings call for."""
 
     def is_enabled(stage: AnyStage) -> bool:
-        if recording.correction and stage.unit is Window:
-            return False
         with contextlib.suppress(NotDownloadedError):
-            return stage.enabled(context, recording)
+            return context.runs(stage, recording)
         return True
 
     return list(filter(is_enabled, context.selection.stages))
@@ -51,13 +50,13 @@ def _add_shard(context: RunContext, shard: Sequence[AnyItem], found: Forecast) -
     for step in plan(context, shard):
         found.stages.update([step.stage], _byproducts(context, step))
         found.stages.update(_remade_attachments(context, step))
-        if step.stage.unit is Window and isinstance(step.stage, MakesWindows):
+        if step.stage.unit is Window and isinstance(step.stage, WindowMaker):
             found.caveats.add(_SECOND_PASS)
         if step.stage not in context.selection.redo and _awaits_key(context, step):
             found.caveats.add(_SAME_LANGUAGE)
     windows: list[Window] = []
     for stage in context.selection.for_shard(shard):
-        if isinstance(stage, MakesWindows) and context.selection.of_unit(Window):
+        if isinstance(stage, WindowMaker) and context.selection.of_unit(Window):
             for item in selected(context, stage, shard):
                 if context.peek(stage, item) is not None:
                     windows += stage.windows(context, item)
@@ -78,7 +77,7 @@ def _awaits_key(context: RunContext, step: Step) -> bool:
 
 def _byproducts(context: RunContext, step: Step) -> Iterator[AnyStage]:
     """Yields the stages that the plan may leave out because this step computes them on the way."""
-    for stage in (context.graph.by_name[name] for name in step.stage.byproducts):
+    for stage in step.stage.byproducts:
         if find_missing(context, stage, step.missing):
             yield stage
 
@@ -86,7 +85,7 @@ def _byproducts(context: RunContext, step: Step) -> Iterator[AnyStage]:
 def _remade_attachments(context: RunContext, step: Step) -> Iterator[AnyStage]:
     """Yields the stages that must run again because the step reads an evicted attachment."""
     for storage in step.stage.reads:
-        (maker,) = (stage for stage in context.graph.stages if storage in stage.attachments)
+        (maker,) = (stage for stage in context.graph.stages if storage in storages_of(stage))
         items = dict.fromkeys(i if isinstance(i, maker.unit) else i.recording for i in step.missing)
         if gone := [i for i in items if not context.cache.has(storage.kind, context.key(maker, i))]:
             yield maker

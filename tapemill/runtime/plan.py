@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 from tapemill.hashing import digest
 from tapemill.runtime.cache import Key
 from tapemill.runtime.stage import AnyItem, AnyStage, KeyPendingError
+from tapemill.types import Window
 
 if TYPE_CHECKING:
     from tapemill.runtime.context import RunContext
@@ -25,10 +26,25 @@ class Step:
 
 def make_key(context: RunContext, stage: AnyStage, item: AnyItem) -> Key:
     """Hashes the stage's version, its inputs' keys, its settings and its fingerprint."""
-    parts = [stage.name, stage.version, *(need.output_key(context, item) for need in stage.needs)]
+    parts = [stage.name, stage.version, *(_input_key(context, need, item) for need in stage.needs)]
     if stage.settings:
         parts.append({setting: context.values_of(item)[setting] for setting in stage.settings})
     return Key(item.owner, digest(*parts, stage.fingerprint(context, item)))
+
+
+def _input_key(context: RunContext, need: AnyStage, item: AnyItem) -> object:
+    """A recording's stage may need a stage of all its windows, whose own keys wait for results.
+
+    That stage is then described instead, with those before it: the same windows give the same.
+    """
+    if isinstance(item, Window) or need.unit is not Window:
+        return need.output_key(context, item)
+    window, values, found = Window(item, "", ()), context.values_of(item), []
+    for stage in filter(context.graph.upstream([need]).__contains__, context.graph.stages):
+        if stage.unit is Window and context.runs(stage, item):
+            settings = [values[key] for key in stage.settings]
+            found.append((stage.name, stage.version, settings, stage.fingerprint(context, window)))
+    return found
 
 
 def plan(context: RunContext, shard: Sequence[AnyItem]) -> list[Step]:
@@ -62,7 +78,7 @@ def find_missing(context: RunContext, stage: AnyStage, requested: Iterable[Any])
 def selected(context: RunContext, stage: AnyStage, requested: Iterable[Any]) -> Iterator[Any]:
     """Yields the items that the stage computes for these, leaving out failed recordings."""
     for item in requested:
-        if item.path not in context.failures and stage.enabled(context, item.recording):
+        if item.path not in context.failures and context.runs(stage, item.recording):
             yield from stage.select(context, item)
 
 

@@ -8,10 +8,9 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, Generic
 
 from tapemill.configs.errors import LostSourceError, RecordingError, RunError
-from tapemill.model.whisper.engine import DecoderSlot
 from tapemill.runtime.plan import Step, find_missing, plan, selected
-from tapemill.runtime.stage import AnyItem, AnyStage, Item, MakesWindows, Result, Stage, WorksInSlot
-from tapemill.store.tables.rows import Transcript
+from tapemill.runtime.stage import AnyItem, AnyStage, Item, Result, Stage, WindowMaker
+from tapemill.threads import Pool
 from tapemill.types import Recording, Window
 
 if TYPE_CHECKING:
@@ -31,17 +30,23 @@ def windows_of(context: RunContext, shard: Sequence[AnyItem]) -> list[Window]:
     """Returns the windows that the results of a finished shard send through the window stages."""
     found: list[Window] = []
     for stage in context.selection.for_shard(shard):
-        if isinstance(stage, MakesWindows):
+        if isinstance(stage, WindowMaker):
             for item in selected(context, stage, shard):
                 with failing_lost_files(context):
                     found += stage.windows(context, item)
-    return found
+    return [window for window in found if _has_stages(context, window)]
+
+
+def _has_stages(context: RunContext, window: Window) -> bool:
+    settings = context.settings_of(window)
+    stages = context.selection.of_unit(Window)
+    return any(context.graph.routing(stage, window.recording, settings) for stage in stages)
 
 
 def run_sink(
     context: RunContext,
     recordings: Sequence[Recording],
-    store: Callable[[Sequence[Transcript]], None],
+    store: Callable[[Sequence[Any]], None],
 ) -> None:
     """Makes the rows of these recordings, failed ones included, and stores them together."""
     sink = context.graph.sink
@@ -135,11 +140,18 @@ class _ResultWriter(Generic[Item, Result]):
         context, stage = self._context, self._stage
         if stage.storage:
             stage.storage.write(context.cache, context.key(stage, item), result)
-            context.stats.add_computed(stage, item)
+            if stage not in context.selection.finishing:  # those count as the sink
+                context.stats.add_computed(stage, item)
         if self._keep:
             self.kept[item] = result
 
-    def map(self, work: Callable[[Item], Result], items: Sequence[Item], limit: int = 0) -> None:
+    def map(
+        self,
+        work: Callable[[Item], Result],
+        items: Sequence[Item],
+        limit: int = 0,
+        pool: Pool | None = None,
+    ) -> None:
         def put_one(item: Item) -> None:
             try:
                 self.put(item, work(item))
@@ -150,15 +162,15 @@ class _ResultWriter(Generic[Item, Result]):
                     raise LostSourceError(item.path, error) from error
                 self._context.failures[item.path] = error
 
-        self._context.map(put_one, items, limit, self._stage.on_engine)
+        self._context.map(put_one, items, limit, pool)
 
-    def put_byproduct(self, name: str, window: Window, slot: DecoderSlot) -> None:
-        context, stage = self._context, self._context.graph.by_name[name]
-        if name not in self._stage.byproducts or not isinstance(stage, WorksInSlot):
-            raise TypeError(f"Stage {name} is no by-product of {self._stage.name}.")
-        if stage in context.selection.stages and find_missing(context, stage, [window]):
+    def put_byproduct(
+        self, stage: AnyStage, item: Item, work: Callable[[], Any], lanes: int
+    ) -> None:
+        context = self._context
+        if stage in context.selection.stages and find_missing(context, stage, [item]):
             started = time.perf_counter()
-            _ResultWriter(context, stage).put(window, stage.from_slot(context, window, slot))
+            _ResultWriter(context, stage).put(item, work())
             if not self._keep:  # outside the plan, the time is charged to the stage that asked
-                seconds = (time.perf_counter() - started) / context.engine(window).lanes
+                seconds = (time.perf_counter() - started) / lanes
                 context.stats.move_seconds(seconds, self._stage, stage)

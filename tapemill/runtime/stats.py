@@ -48,8 +48,8 @@ class RunStats:
 
     def add_seen(self, stages: Iterable[AnyStage], count: int) -> None:
         """Counts recordings or windows that have these stages' results, computed or reused."""
-        for stage in stages:
-            self._seen[stage.name] += count
+        for name in {stage.name for stage in stages}:
+            self._seen[name] += count
 
     def add_computed(self, stage: AnyStage, item: AnyItem) -> None:
         """Counts an item once in a shard, however many channels, models or retries it took."""
@@ -58,7 +58,7 @@ class RunStats:
             if (counted := (stage.name, item.path, key)) not in self._counted_in_shard[type(item)]:
                 self._counted_in_shard[type(item)].add(counted)
                 self._computed[stage.name] += 1
-                self._audio_in_shard += seconds * stage.progress_share
+                self._audio_in_shard += seconds * (stage.storage.cost if stage.storage else 0)
 
     def count_rules(self, rules: ReplacementRules) -> Counter[str]:
         """Notes that these rules are being applied, and returns where to count what they change."""
@@ -122,7 +122,7 @@ class RunStats:
                 self._seconds[stage.name],
                 f"{unit_name(stage)}s",
             )
-            for stage in stages
+            for stage in {each.name: each for each in stages}.values()
         )
 
 

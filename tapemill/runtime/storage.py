@@ -29,6 +29,8 @@ class Storage(ABC, Generic[Result]):
     # A bulky entry may be evicted once its window is done, as `export` does not read it.
     bulky: bool = False
     memoize: bool = False  # entries are small and often read, so recent ones stay in memory
+    cost: float = 0  # the share of a window's time that goes into making one, for the progress bar
+    attachments: tuple["Storage[Any]", ...] = ()  # other kinds that its stage writes, under one key
 
     @abstractmethod
     def read(self, cache: Cache, key: Key) -> Result | None: ...

@@ -9,8 +9,9 @@ from pathlib import Path
 from tapemill import disk
 from tapemill.configs.errors import UsageError
 from tapemill.disk import atomic_write, remove_leftovers
+from tapemill.hashing import content_hash
 from tapemill.store.catalogue import Catalogue
-from tapemill.store.file_names import content_hash, file_stamp, is_edited, locate
+from tapemill.store.file_names import file_stamp, is_edited, locate
 from tapemill.store.folder import Store
 from tapemill.store.records import Record, WrittenFile
 from tapemill.store.redactor import Redactor

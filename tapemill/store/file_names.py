@@ -8,14 +8,12 @@ import stat
 from collections.abc import Collection, Iterator
 from pathlib import Path
 
-import xxhash
-
 from tapemill.configs.errors import storage_error
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import Options
 from tapemill.configs.settings import Settings
 from tapemill.configs.values import WHISPER_FORMATS, Format
-from tapemill.hashing import digest
+from tapemill.hashing import content_hash, digest
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record, WrittenFile
 
@@ -43,10 +41,6 @@ def file_names(path: str, language: str | None, kind: Format, style: Settings) -
 def locate(out: Path, name: str) -> Path:
     """Returns the file whose name has these characters in UTF-8, whatever the locale."""
     return out / "transcripts" / os.fsdecode(name.encode(errors="surrogateescape"))
-
-
-def content_hash(content: bytes) -> str:
-    return xxhash.xxh3_128_hexdigest(content)
 
 
 def file_hash(file: Path) -> str | None:

@@ -22,7 +22,7 @@ from tapemill.store.publishing.stores import open_store
 from tapemill.store.records import Destination, FolderRecord
 from tapemill.store.tables import parts
 from tapemill.store.tables.commits import STATE, Files
-from tapemill.store.tables.schemas import TABLES
+from tapemill.store.tables.schemas import all_tables
 from tapemill.store.transcript_files import PARKED
 
 log = logging.getLogger(__name__)
@@ -33,7 +33,7 @@ def check_destination(out: Path, settings: Settings) -> None:
     if settings.run.publish is None or (place := to_location(settings.run.publish)).startswith(S3):
         return
     copy, original = os.path.realpath(place), os.path.realpath(out)
-    folders = [f"{copy}/{name}" for name in (TRANSCRIPTS, *(table.name for table in TABLES))]
+    folders = [f"{copy}/{name}" for name in (TRANSCRIPTS, *(table.name for table in all_tables()))]
     if is_inside(copy, original) or any(is_inside(original, folder) for folder in folders):
         problem = f"overlaps the output folder {out}"
     elif os.path.isdir(f"{copy}/{STATE}"):  # noqa: PTH112 (it never raises)
@@ -153,7 +153,7 @@ class Publication:
 
     def _sources(self) -> dict[str, Source]:
         found = {}
-        for table in TABLES:
+        for table in all_tables():
             for part in parts.numbers(self._out, table.name):
                 file = parts.locate(self._out, table.name, part)
                 read = partial(parts.plain_copy, self._out, table.name, part)

@@ -14,11 +14,10 @@ from tapemill.configs.values import FORMATS, WHISPER_FORMATS, Format
 from tapemill.disk import atomic_write, remove_leftovers
 from tapemill.formats import writers
 from tapemill.formats.result import written_language
-from tapemill.hashing import digest
+from tapemill.hashing import content_hash, digest
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.file_names import (
     BAD_NAME_ERRORS,
-    content_hash,
     file_hash,
     file_names,
     file_stamp,

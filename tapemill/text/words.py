@@ -1,9 +1,10 @@
-"""Splits text into written words, and joins them again."""
+"""A timed word and a segment, whoever wrote them, and how text splits into words."""
 
 import itertools
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
 
 from tapemill.text.scripts import UNSPACED, is_spoken, pieces
 
@@ -21,6 +22,61 @@ _FINAL_CONSONANT = re.compile(
 )
 _SENTENCE_END = re.compile(r"[.?!…。？！؟।]['\"”’»」』)]*\s*$")  # noqa: RUF001
 _ABBREVIATION = re.compile(r"\W*(Mr|Mrs|Ms|Dr|Prof|St|Sr|Sra|Jr|Mme|Nr|vs|[A-HJ-Z]|(\w\.)+\w)\.")
+
+
+@dataclass(frozen=True, slots=True)
+class Word:
+    text: str  # with its punctuation, and the space before it, if any
+    start: int  # samples
+    end: int
+    probability: float = 1.0
+    speaker: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Scores:
+    """What a model says of a segment. It has tokens for each word as the model wrote it."""
+
+    tokens: tuple[tuple[int, ...], ...] = ()
+    logprobs: tuple[tuple[float, ...], ...] = ()
+    no_speech_prob: float = 0.0
+    compression_ratio: float = 1.0
+    temperature: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Segment:
+    """A sentence, or as much of one as a speaker says without a long pause."""
+
+    words: tuple[Word, ...]
+    language: str
+    flags: tuple[str, ...] = ()
+    scores: Scores | None = None  # None for a person's text
+
+    @property
+    def text(self) -> str:
+        return "".join(word.text for word in self.words).strip()
+
+    @property
+    def speaker(self) -> str | None:
+        return self.words[0].speaker
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        return tuple(itertools.chain(*self.scores.tokens)) if self.scores else ()
+
+    @property
+    def logprobs(self) -> tuple[float, ...]:
+        return tuple(itertools.chain(*self.scores.logprobs)) if self.scores else ()
+
+    def spoken_by(self, speaker: str | None) -> "Segment":
+        return replace(self, words=tuple(replace(word, speaker=speaker) for word in self.words))
+
+    def cut(self, words: slice) -> "Segment":
+        """Returns some of its words with their tokens, so it must not have been respelled."""
+        own = self.scores
+        scores = own and replace(own, tokens=own.tokens[words], logprobs=own.logprobs[words])
+        return replace(self, words=self.words[words], scores=scores)
 
 
 def split_text(text: str) -> list[str]:

@@ -173,8 +173,6 @@ class Collected(list):
     def reuse(self, recordings):
         return recordings
 
-    with_earlier_text = reuse
-
     def store(self, transcripts):
         self.extend(transcripts)
 

@@ -123,7 +123,7 @@ def test_local_workers_give_the_same_rows_and_end_with_the_run(clips, tmp_path):
         }
         said = process.communicate(timeout=300)[1]
     assert (process.returncode, addresses) == (0, {"127.0.0.1"}), said
-    progress = ("starting", "shards", *graph().by_name)
+    progress = ("starting", "shards", *graph().names)
     undated = (line.partition(" ")[2] for line in said.splitlines())
     (notice,) = [line for line in undated if not line.startswith(progress)]
     assert notice.startswith("Dask has 2 workers")

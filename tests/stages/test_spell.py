@@ -8,9 +8,8 @@ from hypothesis import strategies as st
 
 from tapemill.configs.loading import load_settings
 from tapemill.stages.spell import respell
-from tapemill.stages.whisper.segments import Segment, TimedWord
 from tapemill.text.scripts import is_spoken
-from tapemill.text.words import split_text
+from tapemill.text.words import Segment, Word, split_text
 
 
 def heard(text, language="en", length=1000, pause=0):
@@ -19,7 +18,7 @@ def heard(text, language="en", length=1000, pause=0):
     for part in text.split("|"):
         words = []
         for word in split_text(part):
-            words.append(TimedWord(word, now, now + length, 0.5))
+            words.append(Word(word, now, now + length, 0.5))
             now += length
         segments.append(Segment(tuple(words), (1, 2), -0.1, language, None))
         now += pause

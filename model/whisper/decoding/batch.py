@@ -1,9 +1,9 @@
 """The decode loop, which batches windows and gives each row its own position and temperature.
 
-In each round a draft model or a window's earlier text may propose some tokens for a row. In one
-pass, the target then chooses a token after each of them, exactly as it would have one at a time. A
-row keeps the target's choices up to the first that differs from the proposal. Rolling back erases
-nothing: the next round overwrites the rejected positions in both models' caches.
+In each round a draft model may propose some tokens for a row. In one pass, the target then chooses
+a token after each of them, exactly as it would have one at a time. A row keeps the target's choices
+up to the first that differs from the proposal. Rolling back erases nothing: the next round
+overwrites the rejected positions in both models' caches.
 """
 
 import contextlib
@@ -153,8 +153,8 @@ class _BatchDecoder:
                 slot.counts.tokens += 1
 
     def _round(self, rows: Sequence[HypothesisRow]) -> None:
-        tokens, states, lengths = self._propose(rows)
-        logprobs, chosen = self._verify(rows, tokens, states, lengths)
+        tokens, states = self._propose(rows)
+        logprobs, chosen = self._verify(rows, tokens, states)
         candidates = chosen[:, None]
         if self._settings.beam_size > 1:  # take one more than the beams, as one may be EOT
             count = self._settings.beam_size + 1
@@ -164,7 +164,7 @@ class _BatchDecoder:
         fed, candidates, scores = self._engine.fetch(tokens, candidates, scores)
 
         shape = len(rows), len(states), -1  # [row, position, the chosen token and then the top k]
-        proposals = [each[1:length].tolist() for each, length in zip(fed, lengths, strict=True)]
+        proposals = fed[:, 1:].tolist()
         results = zip(
             rows, proposals, candidates.reshape(shape), scores.reshape(shape), strict=True
         )
@@ -184,8 +184,8 @@ class _BatchDecoder:
                     for row, proposed, choices, row_scores in slot_results
                 )
 
-    def _propose(self, rows: Sequence[HypothesisRow]) -> tuple[Array, list[FilterState], list[int]]:
-        """Returns each row's last token and proposals, the filter state at each, and how many."""
+    def _propose(self, rows: Sequence[HypothesisRow]) -> tuple[Array, list[FilterState]]:
+        """Returns each row's last token and proposals, and the filter's state at each."""
         xp = self._xp
         columns = [xp.array(np.array([row.sequence[-1] for row in rows], np.int32))]
         states = [self._logit_filter.state_of([row.hypothesis.tokens for row in rows])]
@@ -206,19 +206,10 @@ class _BatchDecoder:
                 # Proposals past the last position are never checked, so they may land anywhere.
                 positions, counts = np.minimum(positions + counts, POSITIONS - 1), np.sign(counts)
                 tokens = columns[-1][:, None]
-            return xp.stack(columns, axis=1), states, [len(columns)] * len(rows)
-        proposals = [row.slot.propose(row.hypothesis) for row in rows]
-        for column in itertools.zip_longest(*proposals, fillvalue=0):
-            columns.append(xp.array(np.array(column, np.int32)))
-            states.append(self._logit_filter.advance(states[-1], columns[-1]))
-        return xp.stack(columns, axis=1), states, [1 + len(each) for each in proposals]
+        return xp.stack(columns, axis=1), states
 
     def _verify(
-        self,
-        rows: Sequence[HypothesisRow],
-        tokens: Array,
-        states: list[FilterState],
-        lengths: list[int],
+        self, rows: Sequence[HypothesisRow], tokens: Array, states: list[FilterState]
     ) -> tuple[Array, Array]:
         """Returns the target's log-probabilities and chosen token after each of `tokens`.
 
@@ -229,7 +220,7 @@ class _BatchDecoder:
         logits = self._target.step(
             self._scatter_on_device(rows, tokens),
             positions=self._scatter(numbers, [len(row.sequence) - 1 for row in rows]),
-            counts=self._scatter(numbers, list(map(min, lengths, room))),
+            counts=self._scatter(numbers, [min(columns, each) for each in room]),
         )
         state = FilterState(
             *(self._xp.stack(part, axis=1).reshape(-1) for part in zip(*states, strict=True))

@@ -10,7 +10,6 @@ from tapemill.model.whisper.decoding.fallback import (
     uniform_draw,
 )
 from tapemill.model.whisper.decoding.searches import Hypothesis, start_search
-from tapemill.model.whisper.decoding.text_draft import TextDraft
 from tapemill.model.whisper.engine import DecoderSlot, Engine, Features
 from tapemill.model.whisper.shapes import POSITIONS
 from tapemill.model.whisper.tokenizer import Tokenizer
@@ -32,7 +31,6 @@ class DecodingRequest:
     on_decoded: Callable[[DecodingResult, DecodingCounts, DecoderSlot], None]
     # The caller decodes skipped speech separately, so the text before a loop may be the result.
     stop_at_loop: bool = False
-    earlier_text: str = ""  # proposes tokens, unless there is a draft model
 
 
 def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:
@@ -63,16 +61,8 @@ class WindowState:
     ) -> None:
         self.request, self.prompt, self.fallback = request, prompt, fallback
         self._settings, self._eot = settings, tokenizer.eot
-        earlier = tokenizer.encode(request.earlier_text) if settings.beam_size == 1 else []
-        self._text_draft = TextDraft(earlier, tokenizer.eot) if earlier else None
         self.counts = DecodingCounts()
         self.start_attempt()
-
-    def propose(self, hypothesis: Hypothesis) -> list[int]:
-        """Returns tokens from the earlier text. A sampled attempt would seldom follow it."""
-        if self._text_draft is None or self.fallback.temperature:
-            return []
-        return self._text_draft.propose(hypothesis.tokens, self._settings.draft_tokens)
 
     def start_attempt(self) -> None:
         """Starts the search of the next attempt."""

@@ -11,11 +11,12 @@ import numpy as np
 from tapemill.model.loudness import Levels
 from tapemill.model.whisper.alignment import Alignment
 from tapemill.model.whisper.checkpoint import Checkpoint
+from tapemill.model.whisper.decoding.fallback import DecodingResult
 from tapemill.model.whisper.shapes import FRAME_SAMPLES
 from tapemill.model.whisper.timing import count_letters, word_times
 from tapemill.model.whisper.token_words import WordTokens, split_words
 from tapemill.model.whisper.tokenizer import Tokenizer
-from tapemill.types import SAMPLE_RATE, Span, WindowText
+from tapemill.types import SAMPLE_RATE, Span
 
 USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
 
@@ -42,8 +43,7 @@ class AlignedWord:
 
 def time_words(
     checkpoint: Checkpoint,
-    text: WindowText,
-    token_logprobs: Sequence[float],
+    text: DecodingResult,
     alignment: Alignment | None,
     levels: Levels | None,
     length: int,
@@ -55,7 +55,7 @@ def time_words(
     tokenizer = checkpoint.tokenizer
     kept = [index for index, token in enumerate(text.tokens) if token < tokenizer.eot]
     tokens = [text.tokens[index] for index in kept]
-    logprobs = [token_logprobs[index] for index in kept]
+    logprobs = [text.logprobs[index] for index in kept]
     if not (words := split_words(tokenizer, tokens)):
         return []
     letters = [count_letters(tokenizer.bytes_of([token])) for token in tokens]

@@ -13,10 +13,11 @@ from functools import partial
 from tapemill.configs.languages import window_seconds
 from tapemill.configs.settings import Settings
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.stage import Results, Stage
+from tapemill.runtime.stage import Results, WindowMaker
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.whisper.align import ALIGN
 from tapemill.stages.whisper.decode import DECODE, DecodedWindow
+from tapemill.stages.whisper.engines import engine_of
 from tapemill.stages.whisper.language import follows_switches, is_mixed
 from tapemill.stages.whisper.mel import LEVELS, VOICING, attachment
 from tapemill.stages.whisper.postprocess import gaps
@@ -27,7 +28,7 @@ from tapemill.stages.whisper.postprocess.retries import Retry
 from tapemill.stages.whisper.postprocess.sentences import attach_first_words
 from tapemill.stages.whisper.postprocess.switching import find_switches
 from tapemill.stages.whisper.postprocess.syllables import Syllables
-from tapemill.stages.windows import may_retry, part_of
+from tapemill.stages.windows import may_retry, retry_window
 from tapemill.types import SAMPLE_RATE, Span, Window
 
 _SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
@@ -47,9 +48,9 @@ class FilteredWindow:
     unwritten: tuple[Span, ...] = ()  # what is clearly speech and has no words
 
 
-class PostprocessStage(Stage[Window, FilteredWindow]):
+class PostprocessStage(WindowMaker[Window, FilteredWindow]):
     name = "postprocess"
-    version = 3
+    version = 4
     unit = Window
     needs = (DECODE, ALIGN)
     settings = (
@@ -77,7 +78,7 @@ class PostprocessStage(Stage[Window, FilteredWindow]):
 
     def windows(self, context: RunContext, window: Window) -> Sequence[Window]:
         retries = retries_of(context, window)
-        return [part for retry in retries for part in parts_of(context, window, retry)]
+        return [each for retry in retries for each in retry_windows(context, window, retry)]
 
 
 POSTPROCESS = PostprocessStage()
@@ -91,40 +92,37 @@ def retries_of(context: RunContext, window: Window) -> list[Retry]:
     first = context.get(POSTPROCESS, window)
     retries = list(first.retries)
     if follows_switches(context, window) and _follows_sound(settings) and not window.whole:
-        mixed = is_mixed(context, window, first.decoded.text.language)
+        mixed = is_mixed(context, window, first.decoded.language)
         retries = _apart([*retries, *find_switches(first.words, window.samples, mixed)])
     return sorted(retries, key=lambda retry: retry.cuts)
 
 
-def parts_of(context: RunContext, window: Window, retry: Retry) -> list[Window]:
+def retry_windows(context: RunContext, window: Window, retry: Retry) -> list[Window]:
     """Returns a retry's windows. Each piece of a repeat is heard after the words that led up to it.
 
     Without those, the model mishears a few bare syllables, and spells each piece differently.
     """
     lead_in = None
     if retry.reason == "repeat":
-        start = part_of(window, retry.span).part[0][0]
+        start = retry_window(window, retry.span).stretches[0][0]
         words = context.get(POSTPROCESS, window.root).words
         if before := [word for word in words if start - _LEAD_IN <= word.start < word.end <= start]:
             lead_in = gaps.extent(before, words, window.root.samples)[0], start
-    return [part_of(window, span, lead_in) for span in itertools.pairwise(retry.cuts)]
+    return [retry_window(window, span, lead_in) for span in itertools.pairwise(retry.cuts)]
 
 
 def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
     settings, decoded = context.settings_of(window), context.get(DECODE, window)
     if window.samples < _SHORTEST_WINDOW:
         return FilteredWindow(decoded, ())
-    text, levels = decoded.text, attachment(context, window, LEVELS)
+    levels = attachment(context, window, LEVELS)
     words = time_words(
-        context.engine(window).checkpoint,
-        text,
-        decoded.result.logprobs if text.origin == "model" else [0.0] * len(text.tokens),
+        engine_of(context, window).checkpoint,
+        decoded.result,
         context.get(ALIGN, window) if settings.align.enabled else None,
         levels if settings.align.method == "refined" else None,
         window.samples,
     )
-    if text.origin == "person":  # it is neither doubted nor added to
-        return FilteredWindow(decoded, tuple(words))
     if settings.align.method == "refined":
         words = attach_first_words(words)
     filtered = filter_hallucinations(
@@ -160,7 +158,7 @@ def _gap_retries(
     settings: Settings,
 ) -> Iterator[Retry]:
     kept, holds_speech = filtered.kept, decoded.result.speech_scores.holds_speech
-    longest = window_seconds([decoded.text.language]) * SAMPLE_RATE
+    longest = window_seconds([decoded.language]) * SAMPLE_RATE
     # The same sound again would give the same result, so a window without words is cut smaller.
     longest = longest if kept else min(longest, 0.75 * window.samples)
     found = gaps.find_gaps(filtered, syllables, window.spans, decoded.result)

@@ -12,10 +12,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple, Self
 
-import xxhash
-
 from tapemill.configs.errors import RunError
-from tapemill.hashing import digest
+from tapemill.hashing import content_hash, digest
 from tapemill.runtime.summary import Published
 from tapemill.store.publishing.stores import Store
 from tapemill.store.tables.commits import table_order
@@ -67,7 +65,7 @@ class CopyIndex:
             if not (copy and source):
                 return not copy and digest(name) in self.lost  # somebody else's file is in its way
             return copy.origin == source.stamp or bool(
-                copy.origin and copy.hashes == [_hash(source.read())]
+                copy.origin and copy.hashes == [content_hash(source.read())]
             )
 
         return not all(is_sent(n) for n in {*self.files, *sources} if not n.startswith(ignored))
@@ -135,8 +133,8 @@ class Mirror:
 
     def _verify(self, name: str, stamp: str, source: Source | None) -> None:
         """Reads a file of unknown origin. It is ours if it holds what we wrote, or would write."""
-        found, hashes = _hash(self._store.read(name)), self._hashes(name)
-        if {found, _ANY} & {*hashes} or (source and found == _hash(source.read())):
+        found, hashes = content_hash(self._store.read(name)), self._hashes(name)
+        if {found, _ANY} & {*hashes} or (source and found == content_hash(source.read())):
             self._index.files[name] = _Copy([found], stamp=stamp)
 
     def _hashes(self, name: str) -> list[str]:
@@ -173,7 +171,7 @@ class Mirror:
         batch, size = dict[str, bytes](), 0
         for name in names:
             content, known = sources[name].read(), self._index.files.get(name)
-            if known and known.hashes == [_hash(content)]:
+            if known and known.hashes == [content_hash(content)]:
                 self._index.files[name] = known._replace(origin=sources[name].stamp)
                 continue
             batch[name], size = content, size + len(content)
@@ -185,7 +183,7 @@ class Mirror:
 
     def _upload(self, batch: Mapping[str, bytes], sources: Mapping[str, Source]) -> None:
         """Sends one folder after another, so that a reader finds the rest before `recordings`."""
-        files, hashes = self._index.files, {name: _hash(batch[name]) for name in batch}
+        files, hashes = self._index.files, {name: content_hash(batch[name]) for name in batch}
         for name in batch:
             files[name] = _Copy([hashes[name], *files.get(name, _Copy([])).hashes])
         self._save(self._index)
@@ -193,10 +191,6 @@ class Mirror:
             _in_parallel(lambda name: self._store.write(name, batch[name]), list(names))
         files |= {name: _Copy([hashes[name]], sources[name].stamp) for name in batch}
         self._written.update(batch)
-
-
-def _hash(content: bytes) -> str:
-    return xxhash.xxh3_128_hexdigest(content)
 
 
 def _in_parallel(work: Callable[[str], None], names: Sequence[str]) -> None:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tapemill import disk
 from tapemill.store.tables import parts
-from tapemill.store.tables.schemas import TABLES
+from tapemill.store.tables.schemas import all_tables
 
 STATE = ".tapemill"
 SCRATCH = f"{STATE}/scratch"  # for files that matter only until their command commits or dies
@@ -65,7 +65,7 @@ def is_unfinished(root: Path) -> bool:
 
 def table_order() -> list[str]:
     """Returns the tables' names with `recordings` last, as that says what is done."""
-    return sorted((table.name for table in TABLES), key="recordings".__eq__)
+    return sorted((table.name for table in all_tables()), key="recordings".__eq__)
 
 
 def _stage(folder: Path, files: Files) -> None:

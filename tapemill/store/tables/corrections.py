@@ -1,46 +1,39 @@
 """A person's text for a recording, with its times, as the output folder keeps it."""
 
+import itertools
 import json
 import secrets
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter
-
 from tapemill.configs.errors import DamagedError, storage_error
 from tapemill.store.tables.commits import STATE
+from tapemill.text.words import Segment, Word
 
 FOLDER = f"{STATE}/corrections"
 
 
-@dataclass(frozen=True)
-class CorrectedWord:
-    text: str  # as it was typed, with the space before it, if any
-    start: int  # samples
-    end: int
-
-
-@dataclass(frozen=True)
-class CorrectedSegment:
-    channel: int
-    speaker: str | None
-    language: str
-    words: tuple[CorrectedWord, ...]
-    poorly_aligned: bool = False
+POORLY_ALIGNED = "poorly_aligned"
 
 
 @dataclass(frozen=True)
 class Correction:
     content_hash: str  # of the file that it was timed against
-    segments: tuple[CorrectedSegment, ...]  # by channel, and then in order of time
+    channels: Mapping[int, Sequence[Segment]]  # in order of time; its speakers are the typed labels
     model_text: str | None = None  # what it replaced, for `score`; redaction drops this
 
     @property
     def names_speakers(self) -> bool:
-        return any(segment.speaker for segment in self.segments)
+        return any(segment.speaker for segment in self.segments())
 
+    def segments(self) -> list[Segment]:
+        """Returns those of all channels, in order of time."""
+        return sorted(itertools.chain(*self.channels.values()), key=lambda s: s.words[0].start)
 
-_STORED = TypeAdapter(Correction)
+    def text(self) -> str:
+        return "\n".join("".join(word.text for word in each.words) for each in self.segments())
 
 
 def new_name() -> str:
@@ -50,8 +43,13 @@ def new_name() -> str:
 
 def read(file: Path) -> Correction:
     try:
-        return _STORED.validate_python(json.loads(file.read_bytes()))
-    except (FileNotFoundError, ValueError) as error:
+        stored, channels = json.loads(file.read_bytes()), defaultdict(list)
+        for each in stored["segments"]:
+            words = (Word(**word, speaker=each["speaker"]) for word in each["words"])
+            flags = (POORLY_ALIGNED,) * each.get(POORLY_ALIGNED, False)
+            channels[each["channel"]].append(Segment(tuple(words), each["language"], flags))
+        return Correction(stored["content_hash"], dict(channels), stored.get("model_text"))
+    except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
         raise DamagedError(
             f"Its correction, {file}, is missing or damaged. Restore that, or run `tapemill "
             "correct` on the recording again, with a file or with --undo."
@@ -61,5 +59,17 @@ def read(file: Path) -> Correction:
 
 
 def serialise(correction: Correction) -> bytes:
-    text = json.dumps(_STORED.dump_python(correction), ensure_ascii=False)
+    segments = [
+        {
+            "channel": channel,
+            "speaker": each.speaker,
+            "language": each.language,
+            "words": [{"text": w.text, "start": w.start, "end": w.end} for w in each.words],
+            POORLY_ALIGNED: POORLY_ALIGNED in each.flags,
+        }
+        for channel, own in correction.channels.items()
+        for each in own
+    ]
+    stored = {"content_hash": correction.content_hash, "segments": segments}
+    text = json.dumps(stored | {"model_text": correction.model_text}, ensure_ascii=False)
     return text.encode(errors="backslashreplace")  # which JSON reads back

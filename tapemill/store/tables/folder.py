@@ -19,7 +19,13 @@ from tapemill import disk
 from tapemill.configs.errors import BusyError, RunError, UsageError
 from tapemill.store.tables import commits, layout, parts
 from tapemill.store.tables.rows import RecordingRow, RunRow, Status, Transcript
-from tapemill.store.tables.schemas import TABLES, find_table, gather, recording_tables
+from tapemill.store.tables.schemas import (
+    all_tables,
+    find_table,
+    gather,
+    recording_tables,
+    transcript_tables,
+)
 
 # A commit rewrites whole parts, so these bound its time and memory.
 PART_RECORDINGS = 1000
@@ -173,7 +179,7 @@ class OutputFolder:
         """Returns the stored rows of these recordings, by path."""
         found: dict[str, Transcript] = {}
         for part in {self._part_of[path] for path in paths}:
-            stored = {table: self._stored(table, part) for table in recording_tables()}
+            stored = {table: self._stored(table, part) for table in transcript_tables()}
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
@@ -185,7 +191,7 @@ class OutputFolder:
         parts.check_complete(self.path)
         for group in parts.outdated(self.path):
             commits.commit(self.path, ((*each, parts.read(self.path, *each)) for each in group))
-        if empty := [table for table in TABLES if not parts.numbers(self.path, table.name)]:
+        if empty := [table for table in all_tables() if not parts.numbers(self.path, table.name)]:
             commits.commit(self.path, [(table.name, 0, table.to_arrow(())) for table in empty])
         self._entries.clear()
         self._part_of.clear()
@@ -234,9 +240,8 @@ class OutputFolder:
                     kept = _updated(kept, name, {p: getattr(e, name) for p, e in moved.items()})
                 kept = _updated(kept, "processed_at", dict.fromkeys(renamed, datetime.now(UTC)))
             kept = _updated(kept, "path", {path: entry.path for path, entry in renamed.items()})
-            new = find_table(table).to_arrow(
-                row for each in transcripts for row in each.by_table().get(table, ())
-            )
+            described = find_table(table)
+            new = described.to_arrow(row for each in transcripts for row in described.rows_of(each))
             # The sort is stable, so each recording's rows keep their order.
             yield table, part, pa.concat_tables([new, kept]).sort_by("path")
 

@@ -26,14 +26,17 @@ from tapemill.configs.errors import (
 from tapemill.store.tables import layout, migrations
 from tapemill.store.tables.rows import Transcript
 from tapemill.store.tables.schemas import (
-    TABLES,
+    all_tables,
     find_table,
     format_version,
     gather,
     recording_tables,
+    transcript_tables,
 )
+from tapemill.store.tables.table import DerivedTable
 
 VERSION_KEY = b"tapemill.format_version"  # in every file's metadata
+_REVISION_KEY = b"tapemill.revision"  # in that of a derived table
 
 _BATCH_SIZE = 200  # recordings whose rows are held as Python objects at once
 _NAME = re.compile(r"part-(\d{5})\.parquet")
@@ -52,7 +55,10 @@ def read(root: Path, table: str, part: int, columns: Sequence[str] | None = None
     """Returns a part's rows in the current format, whichever format they are stored in."""
     described, file = find_table(table), locate(root, table, part)
     read_other = partial(read, root, part=part)
-    if not disk.exists(file) and _predates(root, table, part):
+    if _must_derive(root, table, part):
+        derived = (row for each in _transcripts_in(root, part) for row in described.rows_of(each))
+        found = described.to_arrow(derived)
+    elif not disk.exists(file) and _predates(root, table, part):
         found = migrations.add_table(described, read_other)
     else:
         with _opened(file) as parquet:
@@ -88,26 +94,47 @@ def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, 
 def transcripts(root: Path, paths: Collection[str]) -> Iterator[Transcript]:
     """Yields the rows of these recordings, a few at a time. It needs no lock."""
     for part in numbers(root, "recordings") if paths else ():
-        listed = read(root, "recordings", part, ["path"])["path"].to_pylist()
-        if wanted := [path for path in listed if path in paths]:
-            tables = {name: read(root, name, part) for name in recording_tables()}
-            for first in range(0, len(wanted), _BATCH_SIZE):
-                yield from gather(tables, wanted[first : first + _BATCH_SIZE])
+        yield from _transcripts_in(root, part, paths)
+
+
+def _transcripts_in(
+    root: Path, part: int, paths: Collection[str] | None = None
+) -> Iterator[Transcript]:
+    listed = read(root, "recordings", part, ["path"])["path"].to_pylist()
+    if wanted := [path for path in listed if paths is None or path in paths]:
+        tables = {name: read(root, name, part) for name in transcript_tables()}
+        for first in range(0, len(wanted), _BATCH_SIZE):
+            yield from gather(tables, wanted[first : first + _BATCH_SIZE])
 
 
 def write(file: Path, rows: pa.Table, replacing: Path, settled: bool) -> None:
     """Writes a part. `settled` says that no reader can still want the rows before the old ones."""
     now = None if settled else disk.now(file.parent)
-    disk.write_file(file, memoryview(layout.arrange(_stamped(rows), replacing, now)))
+    disk.write_file(
+        file, memoryview(layout.arrange(_stamped(replacing.parent.name, rows), replacing, now))
+    )
 
 
 def plain_copy(root: Path, table: str, part: int) -> bytes:
     """Returns a Parquet file with a part's current rows, and no bytes of earlier ones."""
-    return layout.without_gaps(_stamped(read(root, table, part)))
+    return layout.without_gaps(_stamped(table, read(root, table, part)))
 
 
-def _stamped(rows: pa.Table) -> pa.Table:
-    return rows.replace_schema_metadata({VERSION_KEY: str(format_version())})
+def _stamped(table: str, rows: pa.Table) -> pa.Table:
+    metadata = {VERSION_KEY: str(format_version())}
+    if isinstance(described := find_table(table), DerivedTable):
+        metadata[_REVISION_KEY] = str(described.revision)
+    return rows.replace_schema_metadata(metadata)
+
+
+def _must_derive(root: Path, table: str, part: int) -> bool:
+    """Says whether a derived table's part is missing, or was made by another revision."""
+    if not isinstance(described := find_table(table), DerivedTable):
+        return False
+    if not disk.exists(file := locate(root, table, part)):
+        return True
+    with _opened(file) as parquet:
+        return int((parquet.metadata.metadata or {}).get(_REVISION_KEY, 0)) != described.revision
 
 
 def stored_version(root: Path, table: str, part: int) -> int:
@@ -118,17 +145,19 @@ def stored_version(root: Path, table: str, part: int) -> int:
 
 def outdated(root: Path) -> Iterator[list[tuple[str, int]]]:
     """Yields the (table, part) pairs that need migrating, in groups to be committed together."""
-    for table in TABLES:
+    for table in all_tables():
         if table.name == "recordings" or not table.by_recording:
             together = recording_tables() if table.by_recording else [table.name]
             for part in numbers(root, table.name):
                 if any(_is_outdated(root, name, part) for name in together):
                     yield [(name, part) for name in together]
+                elif due := [(name, part) for name in together if _must_derive(root, name, part)]:
+                    yield due
 
 
 def uncompacted(root: Path) -> Iterator[tuple[str, int, float]]:
     """Yields each table and part that holds replaced rows, with the time of its file."""
-    for table in TABLES:
+    for table in all_tables():
         for part in numbers(root, table.name):
             with _opened(file := locate(root, table.name, part)) as parquet:
                 status = file.stat()
@@ -146,7 +175,7 @@ def check_ours(root: Path) -> None:
     """Refuses tables that a newer tapemill wrote, or whose folders hold somebody else's files."""
     ours: list[Path] = []
     others: list[Path] = []
-    names = sorted(table.name for table in TABLES)
+    names = sorted(table.name for table in all_tables())
     for folder in (root / name for name in names):
         if folder.is_dir():
             for file in sorted(folder.iterdir()):
@@ -167,7 +196,7 @@ def check_ours(root: Path) -> None:
 
 def check_complete(root: Path) -> None:
     """Refuses a part that some tables lack, as its recordings would count as done without rows."""
-    found = {table: set(numbers(root, table)) for table in recording_tables()}
+    found = {table: set(numbers(root, table)) for table in transcript_tables()}
     for table, present in found.items():
         for part in sorted(set().union(*found.values()) - present):
             if not _predates(root, table, part):
@@ -183,8 +212,9 @@ def _predates(root: Path, table: str, part: int) -> bool:
 
 
 def _is_outdated(root: Path, table: str, part: int) -> bool:
-    missing = not disk.exists(locate(root, table, part))
-    return missing or stored_version(root, table, part) < format_version()
+    if not disk.exists(locate(root, table, part)):
+        return not isinstance(find_table(table), DerivedTable)
+    return stored_version(root, table, part) < format_version()
 
 
 def _is_ours(file: Path) -> bool:

@@ -4,7 +4,7 @@ Times are seconds from where a player starts.
 """
 
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Annotated, Any, Literal
 
@@ -154,14 +154,11 @@ class Transcript:
     words: tuple[WordRow, ...] = ()
     regions: tuple[RegionRow, ...] = ()
     turns: tuple[TurnRow, ...] = ()
-    other: Mapping[str, tuple[Any, ...]] = field(default_factory=dict)  # by table
 
     @classmethod
     def from_tables(cls, tables: Mapping[str, Iterable[Any]]) -> "Transcript":
-        other = {name: tuple(rows) for name, rows in tables.items()}
-        (recording,) = other.pop("recordings")
-        segments, words, regions = (other.pop(name) for name in ("segments", "words", "regions"))
-        return cls(recording, segments, words, regions, other.pop("turns"), other)
+        (recording,) = tables["recordings"]
+        return cls(recording, *(tuple(tables[each.name]) for each in fields(cls)[1:]))
 
     def relabelled(self, **labels: str) -> "Transcript":
         """Returns the rows under another `path` or `result_key`."""
@@ -175,5 +172,4 @@ class Transcript:
             "words": self.words,
             "regions": self.regions,
             "turns": self.turns,
-            **self.other,
         }

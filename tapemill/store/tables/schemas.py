@@ -12,6 +12,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from tapemill.derived import DERIVED
 from tapemill.store.tables.rows import (
     RecordingRow,
     RegionRow,
@@ -60,16 +61,25 @@ TABLES = [
 _CATALOGUE_VERSION = 4
 
 
+def all_tables() -> list[Table]:
+    return [*TABLES, *DERIVED]
+
+
 def format_version() -> int:
-    return max(_CATALOGUE_VERSION, *(table.version for table in TABLES))
+    return max(_CATALOGUE_VERSION, *(table.version for table in all_tables()))
 
 
 def find_table(name: str) -> Table:
-    return {table.name: table for table in TABLES}[name]
+    return {table.name: table for table in all_tables()}[name]
 
 
 def recording_tables() -> list[str]:
     """Returns the names of the tables whose rows belong to recordings."""
+    return [table.name for table in all_tables() if table.by_recording]
+
+
+def transcript_tables() -> list[str]:
+    """Returns those of them that are not derived."""
     return [table.name for table in TABLES if table.by_recording]
 
 

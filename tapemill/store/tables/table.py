@@ -6,9 +6,12 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import repeat
 from operator import attrgetter
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, get_type_hints
 
 import pyarrow as pa
+
+if TYPE_CHECKING:
+    from tapemill.store.tables.rows import Transcript
 
 ReadTable = Callable[[str], pa.Table]  # returns the same part of another table, by its name
 
@@ -56,6 +59,9 @@ class Table:
         """Whether each row belongs to a recording, by its `path` and `result_key`."""
         return "path" in self.schema.names
 
+    def rows_of(self, transcript: "Transcript") -> Iterable[object]:
+        return transcript.by_table().get(self.name, ())
+
     def to_arrow(self, rows: Iterable[object]) -> pa.Table:
         listed = list(rows)
         columns = {name: list(map(attrgetter(name), listed)) for name in self.schema.names}
@@ -72,6 +78,20 @@ class Table:
     def _annotations(self) -> Mapping[str, tuple[Any, ...]]:
         hints = get_type_hints(self.row, include_extras=True)
         return {column.name: hints[column.name].__metadata__ for column in fields(self.row)}
+
+
+@dataclass(frozen=True, kw_only=True)
+class DerivedTable(Table):
+    """A table that `derive` makes from each recording's stored rows, which are redacted already.
+
+    It needs no audio and no cache. Its rows change in the same commit as those they come from.
+    """
+
+    derive: Callable[["Transcript"], Iterable[object]]
+    revision: int = 1  # raise it when `derive` changes, and every folder's table is made anew
+
+    def rows_of(self, transcript: "Transcript") -> Iterable[object]:
+        return self.derive(transcript)
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:

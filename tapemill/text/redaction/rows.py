@@ -16,7 +16,7 @@ from tapemill.store.tables.corrections import Correction
 from tapemill.store.tables.rows import RegionRow, SegmentRow, Transcript, WordRow
 from tapemill.text.readers.patterns import Redaction
 from tapemill.text.redaction.markers import MARKER, Kept, find_words, redact_texts, redact_words
-from tapemill.text.words import split_text, term
+from tapemill.text.words import Word, split_text, term
 
 SETTING = "export.redact"  # in a row's `settings`, it says what has been taken out
 WITH_WORDS = ("decode.prompt", "decode.glossary", "speakers.names", "audio.channel_names")
@@ -115,19 +115,17 @@ def _without_secrets(transcript: Transcript, redaction: Redaction) -> Transcript
 
 
 def redact_correction(correction: Correction, redaction: Redaction) -> Correction:
-    names, segments = _names([each.speaker for each in correction.segments], redaction), []
-    for _, grouped in itertools.groupby(correction.segments, lambda each: each.channel):
-        own = list(grouped)
+    everything = itertools.chain(*correction.channels.values())
+    names, channels = _names([each.speaker for each in everything], redaction), defaultdict(list)
+    for channel, own in correction.channels.items():
         texts = [[word.text for word in segment.words] for segment in own]
         found = redact_words(texts, [each.language for each in own], redaction)
         for segment, kept in zip(own, found, strict=True):
-            words = tuple(
-                replace(segment.words[each.first], text=each.text, end=segment.words[each.last].end)
-                for each in kept
-            )
-            segments.append(replace(segment, words=words, speaker=names[segment.speaker]))
+            old, speaker = segment.words, names[segment.speaker]
+            words = (Word(k.text, old[k.first].start, old[k.last].end, 1.0, speaker) for k in kept)
+            channels[channel].append(replace(segment, words=tuple(words)))
     # The model may have spelled a secret in a way that no pattern matches.
-    return replace(correction, segments=tuple(segments), model_text=None)
+    return Correction(correction.content_hash, dict(channels))
 
 
 def redact_settings(settings: Mapping[str, Any], redaction: Redaction) -> dict[str, Any]:

@@ -9,7 +9,8 @@ from tapemill.stages.regions import label_regions, merge_regions
 from tapemill.stages.whisper.decode import DecodedWindow
 from tapemill.stages.whisper.postprocess.aligned_words import time_words
 from tapemill.stages.whisper.second_pass import WindowWords
-from tapemill.stages.whisper.segments import make_segments, to_recording_time
+from tapemill.stages.whisper.segments import make_segments
+from tapemill.stages.windows import to_recording_time
 from tapemill.types import WindowText
 
 RATE, T0 = 16000, 50364
