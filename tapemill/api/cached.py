@@ -29,7 +29,6 @@ from tapemill.store.tables.rows import RecordingRow
 from tapemill.store.tables.schemas import find_table
 from tapemill.types import Recording
 
-_BY_CONTENT = {"regions": "vad", "features": "encode", "tokens": "decode", "turns": "speakers"}
 _FLAG_OF = {FLAGS[name]: f"--{name}" for name in ("model", "engine", "precision")}
 
 
@@ -41,7 +40,7 @@ def read_stage(output: Name, path: Name, stage: str, *, cache: Name | None = Non
     from, or else those of the last run with `until_stage`. Nothing is computed: on a miss, the
     UsageError names the command that fills the cache.
     """
-    out, stage = output_folder(output), _BY_CONTENT.get(stage, stage)
+    out = output_folder(output)
     if stage not in READERS:
         raise UsageError(
             f"read_stage cannot read {stage!r}. It takes {', '.join(READERS)}. "

@@ -72,7 +72,7 @@ def test_a_miss_names_a_command_that_fills_it_and_changes_no_row(paused):
     with pytest.raises(
         tapemill.UsageError, match=r"decode for x\.wav are not in the cache"
     ) as raised:
-        tapemill.read_stage(out, "x.wav", "tokens")
+        tapemill.read_stage(out, "x.wav", "decode")
     assert not (paused / "cache").exists()
     assert (
         support.tapemill(*shlex.split(str(raised.value).partition("run: tapemill")[2])).returncode

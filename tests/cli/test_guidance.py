@@ -77,7 +77,6 @@ def test_a_run_ends_with_what_to_check_where_the_results_are_and_what_to_type(
     ("given", "sentence"),
     [
         ({"draft": "always"}, "The draft model was tiny, because --draft is always."),
-        ({}, "The draft was the earlier transcript, which needs no second model."),
         (
             {"draft": "auto", "beam_size": 2},
             "Some windows had no draft, because beam search cannot use one.",

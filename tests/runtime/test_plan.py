@@ -5,11 +5,13 @@ from tapemill.runtime.plan import plan
 from tapemill.runtime.stage import KeyPendingError, Stage
 from tapemill.runtime.storage import ArrayStorage
 from tapemill.stages.audio.stage import AUDIO, hashed
-from tapemill.stages.pipeline import STAGES
+from tapemill.stages.pipeline import graph
 from tapemill.stages.whisper.decode import DECODE
 from tapemill.stages.windows import WINDOWS
 from tapemill.types import Recording, Window
 from tests.support import context_for, run_directly
+
+STAGES, ROUTING = graph().stages, graph().routing
 
 
 def test_keys_and_plans_compute_nothing_even_while_the_language_is_unknown(examples, tmp_path):
@@ -30,7 +32,7 @@ def test_keys_and_plans_compute_nothing_even_while_the_language_is_unknown(examp
 
 def test_a_stage_that_is_listed_before_what_it_needs_is_refused():
     with pytest.raises(ValueError, match="Stage windows must come after vad"):
-        Graph([STAGES[0], STAGES[2], STAGES[1], *STAGES[3:]])
+        Graph([STAGES[0], STAGES[2], STAGES[1], *STAGES[3:]], ROUTING)
 
 
 def test_a_window_stage_whose_key_would_ignore_the_window_is_refused():
@@ -39,4 +41,4 @@ def test_a_window_stage_whose_key_would_ignore_the_window_is_refused():
         storage = ArrayStorage("loose", rank=0)
 
     with pytest.raises(ValueError, match="Stage loose must need `windows`"):
-        Graph([*STAGES, Loose()])
+        Graph([*STAGES, Loose()], ROUTING)

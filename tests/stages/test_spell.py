@@ -1,6 +1,7 @@
 # ruff: noqa: RUF001
 import itertools
 import time
+from collections import Counter
 
 import pytest
 from hypothesis import given, settings
@@ -8,8 +9,9 @@ from hypothesis import strategies as st
 
 from tapemill.configs.loading import load_settings
 from tapemill.stages.spell import respell
+from tapemill.stages.transcript import TimedText
 from tapemill.text.scripts import is_spoken
-from tapemill.text.words import Segment, Word, split_text
+from tapemill.text.words import Scores, Segment, Word, split_text
 
 
 def heard(text, language="en", length=1000, pause=0):
@@ -20,7 +22,7 @@ def heard(text, language="en", length=1000, pause=0):
         for word in split_text(part):
             words.append(Word(word, now, now + length, 0.5))
             now += length
-        segments.append(Segment(tuple(words), (1, 2), -0.1, language, None))
+        segments.append(Segment(tuple(words), language, (), Scores(((1, 2),))))
         now += pause
     return segments
 
@@ -33,8 +35,14 @@ def timed(segments):
     return [[(word.text, word.start, word.end) for word in each.words] for each in segments]
 
 
+def respelled(chosen, *channels):
+    """Returns the first channel's segments."""
+    text = TimedText(channels, (), tuple(range(len(channels))), None, None)
+    return list(respell(text, chosen.export, Counter()).segments[0])
+
+
 def corrected(segments, rules=(), script="auto"):
-    return respell(segments, load_settings(replace=rules, settings={"export.script": script}))
+    return respelled(load_settings(replace=rules, settings={"export.script": script}), segments)
 
 
 @pytest.mark.parametrize(
@@ -123,7 +131,7 @@ def test_many_rules_take_no_longer_than_reading_them():
     chosen = load_settings(replace={f"w{n} x": f"y{n}" for n in range(10_000)})
     segments = heard("|".join(f" Some w{n} x here." for n in range(2500)))
     started = time.process_time()
-    assert written(respell(segments, chosen)).endswith("| Some y2499 here.")
+    assert written(respelled(chosen, segments)).endswith("| Some y2499 here.")
     assert time.process_time() - started < 3
 
 
@@ -169,4 +177,4 @@ def test_japanese_does_not_choose_the_script_and_rules_come_after_it():
 
 def test_channels_agree_on_a_script():
     first, second = heard("我們|我们", "zh")
-    assert written(respell([second], load_settings(), [second, first])) == "我們"
+    assert written(respelled(load_settings(), [second], [first])) == "我們"

@@ -8,7 +8,7 @@ from tapemill.commands.correct import correct, undo
 from tapemill.commands.forget import forget
 from tapemill.configs.errors import RunError
 from tapemill.formats.writers import RowRenderer
-from tapemill.stages import export as stage
+from tapemill.stages.speakers.naming import NamingStage
 from tapemill.store.report import write_report
 from tests.support import by_path, paths, redo, rows, run_bare, run_directly
 from tests.text.redaction.search import files_with
@@ -77,7 +77,7 @@ def test_the_folders_own_record_is_not_guessed_at(corrected):
 @pytest.mark.parametrize(
     ("owner", "name", "path_of"),
     [
-        (stage, "name_speakers", lambda recording, *_: recording.path),
+        (NamingStage, "finish", lambda _, context, recording: recording.path),
         (RowRenderer, "render", lambda renderer, *_: renderer._transcript.recording.path),
     ],
 )

@@ -1,8 +1,10 @@
 import itertools
+from types import SimpleNamespace
 
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tapemill.configs.settings import Settings
 from tapemill.model.whisper.alignment import Alignment
 from tapemill.model.whisper.decoding.fallback import DecodingResult
 from tapemill.stages.regions import label_regions, merge_regions
@@ -11,9 +13,9 @@ from tapemill.stages.whisper.postprocess.aligned_words import time_words
 from tapemill.stages.whisper.second_pass import WindowWords
 from tapemill.stages.whisper.segments import make_segments
 from tapemill.stages.windows import to_recording_time
-from tapemill.types import WindowText
 
 RATE, T0 = 16000, 50364
+SCORES = SimpleNamespace(no_speech_prob=0.0)
 
 
 def segments(checkpoint, parts, spans, aligned=True):
@@ -23,14 +25,13 @@ def segments(checkpoint, parts, spans, aligned=True):
         t for p in parts for t in (tokenizer.encode(p) if isinstance(p, str) else [T0 + 50 * p])
     ]
     count = sum(token < T0 for token in tokens)
-    decoded = DecodingResult(tuple(tokens), (-0.5,) * len(tokens), -0.5, None, 1, 0, True, False)
+    decoded = DecodingResult(tuple(tokens), (-0.5,) * len(tokens), -0.5, SCORES, 1, 0, True, False)
     starts = tuple(range(0, 50 * count + 1, 50))
     alignment = Alignment(starts, (0.9,) * count, starts, (0.9,) * count) if aligned else None
     length = sum(b - a for a, b in spans) * RATE
-    text = WindowText(decoded.tokens, "en", "model")
-    words = time_words(checkpoint, text, decoded.logprobs, alignment, None, length)
-    merged = WindowWords(words, [DecodedWindow(text, decoded)], [])
-    found = make_segments(merged, [(a * RATE, b * RATE) for a, b in spans])
+    words = time_words(checkpoint, decoded, alignment, None, length)
+    merged = WindowWords(words, [DecodedWindow("en", decoded)], [])
+    found = make_segments(merged, [(a * RATE, b * RATE) for a, b in spans], Settings())
     return [(each.text, each.words[0].start / RATE, each.words[-1].end / RATE) for each in found]
 
 

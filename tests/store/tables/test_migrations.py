@@ -109,9 +109,8 @@ def test_readers_see_the_new_table_and_columns_and_change_nothing(out):
 
 
 def test_opening_the_folder_adds_the_table_and_the_columns(out):
-    with OutputFolder(out) as folder:
-        (transcript,) = folder.transcripts(["orchard/apples.flac"]).values()
-    assert [row.speaker for row in transcript.other["speakers"]] == ["Farmer"]
+    with OutputFolder(out):
+        assert [row["speaker"] for row in table(out, "speakers")] == ["Farmer"]
     assert_migrated(out)
 
 

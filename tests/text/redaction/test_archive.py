@@ -11,7 +11,7 @@ from tapemill.commands.check import problems
 from tapemill.commands.correct import correct
 from tapemill.commands.redo import keep_flags
 from tapemill.configs.errors import UsageError
-from tapemill.stages.whisper.engines import Models
+from tapemill.stages.whisper.engines import Engines
 from tapemill.store.reconcile import Reconciler
 from tapemill.store.report import write_report
 from tapemill.store.tables.folder import OutputFolder
@@ -47,7 +47,7 @@ def test_a_finished_archive_loses_a_secret_from_every_byte_with_no_model(
     write_report(done / "out")
     assert {"part-00000.parquet", "folder.jsonl", "0.wav.json"} < set(leaks(done))
 
-    monkeypatch.setattr(Models, "engine", None)
+    monkeypatch.setattr(Engines, "engine", None)
     assert computed(run_directly(done / "archive", done, redact=patterns, **given)) == {}
     assert leaks(done) == []
     assert edited.read_text().endswith(" My [REDACTED]!\n")

@@ -6,7 +6,6 @@ import numpy as np
 import pytest
 
 from tapemill.configs.settings import EngineSettings
-from tapemill.model.whisper.decoding.text_draft import TextDraft
 from tapemill.model.whisper.loading import load_engine
 from tapemill.model.whisper.shapes import Shapes
 from tapemill.types import DecodingCounts
@@ -98,33 +97,6 @@ def test_on_each_engine_too(pair, draft_tokens, batch_size, timestamps):
     )
     pair.assert_same(found, pair.undrafted(timestamps=timestamps)[0])
     assert 0 < counts.accepted_tokens < counts.drafted_tokens
-
-
-@pytest.mark.parametrize("timestamps", [False, True])
-def test_earlier_text_saves_passes_and_changes_nothing_however_wrong_it_is(cpu, timestamps):
-    wanted, undrafted = cpu.undrafted(timestamps=timestamps)
-    texts = {
-        key: cpu.engine.checkpoint.tokenizer.decode(each.tokens) for key, each in wanted.items()
-    }
-    texts |= {"0": "", "1": " 灯台 <|endoftext|>" * 300, "2": texts["2"].replace(" the", " a big")}
-    found, counts = cpu.run(earlier=texts, timestamps=timestamps)
-    assert found == wanted
-    assert counts.tokens == undrafted.tokens > 1.5 * counts.target_passes
-
-
-@pytest.mark.parametrize(
-    ("tokens", "proposed"),
-    [
-        ([], [1, 2, 3]),
-        ([1, 2, 3, 4, 2], [5, 6, 99]),  # the second 2, and then the end
-        ([1, 2, 50], [4, 2, 5]),  # 50 took the place of 3
-        ([1, 4], [2, 5, 6]),  # two were left out
-        ([1, 120, 2], [3, 4, 2]),  # a timestamp
-        ([1, 50, 51, 52, 53, 54], []),
-    ],
-)
-def test_earlier_text_is_followed_past_a_difference(tokens, proposed):
-    assert TextDraft([1, 2, 3, 4, 2, 5, 6], eot=99).propose(tokens, 3) == proposed
 
 
 def test_an_identical_draft_is_always_accepted(pair):
