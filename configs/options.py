@@ -8,7 +8,7 @@ import contextlib
 import functools
 import json
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -38,6 +38,7 @@ class Options:
     # The settings whose real values are not kept: they held a secret, or an earlier release kept
     # only a hash. Rows count as done whatever they have for these.
     lost: tuple[str, ...] = ()
+    drops_config: bool = False  # a command resets the earlier file, and may name another
 
     @classmethod
     def of_command(cls, config: str | None, settings: Mapping[str, Any]) -> Self:
@@ -48,11 +49,12 @@ class Options:
         if config and Path(config).parent == PROFILES:
             config = Path(config).stem  # its path changes with the installation
         plain = json.loads(json.dumps(named | dict(settings), default=str))
-        return cls(config or (NO_CONFIG if "config" in reset else None), plain)
+        drops = "config" in reset
+        return cls(config or (NO_CONFIG if drops else None), plain, drops_config=drops)
 
     @functools.cached_property
     def id(self) -> str:
-        return digest(self.config, self.settings, self.lost)[:16]
+        return digest(self.config, self.settings, self.lost, self.drops_config)[:16]
 
     def __eq__(self, other: object) -> bool:
         return self is other or (isinstance(other, Options) and self.id == other.id)
@@ -67,6 +69,10 @@ class Options:
         """Returns the file's values and the others together, with DEFAULT for each reset."""
         return (config_values(self.config) if self.config else {}) | dict(self.settings)
 
+    def given(self) -> set[str]:
+        """Returns the settings that were typed with a value, and not reset."""
+        return {key for key, value in self.settings.items() if value != DEFAULT}
+
     def values(self, keys: Collection[str] = RECORDING_KEYS) -> dict[str, Any]:
         """Returns the values that differ from the defaults, for `load_settings`."""
         named = self.named().items()
@@ -79,15 +85,24 @@ class Options:
     def for_recordings(self) -> "Options":
         """Returns the part that recordings remember."""
         kept = {key: value for key, value in self.settings.items() if key in RECORDING_KEYS}
-        return Options(self.config, kept, self.lost)
+        return replace(self, settings=kept)
+
+    def frozen(self) -> "Options":
+        """Returns these options with the file's present values in its place, if it is still there.
+
+        A file that has gone is an error only for those who still use it.
+        """
+        settings = self.settings
+        if self.config:
+            with contextlib.suppress(UsageError):
+                settings = {**self.only(RECORDING_KEYS).settings, **settings}
+        return replace(self, config=NO_CONFIG if self.drops_config else None, settings=settings)
 
     def then(self, later: "Options") -> "Options":
         """Returns these options after a later command, which changes only those that it names."""
-        config, earlier, named = self.config, dict(self.settings), later.named()
+        config, earlier, named = self.config, self.settings, later.frozen().settings
         if later.config is not None and later.config != config:
-            if later.config != NO_CONFIG:
-                with contextlib.suppress(UsageError):  # the new file may be the old one, moved
-                    earlier = dict(self.only(RECORDING_KEYS).settings) | earlier
+            earlier = self.settings if later.drops_config else self.frozen().settings
             config = later.config or None
         settings = {key: value for key, value in earlier.items() if key not in named}
         settings |= later.settings
@@ -102,7 +117,7 @@ class Options:
     def without_secrets(self, settings: Mapping[str, Any]) -> "Options":
         """Returns these options with the redacted `settings` in place of their own."""
         changed = [key for key, value in settings.items() if value != self.settings[key]]
-        return Options(self.config, settings, _in_order([*self.lost, *changed]))
+        return replace(self, settings=settings, lost=_in_order([*self.lost, *changed]))
 
 
 def _in_order(keys: Iterable[str]) -> tuple[str, ...]:

@@ -25,6 +25,7 @@ from tapemill.types import Recording
 _HASHED_AT_ONCE = 64
 # Of the shorter text's runs of three words. Two talks in one language share under a tenth.
 _LEAST_SHARED = 0.3
+_CLAIMS = ("absent", "forgotten", "stored")  # of two recordings that fit a file, the later gets it
 
 # How files are paired with recordings of the same content, the surest first. A move keeps the time.
 _Likeness = Callable[[str, str, int | None], object]
@@ -198,7 +199,7 @@ class _Matcher:
         self, files: Sequence[Recording], records: Sequence[Record], likeness: _Likeness
     ) -> list[Recording]:
         waiting, rest = defaultdict(list), []
-        for record in sorted(records, key=lambda each: (each.state != "absent", -each.id)):
+        for record in sorted(records, key=lambda each: (_CLAIMS.index(each.state), -each.id)):
             if record.id in self.free:
                 key = likeness(record.path, record.source, record.mtime_ns)
                 waiting[record.content, key].append(record)

@@ -21,6 +21,7 @@ from tapemill.stages.export import file_columns
 from tapemill.store.folder import Store
 from tapemill.store.reconcile import Reconciler
 from tapemill.store.records import Record
+from tapemill.store.resolver import Resolver
 from tapemill.store.tables import corrections
 from tapemill.store.tables.buffer import CommitBuffer
 from tapemill.store.tables.commits import Files
@@ -48,8 +49,8 @@ class FolderOutput:
         self._context, self._store, self._reconciler = context, store, reconciler
         self._inputs, self._files, self._catalogue = inputs, files, store.catalogue
         self._jobs: dict[str, Job] = {}  # by path
-        self._again: list[Job] = []  # corrected recordings that a changed file has proved to be
-        self._replaced: dict[str, Record] = {}  # and those that it has proved not to be
+        self._again: list[Job] = []  # changed files, once it is known which recordings they hold
+        self._replaced: dict[str, Record] = {}  # corrected recordings whose files hold others now
         self.stored: list[RecordingRow] = []  # without their texts
 
     def run(self, jobs: Sequence[Job], executor: ShardExecutor | None = None) -> int:
@@ -145,7 +146,10 @@ class FolderOutput:
         return False
 
     def _is_final(self, transcript: Transcript) -> bool:
-        """Says no if a changed file proves to be the corrected recording, whose text then wins."""
+        """Says no if the model has only heard a changed file to tell which recording it holds.
+
+        It then gets its correction, or is transcribed as a new recording.
+        """
         job, row = self._jobs[transcript.recording.path], transcript.recording
         if not (job.corrected and job.corrected.correction) or row.status == "failed":
             return True
@@ -154,9 +158,11 @@ class FolderOutput:
             is_same = is_same_speech(spoken_text(transcript.segments), correction)
         except DamagedError:
             is_same = True  # so that it fails in `export`, and keeps what it has
+        file = replace(
+            job.corrected, size=row.size, mtime_ns=row.mtime_ns, content_hash=row.content_hash
+        )
         if is_same:
-            stat = {"size": row.size, "mtime_ns": row.mtime_ns, "content_hash": row.content_hash}
-            self._again.append(Job(replace(job.corrected, **stat), job.record))  # type: ignore[arg-type]
+            self._again.append(Job(file, job.record))
             return False
         log.warning(
             "%s holds another recording than the one that was corrected, so it gets the model's "
@@ -174,8 +180,8 @@ class FolderOutput:
             layout=own.layout,
             redact=own.redact,
         )
-        self._jobs[row.path] = Job(job.recording, record)
-        return True
+        self._again.append(Job(Resolver(self._catalogue).again(file, record), record))
+        return False
 
     def _redacted(self, transcript: Transcript) -> Transcript:
         """Returns the rows to store. The cache goes at once, and not only when the run ends."""

@@ -89,7 +89,7 @@ def _run(
 
     reconciler = Reconciler(store, context)
     if found.pending:
-        reconciler.catch_up(keep={own for job in found.pending for own in job.record.contents})
+        reconciler.finish_owed(keep={own for job in found.pending for own in job.record.contents})
     output = FolderOutput(context, store, reconciler, found.folders)
     left = found.out_of_time + output.run(_in_order(context, found.pending, store), executor)
     if found.gone:

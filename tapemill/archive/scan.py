@@ -14,7 +14,6 @@ from tapemill.archive import unknown_files
 from tapemill.archive.identity import Identities, identify
 from tapemill.archive.pruning import find_gone
 from tapemill.configs.folders import home
-from tapemill.configs.loading import reset_keys
 from tapemill.configs.options import FILE_KEYS, FOLDER_KEYS, ROW_KEYS, Options
 from tapemill.configs.result_keys import ResultKey
 from tapemill.inputs.discovery import (
@@ -31,12 +30,11 @@ from tapemill.store import inputs as history
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import Entries
 from tapemill.store.publication import with_destination
-from tapemill.store.records import NONE, FolderRecord, InputOptions, Record
-from tapemill.store.redactor import Redactor
+from tapemill.store.records import FolderRecord, InputOptions, Record
+from tapemill.store.redactor import Redactor, with_rules
 from tapemill.store.resolver import Resolved, Resolver
 from tapemill.store.tables.folder import RecordingEntry
 from tapemill.store.tables.rows import CURATED
-from tapemill.text.readers.patterns import added
 from tapemill.types import Recording
 
 log = logging.getLogger(__name__)
@@ -106,15 +104,13 @@ def _with_command(
 ) -> FolderRecord:
     """Returns the folder's record with what a command names for the whole folder."""
     folder, settings = catalogue.folder.with_cache(context.cache.folder), context.settings
-    rules = () if "export.redact" in reset_keys(settings.run.reset) else folder.redact
-    folder = replace(
-        folder,
-        options=folder.options.then(command.only(FOLDER_KEYS)),
-        redact=tuple(added(rules, settings.export.redact)),
-    )
+    folder = replace(folder, options=folder.options.then(command.only(FOLDER_KEYS)))
+    folder = with_rules(folder, command, settings)
     if context.graph.sink not in context.selection.stages:
         return folder
-    folder = replace(folder, roots=tuple(dict.fromkeys([*folder.roots, *map(printable, roots)])))
+    used = list(map(printable, roots))
+    older = (each for each in folder.roots if not (settings.run.root and each in used))
+    folder = replace(folder, roots=tuple(dict.fromkeys([*older, *used])))
     return with_destination(folder, catalogue.out, command, settings)
 
 
@@ -133,7 +129,10 @@ class _Scanner:
         self._exporting = context.graph.sink in context.selection.stages
         for_files = command.only(FILE_KEYS)
         self._with_named = functools.cache(lambda options: options.then(self._named))
-        self._with_formats = functools.cache(lambda options: options.then(for_files))
+        typed = Options(None, command.settings).only(FILE_KEYS)  # so that a file is read anew
+        self._with_formats = functools.cache(
+            lambda options: options.then(typed if options.config == command.config else for_files)
+        )
 
     def scan(self, files: Sequence[Recording]) -> None:
         found, catalogue = self._found, self._catalogue
@@ -199,6 +198,8 @@ class _Scanner:
             record = self._follow(recording, record, entry)
             if selected and not reason and not obstacle:
                 record = self._settled(record, resolved.record.options)
+            elif selected and obstacle and not record.damaged:
+                record = replace(record, failure=obstacle)
             self._commit(self._laid_out(record))
         if obstacle and selected and self._exporting:
             found.refused[recording.path] = obstacle
@@ -209,7 +210,7 @@ class _Scanner:
             )
         elif selected:
             found.pending.append(self._job(resolved, reason, entry))
-            given = resolved.record.options.settings.keys() | resolved.record.kept.settings.keys()
+            given = resolved.record.options.given() | resolved.record.kept.given()
             found.without_secrets |= resolved.lost & given
         else:
             found.listing.skip(recording.source, f"not {' or '.join(self._chosen.only)}")
@@ -240,7 +241,7 @@ class _Scanner:
         recording, corrected = resolved.recording, None
         record = replace(resolved.record, layout=self._resolver.layout(resolved.record.options))
         if recording.correction and reason == "changed":
-            fresh = replace(record, kept=NONE, pinned=NONE, correction=None)
+            fresh = replace(record, pinned=record.pinned.only(["decode.task"]), correction=None)
             recording, corrected = self._resolver.again(recording, fresh), recording
         is_finished = entry and entry.status != "failed" and reason == "settings changed"
         changes = self._resolver.changes(resolved) if is_finished else []

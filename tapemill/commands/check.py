@@ -1,6 +1,7 @@
 """Finds what a monitor should alert on. It takes no lock, so it answers during a run too."""
 
 import contextlib
+import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any
 from tapemill.configs.errors import TapemillError
 from tapemill.configs.values import Tolerance
 from tapemill.formatting import format_duration
+from tapemill.inputs.paths import S3, on_disk
 from tapemill.stages.pipeline import graph
 from tapemill.store.catalogue import Catalogue, file_of
 from tapemill.store.folder import read_catalogue
@@ -84,7 +86,9 @@ def _read_named_files(catalogue: Catalogue) -> None:
     resolver, history = Resolver(catalogue), InputHistory(catalogue.folder.inputs)
     Redactor(catalogue).clean_folder(catalogue.folder)
     used = {own for each in catalogue.stored.values() for own in (each.options, each.kept)}
-    for options in used | {history.options_for(each.location) for each in catalogue.folder.inputs}:
+    places = {each.location for each in catalogue.folder.inputs}
+    present = (each for each in places if each.startswith(S3) or os.path.lexists(on_disk(each)))
+    for options in used.union(map(history.options_for, present)):
         resolver.check(options)
 
 

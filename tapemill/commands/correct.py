@@ -1,7 +1,6 @@
 """Makes a person's file the text of a recording, and takes that back."""
 
 import contextlib
-import logging
 import posixpath
 import shutil
 from collections import defaultdict
@@ -33,8 +32,6 @@ from tapemill.text.readers.repeated_text import without_spaces
 from tapemill.text.redaction.rows import redact_correction
 from tapemill.types import SAMPLE_RATE, Recording
 
-log = logging.getLogger(__name__)
-
 UNDONE = "undone"  # the folder that keeps the text of corrections that were taken back
 
 # A correction's channels and language mean something only with the values that it was timed with.
@@ -60,9 +57,7 @@ def correct(out: Path, name: str, file: Path, cache: str | None = None) -> Corre
 def correct_edited(out: Path, cache: str | None = None) -> Iterator[Corrected | UsageError]:
     """Takes in every edited file. One that is refused does not stop the others."""
     with editing(out, cache) as opened:
-        opened.reconciler.update(
-            deadline=0
-        )  # which gives the files of moved recordings their names
+        opened.reconciler.update(deadline=0)  # so that moved recordings' files have their names
         by_source = defaultdict(list)
         for file, record in edited_files(opened.store.catalogue):
             by_source[record.source].append(file)
@@ -175,7 +170,7 @@ class _Corrector:
 
     def _export(self, recording: Recording, record: Record, files: Files) -> None:
         if obstacle := self._resolver.obstacle(self._resolver.of_records([record])[0]):
-            log.warning("%s: %s", self.path, obstacle)
+            raise UsageError(f"{self.path}: {obstacle}")
         FolderOutput(self._context, self._store, self._reconciler, files=files).run(
             [Job(recording, record)]
         )

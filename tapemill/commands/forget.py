@@ -2,6 +2,7 @@
 
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -50,15 +51,19 @@ def undo(out: Path, names: Sequence[str]) -> list[str]:
 def _with_namesakes(
     catalogue: Catalogue, named: Sequence[Record]
 ) -> tuple[list[Record], list[Record]]:
-    """Adds the same audio under names that no other file has now. Returns those, and the copies."""
+    """Adds the traces of the same audio under other names. Returns those, and the copies.
+
+    A copy that has rows or a correction stays even if its file is away, as on an unmounted share.
+    """
     contents, sources = {each.content for each in named} - {None}, {each.source for each in named}
     records, copies = {each.id: each for each in named}, []
     for other in catalogue.records.values():
         if other.content in contents and other.id not in records and other.state != "forgotten":
             exists = other.source.startswith(S3) or os.path.lexists(on_disk(other.source))
-            if other.source in sources or not exists:
+            is_kept = other.state == "stored" or other.correction
+            if other.source in sources or not (exists or is_kept):
                 records[other.id] = other
-            elif other.state == "stored":
+            elif is_kept:
                 copies.append(other)
     return list(records.values()), copies
 
@@ -68,7 +73,11 @@ def _warn_of_backups(catalogue: Catalogue, records: Sequence[Record]) -> None:
     ours = {
         locate(catalogue.out, f.name) for each in catalogue.records.values() for f in each.files
     }
+    names = defaultdict[Path, set[str]](set)
     for file in (locate(catalogue.out, own.name) for each in records for own in each.files):
-        for name in disk.names(file.parent):
-            if name.lower().startswith(file.name.lower()) and file.with_name(name) not in ours:
-                log.warning("%s is not tapemill's, so it stays. Check it.", file.with_name(name))
+        names[file.parent].add(file.name.lower())
+    for folder, own in names.items():
+        for name in disk.names(folder):
+            starts = (name.lower()[:end] for end in range(1, len(name) + 1))
+            if folder / name not in ours and not own.isdisjoint(starts):
+                log.warning("%s is not tapemill's, so it stays. Check it.", folder / name)

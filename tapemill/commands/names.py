@@ -1,13 +1,14 @@
 """Finds the recordings that the user names."""
 
+import os
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import nearest
 from tapemill.configs.settings import RunSettings
 from tapemill.inputs.discovery import passes_filters
-from tapemill.inputs.paths import below, is_inside, printable, to_location
+from tapemill.inputs.paths import below, is_inside, on_disk, printable, to_location
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
 
@@ -37,7 +38,12 @@ def find_records(
             by_source.get(name)
             or [each for path in meanings for each in by_path.get(path, ())]
             or by_source.get(place)
-            or [each for path in meanings for each in by_earlier.get(path, ())]
+            or [
+                each
+                for path in meanings
+                if path in by_earlier and not _is_in_use(catalogue, path)
+                for each in by_earlier[path]
+            ]
         )
         if not records:
             hint = f" Did you mean {nearest(name, by_path)}?" if by_path else ""
@@ -54,16 +60,27 @@ def find_records(
     return list(found.values())
 
 
-def match_records(catalogue: Catalogue, patterns: Sequence[str]) -> list[Record]:
-    """Returns the recordings with rows that the patterns select: paths, files, folders or globs."""
-    found, stored = dict[int, Record](), catalogue.stored
+def match_records(
+    catalogue: Catalogue, patterns: Sequence[str], among: Collection[Record]
+) -> list[Record]:
+    """Returns the records that the patterns select: paths, files, folders or globs."""
+    found, by_name = dict[int, Record](), defaultdict[str, list[Record]](list)
+    for record in among:
+        by_name[record.path].append(record)
+        by_name[record.source].append(record)
     for pattern in patterns:
         place, filters = printable(to_location(pattern)), RunSettings(include=(printable(pattern),))
         matched = (
-            ([stored[pattern]] if pattern in stored else [])
-            or [each for path, each in stored.items() if passes_filters(path, filters)]
-            or [each for each in stored.values() if is_inside(each.source, place)]
-            or find_records(catalogue, [pattern], stored.values(), "no recording that matches")
+            by_name.get(pattern)
+            or ("/" in pattern and by_name.get(place))
+            or [each for each in among if passes_filters(each.path, filters)]
+            or [each for each in among if is_inside(each.source, place)]
+            or find_records(catalogue, [pattern], among, "no recording that matches")
         )
         found |= {each.id: each for each in matched}
     return list(found.values())
+
+
+def _is_in_use(catalogue: Catalogue, path: str) -> bool:
+    """Says whether a file has that path now. The user then means it, though it has no rows yet."""
+    return any(os.path.lexists(on_disk(f"{root}/{path}")) for root in catalogue.folder.roots)

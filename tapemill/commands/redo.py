@@ -79,8 +79,11 @@ def plan(
 ) -> Redo:
     """Works out the new records, and refuses flags that cannot work. It stores nothing."""
     settings, resolver = _checked(flags, undo), Resolver(catalogue)
-    matched = [each for each in match_records(catalogue, patterns) if each.path in entries]
-    before = [each for each in matched if _is_selected(entries[each.path], settings.run)]
+    # Rules of redaction also guard what a pruned recording has left, and hold when it comes back.
+    among = catalogue.records if set(flags) == {REDACT} else catalogue.stored
+    matched = match_records(catalogue, patterns, among.values())
+    with_rows = (each for each in matched if each.state == "stored" and each.path in entries)
+    before = [each for each in with_rows if _is_selected(entries[each.path], settings.run)]
     if undo and not any(each.kept or each.damaged for each in before):
         raise UsageError(
             "`redo` has kept no flags for these recordings, so nothing was changed. "
@@ -114,9 +117,10 @@ def plan(
         )
     if settings.export.redact or REDACT in reset_keys(settings.run.reset):
         rules = ["none"] * (REDACT in reset_keys(settings.run.reset)) + [*settings.export.redact]
-        contents = {each.content for each in before} - {None}
+        chosen = {each.id: each for each in matched if each.state != "stored"} | records
+        contents = {each.content for each in chosen.values()} - {None}
         for other in catalogue.records.values():  # a copy holds the same secrets
-            if other.id in records or other.content in contents:
+            if other.id in chosen or other.content in contents:
                 record = records.get(other.id, other)
                 records[other.id] = replace(record, redact=tuple(added(record.redact, rules)))
     return Redo(

@@ -70,7 +70,9 @@ def with_options_of_rows(
         for record, resolved in zip(records, resolver.of_records(unpinned), strict=True):
             hidden = {*record.kept.settings, *_HIDDEN_BY_PINS.intersection(record.pinned.settings)}
             old = {
-                k: old for k, (old, _) in resolver.differences(resolved).items() if k not in hidden
+                k: old
+                for k, (old, _) in resolver.changed_values(resolved).items()
+                if k not in hidden
             }
             changed.append(replace(record, options=fit(options, json.dumps(old))))
         return resolver.of_records(changed)

@@ -1,8 +1,9 @@
 """Reads the catalogue, and turns changes to it into files for a commit.
 
 A file has a line for each record, with a checksum, so that damage costs only the lines that it
-hits. The sets of options that those records share come first. A forgotten recording has no rows
-that would show the loss of its record, so the folder's own file holds that record too.
+hits. The sets of options that those records share stand both before and after them. A forgotten
+recording has no rows that would show the loss of its record, so the folder's own file holds that
+record too.
 """
 
 import json
@@ -46,7 +47,11 @@ class Catalogue:
         names = self._names()
         for name in filter(_RECORDS.fullmatch, names):
             self.apply(self._records_in(name))
-        return self.load_folder() or any(map(_RECORDS.fullmatch, names))
+        if not self.load_folder():
+            if not any(map(_RECORDS.fullmatch, names)):
+                return False
+            self.damaged.add(_FOLDER)
+        return True
 
     def load_folder(self) -> bool:
         """Reads only the folder's record and the forgotten ones. Returns False without those."""
@@ -115,10 +120,10 @@ class Catalogue:
 
     def _records_in(self, name: str) -> Iterator[Any]:
         shared = self._options
-        for kind, value in self._lines(name):
+        for kind, value in sorted(self._lines(name), key=lambda line: line[0] != "options"):
             try:
                 if kind == "options":
-                    options = Options(value["config"], value["settings"], tuple(value["lost"]))
+                    options = Options(**value | {"lost": tuple(value["lost"])})
                     shared.setdefault(options.id, options)
                 else:
                     adapter = _FOLDER_RECORD if kind == "folder" else _RECORD
@@ -154,11 +159,12 @@ def _serialise(records: Sequence[Record], folder: FolderRecord | None = None) ->
     shared = {o for each in records for o in (each.options, each.kept, each.pinned, each.layout)}
     shared |= {file.layout for each in records for file in each.files}
     lines = [_line("record", _RECORD.dump_python(each, exclude_defaults=True)) for each in records]
+    last = []
     if folder:  # it comes last, so that a file that was cut short lacks it
         shared |= {folder.options, *(each.options for each in folder.inputs)}
-        lines.append(_line("folder", _FOLDER_RECORD.dump_python(folder)))
-    in_order = sorted(shared - {NONE}, key=lambda options: options.id)
-    return b"".join([*(_line("options", asdict(options)) for options in in_order), *lines])
+        last.append(_line("folder", _FOLDER_RECORD.dump_python(folder)))
+    options = sorted(_line("options", asdict(each)) for each in shared - {NONE})
+    return b"".join([*options, *lines, *options, *last])
 
 
 def _line(kind: str, value: object) -> bytes:

@@ -6,7 +6,7 @@ A new recording gets the options that it would have if it had been there all alo
 import functools
 import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tapemill.configs.options import Options
@@ -26,9 +26,7 @@ class InputHistory:
 
     def options_for(self, source: str, path: str | None = None) -> Options:
         """Returns the options of a new recording. Without its `path`, filters are ignored."""
-        steps = source.split("/")
-        above = ("/".join(steps[:depth]) for depth in range(1, len(steps) + 1))
-        numbers = sorted(n for place in above for n in self._by_location.get(place, ()))
+        numbers = sorted(n for place in _above(source) for n in self._by_location.get(place, ()))
         passed = (n for n in numbers if path is None or passes_filters(path, self._filters[n]))
         return self._combined(tuple(passed))
 
@@ -39,28 +37,37 @@ class InputHistory:
 def with_command(
     history: Iterable[InputOptions], added: Sequence[InputOptions]
 ) -> tuple[InputOptions, ...]:
-    """Adds a command's entries, and drops those whose every option it names again."""
+    """Adds a command's entries, and drops those whose every option it names again.
 
-    def is_overtaken(old: InputOptions, new: InputOptions) -> bool:
-        filters = (new.include, new.exclude) in (((), ()), (old.include, old.exclude))
-        return (
-            is_inside(old.location, new.location)
-            and filters
-            and old.options.config in (None, new.options.config)
-            and old.options.settings.keys() <= new.options.settings.keys()
-        )
-
-    return (*(old for old in history if not any(is_overtaken(old, new) for new in added)), *added)
+    An entry whose settings file the command replaces keeps that file's values instead.
+    """
+    by_location, kept = {each.location.rstrip("/"): each for each in added}, []
+    for old in history:
+        new = next(filter(None, map(by_location.get, _above(old.location))), None)
+        if new and (new.include, new.exclude) in (((), ()), (old.include, old.exclude)):
+            before, after = old.options, new.options
+            if before.config and after.config and before.config != after.config:
+                before = before if after.drops_config else before.frozen()
+                old = replace(old, options=before)
+            if (
+                before.config in (None, after.config)
+                and before.drops_config <= after.drops_config
+                and before.settings.keys() <= after.settings.keys()
+            ):
+                continue
+        kept.append(old)
+    return (*kept, *added)
 
 
 def with_move(history: Sequence[InputOptions], old: str, new: str) -> tuple[InputOptions, ...]:
-    """Gives a folder's new place the entries of its old one, ahead of those that it has."""
-    moved = [
-        replace(each, location=new + each.location.removeprefix(old))
-        for each in history
-        if is_inside(each.location, old)
-    ]
-    return (*(each for each in moved if each not in history), *history)
+    """Gives a folder's new place the entries of its old one, each at its own time."""
+    found = []
+    for each in history:
+        found.append(each)
+        if is_inside(each.location, old):
+            moved = replace(each, location=new + each.location.removeprefix(old))
+            found += [moved] * (moved not in history)
+    return tuple(found)
 
 
 def moved_folder(old: str, new: str) -> tuple[str, str]:
@@ -68,3 +75,9 @@ def moved_folder(old: str, new: str) -> tuple[str, str]:
     while old and new and posixpath.basename(old) == posixpath.basename(new) and old != new:
         old, new = old.rpartition("/")[0], new.rpartition("/")[0]
     return old, new
+
+
+def _above(location: str) -> Iterator[str]:
+    """Yields a location and the folders above it, the outermost first."""
+    steps = location.split("/")
+    return ("/".join(steps[:depth]) for depth in range(1, len(steps) + 1))

@@ -78,8 +78,10 @@ def migrate(catalogue: Catalogue, entries: Mapping[str, RecordingEntry]) -> None
     state = catalogue.out / STATE
     last = _read(state / "last_run.json", _LastRun, _LastRun(None, {}))
     base = replace(Options(last.config, last.settings).for_recordings(), lost=last.redacted)
-    with contextlib.suppress(UsageError):
+    try:
         base = replace(Options.of_command(base.config, base.settings), lost=base.lost)
+    except UsageError:  # the settings file is gone, and the rows say what it held
+        base = replace(base, config=None)
     folder, layouts = _folder(state, last), _layouts(state)
     records = list(_records(catalogue, entries, folder.roots, layouts))
     stored = [each for each in records if each.state == "stored"]

@@ -58,9 +58,10 @@ def with_destination(
             return replace(folder, destination=Destination(before.location, before.owner, *s3))
         return folder
     place = settings.run.publish and to_location(settings.run.publish)
-    if before and place == before.location and _has_other_owner(before, out):
+    known = {each.location: each for each in (*folder.publishers, before) if each}
+    if place and (last := known.pop(place, None)) and _has_other_owner(last, out):
         raise UsageError(
-            f"{printable(place)} is the published copy of {before.owner}, and {out} is a copy of "
+            f"{printable(place)} is the published copy of {last.owner}, and {out} is a copy of "
             "that folder. Give --publish another place, or none. To take the place over, first "
             "run that folder with --publish none.",
             "run.publish",
@@ -70,6 +71,7 @@ def with_destination(
         folder,
         destination=Destination(place, os.path.realpath(out), *s3) if place else None,
         earlier_destinations=() if named["run.publish"] == DEFAULT else tuple(sorted(earlier)),
+        publishers=tuple(known.values()),
     )
 
 

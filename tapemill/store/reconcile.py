@@ -61,9 +61,9 @@ class Reconciler:
                 )
                 self.publication.warn_of_earlier_copies()
             self._write_files(deadline)
-            self.publication.secrets.remove(store)
-        except UsageError:  # a file of rules is missing, which must not hold up the rest
+        except UsageError:  # a file of rules is missing, which must not hold up a removal
             self._tidy()
+            self._publish_if_begun()
             raise
         self._tidy()
 
@@ -72,14 +72,18 @@ class Reconciler:
         self._context.stats.activity = "publish"
         return self.publication.update(self._store, may_rebuild)
 
-    def catch_up(self, keep: Collection[str | None]) -> None:
+    def finish_owed(self, keep: Collection[str | None]) -> None:
         """Does what must not wait for a run's end. Publishing is tried again then."""
         self.update(deadline=0, keep=keep)
+        self._publish_if_begun()
+
+    def _publish_if_begun(self) -> None:
         if self.publication.is_behind(if_begun=True):
             with contextlib.suppress(RunError):
                 self.publish()
 
     def _tidy(self) -> None:
+        self.publication.secrets.remove(self._store)
         folder = self._catalogue.folder
         self._store.tables.compact(now=folder.must_compact)
         self._store.commit(folder=replace(folder, must_compact=False))

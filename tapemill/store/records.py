@@ -134,8 +134,10 @@ class FolderRecord:
     inputs: tuple[InputOptions, ...] = ()
     options: SharedOptions = NONE  # where its cache is, and how S3 is reached
     redact: tuple[str, ...] = ()
+    config: str | None = None  # the settings file that every run reads further rules from
     destination: Destination | None = None
     earlier_destinations: tuple[str, ...] = ()
+    publishers: tuple[Destination, ...] = ()  # who published to each place that it has left
     must_compact: bool = False  # parts still hold the bytes of rows that were removed or redacted
 
     def with_cache(self, folder: Path) -> Self:

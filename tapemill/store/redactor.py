@@ -3,17 +3,20 @@
 Redaction is laid over finished rows, so adding a rule needs no model.
 """
 
+import contextlib
 import functools
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from tapemill.configs.errors import UsageError
+from tapemill.configs.loading import config_values, reset_keys
 from tapemill.configs.options import Options
+from tapemill.configs.settings import Settings
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import FolderRecord, Record
 from tapemill.store.tables import parts
-from tapemill.text.readers.patterns import Redaction, load_redaction
+from tapemill.text.readers.patterns import Redaction, added, load_redaction
 from tapemill.text.redaction.rows import (
     find_secrets,
     redact_settings,
@@ -42,7 +45,7 @@ class Redactor:
         self._cleaned = functools.cache(self._clean)
 
     def of(self, record: Record) -> Redaction | None:
-        return self._loaded(record.redact)
+        return self._loaded(_own_rules(record))
 
     def covers(self, record: Record) -> bool:
         """Says whether any rule applies to the recording. It reads no file."""
@@ -50,18 +53,24 @@ class Redactor:
 
     def due(self) -> list[Record]:
         """Returns the recordings that have yet to get their present rules."""
-        covered = filter(self.covers, self._catalogue.records.values())
-        return [each for each in covered if each.redacted != self.summary(each)]
+        return [
+            each
+            for each in self._catalogue.records.values()
+            if (self.covers(each) and each.redacted != self.summary(each))
+            or (each.state == "forgotten" and self.clean(each) != each)
+        ]
 
     def summary(self, record: Record) -> str:
         return redaction.summary if (redaction := self.of(record)) else ""
 
     def clean(self, record: Record) -> Record:
         """Returns the record without secrets in its options."""
-        if not (self._rules or record.redact):
+        if not (self._rules or _own_rules(record)):
             return record
         before = record.options, record.kept, record.pinned
-        options, kept, pinned = after = tuple(self._cleaned(own, record.redact) for own in before)
+        options, kept, pinned = after = tuple(
+            self._cleaned(own, _own_rules(record)) for own in before
+        )
         return (
             record
             if after == before
@@ -71,7 +80,9 @@ class Redactor:
     def clean_folder(self, folder: FolderRecord) -> FolderRecord:
         """Returns the folder's record without anything that is secret for any recording."""
         records = self._catalogue.records.values()
-        rules = tuple(sorted({rule for each in records if each.redact for rule in each.redact}))
+        rules = tuple(
+            sorted({rule for each in records if each.redact for rule in _own_rules(each)})
+        )
         inputs = (replace(e, options=self._cleaned(e.options, rules)) for e in folder.inputs)
         return replace(folder, inputs=tuple(inputs))
 
@@ -98,5 +109,23 @@ class Redactor:
         except UsageError as error:
             raise UsageError(
                 f"{error} {self._catalogue.out} is redacted with that file. To go on without it, "
-                "give --redact none, and then --redact for each rule that should hold."
+                "give --redact none, and then --redact for each rule that should hold. Give those "
+                "to `redo` if that named the file."
             ) from error
+
+
+def with_rules(folder: FolderRecord, command: Options, settings: Settings) -> FolderRecord:
+    """Returns the folder's record with a command's rules, and any new ones in its settings file."""
+    ends = "export.redact" in reset_keys(settings.run.reset) or "none" in settings.export.redact
+    rules, config = ((), None) if ends else (folder.redact, folder.config)
+    if command.config is not None:
+        config = command.config if command.config and not ends else None
+    elif config:
+        with contextlib.suppress(UsageError):  # the recordings that need the file say so
+            rules = tuple(added(rules, added((), config_values(config).get("export.redact", ()))))
+    return replace(folder, redact=tuple(added(rules, settings.export.redact)), config=config)
+
+
+def _own_rules(record: Record) -> tuple[str, ...]:
+    """Nothing is left of a forgotten recording for its rules to guard, so their files may go."""
+    return () if record.state == "forgotten" else record.redact

@@ -63,10 +63,12 @@ class Resolver:
     ) -> list[Resolved]:
         """Takes files with their records. `others` are the paths of files that are left out."""
         found, origins, by_folder = [file for file, _ in files], {}, defaultdict(list)
+        earlier = self._earlier_paths(files)
         for number, (file, record) in enumerate(files):
             own = self._overrides(record.options)
             if manifest := own.get(MANIFEST):
-                found[number], origins[number] = self._with_manifest(file, manifest)
+                names = earlier.get(file.path, ())
+                found[number], origins[number] = self._with_manifest(file, names, manifest)
             elif MANIFEST in record.options.lost and (row := self.stored_row(record)):
                 found[number] = replace(file, metadata=row.metadata)
             if folder := own.get(RTTM_DIR):
@@ -74,7 +76,7 @@ class Resolver:
         known = [*others, *self._catalogue.stored] if by_folder else []
         for folder, numbers in by_folder.items():
             paths = [found[number].path for number in numbers]
-            matched = with_rttm_files([found[n] for n in numbers], paths, folder, known)
+            matched = with_rttm_files([found[n] for n in numbers], paths, folder, known, earlier)
             for number, recording in zip(numbers, matched, strict=True):
                 found[number] = recording
         return [
@@ -112,17 +114,15 @@ class Resolver:
                 self._rows[path] = StoredRow(settings, tuple(sorted(metadata)))
         return self._rows.get(record.path) if record.state == "stored" else None
 
-    def differences(self, resolved: Resolved) -> dict[str, tuple[Any, Any]]:
+    def changed_values(self, resolved: Resolved) -> dict[str, tuple[Any, Any]]:
         """Returns the old and the new value of each setting that differs from the stored rows'."""
         row = self.stored_row(resolved.record)
         return self._changed(row.settings, resolved.recording.overrides) if row else {}
 
     def changes(self, resolved: Resolved) -> list[str]:
         """Returns a sentence for each way in which new rows would be made otherwise."""
-        differences = self.differences(resolved).items()
-        found = [
-            describe_change(key, *both) for key, both in differences if key not in resolved.lost
-        ]
+        changed = self.changed_values(resolved).items()
+        found = [describe_change(key, *both) for key, both in changed if key not in resolved.lost]
         row, metadata = self.stored_row(resolved.record), resolved.recording.metadata
         if row and row.metadata != metadata:
             found.append(describe_unquoted("The metadata", row.metadata, metadata))
@@ -132,10 +132,8 @@ class Resolver:
         """Says why the recording must not get new rows, if they would lack what its rows have."""
         if resolved.record.damaged:
             return damage_of(self._catalogue.out)
-        for key in resolved.lost.intersection(HASHED_KEYS).difference(
-            resolved.record.options.settings
-        ):
-            old, new = self.differences(resolved).get(key, (None, None))
+        for key in resolved.lost.intersection(HASHED_KEYS) - resolved.record.options.given():
+            old, new = self.changed_values(resolved).get(key, (None, None))
             if old and not new:
                 flag = _FLAG_OF.get(key, "speakers-from")
                 return (
@@ -172,13 +170,38 @@ class Resolver:
         lost = {*options.lost} - above.keys() | {*kept.lost, *pinned.lost}
         return tuple(sorted((self._overrides(options) | above).items())), frozenset(lost)
 
-    def _with_manifest(self, file: Recording, name: Path) -> tuple[Recording, str]:
+    def _earlier_paths(self, files: Sequence[tuple[Recording, Record]]) -> dict[str, list[str]]:
+        """Returns the paths that moved recordings had, the latest first, unless others have them.
+
+        A manifest or an RTTM file may still name them so.
+        """
+        moved = [(f, r) for f, r in files if r.earlier_paths or r.path != f.path]
+        present, stored = {file.path for file, _ in files} if moved else (), self._catalogue.stored
+        return {
+            file.path: [
+                path
+                for path in (record.path, *reversed(record.earlier_paths))
+                if path not in present and stored.get(path, record).id == record.id
+            ]
+            for file, record in moved
+        }
+
+    def _with_manifest(
+        self, file: Recording, earlier: Sequence[str], name: Path
+    ) -> tuple[Recording, str]:
         try:
             manifest = self._manifest(name)
         except UsageError:
             with self._remembered(MANIFEST):
                 raise
-        if not (rows := manifest.find_all(file.path, printable(file.source))):
+        path, source = file.path, printable(file.source)
+        if earlier:  # the name that the manifest says most of counts
+            root = source.removesuffix(path)
+            path, source = max(
+                [(path, source), *((each, root + each) for each in earlier)],
+                key=lambda names: (bool(manifest.find(*names)), len(manifest.find_all(*names))),
+            )
+        if not (rows := manifest.find_all(path, source)):
             return file, ""
         self._matched.update((name, each.path) for each in rows)
         row = merge_rows(rows)

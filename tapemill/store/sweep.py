@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 
 from tapemill.configs.errors import DamagedError
 from tapemill.store.folder import Store
+from tapemill.store.records import LEFT, MOVED, Record
 from tapemill.store.redactor import Redactor
 from tapemill.store.tables import corrections
 from tapemill.store.tables.rows import RecordingRow, Transcript
@@ -20,7 +21,8 @@ def sweep(store: Store, redactor: Redactor, run_id: str) -> list[RecordingRow]:
         for record in records:
             redaction = redactor.of(record)
             assert redaction is not None
-            swept.append(replace(redactor.clean(record), redacted=redaction.summary))
+            clean = _without_taken_files(redactor.clean(record))
+            swept.append(replace(clean, redacted=redaction.summary))
             try:
                 if file := store.catalogue.correction_file(record):
                     correction = redact_correction(corrections.read(file), redaction)
@@ -38,3 +40,13 @@ def sweep(store: Store, redactor: Redactor, run_id: str) -> list[RecordingRow]:
         folder = replace(folder, must_compact=True) if rewritten else folder
         store.commit(swept, folder, transcripts=rewritten, files=files)
     return changed
+
+
+def _without_taken_files(record: Record) -> Record:
+    """Has a corrected recording's files written anew, as a person's may hold more than its rows."""
+    if not record.correction:
+        return record
+    files = (
+        each if each.rows in (MOVED, LEFT) else replace(each, rows="") for each in record.files
+    )
+    return replace(record, files=tuple(files))
