@@ -14,6 +14,7 @@ from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
 from tapemill.configs.errors import UsageError
+from tapemill.configs.flags import FLAGS
 from tapemill.configs.folders import expand_user
 from tapemill.configs.other_tools import counterpart
 from tapemill.configs.settings import Settings
@@ -47,37 +48,6 @@ FIELDS = {
     f"{name}.{key}": field
     for name, section in Settings()
     for key, field in type(section).model_fields.items()
-}
-
-# The settings that have a flag of their own, by the flag's name as a Python keyword.
-FLAGS = {
-    "model": "model.name",
-    "engine": "engine.name",
-    "precision": "engine.precision",
-    "threads": "engine.threads",
-    "language": "decode.language",
-    "batch_size": "decode.batch_size",
-    "draft": "model.draft",
-    "draft_tokens": "decode.draft_tokens",
-    "beam_size": "decode.beam_size",
-    "task": "decode.task",
-    "prompt": "decode.prompt",
-    "glossary": "decode.glossary",
-    "replace": "export.replace",
-    "redact": "export.redact",
-    "formats": "export.formats",
-    "track": "audio.track",
-    "channels": "audio.channels",
-    "channel_names": "audio.channel_names",
-    "diarize": "speakers.enabled",
-    "speakers": "speakers.count",
-    "speakers_from": "speakers.rttm_dir",
-    "cache": "cache.dir",
-    **{
-        name: f"run.{name}"
-        for name in ("root", "include", "exclude", "only", "prune", "max_time", "manifest", "dask")
-    },
-    **{name: f"run.{name}" for name in ("publish", "reset", "confirm")},
 }
 
 

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import glob
 import os
+import re
 import secrets
 import tempfile
 from collections.abc import Iterator
@@ -11,6 +12,8 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from tapemill.configs.errors import NO_ROOM, RunError, storage_error
+
+TEMPORARY = re.compile(r"\..{1,32}\.[0-9a-f]{16}\.tmp", re.DOTALL)  # the names of `atomic_write`
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import functools
 import os
 import shutil
 import socket
@@ -10,14 +11,35 @@ import soundfile
 from hypothesis import settings
 
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
-from tapemill.configs.settings import EngineSettings
+from tapemill.configs.settings import EngineSettings, Settings
 from tapemill.model.whisper.loading import load_engine
 from tapemill.stages.audio import AudioReader
+from tapemill.stages.audio.pool import ReaderPool
 from tests.servers import eventually, free_port, prefect_server, running
 from tests.support import run_directly
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+class KeptReaders(ReaderPool):
+    def close(self, keep=0):
+        super().close(keep=2)
+
+
+@pytest.fixture(scope="session")
+def kept_readers():
+    pools = functools.cache(KeptReaders)
+    yield pools
+    ReaderPool.close(pools(Settings().audio.timeout))
+
+
+@pytest.fixture(autouse=True)
+def without_waiting(request, monkeypatch, kept_readers):
+    """Runs share their decoding processes, and leave readers no time to finish a query."""
+    if not request.node.get_closest_marker("unhurried"):
+        monkeypatch.setattr("tapemill.stages.audio.stage.ReaderPool", kept_readers)
+        monkeypatch.setattr("tapemill.store.tables.layout.GRACE_SECONDS", 0)
 
 
 @pytest.fixture(scope="session")

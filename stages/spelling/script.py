@@ -1,14 +1,12 @@
 """Keeps Chinese in one script, as Whisper switches between simplified and traditional."""
 
 import bisect
-import functools
 import itertools
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from typing import Literal
 
-import opencc
-
+from tapemill.text.chinese import CHINESE, convert
 from tapemill.text.words import Segment
 
 Script = Literal["simplified", "traditional"]
@@ -30,7 +28,7 @@ _EVERYDAY_TRADITIONAL = "big5", b"\xa4\x40", b"\xc6\x7e"
 
 
 def is_chinese(segment: Segment) -> bool:
-    return segment.language in ("zh", "yue")
+    return segment.language in CHINESE
 
 
 def first_script(segments: Iterable[Segment]) -> Script | None:
@@ -53,7 +51,7 @@ def convert_script(segments: Sequence[Segment], script: Script) -> list[Segment]
         if is_chinese(segment):
             text = "".join(word.text for word in segment.words)
             markers = _script_markers(text)
-            converted = _convert(_CONVERSIONS[segment.language, script], text)
+            converted = convert(text, _CONVERSIONS[segment.language, script])
             optional = _OPTIONAL[segment.language]
             characters = (
                 old
@@ -75,7 +73,7 @@ def convert_script(segments: Sequence[Segment], script: Script) -> list[Segment]
 def _script_markers(text: str) -> list[tuple[int, Script]]:
     """Returns the index and the script of each character that only one script has."""
     markers: list[tuple[int, Script]] = []
-    forms = zip(text, _convert("t2s", text), _convert("s2t", text), strict=True)
+    forms = zip(text, convert(text, "t2s"), convert(text, "s2t"), strict=True)
     for index, (char, simplified, traditional) in enumerate(forms):
         if char != simplified and not _in_code_range(char, *_EVERYDAY_SIMPLIFIED):
             markers.append((index, "traditional"))
@@ -94,18 +92,3 @@ def _nearest_script(markers: Sequence[tuple[int, Script]], index: int) -> Script
     after = bisect.bisect_left(markers, index, key=lambda marker: marker[0])
     around = markers[max(after - 1, 0) : after + 1]
     return min(around, key=lambda marker: abs(marker[0] - index))[1] if around else None
-
-
-def _convert(conversion: str, text: str) -> str:
-    """Applies an OpenCC conversion without changing the number of characters."""
-    convert = _converter(conversion).convert
-    converted: str = convert(text)
-    if len(converted) == len(text):
-        return converted
-    return "".join(new if len(new := convert(char)) == 1 else char for char in text)
-
-
-@functools.cache
-def _converter(conversion: str) -> opencc.OpenCC:
-    # The dictionaries left out give rare characters that most fonts lack.
-    return opencc.OpenCC(conversion, include_tofu_risk_dictionaries=False)

@@ -41,7 +41,7 @@ class AlignStage(Stage[Window, Alignment]):
     def from_slot(
         self, context: RunContext, window: Window, decoded: DecodedWindow, slot: DecoderSlot
     ) -> Alignment:
-        return align_tokens(context, window, decoded.result.tokens, decoded.language, slot)
+        return align_tokens(context, window, decoded.text.tokens, decoded.text.language, slot)
 
 
 ALIGN = DECODE.align = AlignStage()

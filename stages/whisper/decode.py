@@ -37,14 +37,20 @@ _OWN_TO_A_WINDOW = ("decode.language", "decode.glossary", "decode.prompt")
 
 
 @dataclass(frozen=True)
-class DecodedWindow:
+class DecodedText:
+    tokens: tuple[int, ...]  # text, and perhaps timestamps
     language: str
-    result: DecodingResult  # the tokens, with their scores
+
+
+@dataclass(frozen=True)
+class DecodedWindow:
+    text: DecodedText
+    result: DecodingResult  # how the decoder came by it, with its scores
 
 
 class DecodeStage(Stage[Window, DecodedWindow]):
     name = "decode"
-    version = 5
+    version = 4
     unit = Window
     needs = (ENCODE, LANGUAGE)
     settings = (
@@ -134,7 +140,8 @@ def _request(
         return language_of(context, window).code
 
     def on_decoded(result: DecodingResult, counts: DecodingCounts, slot: DecoderSlot) -> None:
-        results.put(window, decoded := DecodedWindow(language_of(context, window).code, result))
+        text = DecodedText(result.tokens, language_of(context, window).code)
+        results.put(window, decoded := DecodedWindow(text, result))
         context.stats.add_decoding(counts)
         align = partial(DECODE.align.from_slot, context, window, decoded, slot)
         results.put_byproduct(DECODE.align, window, align, target.lanes)

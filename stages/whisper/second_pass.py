@@ -92,7 +92,7 @@ def _earns_place(
         return False
     likely = statistics.fmean(word.probability for word in found.words) >= _LIKELY
     if retry.reason == "language":
-        return likely and found.passes[0].language != first.decoded.language
+        return likely and found.passes[0].text.language != first.decoded.text.language
     if retry.reason == "repeat":
         complete = all(piece.words for piece in pieces)
         return likely and complete and is_better_count(found.words, old, retry.syllables)

@@ -36,7 +36,7 @@ def make_segments(found: WindowWords, spans: Sequence[Span], settings: Settings)
             decoded.result.temperature,
         )
         flags = tuple(_flags(decoded.result, settings))
-        segments.append(Segment(tuple(timed[first:last]), decoded.language, flags, scores))
+        segments.append(Segment(tuple(timed[first:last]), decoded.text.language, flags, scores))
     return segments
 
 

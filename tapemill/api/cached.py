@@ -15,7 +15,8 @@ from tapemill.api.stage_tables import READERS, CacheMissError
 from tapemill.commands.names import find_records
 from tapemill.configs.changes import stored_values
 from tapemill.configs.errors import NotDownloadedError, UsageError
-from tapemill.configs.loading import FLAGS, Name, as_overrides
+from tapemill.configs.flags import FLAGS
+from tapemill.configs.loading import Name, as_overrides
 from tapemill.configs.settings import Settings
 from tapemill.inputs.paths import output_folder, to_location
 from tapemill.runtime.context import RunContext

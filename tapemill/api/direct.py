@@ -29,7 +29,7 @@ from tapemill.stages.pipeline import graph
 from tapemill.stages.recognisers import recogniser_for
 from tapemill.store.tables.rows import Transcript
 from tapemill.text.readers.patterns import load_redaction
-from tapemill.text.redaction.rows import redact_transcript
+from tapemill.text.redaction.transcripts import redact_transcript
 from tapemill.types import SAMPLE_RATE, Recording
 
 Audio: TypeAlias = str | os.PathLike[str] | IO[bytes] | bytes | ArrayLike

@@ -73,7 +73,7 @@ def _tokens(context: RunContext, recording: Recording) -> pa.Table:
     for row, window in zip(rows, windows, strict=True):
         decoded = _found(context.peek(DECODE, window))
         tokens = decoded.result.tokens
-        row |= {"language": decoded.language, "text": tokenizer.decode(tokens).strip()}
+        row |= {"language": decoded.text.language, "text": tokenizer.decode(tokens).strip()}
         row |= {"tokens": tokens, "logprobs": decoded.result.logprobs[: len(tokens)]}
         row |= {name: getattr(decoded.result, name) for name in _SCORES}
     return pa.Table.from_pylist(rows, pa.schema([*_WINDOW, *_DECODED]))

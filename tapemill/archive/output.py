@@ -26,7 +26,7 @@ from tapemill.store.tables import corrections
 from tapemill.store.tables.buffer import CommitBuffer
 from tapemill.store.tables.commits import Files
 from tapemill.store.tables.rows import RecordingRow, Transcript
-from tapemill.text.redaction.rows import redact_transcript
+from tapemill.text.redaction.transcripts import redact_transcript
 from tapemill.types import BLANK, Recording
 
 log = logging.getLogger(__name__)

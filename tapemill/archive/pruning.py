@@ -10,8 +10,8 @@ from collections.abc import Collection, Sequence
 from tapemill.archive.identity import Identities
 from tapemill.configs.settings import RunSettings
 from tapemill.formatting import pluralise
-from tapemill.inputs.discovery import Listing, passes_filters
-from tapemill.inputs.paths import S3, folded, is_inside, on_disk, printable
+from tapemill.inputs.discovery import Listing
+from tapemill.inputs.paths import S3, folded, is_inside, on_disk, passes_filters, printable
 from tapemill.store.records import Record
 
 log = logging.getLogger(__name__)
@@ -56,7 +56,7 @@ def _is_gone(
     return (
         record.source not in listing.present
         and any(is_inside(record.source, printable(place)) for place in listing.inputs)
-        and passes_filters(record.path, chosen)
+        and passes_filters(record.path, chosen.include, chosen.exclude)
         and not any(is_inside(record.source, link) for link in listing.dangling)
         # It may have been given by name once, from a folder that a listing passes over. Where
         # the file system ignores case, it still seems to exist after a change of case.

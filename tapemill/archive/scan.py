@@ -21,10 +21,9 @@ from tapemill.inputs.discovery import (
     choose_roots,
     discover,
     has_media_extension,
-    passes_filters,
     stat_inputs,
 )
-from tapemill.inputs.paths import below, is_inside, on_disk, printable
+from tapemill.inputs.paths import below, is_inside, on_disk, passes_filters, printable
 from tapemill.runtime.context import RunContext
 from tapemill.store import inputs as history
 from tapemill.store.catalogue import Catalogue
@@ -285,7 +284,7 @@ class _Scanner:
         folders = list(map(printable, found.folders))
         for record in (each for each in unseen if self._with_formats(each.options) != each.options):
             is_given = any(is_inside(record.source, folder) for folder in folders)
-            if is_given and passes_filters(record.path, self._chosen):
+            if is_given and passes_filters(record.path, self._chosen.include, self._chosen.exclude):
                 self._commit(self._laid_out(record))
 
     def _commit(self, record: Record) -> None:

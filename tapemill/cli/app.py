@@ -139,7 +139,7 @@ def redo(
 
     Later runs keep those flags for them. All else stays as each was last run.
     """
-    from tapemill.cli.curating import run_redo
+    from tapemill.cli.editing_commands import run_redo
 
     with _stoppable():
         summary = run_redo(out, patterns, undo, dry_run, **_as_keywords(**options))
@@ -168,7 +168,7 @@ def correct(
 
     With OUT alone, take in every file in OUT/transcripts that has been edited.
     """
-    from tapemill.cli.curating import run_correct
+    from tapemill.cli.editing_commands import run_correct
 
     with _stoppable():
         raise typer.Exit(0 if run_correct(out, path, file, undo, cache) else FAILED)

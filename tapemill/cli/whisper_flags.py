@@ -4,6 +4,7 @@ import argparse
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from tapemill.configs.flags import BY_KEYWORD
 from tapemill.configs.other_tools import counterpart
 from tapemill.configs.values import FORMATS
 
@@ -53,19 +54,8 @@ _FLAGS: tuple[tuple[str, Callable[[str], Any], str], ...] = (
     ("min-speakers", _INTEGER, "Implies --diarize."),
     ("max-speakers", _INTEGER, "Implies --diarize."),
     ("speakers-from", str, "A folder of RTTM files to take the speakers from."),
-    *(
-        (name, str, "As for `tapemill run`.")
-        for name in (
-            "draft",
-            "engine",
-            "precision",
-            "glossary",
-            "replace",
-            "redact",
-            "config",
-            "cache",
-        )
-    ),
+    *((name, str, BY_KEYWORD[name].help) for name in ("draft", "engine", "precision", "config")),
+    *((name, str, "As for `tapemill run`.") for name in ("glossary", "replace", "redact", "cache")),
     ("condition-on-previous-text", _boolean, _IGNORED),
     ("carry-initial-prompt", _boolean, _IGNORED),
     ("fp16", _boolean, _IGNORED),

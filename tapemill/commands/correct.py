@@ -16,7 +16,7 @@ from tapemill.commands.names import find_records
 from tapemill.configs.changes import stored_values
 from tapemill.configs.errors import DamagedError, LostSourceError, RecordingError, UsageError
 from tapemill.configs.options import Options
-from tapemill.correction.building import build_correction, read_lines
+from tapemill.correction.building import build_correction, read_correction
 from tapemill.formats.result import spoken_text, whole_text
 from tapemill.formatting import format_duration
 from tapemill.inputs.reading import refreshed
@@ -29,7 +29,7 @@ from tapemill.store.tables.commits import SCRATCH, Files
 from tapemill.store.tables.corrections import Correction
 from tapemill.store.tables.rows import Transcript
 from tapemill.text.readers.repeated_text import without_spaces
-from tapemill.text.redaction.rows import redact_correction
+from tapemill.text.redaction.transcripts import redact_correction
 from tapemill.types import SAMPLE_RATE, Recording
 
 UNDONE = "undone"  # the folder that keeps the text of corrections that were taken back
@@ -201,7 +201,7 @@ def _one_of(files: Sequence[Path], stored: Transcript) -> Path:
     """Returns the file to read, if all of a recording's edited files say the same."""
     path, texts = stored.recording.path, set()
     for file in files if len(files) > 1 else ():
-        lines = read_lines(file, stored)
+        lines = read_correction(file, stored)
         texts.add(
             tuple((line.speaker, char) for line in lines for char in without_spaces(line.text))
         )

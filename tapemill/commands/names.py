@@ -6,9 +6,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import nearest
-from tapemill.configs.settings import RunSettings
-from tapemill.inputs.discovery import passes_filters
-from tapemill.inputs.paths import below, is_inside, on_disk, printable, to_location
+from tapemill.inputs.paths import below, is_inside, on_disk, passes_filters, printable, to_location
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
 
@@ -69,11 +67,11 @@ def match_records(
         by_name[record.path].append(record)
         by_name[record.source].append(record)
     for pattern in patterns:
-        place, filters = printable(to_location(pattern)), RunSettings(include=(printable(pattern),))
+        place, globs = printable(to_location(pattern)), [printable(pattern)]
         matched = (
             by_name.get(pattern)
             or ("/" in pattern and by_name.get(place))
-            or [each for each in among if passes_filters(each.path, filters)]
+            or [each for each in among if passes_filters(each.path, globs)]
             or [each for each in among if is_inside(each.source, place)]
             or find_records(catalogue, [pattern], among, "no recording that matches")
         )

@@ -16,8 +16,7 @@ from tapemill.configs.options import DEFAULT, FILE_KEYS, RECORDING_KEYS, Options
 from tapemill.configs.result_keys import FIRST_DEFAULTS
 from tapemill.configs.settings import RunSettings, Settings
 from tapemill.formatting import pluralise
-from tapemill.inputs.discovery import passes_filters
-from tapemill.inputs.paths import on_disk
+from tapemill.inputs.paths import on_disk, passes_filters
 from tapemill.runtime.context import RunContext
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import Entries
@@ -81,7 +80,7 @@ def plan(
     settings, resolver = _checked(flags, undo), Resolver(catalogue)
     # Rules of redaction also guard what a pruned recording has left, and hold when it comes back.
     among = catalogue.records if set(flags) == {REDACT} else catalogue.stored
-    matched = match_records(catalogue, patterns, among.values())
+    matched = match_records(catalogue, patterns, list(among.values()))
     with_rows = (each for each in matched if each.state == "stored" and each.path in entries)
     before = [each for each in with_rows if _is_selected(entries[each.path], settings.run)]
     if undo and not any(each.kept or each.damaged for each in before):
@@ -167,7 +166,7 @@ def _is_selected(entry: RecordingEntry, chosen: RunSettings) -> bool:
     if set(chosen.only) - set(kinds):
         raise UsageError("`redo` takes only --only failed and --only flagged.")
     is_kind = not chosen.only or any(kinds[kind] for kind in chosen.only)
-    return is_kind and passes_filters(entry.path, chosen)
+    return is_kind and passes_filters(entry.path, chosen.include, chosen.exclude)
 
 
 def _exists(context: RunContext, record: Record) -> bool:

@@ -1,6 +1,5 @@
 """Scores output folders against references. It takes no lock, so it answers during a run too."""
 
-import json
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from tapemill.commands import references
 from tapemill.commands.references import REFERENCES, Reference
 from tapemill.configs.errors import UsageError
-from tapemill.formats.result import spoken_text
+from tapemill.formats.result import spoken_text, written_language
 from tapemill.formatting import pluralise
 from tapemill.inputs.paths import printable
 from tapemill.scoring import suggestions
@@ -80,13 +79,12 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
         for own in heard
     ]
     for out, own, comparisons in zip(outs, heard, compared, strict=True):
-        result = _output_score(
-            out, own, dict(zip(paths, comparisons, strict=True)), truths, languages
-        )
+        by_path, runs = dict(zip(paths, comparisons, strict=True)), list(_working_runs(out))
+        result = _output_score(out, own, by_path, truths, languages, sum(own for own, _ in runs))
         scored.append(
             replace(result, difference=_difference(compared[0], comparisons)) if scored else result
         )
-        notes += _caveats(out, [own[path].row for path in paths], bool(files))
+        notes += _caveats(out, [own[path].row for path in paths], bool(files), runs)
         if any(
             _in_other_script(truths[p].text, own[p].text) for p in paths if languages[p] in CHINESE
         ):
@@ -116,8 +114,7 @@ def _read(out: Path, paths: Collection[str], as_model_wrote: bool) -> Iterator[t
         for row in rows:
             path, own = row["path"], segments[row["path"]]
             text = corrected[path].model_text if path in corrected else spoken_text(own)
-            translated = json.loads(row["settings"]).get("decode.task") == "translate"
-            language = "en" if translated else row["language"]
+            language = written_language(row["language"], row["settings"])
             certainty = (row["language_probability"] or 1) if language else 0
             speakers = {each.speaker for each in own if each.speaker}
             if text is not None:
@@ -130,6 +127,7 @@ def _output_score(
     compared: Mapping[str, Comparison],
     truths: Mapping[str, Reference],
     languages: Mapping[str, str | None],
+    seconds: float,
 ) -> OutputScore:
     by_language = defaultdict(list)
     for path, comparison in compared.items():
@@ -139,7 +137,7 @@ def _output_score(
         printable(out),
         sorted({heard[path].row["model"] for path in compared}),
         *_rates(comparisons),
-        seconds=sum(seconds for seconds, _ in _working_runs(out)),
+        seconds=seconds,
         audio_seconds=sum(each or 0 for (each,) in parts.rows(out, "recordings", ["duration"])),
         difference=None,
         languages=[
@@ -190,14 +188,18 @@ def _working_runs(out: Path) -> Iterator[tuple[float, bool]]:
             yield seconds, any(r["stage"] == "encode" and r["reused"] > r["computed"] for r in rows)
 
 
-def _caveats(out: Path, rows: Sequence[Mapping[str, Any]], as_stored: bool) -> Iterator[str]:
+def _caveats(
+    out: Path,
+    rows: Sequence[Mapping[str, Any]],
+    as_stored: bool,
+    runs: Sequence[tuple[float, bool]],
+) -> Iterator[str]:
     if failed := sum(row["status"] == "failed" for row in rows):
         yield f"{out} has {pluralise(failed, 'failed recording')}, whose words all count as lost."
     if as_stored and (count := sum("corrected" in row["flags"] for row in rows)):
         yield f"{out} is scored with a person's text for {pluralise(count, 'recording')}."
     if count := sum("redacted" in row["flags"] for row in rows):
         yield f"{out} has {pluralise(count, 'redacted recording')}, whose secrets count as lost."
-    runs = list(_working_runs(out))
     if runs and runs[0][1]:
         yield f"{out} took encoder features from the cache, so its time is not that of new audio."
     if len(runs) > 1:

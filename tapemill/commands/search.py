@@ -2,7 +2,6 @@
 
 import itertools
 import operator
-import os
 from collections import defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,14 +12,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tapemill.configs.errors import UsageError
-from tapemill.inputs.paths import folded, matches_any
+from tapemill.inputs.paths import folded, passes_filters
 from tapemill.store.tables import parts
 from tapemill.text.chinese import CHINESE, other_scripts
 from tapemill.text.search.accents import own_letters
 from tapemill.text.search.hits import Hit, ReadColumn, find_hits
 from tapemill.text.search.phrase import Phrase
+from tapemill.threads import available_cores
 
-_THREADS = min(os.cpu_count() or 1, 8)  # parts that are read at once
+_THREADS = min(available_cores(), 8)  # parts that are read at once
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,8 @@ def _search_part(
         row["path"]: own_letters(row["language"])
         for row in rows
         if row["status"] in ("ok", "partial")
-        and _passes(row["path"], dict(row.get("metadata", ())), filters)
+        and passes_filters(row["path"], filters.include, filters.exclude)
+        and _has_metadata(dict(row.get("metadata", ())), filters)
     }
     if not letters:
         return []
@@ -106,13 +107,9 @@ def _search_part(
     return [hit for hit in hits if not names or folded(hit.speaker or "") in names]
 
 
-def _passes(path: str, metadata: Mapping[str, str], filters: Filters) -> bool:
-    if filters.include and not matches_any(path, filters.include):
-        return False
-    return not (filters.exclude and matches_any(path, filters.exclude)) and all(
-        folded(metadata.get(key, "")) in map(folded, values)
-        for key, values in filters.metadata.items()
-    )
+def _has_metadata(metadata: Mapping[str, str], filters: Filters) -> bool:
+    wanted = filters.metadata.items()
+    return all(folded(metadata.get(key, "")) in map(folded, values) for key, values in wanted)
 
 
 def _segment_words(out: Path, part: int, paths: list[str]) -> ReadColumn:

@@ -46,7 +46,7 @@ class BuiltCorrection:
     removed: int
 
 
-def read_lines(file: Path, stored: Transcript) -> list[TextLine]:
+def read_correction(file: Path, stored: Transcript) -> list[TextLine]:
     segments = sorted(stored.segments, key=lambda each: each.start_time)
     lines = read_transcript(file, [each.text for each in segments])
     speakers = {each.speaker for each in segments if each.speaker}
@@ -56,7 +56,7 @@ def read_lines(file: Path, stored: Transcript) -> list[TextLine]:
 def build_correction(
     context: RunContext, recording: Recording, stored: Transcript, file: Path
 ) -> BuiltCorrection:
-    old, lines = _timed_words(stored), read_lines(file, stored)
+    old, lines = _timed_words(stored), read_correction(file, stored)
     channels = {each.channel or 0: each for each in all_channels(context, recording)}
     by_line = [list(_words_of(line, number)) for number, line in enumerate(lines)]
     count, seconds = sum(map(len, by_line)), AUDIO.seconds(context, recording)

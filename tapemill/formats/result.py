@@ -5,7 +5,7 @@ import json
 from collections.abc import Sequence
 from typing import NotRequired, TypedDict
 
-from tapemill.store.tables.rows import RecordingRow, SegmentRow, Transcript, WordRow
+from tapemill.store.tables.rows import SegmentRow, Transcript, WordRow
 from tapemill.text.words import is_unspaced, join_texts
 
 
@@ -78,9 +78,9 @@ def spoken_text(segments: Sequence[SegmentRow]) -> str:
     return join_texts(each.text for each in sorted(segments, key=lambda each: each.start_time))
 
 
-def written_language(row: RecordingRow) -> str | None:
-    """Returns the language of the text, which is English for a translation."""
-    return "en" if json.loads(row.settings).get("decode.task") == "translate" else row.language
+def written_language(language: str | None, settings: str) -> str | None:
+    """Returns the language of a recording's text, which is English for a translation."""
+    return "en" if json.loads(settings).get("decode.task") == "translate" else language
 
 
 def is_dialogue(transcript: Transcript) -> bool:

@@ -1,6 +1,5 @@
 """Sorts a recording's text into a tier for each speaker, as annotation tools expect it."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -9,9 +8,7 @@ from typing import NamedTuple
 from tapemill.formats.cues import cue_words
 from tapemill.formats.result import ResultSegment, Transcription
 from tapemill.formats.types import Speaker
-from tapemill.text.words import join_texts
-
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
+from tapemill.text.words import join_texts, without_controls
 
 
 class Interval(NamedTuple):
@@ -57,10 +54,6 @@ def make_tiers(result: Transcription) -> list[Tier]:
             )
         )
     return tiers
-
-
-def without_controls(text: str) -> str:
-    return _CONTROL.sub(" ", text)
 
 
 def _words(segment: ResultSegment, speaker: Speaker) -> Iterable[Interval]:

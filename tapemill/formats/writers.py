@@ -22,11 +22,10 @@ from tapemill.formats.result import (
     is_dialogue,
     written_language,
 )
-from tapemill.formats.tiers import without_controls
 from tapemill.formats.types import DASH, Cue, CueWord, Line
 from tapemill.formatting import format_duration
 from tapemill.store.tables.rows import Transcript
-from tapemill.text.words import ends_sentence, join_texts
+from tapemill.text.words import ends_sentence, join_texts, without_controls
 
 VERSION = 3  # raise it when a change makes the same rows render differently
 
@@ -62,7 +61,7 @@ class RowRenderer:
         with_names = kind == "srt" and any(row.speaker for row in transcript.segments)
         if (style := (limits, with_names)) not in self._cues:
             result, row = as_result(transcript), transcript.recording
-            result["language"] = written_language(row)
+            result["language"] = written_language(row.language, row.settings)
             self._cues[style] = make_cues(result, row.duration or 0, *style, dialogue)
         return render_cues(kind, self._cues[style], limits).encode()
 

@@ -13,7 +13,7 @@ from tapemill.inputs.paths import (
     S3,
     below,
     is_inside,
-    matches_any,
+    passes_filters,
     printable,
     shared_folder,
     to_location,
@@ -183,18 +183,12 @@ def discover(
             recording = Recording(
                 printable(below(file.location, root)), file.location, file.size, file.mtime_ns
             )
-            if not passes_filters(recording.path, filters):
+            if not passes_filters(recording.path, filters.include, filters.exclude):
                 listing.skip(file.location, "filtered out")
             elif (first := chosen.setdefault(recording.path, recording)).source != file.location:
                 raise path_clash_error(recording, printable(first.source))
     listing.recordings = [chosen[path] for path in sorted(chosen)]
     return listing
-
-
-def passes_filters(path: str, filters: RunSettings) -> bool:
-    """Returns whether the path passes --include and --exclude."""
-    included = not filters.include or matches_any(path, filters.include)
-    return included and not (filters.exclude and matches_any(path, filters.exclude))
 
 
 def path_clash_error(recording: Recording, other: str) -> UsageError:

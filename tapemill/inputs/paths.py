@@ -75,6 +75,12 @@ def shared_folder(folders: Sequence[str]) -> str:
     return S3 + posixpath.commonpath([folder.removeprefix(S3) for folder in folders])
 
 
+def passes_filters(path: str, include: Sequence[str], exclude: Sequence[str] = ()) -> bool:
+    """Returns whether the path passes --include and --exclude."""
+    is_included = not include or matches_any(path, include)
+    return is_included and not (exclude and matches_any(path, exclude))
+
+
 def matches_any(path: str, patterns: Sequence[str]) -> bool:
     """Returns whether a pattern matches the path or a folder above it, ignoring case.
 

@@ -25,7 +25,7 @@ from tapemill.store.records import NONE, Record, WrittenFile
 from tapemill.store.resolver import HASHED_KEYS, MANIFEST, RTTM_DIR, Resolved, Resolver
 from tapemill.store.tables import corrections, parts
 from tapemill.store.tables.folder import RecordingEntry
-from tapemill.text.redaction.rows import SETTING, WITH_WORDS
+from tapemill.text.redaction.transcripts import SETTING, WITH_WORDS
 
 _WITHOUT_FILES = Options(None, {MANIFEST: DEFAULT, RTTM_DIR: DEFAULT}, (MANIFEST,))
 # A correction sets these whatever the options are, so its rows say nothing about the options.

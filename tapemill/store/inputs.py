@@ -10,9 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 from tapemill.configs.options import Options
-from tapemill.configs.settings import RunSettings
-from tapemill.inputs.discovery import passes_filters
-from tapemill.inputs.paths import is_inside
+from tapemill.inputs.paths import is_inside, passes_filters
 from tapemill.store.records import NONE, InputOptions
 
 
@@ -21,13 +19,13 @@ class InputHistory:
         self._history, self._by_location = history, defaultdict[str, list[int]](list)
         for number, each in enumerate(history):
             self._by_location[each.location.rstrip("/")].append(number)
-        self._filters = [RunSettings(include=e.include, exclude=e.exclude) for e in history]
         self._combined = functools.cache(self._combine)
 
     def options_for(self, source: str, path: str | None = None) -> Options:
         """Returns the options of a new recording. Without its `path`, filters are ignored."""
         numbers = sorted(n for place in _above(source) for n in self._by_location.get(place, ()))
-        passed = (n for n in numbers if path is None or passes_filters(path, self._filters[n]))
+        filters = ((n, self._history[n].include, self._history[n].exclude) for n in numbers)
+        passed = (n for n, *globs in filters if path is None or passes_filters(path, *globs))
         return self._combined(tuple(passed))
 
     def _combine(self, numbers: Sequence[int]) -> Options:

@@ -17,7 +17,7 @@ from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import FolderRecord, Record
 from tapemill.store.tables import parts
 from tapemill.text.readers.patterns import Redaction, added, load_redaction
-from tapemill.text.redaction.rows import (
+from tapemill.text.redaction.transcripts import (
     find_secrets,
     redact_settings,
 )

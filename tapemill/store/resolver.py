@@ -11,7 +11,8 @@ from typing import Any, NamedTuple
 
 from tapemill.configs.changes import changed_settings, describe_change, describe_unquoted
 from tapemill.configs.errors import UsageError
-from tapemill.configs.loading import FLAGS, as_overrides
+from tapemill.configs.flags import FLAGS
+from tapemill.configs.loading import as_overrides
 from tapemill.configs.options import FILE_KEYS, ROW_KEYS, Options
 from tapemill.configs.result_keys import Metadata
 from tapemill.configs.settings import Settings

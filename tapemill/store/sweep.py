@@ -9,7 +9,7 @@ from tapemill.store.records import LEFT, MOVED, Record
 from tapemill.store.redactor import Redactor
 from tapemill.store.tables import corrections
 from tapemill.store.tables.rows import RecordingRow, Transcript
-from tapemill.text.redaction.rows import redact_correction, redact_transcript
+from tapemill.text.redaction.transcripts import redact_correction, redact_transcript
 
 
 def sweep(store: Store, redactor: Redactor, run_id: str) -> list[RecordingRow]:

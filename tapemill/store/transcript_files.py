@@ -144,7 +144,9 @@ class TranscriptFiles(FileComparison):
             # A format that is no longer asked for keeps the style that it has.
             layout = record.layout if kind in asked.formats else own[-1].layout
             style = style_of(layout)
-            names = list(file_names(row.path, written_language(row), kind, style))
+            names = list(
+                file_names(row.path, written_language(row.language, row.settings), kind, style)
+            )
             free = (n for n in names if self._owners.get(n.lower(), record.id) == record.id)
             name = next(free, f"{names[-1].removesuffix(kind)}{record.id}.{kind}")
             content = renderer.render(kind, style.subtitles, style.export.paragraphs)

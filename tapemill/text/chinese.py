@@ -1,4 +1,4 @@
-"""Writes Chinese text in the other scripts, as Whisper may have chosen any of them."""
+"""Converts Chinese text between its scripts, as Whisper may have chosen any of them."""
 
 import functools
 import re
@@ -12,20 +12,26 @@ def other_scripts(text: str) -> list[str]:
     if not re.search("[\u3400-\u9fff]", text):
         return []
     simple = simplified(text)
-    forms = dict.fromkeys([simple, *(_convert(simple, name) for name in ("s2tw", "s2hk"))])
+    forms = dict.fromkeys([simple, *(convert(simple, name) for name in ("s2tw", "s2hk"))])
     return [form for form in forms if form != text]
 
 
 def simplified(text: str) -> str:
-    return _convert(text, "t2s")
+    return convert(text, "t2s")
 
 
-def _convert(text: str, conversion: str) -> str:
-    return str(_converter(conversion).convert(text))
+def convert(text: str, conversion: str) -> str:
+    """Applies an OpenCC conversion without changing the number of characters."""
+    apply = _converter(conversion).convert
+    converted: str = apply(text)
+    if len(converted) == len(text):
+        return converted
+    return "".join(new if len(new := apply(char)) == 1 else char for char in text)
 
 
 @functools.cache
 def _converter(conversion: str) -> Any:
     from opencc import OpenCC  # slow to load, and seldom needed
 
-    return OpenCC(conversion)
+    # The dictionaries left out give rare characters that most fonts lack.
+    return OpenCC(conversion, include_tofu_risk_dictionaries=False)

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 
 from tapemill.text.scripts import UNSPACED, is_spoken, pieces
 
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ufffe\uffff]")
 _UNSPACED = re.compile(f"[{UNSPACED}]")
 _OPENING = "¿¡"  # besides Unicode's opening brackets
 _CLOSING = "?!:;.,%‰°»…"  # French puts a space before these
@@ -141,3 +142,8 @@ def _belongs_to_next_word(text: str, place: int, word: int) -> bool:
     if mark == '"':
         return touches and text.count('"', 0, place) % 2 == 0
     return touches and (kind == "Pi" or (kind == "Sc" and text[word].isdigit()))
+
+
+def without_controls(text: str) -> str:
+    """Puts a space for each character that would break a line, or that XML does not allow."""
+    return _CONTROL.sub(" ", text)

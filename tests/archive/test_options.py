@@ -172,3 +172,67 @@ def test_each_setting_has_the_value_that_was_last_named_since_its_last_reset(com
 def test_a_change_is_said_in_plain_words(key, old, new, sentence):
     assert SUBJECTS.keys() == FIRST_DEFAULTS.keys()
     assert describe_change(key, old, new) == sentence
+
+
+def test_a_moved_recording_keeps_its_manifest_row_and_its_rttm_file(done):
+    (done / "m.csv").write_text("path,show\n.,News\n0.wav,Sport\n")
+    (done / "rttm").mkdir()
+    (done / "rttm/0.rttm").write_text("SPEAKER 0 1 0 9 <NA> <NA> Ann <NA> <NA>")
+    run_bare(done / "archive", done, manifest=done / "m.csv", speakers_from=done / "rttm")
+    (done / "archive/0.wav").rename(done / "archive/x.wav")
+    for _ in range(2):
+        assert computed(run_bare(done / "archive", done)) == {}
+    row = by_path(done)["x.wav"]
+    assert (row["metadata"], row["text"][:4]) == ([("show", "Sport")], "Ann:")
+    (done / "archive/1.wav").rename(done / "archive/0.wav")
+    run_bare(done / "archive", done)
+    assert [by_path(done)[f"{n}.wav"]["metadata"][0][1] for n in "x0"] == ["News", "Sport"]
+
+
+def test_a_settings_file_that_is_gone_can_be_reset_or_replaced(done, add):
+    first, second = done / "a.toml", done / "b.toml"
+    second.write_text("export.script = 'simplified'\n")
+    for number, (flags, width) in enumerate(
+        [
+            ({"reset": "config"}, 7),
+            ({"config": second, "reset": "config"}, 7),
+            ({"config": second}, 3),
+        ]
+    ):
+        first.write_text("align.median_width = 3\n")
+        run_bare(done / "archive", done, config=first)
+        if "config" not in flags:
+            first.unlink()
+        run_bare(done / "archive", done, **flags)
+        first.unlink(missing_ok=True)
+        add(f"new{number}.wav", 1)
+        run_bare(done / "archive", done)
+        assert set(setting(done, "align.median_width").values()) == {width}
+
+
+def test_formats_and_redaction_in_a_settings_file_are_read_anew(done):
+    (config := done / "a.toml").write_text("export.formats = 'txt'\n")
+    run_bare(done / "archive", done, config=config)
+    (done / "secrets.txt").write_text("office")
+    config.write_text("export.formats = 'srt'\nexport.redact = 'secrets.txt'\n")
+    run_bare(done / "archive", done)
+    assert "[REDACTED]" in (done / "out/transcripts/0.wav.srt").read_text()
+    run_bare(done / "archive", done, redact="none")
+    run_bare(done / "archive", done, "export")
+    assert "office" in by_path(done)["0.wav"]["text"]
+
+
+def test_the_root_that_was_named_last_holds(done):
+    for root in (done, done / "archive"):
+        run_bare(done / "archive", done, root=root)
+    assert (run_bare(done / "archive", done).moved, min(by_path(done))) == ({}, "0.wav")
+
+
+def test_a_renamed_folder_still_outranks_what_its_parent_was_given_before(done, add):
+    run_bare(done / "archive", done, language="en")
+    add("fr/a.wav", 1)
+    run_bare(done / "archive/fr", done, language="fr")
+    (done / "archive/fr").rename(done / "archive/french")
+    add("french/b.wav", 1)
+    run_bare(done / "archive", done)
+    assert setting(done, "decode.language")["french/b.wav"] == ["fr"]

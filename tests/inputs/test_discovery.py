@@ -4,8 +4,9 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import RunSettings, S3Settings
-from tapemill.inputs.discovery import choose_roots, discover, passes_filters
+from tapemill.inputs.discovery import choose_roots, discover
 from tapemill.inputs.filesystem import FileInfo, FileSystem
+from tapemill.inputs.paths import passes_filters
 
 
 def test_only_recordings_are_found_and_the_rest_is_counted(tmp_path):
@@ -62,8 +63,8 @@ def test_only_recordings_are_found_and_the_rest_is_counted(tmp_path):
     ],
 )
 def test_a_pattern_matches_the_path_a_folder_above_it_or_one_name(pattern, matches):
-    assert passes_filters("2024/may/a.wav", RunSettings(include=pattern)) == matches
-    assert passes_filters("2024/may/a.wav", RunSettings(exclude=pattern)) != matches
+    assert passes_filters("2024/may/a.wav", [pattern]) == matches
+    assert passes_filters("2024/may/a.wav", [], [pattern]) != matches
 
 
 def test_the_root_is_given_or_remembered_or_shared():
@@ -90,4 +91,4 @@ def test_the_root_is_given_or_remembered_or_shared():
     ],
 )
 def test_a_pattern_without_a_slash_stays_within_a_name_however_composed(pattern, path, matches):
-    assert passes_filters(path, RunSettings(exclude=pattern)) != matches
+    assert passes_filters(path, [], [pattern]) != matches

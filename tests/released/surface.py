@@ -12,7 +12,8 @@ from tapemill.api.transcription import TranscriptionResult
 from tapemill.cli import whisper_flags
 from tapemill.cli.app import app
 from tapemill.commands import status
-from tapemill.configs.loading import FIELDS, FLAGS, PROFILES
+from tapemill.configs.flags import FLAGS
+from tapemill.configs.loading import FIELDS, PROFILES
 from tapemill.formats.result import ResultSegment, ResultWord
 from tapemill.store.tables.schemas import TABLES
 

@@ -12,6 +12,7 @@ import pytest
 from tapemill.commands import correct, forget
 from tapemill.commands.check import problems
 from tapemill.commands.status import status
+from tapemill.configs.errors import UsageError
 from tapemill.hashing import digest
 from tapemill.store.folder import Store, read_catalogue
 from tests.support import by_path, computed, full, rows, run_bare, setting, table
@@ -115,6 +116,31 @@ def test_a_new_recording_takes_the_options_of_its_folder(folder, examples):
     settings = json.loads(by_path(folder)["orchard/new.mp3"]["settings"])
     assert [settings[f"decode.{key}"] for key in ("timestamps", "language")] == [True, []]
     assert "sea fret" in (folder / "published/transcripts/orchard/new.mp3.txt").read_text()
+
+
+def with_last_run(folder, **changes):
+    file = folder / "out/.tapemill/last_run.json"
+    file.write_text(json.dumps(json.loads(file.read_text()) | changes))
+
+
+def test_a_settings_file_of_the_last_run_may_be_gone(folder, examples):
+    with_last_run(folder, config=str(folder / "gone.toml"))
+    shutil.copy(examples.with_name("calls") / "order.opus", folder / "archive/new.opus")
+    summary = run_bare(folder / "archive", folder)
+    assert (summary.skipped, summary.stored, summary.failures) == (4, ("new.opus",), {})
+
+
+@pytest.mark.parametrize("config", [None, "fast"])
+def test_rows_whose_spelling_rules_are_unknown_are_never_made_without_them(folder, config):
+    with_last_run(folder, config=config, settings={"model.name": "tiny"}, redacted=[])
+    before = rows(folder / "out", WHERE)
+    assert len(run_bare(folder / "archive", folder, "export").failures) == 4
+    assert sum("Give --replace again" in each for each in problems(folder / "out")) == 4
+    with pytest.raises(UsageError, match="Give --replace again"):
+        correct.undo(folder / "out", "harbour/evening.mp3")
+    assert rows(folder / "out", WHERE) == before
+    assert run_bare(folder / "archive", folder, replace=folder / "rules.txt").failures == {}
+    assert problems(folder / "out") == []
 
 
 class Killed(BaseException):

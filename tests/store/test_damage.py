@@ -49,6 +49,15 @@ def test_a_damaged_record_fails_its_recording_until_a_redo_and_loses_nothing(cor
     assert (rows(corrected / "out"), problems(corrected / "out")) == (before, [])
 
 
+def test_a_damaged_line_of_options_costs_no_record(corrected):
+    (file,) = corrected.glob("out/.tapemill/catalogue/records-*")
+    file.write_bytes(file.read_bytes().replace(b'"tiny"', b'"tinx"', 1))
+    assert (run_bare(corrected / "archive", corrected).skipped, problems(corrected / "out")) == (
+        6,
+        [],
+    )
+
+
 @pytest.mark.parametrize("share", [0, 0.5])
 def test_forget_removes_everything_though_every_index_is_damaged(corrected, share):
     write_report(corrected / "out")
@@ -71,6 +80,7 @@ def test_the_folders_own_record_is_not_guessed_at(corrected):
     with pytest.raises(RunError, match=r"folder\.jsonl is damaged. Restore it, or delete it"):
         run_bare(corrected / "archive", corrected)
     file.unlink()
+    assert "folder.jsonl is damaged" in problems(corrected / "out")[0]
     assert run_bare(corrected / "archive", corrected).skipped == 6
 
 

@@ -50,7 +50,7 @@ class FilteredWindow:
 
 class PostprocessStage(WindowMaker[Window, FilteredWindow]):
     name = "postprocess"
-    version = 4
+    version = 3
     unit = Window
     needs = (DECODE, ALIGN)
     settings = (
@@ -92,7 +92,7 @@ def retries_of(context: RunContext, window: Window) -> list[Retry]:
     first = context.get(POSTPROCESS, window)
     retries = list(first.retries)
     if follows_switches(context, window) and _follows_sound(settings) and not window.whole:
-        mixed = is_mixed(context, window, first.decoded.language)
+        mixed = is_mixed(context, window, first.decoded.text.language)
         retries = _apart([*retries, *find_switches(first.words, window.samples, mixed)])
     return sorted(retries, key=lambda retry: retry.cuts)
 
@@ -158,7 +158,7 @@ def _gap_retries(
     settings: Settings,
 ) -> Iterator[Retry]:
     kept, holds_speech = filtered.kept, decoded.result.speech_scores.holds_speech
-    longest = window_seconds([decoded.language]) * SAMPLE_RATE
+    longest = window_seconds([decoded.text.language]) * SAMPLE_RATE
     # The same sound again would give the same result, so a window without words is cut smaller.
     longest = longest if kept else min(longest, 0.75 * window.samples)
     found = gaps.find_gaps(filtered, syllables, window.spans, decoded.result)

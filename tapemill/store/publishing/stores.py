@@ -9,12 +9,9 @@ from typing import Protocol
 
 from tapemill import disk
 from tapemill.configs.settings import S3Settings
-from tapemill.hashing import digest
 from tapemill.inputs.filesystem import FileSystem, as_os_error
 from tapemill.inputs.paths import S3, below, printable
 from tapemill.inputs.s3 import connect
-
-_TEMPORARY = ".tapemill-"
 
 
 class Store(Protocol):
@@ -46,7 +43,7 @@ class _Folder:
 
         for parent, _, names in os.walk(self._root / folder, onerror=fail):
             for file in (Path(parent, name) for name in names):
-                if file.name.startswith(_TEMPORARY):  # a killed run left it
+                if disk.TEMPORARY.fullmatch(file.name):  # a killed run left it
                     file.unlink()
                 else:
                     status = file.lstat()
@@ -57,14 +54,8 @@ class _Folder:
         return self._file(name).read_bytes()
 
     def write(self, name: str, content: bytes) -> None:
-        file = self._file(name)
-        file.parent.mkdir(parents=True, exist_ok=True)
-        temporary = file.with_name(f"{_TEMPORARY}{digest(name)}")
-        try:
+        with disk.atomic_write(self._file(name)) as temporary:
             disk.write_durably(temporary, content)
-            temporary.replace(file)
-        finally:
-            temporary.unlink(missing_ok=True)
 
     def delete(self, name: str) -> None:
         self._file(name).unlink(missing_ok=True)

@@ -49,7 +49,7 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
         "tags": list(dict.fromkeys([*(concerns or [row.status]), *row.flags])),
         "to_check": sum(bool(line.flags) for line in lines),
         "language": row.language and language_name(row.language),
-        "written_language": written_language(row),
+        "written_language": written_language(row.language, row.settings),
         "sources": _audio_urls(row.source, page),
         "lanes": sorted(lanes.items()),
         "speakers": turns,

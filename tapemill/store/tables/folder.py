@@ -96,7 +96,7 @@ class OutputFolder:
                 ) from error
             parts.check_ours(self.path)
             self._loaded = False
-            self._catch_up()
+            self._recover()
             self._held = stack.pop_all()
         return self
 
@@ -105,7 +105,7 @@ class OutputFolder:
 
     def entries(self) -> Mapping[str, RecordingEntry]:
         """Returns every recording by its path, as a view that later commits change."""
-        self._catch_up()
+        self._recover()
         return MappingProxyType(self._entries)
 
     def commit(
@@ -124,7 +124,7 @@ class OutputFolder:
         """
         if not (transcripts or runs or moved or removed or files):
             return
-        self._catch_up()
+        self._recover()
         placed = self._assign_parts({each.recording.path: each for each in transcripts})
         stats: dict[int, dict[str, RecordingEntry]] = defaultdict(dict)
         for path, entry in moved.items():
@@ -183,7 +183,7 @@ class OutputFolder:
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
-    def _catch_up(self) -> None:
+    def _recover(self) -> None:
         """Finishes any commit that was cut short, migrates older parts and loads the entries."""
         if self._loaded:
             return

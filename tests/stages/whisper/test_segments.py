@@ -8,7 +8,7 @@ from tapemill.configs.settings import Settings
 from tapemill.model.whisper.alignment import Alignment
 from tapemill.model.whisper.decoding.fallback import DecodingResult
 from tapemill.stages.regions import label_regions, merge_regions
-from tapemill.stages.whisper.decode import DecodedWindow
+from tapemill.stages.whisper.decode import DecodedText, DecodedWindow
 from tapemill.stages.whisper.postprocess.aligned_words import time_words
 from tapemill.stages.whisper.second_pass import WindowWords
 from tapemill.stages.whisper.segments import make_segments
@@ -30,7 +30,7 @@ def segments(checkpoint, parts, spans, aligned=True):
     alignment = Alignment(starts, (0.9,) * count, starts, (0.9,) * count) if aligned else None
     length = sum(b - a for a, b in spans) * RATE
     words = time_words(checkpoint, decoded, alignment, None, length)
-    merged = WindowWords(words, [DecodedWindow("en", decoded)], [])
+    merged = WindowWords(words, [DecodedWindow(DecodedText(decoded.tokens, "en"), decoded)], [])
     found = make_segments(merged, [(a * RATE, b * RATE) for a, b in spans], Settings())
     return [(each.text, each.words[0].start / RATE, each.words[-1].end / RATE) for each in found]
 

@@ -73,7 +73,10 @@ def _channels(
     transcript: Transcript,
 ) -> Iterator[tuple[list[SegmentRow], list[list[str]], list[str]]]:
     """Yields each channel's segments, their words as written, and the languages of those."""
-    timed, language = _timed(transcript), written_language(transcript.recording) or "en"
+    timed, language = (
+        _timed(transcript),
+        written_language(transcript.recording.language, transcript.recording.settings) or "en",
+    )
     for channel, grouped in itertools.groupby(transcript.segments, lambda each: each.channel):
         own = list(grouped)
         texts = [spaced_words(s.text, timed[channel, s.segment]) or split_text(s.text) for s in own]
