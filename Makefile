@@ -4,7 +4,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 PEERS := .venv-benchmarks/bin
 BENCHMARK ?= speed
 
-.PHONY: demo install test test-full lint benchmark
+.PHONY: demo install test test-system test-full lint benchmark
 
 demo: .venv/product
 	$(BIN)/tapemill run examples/archive -o out
@@ -14,6 +14,9 @@ install: .venv/installed
 
 test: install
 	$(PYTEST)
+
+test-system: install
+	$(PYTEST) -m "system and not full"
 
 test-full: install .venv-recipes/installed
 	$(PYTEST) -m ""

@@ -1,3 +1,4 @@
+import contextlib
 import functools
 import os
 import shutil
@@ -12,6 +13,7 @@ from hypothesis import settings
 
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
 from tapemill.configs.settings import EngineSettings, Settings
+from tapemill.flows.server import Server
 from tapemill.model.whisper.loading import load_engine
 from tapemill.stages.audio import AudioReader
 from tapemill.stages.audio.pool import ReaderPool
@@ -20,6 +22,11 @@ from tests.support import run_directly
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+
+
+class KeptServer(Server):
+    def abandon(self):
+        pass
 
 
 class KeptReaders(ReaderPool):
@@ -34,12 +41,31 @@ def kept_readers():
     ReaderPool.close(pools(Settings().audio.timeout))
 
 
+@pytest.fixture(scope="session")
+def kept_server():
+    """Stands in for `Server`: the runs of this process share one private Prefect server."""
+    with contextlib.ExitStack() as stack:
+        start = functools.cache(lambda: stack.enter_context(KeptServer()))
+        yield lambda: contextlib.nullcontext(start())
+
+
 @pytest.fixture(autouse=True)
-def without_waiting(request, monkeypatch, kept_readers):
-    """Runs share their decoding processes, and leave readers no time to finish a query."""
+def without_waiting(request, monkeypatch, kept_readers, kept_server):
+    """Runs share their child processes, use one core, and leave readers no time for a query."""
     if not request.node.get_closest_marker("unhurried"):
         monkeypatch.setattr("tapemill.stages.audio.stage.ReaderPool", kept_readers)
+        monkeypatch.setattr("tapemill.api.archive.Server", kept_server)
         monkeypatch.setattr("tapemill.store.tables.layout.GRACE_SECONDS", 0)
+        for module in ("runtime.context", "model.whisper.loading"):
+            monkeypatch.setattr(f"tapemill.{module}.available_cores", lambda: 1)
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        cases = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
+        if "browser" in item.fixturenames or "mlx" in cases:
+            item.add_marker(pytest.mark.system)
 
 
 @pytest.fixture(scope="session")
@@ -66,13 +92,13 @@ def embedding_model(data):
 @pytest.fixture(scope="session")
 def tiny():
     """whisper-tiny on the CPU engine, in int8."""
-    return load_engine("tiny", EngineSettings(name="cpu"))
+    return load_engine("tiny", EngineSettings(name="cpu", threads=1))
 
 
 @pytest.fixture(scope="session", params=["cpu", "mlx"])
 def exact(request):
     """whisper-tiny in float32, on each engine."""
-    return load_engine("tiny", EngineSettings(name=request.param, precision="float32"))
+    return load_engine("tiny", EngineSettings(name=request.param, precision="float32", threads=1))
 
 
 @pytest.fixture(scope="session")

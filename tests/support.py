@@ -1,6 +1,9 @@
 """What several test modules do."""
 
+import contextlib
 import difflib
+import functools
+import io
 import json
 import subprocess
 import sys
@@ -12,7 +15,7 @@ from typer.testing import CliRunner
 
 from tapemill.archive.dry_run import dry_run
 from tapemill.archive.run import run_archive
-from tapemill.cli.app import app
+from tapemill.cli.app import app, execute
 from tapemill.commands.redo import keep_flags, passing_flags
 from tapemill.configs.loading import load_settings, overrides
 from tapemill.configs.result_keys import ResultKeys
@@ -181,7 +184,17 @@ def setting(folder, key):
 
 
 def tapemill(*words, **options):
-    return subprocess.run(command(*words), capture_output=True, text=True, timeout=600, **options)
+    """Runs a command line: in this process, unless it has `options` for one of its own."""
+    if options:
+        run = functools.partial(subprocess.run, capture_output=True, text=True, timeout=600)
+        return run(command(*words), **options)
+    with (
+        contextlib.redirect_stdout(io.StringIO()) as out,
+        contextlib.redirect_stderr(io.StringIO()) as errors,
+        pytest.raises(SystemExit) as ended,
+    ):
+        execute(list(map(str, words)))
+    return subprocess.CompletedProcess(words, ended.value.code, out.getvalue(), errors.getvalue())
 
 
 def transcript(path, *segments, language="en", timed=True, **columns):

@@ -10,6 +10,8 @@ import pytest
 
 from tests.support import table
 
+pytestmark = pytest.mark.system
+
 CHECKOUT = Path(__file__).parent.parent
 
 

@@ -127,6 +127,8 @@ class _Scanner:
         self._chosen, self._named = context.settings.run, command.for_recordings()
         self._exporting = context.graph.sink in context.selection.stages
         for_files = command.only(FILE_KEYS)
+        # A settings file that this command replaces may be gone.
+        self._layout = functools.cache(lambda options: self._resolver.layout(options.frozen()))
         self._with_named = functools.cache(lambda options: options.then(self._named))
         typed = Options(None, command.settings).only(FILE_KEYS)  # so that a file is read anew
         self._with_formats = functools.cache(
@@ -267,7 +269,7 @@ class _Scanner:
     def _laid_out(self, record: Record) -> Record:
         """Options for transcript files need no new rows, so --only does not hold them back."""
         options = self._with_formats(record.options)
-        layout = self._resolver.layout(options)
+        layout = self._layout(options)
         if options == record.options and layout == record.layout:
             return record
         return replace(record, options=options, layout=layout)

@@ -282,10 +282,15 @@ def main() -> None:
     # Imports make objects that live to the end, and sweeping them at the exit takes a second.
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)
+    execute(sys.argv[1:])
+
+
+def execute(words: list[str]) -> None:
+    """Runs a command line, and exits with its status."""
     try:
-        if _names_files(sys.argv[1:]):
-            _transcribe_files(sys.argv[1:])
-        app(prog_name="tapemill")
+        if _names_files(words):
+            _transcribe_files(words)
+        app(words, prog_name="tapemill")
     except TapemillError as error:
         print(f"Error: {escape_controls(str(error))}", file=sys.stderr)
         sys.exit(USAGE if isinstance(error, UsageError) else STOPPED)

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 from tapemill.runtime.summary import StageSummary
 from tapemill.text.readers.rules import ReplacementRules
-from tapemill.types import DecodingCounts, Window
+from tapemill.types import DecodingCounts, Recording, Window
 
 if TYPE_CHECKING:
     from tapemill.runtime.stage import AnyItem, AnyStage
@@ -54,9 +54,10 @@ class RunStats:
     def add_computed(self, stage: AnyStage, item: AnyItem) -> None:
         """Counts an item once in a shard, however many channels, models or retries it took."""
         key, seconds = (item.key, item.seconds) if isinstance(item, Window) else ("", 0)
+        unit = Window if isinstance(item, Window) else Recording
         with self._lock:
-            if (counted := (stage.name, item.path, key)) not in self._counted_in_shard[type(item)]:
-                self._counted_in_shard[type(item)].add(counted)
+            if (counted := (stage.name, item.path, key)) not in self._counted_in_shard[unit]:
+                self._counted_in_shard[unit].add(counted)
                 self._computed[stage.name] += 1
                 self._audio_in_shard += seconds * (stage.storage.cost if stage.storage else 0)
 

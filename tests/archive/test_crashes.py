@@ -76,6 +76,7 @@ def test_a_kill_at_every_step_of_a_commit_then_a_rerun_gives_a_clean_runs_rows(
     assert readers[0] == 1
 
 
+@pytest.mark.unhurried
 def test_a_reader_in_a_loop_never_fails_during_a_run(done, monkeypatch):
     monkeypatch.setattr("tapemill.store.tables.buffer.HOLD_SECONDS", 0)
     stop, seen, errors = threading.Event(), set(), []

@@ -47,6 +47,7 @@ def signal_decoders(monkeypatch, number, times):
     monkeypatch.setattr(ReaderPool, "read", signalled)
 
 
+@pytest.mark.unhurried
 @pytest.mark.parametrize(
     ("number", "times", "cause"),
     [(signal.SIGHUP, 1, "was killed"), (signal.SIGSEGV, 2, "crashed"), (signal.SIGSEGV, 1, None)],

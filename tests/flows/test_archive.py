@@ -105,6 +105,7 @@ def test_mlx_runs_a_draft_through_the_flow_in_a_worker_thread(examples, tmp_path
     ]
 
 
+@pytest.mark.unhurried
 def test_the_work_does_not_wait_for_the_private_server(examples, tmp_path, monkeypatch):
     over = threading.Event()
     monkeypatch.setattr(Server, "wait", lambda self: over.wait())
@@ -113,6 +114,7 @@ def test_the_work_does_not_wait_for_the_private_server(examples, tmp_path, monke
     assert summary.statuses == {"ok": 4}
 
 
+@pytest.mark.unhurried
 def test_a_run_that_ends_early_leaves_no_thread_waiting_for_the_server(
     examples, tmp_path, monkeypatch
 ):
@@ -135,6 +137,7 @@ def test_a_run_that_ends_early_leaves_no_thread_waiting_for_the_server(
 
 
 @pytest.mark.parametrize("retries", [0, pytest.param(2, marks=pytest.mark.full)])
+@pytest.mark.unhurried
 def test_an_attempt_before_the_flow_run_counts_as_one(examples, tmp_path, monkeypatch, retries):
     failed, attempts, wait = threading.Event(), [], Server.wait
 

@@ -11,6 +11,8 @@ from tapemill.stages.pipeline import graph
 from tests.servers import assert_ended, eventually, free_port, running
 from tests.support import command, places, rows, table, tapemill
 
+pytestmark = pytest.mark.system
+
 
 def new_home(folder):
     """A home with no stage cache. It borrows the kernels and weights, which take long to make."""

@@ -1,8 +1,10 @@
-"""Lists the public surface, a line for each name. At a release, add its output to surface.txt."""
+"""Lists the public surface, a line for each name. At a release, its output becomes surface.txt."""
 
 import dataclasses
 import inspect
+import re
 import typing
+from pathlib import Path
 
 import typer
 
@@ -89,5 +91,18 @@ def surface():
         yield from (f"key {name} {key}" for key in kind.__annotations__)
 
 
+def shown(lines, root):
+    """Returns the lines whose names are in the manual, as only those are promised."""
+    manual = " ".join(page.read_text() for page in [root / "README.md", *root.glob("docs/**/*.md")])
+    words = {word.lstrip("-").replace("-", "_") for word in re.findall(r"[\w-]+", manual)}
+
+    def name(kind, *rest):
+        is_own = rest[0] != "transcribe"
+        place = {"column": 0, "argument": 1, "keyword": 0 if is_own else 1}.get(kind, -1)
+        return rest[place].rpartition(".")[2].lstrip("-").replace("-", "_")
+
+    return sorted({line for line in lines if name(*line.split()) in words})
+
+
 if __name__ == "__main__":
-    print(*sorted(surface()), sep="\n")
+    print(*shown(surface(), Path(__file__).parents[2]), sep="\n")

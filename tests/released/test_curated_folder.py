@@ -70,6 +70,7 @@ def test_the_last_command_redoes_nothing(folder):
     given = {"manifest": folder / "manifest.csv", "replace": folder / "rules.txt", "prune": True}
     given |= {"model": "tiny", "language": "en", "prompt": "The lighthouse.", "formats": "srt,txt"}
     given |= {"publish": folder / "published", "redact": folder / "secrets.txt"}
+    given |= {"root": folder / "archive"}
     assert_whole(folder, run_bare(folder / "archive/harbour", folder, **given))
     assert files_with("lighthouse", folder / "out", folder / "published") == []
 

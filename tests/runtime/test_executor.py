@@ -12,6 +12,7 @@ ONE_AT_A_TIME = {"threads": 2, "language": "en", "settings": {"run.shard_windows
 PATIENCE = 60
 
 
+@pytest.mark.unhurried
 def test_the_engine_works_while_the_next_files_are_read_and_the_last_are_exported(
     examples, tmp_path
 ):

@@ -113,6 +113,7 @@ def executable(code, operands):
     return image
 
 
+@pytest.mark.system
 @pytest.mark.skipif(not shutil.which("qemu-aarch64"), reason="needs qemu-aarch64")
 @pytest.mark.parametrize("signed", [True, False])
 @pytest.mark.parametrize(("rows", "depth"), [(1, 64), (2, 768), (3, 1536), (4, 64), (4, 5120)])

@@ -133,7 +133,7 @@ def test_a_cpu_with_vnni_gets_its_instruction(cpu, features, name, register):
 def test_a_cpu_with_amx_gets_its_instruction():
     features = "+amx-tile,+amx-int8,+avx512vnni,+avx512bw"
     environment = os.environ | {"NUMBA_CPU_NAME": "sapphirerapids", "NUMBA_CPU_FEATURES": features}
-    permit = "from tapemill.model.cpu.kernels import amx; amx.request_permission = lambda: True"
+    permit = "from tapemill.model.cpu import amx; amx.request_permission = lambda: True"
     words = [sys.executable, "-c", permit + COMPILE]
     text = subprocess.check_output(words, env=environment, text=True)
     assert text.split()[0] == "amx"

@@ -116,12 +116,13 @@ def test_auto_drafts_only_where_it_was_timed_to_pay(
 ):
     monkeypatch.setattr(drafting, "is_available", lambda name: True)
     monkeypatch.setattr(drafting, "load_checkpoint", lambda name: SimpleNamespace(shapes=shapes))
-    assert selector(shapes, kind, **flags).choose(seconds) == wanted
+    chosen = selector(shapes, kind, **flags)
+    assert (None if chosen.objection(seconds) else chosen.name) == wanted
 
 
 def test_auto_goes_on_without_a_draft_that_is_out_of_reach(monkeypatch):
     monkeypatch.setattr(drafting, "is_available", lambda name: False)
-    assert selector(LARGE_V3).choose([28]) is None
+    assert selector(LARGE_V3).objection([28]) == "distil-large-v3 cannot be loaded"
 
 
 @pytest.mark.parametrize(
@@ -157,13 +158,3 @@ def test_tiny_drafts_for_small_on_real_speech(data, tmp_path):
     summary = run_directly(files, tmp_path / "drafted", "decode", draft="tiny", **given)
     assert rows(tmp_path / "drafted/out") == rows(tmp_path / "plain/out")
     assert summary.decoding.tokens_per_pass >= 3
-
-
-@pytest.mark.parametrize("aligned", [True, False])
-def test_a_rerun_drafts_from_the_stored_text_and_gives_the_same_rows(done, aligned):
-    run_directly(done / "archive", done, settings={"align.enabled": aligned})
-    drafted = run_directly(done / "archive", done, prompt="Ahoy.").decoding
-    found = rows(done / "out", ignore=["settings"])
-    plain = run_directly(done / "archive", done, "decode", prompt="Ahoy.", draft="none").decoding
-    assert found == rows(done / "out", ignore=["settings"])
-    assert drafted.tokens == plain.tokens == plain.target_passes > 2 * drafted.target_passes

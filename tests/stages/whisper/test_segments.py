@@ -77,7 +77,7 @@ def test_sound_without_words_gets_a_reason():
     found = merge_regions(
         label_regions(spans, words, missed=[(12 * RATE, 15 * RATE)]), damaged=[(4 * RATE, 5 * RATE)]
     )
-    assert [(start // RATE, end // RATE, kind) for start, end, kind in found] == [
+    assert [(each.start // RATE, each.end // RATE, each.kind) for each in found] == [
         (0, 4, "speech"),
         (4, 5, "damaged"),
         (5, 9, "speech"),

@@ -16,10 +16,8 @@ def texts_under(folder):
 
     def spelled(value):
         if isinstance(value, dict):
-            tokens = (
-                [tokenizer.decode(value["tokens"])] if isinstance(value.get("tokens"), list) else []
-            )
-            return " ".join([*tokens, *map(spelled, value.values())])
+            tokens = tokenizer.decode(list(_numbers(value.get("tokens"))))
+            return " ".join([tokens, *map(spelled, value.values())])
         if isinstance(value, list):
             return " ".join(map(spelled, value))
         return value if isinstance(value, str) else ""
@@ -34,6 +32,12 @@ def texts_under(folder):
             yield file, spelled(pa.ipc.open_file(data).read_all().to_pylist())
         elif file.suffix == ".json":
             yield file, spelled(json.loads(data))
+
+
+def _numbers(tokens):
+    """Yields the tokens in a list, which may hold a list of them for each word."""
+    for each in tokens if isinstance(tokens, list) else ():
+        yield from _numbers(each) if isinstance(each, list) else [each]
 
 
 def _pages(data):

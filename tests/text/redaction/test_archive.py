@@ -188,8 +188,12 @@ def test_a_dry_run_shows_what_each_pattern_would_take_out(done, patterns):
     assert re.match(
         rf'  {patterns}, line 2: \d\d words in 5 recordings, such as "the office"', lines[1]
     )
-    assert lines[2].startswith(
+    # On some CPUs the model hears the start of one more number at a clip's end.
+    has_two = any(row["term"] == "two" for row in table(done / "out", "words"))
+    assert lines[2] == (
         '  digits:1: 2 words in 2 recordings, such as "Seven" (1), "Two" (1)'
+        if has_two
+        else '  digits:1: 1 word in 1 recording, such as "Seven" (1)'
     )
     assert lines[3:] == [
         f"  {patterns}, line 3: 0 words",

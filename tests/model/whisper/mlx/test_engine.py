@@ -25,6 +25,8 @@ from tapemill.stages.whisper import mel
 from tests.checkpoints import random_tensors, write_mlx
 from tests.support import computed, decode_all, encode, on_engine, run_directly
 
+pytestmark = pytest.mark.system
+
 
 @pytest.fixture(scope="module")
 def engine():

@@ -1,3 +1,4 @@
+import shutil
 from dataclasses import replace
 from functools import partial
 
@@ -25,8 +26,9 @@ def test_words_over_a_bell_are_dropped_as_the_models_and_timed_as_a_persons(tiny
         )
         decoded = context.get(DECODE, window)
         result = replace(decoded.result, tokens=tokens, logprobs=(-1.0,) * len(tokens))
-        written = replace(decoded, result=result)
+        written = replace(decoded, text=replace(decoded.text, tokens=tokens), result=result)
         DECODE.storage.write(context.cache, context.key(DECODE, window), written)
+        shutil.rmtree(tmp_path / "cache/align", ignore_errors=True)  # of the model's own tokens
         assert context.get(POSTPROCESS, window).words == ()
         aligner = WHISPER.aligner(context, window.recording, lambda _: "en")
         (words,) = aligner.map(partial(aligner.time_words, window), [split_text(TEXT)])
