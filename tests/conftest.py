@@ -1,5 +1,6 @@
 import contextlib
 import functools
+import gc
 import os
 import shutil
 import socket
@@ -14,6 +15,8 @@ from hypothesis import settings
 import tapemill.model.mlx  # noqa: F401 (before any test imports MLX, so that it finds OpenBLAS)
 from tapemill.configs.settings import EngineSettings, Settings
 from tapemill.flows.server import Server
+from tapemill.hashing import content_hash
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tapemill.model.whisper.loading import load_engine
 from tapemill.stages.audio import AudioReader
 from tapemill.stages.audio.pool import ReaderPool
@@ -22,6 +25,7 @@ from tests.support import run_directly
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=50)
 settings.load_profile("seeded")
+gc.set_threshold(100_000)  # as the command does
 
 
 class KeptServer(Server):
@@ -49,22 +53,37 @@ def kept_server():
         yield lambda: contextlib.nullcontext(start())
 
 
+@pytest.fixture(scope="session")
+def encode_once():
+    """Stands in for `CpuEngine.encode`, as many tests have the same engine hear the same sound."""
+    known, real = {}, CpuEngine.encode
+
+    def encode(engine, mel):
+        if (key := (engine, content_hash(mel.tobytes()))) not in known:
+            known[key] = real(engine, mel)
+        return known[key]
+
+    return encode
+
+
 @pytest.fixture(autouse=True)
-def without_waiting(request, monkeypatch, kept_readers, kept_server):
-    """Runs share their child processes, use one core, and leave readers no time for a query."""
+def without_waiting(request, monkeypatch, kept_readers, kept_server, encode_once):
+    """Runs share child processes and features, use one core, and leave readers no grace period."""
     if not request.node.get_closest_marker("unhurried"):
         monkeypatch.setattr("tapemill.stages.audio.stage.ReaderPool", kept_readers)
         monkeypatch.setattr("tapemill.api.archive.Server", kept_server)
         monkeypatch.setattr("tapemill.store.tables.layout.GRACE_SECONDS", 0)
         for module in ("runtime.context", "model.whisper.loading"):
             monkeypatch.setattr(f"tapemill.{module}.available_cores", lambda: 1)
+        if not request.node.nodeid.startswith("tests/model/"):
+            monkeypatch.setattr(CpuEngine, "encode", encode_once)
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
         cases = item.callspec.id.split("-") if hasattr(item, "callspec") else ()
-        if "browser" in item.fixturenames or "mlx" in cases:
+        if {"browser", "prefect_api", "s3"} & {*item.fixturenames} or "mlx" in cases:
             item.add_marker(pytest.mark.system)
 
 
@@ -132,13 +151,22 @@ def clips(speech, tmp_path_factory):
     return folder
 
 
-@pytest.fixture
-def done(clips, tmp_path):
-    """A folder with `archive`, its `cache` and its `out`, as a first night left them."""
+@pytest.fixture(scope="session")
+def first_night(clips, tmp_path_factory):
+    """The one place for `done`, as an output folder knows its inputs, and a copy to restore."""
+    parent = tmp_path_factory.mktemp("night")
     for name in ("archive", "cache"):
-        shutil.copytree(clips / name, tmp_path / name)
-    run_directly(tmp_path / "archive", tmp_path)
-    return tmp_path
+        shutil.copytree(clips / name, parent / "done" / name)
+    run_directly(parent / "done/archive", parent / "done")
+    return parent / "done", (parent / "done").rename(parent / "kept")
+
+
+@pytest.fixture
+def done(first_night, tmp_path):
+    """A folder with `archive`, its `cache` and its `out`, as a first night left them."""
+    folder, kept = first_night
+    yield shutil.copytree(kept, folder)
+    folder.rename(tmp_path / "done")
 
 
 @pytest.fixture(scope="module")

@@ -139,9 +139,14 @@ def computed(summary):
     return {stage.stage: stage.computed for stage in summary.stages if stage.computed}
 
 
+@functools.cache
+def _database():
+    return duckdb.connect(config={"threads": 1, "enable_external_file_cache": False})
+
+
 def table(out, name):
     """Its rows, as DuckDB reads them."""
-    with duckdb.connect() as database:
+    with _database().cursor() as database:
         return database.read_parquet(f"{out}/{name}/*.parquet").to_arrow_table().to_pylist()
 
 

@@ -44,6 +44,7 @@ def blocks(page):
     return re.findall(r"```(sh|python)\n(.*?)```", (ROOT / f"docs/{page}.md").read_text(), re.S)
 
 
+@pytest.mark.system
 @pytest.mark.parametrize("model", ["tiny", *full("small")])
 @pytest.mark.parametrize("page", SHOWN)
 def test_a_walkthrough_shows_what_it_says(page, model, tmp_path, request):

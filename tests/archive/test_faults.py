@@ -9,6 +9,7 @@ import pytest
 from tests.support import full
 
 
+@pytest.mark.system
 @pytest.mark.skipif(sys.platform != "linux" or not shutil.which("cc"), reason="needs Linux and cc")
 @pytest.mark.parametrize(("first", "last"), [(4, 6), *full((0, 96))])
 def test_a_random_fault_is_named_loses_nothing_and_is_mended_by_one_more_run(

@@ -12,6 +12,8 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+pytestmark = pytest.mark.system
+
 PRELUDE = """
 import os, sys, time
 import psutil

@@ -132,6 +132,7 @@ def test_a_damaged_cache_costs_time_and_nothing_else(first, again, examples):
     assert rows(again / "out") == rows(first / "out")
 
 
+@pytest.mark.unhurried
 def test_rows_do_not_depend_on_how_the_work_is_arranged(speech, tmp_path):
     """With noise, and a threshold that some windows meet only at a higher temperature or never."""
     archive, rng = tmp_path / "archive", np.random.default_rng(0)
