@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 import jiwer
 
 from benchmarks.transcripts import TimedText
-from tapemill.scoring.errors import normalise
+from tapemill.scoring.normalising import normalise
 
 
 def errors_by_segment(reference: str, segments: Sequence[TimedText]) -> list[tuple[int, int]]:

@@ -60,8 +60,8 @@ TOPICS: Mapping[str, tuple[Flag, ...]] = {
         Flag(
             "--formats LIST",
             "export.formats",
-            "Files to write in OUT/transcripts: any of srt, vtt, txt, tsv, json, rttm, textgrid, "
-            "eaf and ctm, with commas between.",
+            "Files to write in OUT/transcripts: any of srt, vtt, txt, docx, tsv, json, rttm, "
+            "textgrid, eaf and ctm, with commas between.",
         ),
         Flag("--replace FILE", "export.replace", "Spellings, as lines of: wrong -> right"),
         Flag(

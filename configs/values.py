@@ -5,9 +5,10 @@ from typing import Any, Literal, NamedTuple, get_args
 
 from tapemill.configs.languages import language_code
 
-Format = Literal["srt", "vtt", "txt", "tsv", "json", "rttm", "textgrid", "eaf", "ctm"]
+Format = Literal["srt", "vtt", "txt", "tsv", "json", "rttm", "textgrid", "eaf", "ctm", "docx"]
 FORMATS: tuple[Format, ...] = get_args(Format)
 WHISPER_FORMATS: tuple[Format, ...] = ("srt", "vtt", "txt", "tsv", "json")
+READABLE: tuple[Format, ...] = (*WHISPER_FORMATS, "docx")  # by `correct`
 WITH_SPEAKERS: tuple[Format, ...] = (*WHISPER_FORMATS, "rttm")  # `all`, where they are asked for
 MOST_SPEAKERS = 1000
 LEAST_SHARE = 0.25

@@ -9,7 +9,7 @@ from tapemill.stages.attribute import ATTRIBUTE
 from tapemill.stages.spelling.replacing import apply_rules
 from tapemill.stages.spelling.script import convert_script, first_script
 from tapemill.stages.transcript import FinishingStage, TimedText
-from tapemill.text.readers.rules import with_fixed_points
+from tapemill.text.readers.rules import ReplacementRules, with_fixed_points
 from tapemill.text.words import Segment
 from tapemill.types import Recording
 
@@ -27,14 +27,17 @@ class SpellStage(FinishingStage[TimedText]):
 SPELL = SpellStage()
 
 
+def rules_for(text: TimedText, chosen: ExportSettings) -> ReplacementRules:
+    """A person's text may have had the rules already."""
+    return with_fixed_points(chosen.replace) if "corrected" in text.flags else chosen.replace
+
+
 def respell(text: TimedText, chosen: ExportSettings, changed: Counter[str]) -> TimedText:
     """Counts each rule's words in `changed`. A segment that loses all its words is left out."""
-    if "corrected" in text.flags:  # it keeps its script, and may have had the rules already
-        script, rules = None, with_fixed_points(chosen.replace)
-    else:
+    script, rules = None, rules_for(text, chosen)
+    if "corrected" not in text.flags:  # a person's text keeps its script
         heard = sorted((s for own in text.segments for s in own), key=lambda s: s.words[0].start)
         script = first_script(heard) if chosen.script == "auto" else chosen.script
-        rules = chosen.replace
 
     def respelled(_: int, segments: Sequence[Segment]) -> Sequence[Segment]:
         return apply_rules(convert_script(segments, script) if script else segments, rules, changed)

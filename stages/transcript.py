@@ -38,6 +38,7 @@ class TimedText:
     language_probability: float | None
     flags: tuple[str, ...] = ()
     has_names: bool = False  # a person has named its speakers
+    names: corrections.GivenNames = ((), ())  # those that settings gave them at that time
     turns: tuple[Turn, ...] = ()
 
     def with_segments(
@@ -116,12 +117,13 @@ def _corrected(
     """Keeps all of a person's text, also that of a channel which the file no longer has."""
     present = {each.channel or 0: each for each in channels}
     numbers = (*present, *sorted(correction.channels.keys() - present.keys()))
-    reach = max(word.end for segment in correction.segments() for word in segment.words)
     segments, regions = list[tuple[Segment, ...]](), list[tuple[Region, ...]]()
     for number in numbers:
         info = context.get(AUDIO, channel := present.get(number, channels[0]))
+        own = correction.channels.get(number, ())
+        reach = max((word.end for segment in own for word in segment.words), default=0)
         scale = min(info.samples / max(reach, 1), 1)  # in case the audio has become too short
-        segments.append(tuple(_scaled(each, scale) for each in correction.channels.get(number, ())))
+        segments.append(tuple(_scaled(each, scale) for each in own))
         sound = [span for window in windows_in_order(context, channel) for span in window.spans]
         found = merge_regions(regions_around(sound, segments[-1]), info.damaged)
         regions.append(found if number in present else ())
@@ -134,9 +136,8 @@ def _corrected(
     in_file = (each for own in segments[: len(present)] for each in own)
     language = _main_language(_Languages((s.language, None) for s in in_file for _ in s.words))
     flags = ("corrected", *["audio_changed"] * is_changed)
-    return TimedText(
-        tuple(segments), tuple(regions), numbers, *language, flags, correction.names_speakers
-    )
+    text = TimedText(tuple(segments), tuple(regions), numbers, *language, flags)
+    return replace(text, has_names=correction.names_speakers, names=correction.names)
 
 
 def _scaled(segment: Segment, scale: float) -> Segment:

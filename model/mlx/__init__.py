@@ -2,7 +2,13 @@
 
 import contextlib
 import ctypes
+import os
 import sys
+
+# On CUDA, MLX throws once a process has met 512 shapes of attention, as any long run does. It
+# also rounds float32 products to TF32 unless told not to.
+os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")
+os.environ.setdefault("MLX_ENABLE_TF32", "0")
 
 # MLX's Linux wheel carries a reference BLAS, which is many times slower than OpenBLAS. Loaded
 # first, the system's OpenBLAS takes its place.

@@ -4,4 +4,5 @@ import mlx.core as mx
 
 
 def has_device() -> bool:
-    return bool(mx.cuda.is_available())
+    """`is_available` alone says only that this is the CUDA build."""
+    return bool(mx.cuda.is_available() and mx.device_count(mx.gpu))

@@ -29,7 +29,10 @@ PINNED = {
         "733a93b6473d019a773298e08cefa686894b1854",
         "057ee564753071c0b09b5b611648b50ac188d50846bff5f01e9f7bbf1591ea25",
     ),
-    EMBEDDING_MODEL: ("main", "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2"),
+    EMBEDDING_MODEL: (
+        "0743f301363dec56491a490f6d6cbc9d67f9a3bf",
+        "aa3cfc16963a10586a9393f5035d6d6b57e98d358b347f80c2a30bf4f00ceba2",
+    ),
 }
 
 _HUB_FILE = re.compile(
@@ -82,8 +85,9 @@ class Network(Generic[Model]):
         except Exception as error:  # the HTTP library's own errors share no base with the Hub's
             raise RunError(
                 f"The {self.description} {name} is not on this machine, and cannot be downloaded "
-                f"({download_cause(error)}). Check the name and the network, or fetch the file "
-                f"yourself and give it with --set {self.setting}=FILE."
+                f"({download_cause(error)}). Check the name and the network, or fetch "
+                f"https://huggingface.co/{repository}/resolve/{revision}/{file} yourself and give "
+                f"it with --set {self.setting}=FILE."
             ) from error
 
 

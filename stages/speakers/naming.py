@@ -1,22 +1,27 @@
 """The `naming` stage gives speakers their final names, and each channel its turns.
 
-It follows `spell`, as turns and the order of names go by the words that the rules have left.
+It follows `spell`, as turns and the order of names go by the words that the rules have left. The
+rules then apply to the names too, so that a pseudonym reaches them.
 """
 
 import itertools
 import logging
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tapemill.configs.settings import Settings
+from tapemill.hashing import digest
 from tapemill.inputs.paths import printable
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio import MediaInfo
 from tapemill.stages.audio.stage import AUDIO, all_channels
-from tapemill.stages.spell import SPELL
+from tapemill.stages.spell import SPELL, rules_for
+from tapemill.stages.spelling.replacing import apply_rules
 from tapemill.stages.transcript import FinishingStage, TimedText
+from tapemill.text.readers.rules import ReplacementRules
 from tapemill.text.turns import Turn, join_turns
-from tapemill.text.words import Segment
+from tapemill.text.words import Segment, Word, split_text
 from tapemill.types import SAMPLE_RATE, Recording
 
 log = logging.getLogger(__name__)
@@ -31,11 +36,20 @@ class NamingStage(FinishingStage[TimedText]):
     needs = (AUDIO, SPELL)
 
     def finish(self, context: RunContext, recording: Recording) -> TimedText:
-        text = context.get(SPELL, recording)
+        text, settings = context.get(SPELL, recording), context.settings_of(recording)
         if text.has_names:
-            return replace(text, turns=tuple(join_turns(_spoken(_by_channel(text), by_word=True))))
-        infos = {c.channel or 0: context.get(AUDIO, c) for c in all_channels(context, recording)}
-        return name_speakers(text, recording, context.settings_of(recording), infos)
+            turns = tuple(join_turns(_spoken(_by_channel(text), by_word=True)))
+            text = _renamed(replace(text, turns=turns), dict(_new_names(text, settings)))
+        else:
+            channels = all_channels(context, recording)
+            infos = {each.channel or 0: context.get(AUDIO, each) for each in channels}
+            text = name_speakers(text, recording, settings, infos)
+        rules, counts = (
+            rules_for(text, settings.export),
+            context.stats.count_rules(settings.export.replace),
+        )
+        labels = {turn.speaker for turn in text.turns if turn.speaker and rules.pairs}
+        return _renamed(text, {each: _respelled(each, rules, counts) for each in labels})
 
 
 NAMING = NamingStage()
@@ -47,16 +61,17 @@ def name_speakers(
     """Puts final names on words and turns. A channel without turns gets them from its words."""
     segments, turns = _by_channel(text), list(text.turns)
     channel_names = settings.audio.channel_names
-    if len(channel_names) > (distinct := _distinct_channels(infos, segments)):
-        log.warning(
-            "%s has %s, so %d channel names cannot tell who spoke.%s",
-            printable(recording.source),
-            "one channel of sound" if distinct == 1 else f"only {distinct} channels of sound",
-            len(channel_names),
-            "" if settings.speakers.wanted else " --diarize can.",
-        )
-        channel_names, text = (), replace(text, flags=(*text.flags, TOO_FEW_CHANNELS))
     by_turns = settings.speakers.diarize or settings.speakers.rttm is not None
+    if len(channel_names) > (distinct := _distinct_channels(infos, segments)):
+        if not by_turns:
+            log.warning(
+                "%s has %s, so %d channel names cannot tell who spoke. --diarize can.",
+                printable(recording.source),
+                "one channel of sound" if distinct == 1 else f"only {distinct} channels of sound",
+                len(channel_names),
+            )
+            text = replace(text, flags=(*text.flags, TOO_FEW_CHANNELS))
+        channel_names = ()
     if not (by_turns or channel_names) and (TOO_FEW_CHANNELS in text.flags or len(segments) < 2):
         return text
 
@@ -70,6 +85,46 @@ def name_speakers(
     renamed = (replace(turn, speaker=names[turn.channel, turn.speaker]) for turn in turns)
     named = text.with_segments(lambda n, own: [s.spoken_by(names[n, s.speaker]) for s in own])
     return replace(named, turns=tuple(join_turns(renamed, longest_pause=0)))
+
+
+def _new_names(text: TimedText, settings: Settings) -> Iterator[tuple[str, str]]:
+    """Yields a person's labels, each with the name that settings have given it since.
+
+    A new name replaces the label that was the old one, or else the label in its place.
+    """
+    spoken = sorted(_spoken(_by_channel(text), False), key=lambda each: each.start)
+    labels = list(dict.fromkeys(each.speaker for each in spoken if each.speaker))
+    firsts = {each.channel: each.speaker for each in reversed(spoken)}
+    by_hash = {digest(label): label for label in labels}
+    for before, names, placed in (
+        (text.names[1], settings.audio.channel_names, firsts),
+        (text.names[0], settings.speakers.names, dict(enumerate(labels))),
+    ):
+        for place, name in enumerate(names):
+            old, label = "".join(before[place : place + 1]), placed.get(place)
+            if old in by_hash:
+                label = by_hash[old]
+            elif name in labels or digest(label) in before:
+                continue
+            if label and old != digest(name):
+                yield label, name
+
+
+def _respelled(label: str, rules: ReplacementRules, changed: Counter[str]) -> str:
+    words = tuple(Word(text, 0, SAMPLE_RATE) for text in split_text(label))
+    return "".join(each.text for each in apply_rules([Segment(words, "")], rules, changed)) or label
+
+
+def _renamed(text: TimedText, names: Mapping[str, str]) -> TimedText:
+    if all(old == new for old, new in names.items()):
+        return text
+
+    def name(old: str | None) -> str | None:
+        return old and names.get(old, old)
+
+    turns = (replace(turn, speaker=name(turn.speaker)) for turn in text.turns)
+    named = text.with_segments(lambda _, own: [each.spoken_by(name(each.speaker)) for each in own])
+    return replace(named, turns=tuple(join_turns(turns, longest_pause=0)))
 
 
 def _by_channel(text: TimedText) -> Segments:

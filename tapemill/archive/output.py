@@ -26,7 +26,6 @@ from tapemill.store.tables import corrections
 from tapemill.store.tables.buffer import CommitBuffer
 from tapemill.store.tables.commits import Files
 from tapemill.store.tables.rows import RecordingRow, Transcript
-from tapemill.text.redaction.transcripts import redact_transcript
 from tapemill.types import BLANK, Recording
 
 log = logging.getLogger(__name__)
@@ -185,11 +184,9 @@ class FolderOutput:
 
     def _redacted(self, transcript: Transcript) -> Transcript:
         """Returns the rows to store. The cache goes at once, and not only when the run ends."""
-        row = transcript.recording
-        if not (redaction := self._reconciler.redactor.of(self._jobs[row.path].record)):
-            return transcript
-        redacted = redact_transcript(transcript, redaction)
-        if row.content_hash:
+        row, redactor = transcript.recording, self._reconciler.redactor
+        redacted = redactor.redact(record := self._jobs[row.path].record, transcript)
+        if row.content_hash and redactor.covers(record):
             purge(self._context.cache.folder, self._context.graph.storages(), row.content_hash)
         return redacted
 

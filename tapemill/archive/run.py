@@ -134,6 +134,7 @@ def _run(
         failed_before=found.failed_before,
         archived=tuple(archived),
         replaced=dict(stats.replaced),
+        redacted=reconciler.redactor.taken(),
         unmatched_rules=stats.unmatched_rules(),
         stored=tuple(sorted({*concerns, *moved.values()})),
         to_check={path: tuple(own) for path, own in sorted(concerns.items()) if own},

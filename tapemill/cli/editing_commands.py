@@ -11,7 +11,7 @@ from tapemill.commands import correct, redo
 from tapemill.configs.errors import UsageError
 from tapemill.configs.folders import expand_user
 from tapemill.configs.loading import config_values, overrides
-from tapemill.configs.values import FORMATS, WHISPER_FORMATS
+from tapemill.configs.values import FORMATS, READABLE
 from tapemill.flows.parameters import FlowParameters
 from tapemill.formatting import escape_controls, format_duration, pluralise
 from tapemill.runtime.summary import Summary
@@ -44,7 +44,7 @@ def run_correct(
                 print(f"Refused: {escape_controls(str(outcome))}", file=sys.stderr)
             else:
                 _describe(outcome)
-    unread = edited_files(read_catalogue(out), set(FORMATS) - set(WHISPER_FORMATS))
+    unread = edited_files(read_catalogue(out), set(FORMATS) - set(READABLE))
     for each, _ in unread[:_SHOWN]:
         _say(f"{each} was edited, but `correct` cannot read that format. Export it as SRT or text.")
     if not (outcomes or unread):

@@ -58,8 +58,9 @@ def transcribe_files(given: dict[str, Any], stats: RunStats) -> bool:
                 print(line)
         if row.status == "partial":
             log.warning("%s is damaged, and a part of it was skipped.", files[number])
-        # RTTM and CTM name their recording, so it gets the file's name in place of its number.
-        named = replace(transcript, recording=replace(row, path=f"{names[number]}.rttm"))
+        # Some formats name their recording, so it gets the file's name in place of its number.
+        path = names[number] + (Path(files[number]).suffix or ".wav")
+        named = replace(transcript, recording=replace(row, path=path))
         wanted = settings.speakers.wanted
         renderer = writers.RowRenderer(named, json_words=with_words or wanted)
         for kind in settings.export.formats or (WITH_SPEAKERS if wanted else WHISPER_FORMATS):

@@ -11,6 +11,7 @@ from tapemill.configs.errors import TapemillError, UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import FOLDER_KEYS
 from tapemill.runtime.context import RunContext
+from tapemill.runtime.summary import describe_redaction
 from tapemill.stages.pipeline import graph
 from tapemill.store.folder import Store
 from tapemill.store.reconcile import Reconciler
@@ -49,6 +50,8 @@ def editing(
 
 def _finish(store: Store, reconciler: Reconciler) -> None:
     reconciler.update(time.monotonic() + _SPARE_SECONDS)
+    for line in describe_redaction(reconciler.redactor.taken()) if reconciler.redacted else ():
+        log.info("%s", line)
     for path, cause in store.failures.items():
         log.warning("Failed: %s: %s", path, cause)
     if (copy := reconciler.publish()) and (copy.written or copy.removed):

@@ -1,11 +1,15 @@
 """Finds the reference texts to score against: files in a folder, or an output's corrections."""
 
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from posixpath import splitext
 
 from tapemill.configs.errors import DamagedError, RunError, UsageError
 from tapemill.correction.labels import split_labels
+from tapemill.correction.titles import without_title
 from tapemill.inputs.companions import Companions
 from tapemill.inputs.paths import printable
 from tapemill.store.folder import read_catalogue
@@ -14,20 +18,44 @@ from tapemill.store.tables.corrections import Correction
 from tapemill.text.readers.transcripts import read_lines
 from tapemill.text.words import split_text, term
 
-REFERENCES = Companions((".txt", ".srt", ".vtt"), "reference transcripts", "--references")
+REFERENCES = Companions(
+    (".txt", ".srt", ".vtt", ".sbv", ".docx", ".tsv", ".csv"),
+    "reference transcripts",
+    "--references",
+)
+
+
+WHOLE = None  # in place of a channel's number
+
+Files = Mapping[int | None, Path]  # a recording's references, by channel
 
 
 @dataclass(frozen=True)
 class Reference:
     origin: str
-    text: str
+    texts: Mapping[int | None, str]  # by channel
 
 
-def from_file(file: Path, speakers: set[str], heard: str) -> Reference:
-    """Leaves out times and speakers' labels. `heard` tells a label from words before a colon."""
-    lines = read_lines(file)
-    lines = lines and split_labels(lines, speakers, list(map(term, split_text(heard))))
-    return Reference(printable(file), "\n".join(line.text for line in lines))
+def find_files(paths: Sequence[str], folder: Path, split: Collection[str]) -> dict[str, Files]:
+    """Returns each path's references. A `split` recording may have `x.ch0.txt` and so on."""
+    found: dict[str, Files] = {p: {WHOLE: f} for p, f in REFERENCES.match(paths, folder).items()}
+    endings = (re.search(r"\.ch(\d+)$", name.lower()) for name in REFERENCES.list_files(folder))
+    by_channel = defaultdict[str, dict[int | None, Path]](dict)
+    for number in sorted({int(match[1]) for match in endings if match}):
+        named = {"{}.ch{number}{}".format(*splitext(path), number=number): path for path in split}
+        for name, file in REFERENCES.match(list(named), folder).items():
+            by_channel[named[name]][number] = file
+    return found | by_channel
+
+
+def from_files(files: Files, speakers: set[str], heard: Mapping[int | None, str]) -> Reference:
+    """Leaves out titles, times and speakers' labels. `heard` tells those from speech."""
+    texts = {}
+    for channel, file in files.items():
+        lines, terms = read_lines(file), list(map(term, split_text(heard.get(channel, ""))))
+        lines = lines and split_labels(without_title(file, lines, terms), speakers, terms)
+        texts[channel] = "\n".join(line.text for line in lines)
+    return Reference(", ".join(map(printable, files.values())), texts)
 
 
 def from_corrections(folders: Sequence[Path]) -> Mapping[str, Reference]:
@@ -36,7 +64,7 @@ def from_corrections(folders: Sequence[Path]) -> Mapping[str, Reference]:
     for folder in folders:
         for path, correction in corrections_in(folder):
             origin = f"the correction in {printable(folder)}"
-            found.setdefault(path, Reference(origin, correction.text()))
+            found.setdefault(path, Reference(origin, {WHOLE: correction.text()}))
     if not found:
         raise UsageError(
             f"No recording in {' or '.join(map(printable, folders))} has been corrected, so there "

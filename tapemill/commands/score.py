@@ -1,5 +1,8 @@
 """Scores output folders against references. It takes no lock, so it answers during a run too."""
 
+import functools
+import operator
+import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
@@ -9,7 +12,8 @@ from typing import Any
 import pyarrow.compute as pc
 
 from tapemill.commands import references
-from tapemill.commands.references import REFERENCES, Reference
+from tapemill.commands.references import REFERENCES, WHOLE, Files, Reference
+from tapemill.configs.changes import stored_values
 from tapemill.configs.errors import UsageError
 from tapemill.formats.result import spoken_text, written_language
 from tapemill.formatting import pluralise
@@ -27,7 +31,6 @@ from tapemill.scoring.significance import difference_interval
 from tapemill.store.tables import parts
 from tapemill.store.tables.commits import STATE
 from tapemill.store.tables.schemas import find_table
-from tapemill.text.chinese import CHINESE, simplified
 
 _SHORT_RUN = 60  # seconds
 
@@ -36,7 +39,7 @@ _SHORT_RUN = 60  # seconds
 class _Heard:
     """What one folder has for one recording."""
 
-    text: str
+    texts: Mapping[int | None, str]  # the whole, and each channel's
     language: str | None
     certainty: float
     speakers: set[str]
@@ -51,12 +54,18 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
     for out in outs:
         parts.check_output(out)
     known = [{path for (path,) in parts.rows(out, "recordings", ["path"])} for out in outs]
-    anywhere, notes, files = sorted(set().union(*known)), list[str](), dict[str, Path]()
+    anywhere, notes, files = sorted(set().union(*known)), list[str](), dict[str, Files]()
     truths: dict[str, Reference] = {}
     if source and not (source / STATE).is_dir():
-        files = REFERENCES.match(anywhere, source)
-        unused = sorted(set(REFERENCES.list_files(source).values()) - set(files.values()))
-        notes += _left_out("reference", "no recording has that path or stem", unused)
+        files = references.find_files(
+            anywhere, source, set.intersection(*map(_split_recordings, outs))
+        )
+        used = {file for own in files.values() for file in own.values()}
+        unused = sorted(set(REFERENCES.list_files(source).values()) - used)
+        for_channels = [file for file in unused if re.search(r"\.ch\d+$", file.stem)]
+        others = sorted(set(unused).difference(for_channels))
+        notes += _left_out("reference", "no recording has that path or stem", others)
+        notes += _left_out("reference", "no such recording had --channels split", for_channels)
     else:
         truths |= references.from_corrections([source] if source else outs)
     paths = [path for path in anywhere if path in files or path in truths]
@@ -72,11 +81,10 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
     surest = {path: max((own[path] for own in heard), key=lambda h: h.certainty) for path in paths}
     for path in files.keys() & paths:
         speakers = set().union(*(own[path].speakers for own in heard))
-        truths[path] = references.from_file(files[path], speakers, surest[path].text)
+        truths[path] = references.from_files(files[path], speakers, surest[path].texts)
     languages, scored = {path: surest[path].language for path in paths}, list[OutputScore]()
     compared = [
-        [compare(truths[path].text, own[path].text, languages[path]) for path in paths]
-        for own in heard
+        [_compare(truths[path], own[path], languages[path]) for path in paths] for own in heard
     ]
     for out, own, comparisons in zip(outs, heard, compared, strict=True):
         by_path, runs = dict(zip(paths, comparisons, strict=True)), list(_working_runs(out))
@@ -85,13 +93,6 @@ def score(outs: Sequence[Path], source: Path | None = None) -> Scores:
             replace(result, difference=_difference(compared[0], comparisons)) if scored else result
         )
         notes += _caveats(out, [own[path].row for path in paths], bool(files), runs)
-        if any(
-            _in_other_script(truths[p].text, own[p].text) for p in paths if languages[p] in CHINESE
-        ):
-            notes += [
-                f"{out} is in another Chinese script than its references, which counts as errors. "
-                "Run it again with --set export.script=simplified, or traditional."
-            ]
     if any(0 < each.seconds < _SHORT_RUN for each in scored):
         notes += [
             "Times this short say little: they include start-up, and on a first run compiling."
@@ -118,7 +119,10 @@ def _read(out: Path, paths: Collection[str], as_model_wrote: bool) -> Iterator[t
             certainty = (row["language_probability"] or 1) if language else 0
             speakers = {each.speaker for each in own if each.speaker}
             if text is not None:
-                yield path, _Heard(text, language, certainty, speakers, row)
+                texts: dict[int | None, str] = {WHOLE: text}
+                for channel in {each.channel for each in own}:
+                    texts[channel] = spoken_text([each for each in own if each.channel == channel])
+                yield path, _Heard(texts, language, certainty, speakers, row)
 
 
 def _output_score(
@@ -158,7 +162,9 @@ def _output_score(
             for path, each in compared.items()
         ],
         errors=suggestions.common_errors(comparisons),
-        glossary=suggestions.glossary((truths[path].text for path in compared), comparisons),
+        glossary=suggestions.glossary(
+            (text for path in compared for text in truths[path].texts.values()), comparisons
+        ),
     )
 
 
@@ -206,8 +212,23 @@ def _caveats(
         yield f"The time of {out} is that of its {len(runs)} runs together."
 
 
-def _in_other_script(reference: str, text: str) -> bool:
-    return (simplified(reference) == reference) != (simplified(text) == text)
+def _split_recordings(out: Path) -> set[str]:
+    """Returns the paths whose channels were transcribed apart."""
+
+    @functools.cache
+    def is_split(settings: str) -> bool:
+        values = stored_values(settings)
+        implied = values["audio.channel_names"] or values["audio.track"] == "all"
+        return bool(implied or values["audio.channels"] == "split")
+
+    rows = parts.rows(out, "recordings", ["path", "settings"])
+    return {path for path, settings in rows if is_split(settings)}
+
+
+def _compare(truth: Reference, heard: _Heard, language: str | None) -> Comparison:
+    """Compares each channel that has a reference, or else the whole."""
+    each = (compare(text, heard.texts.get(n, ""), language) for n, text in truth.texts.items())
+    return functools.reduce(operator.add, each)
 
 
 def _left_out(noun: str, why: str, names: Sequence[object]) -> list[str]:

@@ -3,7 +3,7 @@
 import bisect
 import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -11,11 +11,14 @@ from pathlib import Path
 from tapemill.configs.errors import UsageError
 from tapemill.correction.fitting import fit_times
 from tapemill.correction.labels import split_labels
+from tapemill.correction.omissions import find_omissions
 from tapemill.correction.placing import WordPlacer, poorly_placed
+from tapemill.correction.titles import without_title
 from tapemill.correction.word_matching import Match, assign_channels, match_words
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO, all_channels
 from tapemill.stages.recognisers import recogniser_for
+from tapemill.store.tables import corrections
 from tapemill.store.tables.corrections import POORLY_ALIGNED, Correction
 from tapemill.store.tables.rows import SegmentRow, Transcript, WordRow
 from tapemill.text.readers.transcripts import TextLine, read_transcript
@@ -28,13 +31,14 @@ _SAME_PLACE = SAMPLE_RATE // 2
 _FEWEST_JUDGED, _LEAST_SHARE_FOUND = 5, 0.4  # of a file's words
 _FEWEST_FLAGGED = 3  # words in a row
 _LONGEST_PAUSE, _LONGEST_SEGMENT = 2 * SAMPLE_RATE, 30 * SAMPLE_RATE
+_SENTENCES_IN_PARAGRAPH = 1.2  # on average, at least
 _NOTE = re.compile(r"\[[^\]]{0,60}\]|\([^)]{0,60}\)")  # as in [laughs], which nobody says
 
 
 @dataclass(frozen=True)
 class _Typed:
     text: str
-    line: int
+    line: int | None  # None for a stored word that the person left out
     is_said: bool
 
 
@@ -50,7 +54,8 @@ def read_correction(file: Path, stored: Transcript) -> list[TextLine]:
     segments = sorted(stored.segments, key=lambda each: each.start_time)
     lines = read_transcript(file, [each.text for each in segments])
     speakers = {each.speaker for each in segments if each.speaker}
-    return split_labels(lines, speakers, [word.term for word in stored.words])
+    heard = [term(word) for each in segments for word in split_text(each.text)]
+    return split_labels(without_title(file, lines, heard), speakers, heard)
 
 
 def build_correction(
@@ -65,18 +70,21 @@ def build_correction(
     terms = [[term(word.text) for word in own] for own in by_line]
     homes = assign_channels(lines, terms, old, stored.regions, list(channels))
 
-    segments, kept, found = {}, 0, 0
+    segments, paragraphs, kept, found = {}, list[int](), 0, 0
     for number, channel in channels.items():
         own = itertools.compress(by_line, (home == number for home in homes))
         if words := list(itertools.chain(*own)):
             timed = _TimedChannel(context, channel, stored, lines, words, old)
             segments[number] = list(timed.segments())
+            paragraphs += timed.paragraphs()
             kept += len(timed.kept)
-            found += sum(word.is_said for i, word in enumerate(words) if i not in timed.poor)
+            found += sum(word.is_said for word in words) - len(timed.poor)
     said = sum(word.is_said for own in by_line for word in own)
     if said >= _FEWEST_JUDGED and found < _LEAST_SHARE_FOUND * said:
         raise _refusal(file, recording, f"only {found} of its {said} words were found in the audio")
-    correction = Correction(str(recording.content_hash), segments)
+    starts = tuple(sorted(paragraphs)) if _has_paragraphs(lines, segments) else ()
+    given = corrections.given_names(context.settings_of(recording))
+    correction = Correction(str(recording.content_hash), segments, paragraphs=starts, names=given)
     return BuiltCorrection(correction, kept, count - kept, len(stored.words) - kept)
 
 
@@ -97,18 +105,34 @@ class _TimedChannel:
         detect = partial(recogniser.language, context)
         self._languages = _Languages(stored.segments, self._number, detect)
         own = sorted((w for w in old if w.channel == self._number), key=lambda w: w.word_index)
+        words = list(_with_omitted(words, own))
         matches = match_words([term(word.text) for word in words], own)
-        self.kept = {i: _span(match.old) for i, match in matches.items() if match.certain}
+        kept = {i: _span(match.old) for i, match in matches.items() if match.certain}
         placer = WordPlacer(
             context, channel, recogniser.aligner(context, channel, self._languages.of_window)
         )
-        hints = [times and _samples(times) for times in (lines[word.line].times for word in words)]
-        placed = placer.place(list(_spellings(words, matches)), self.kept, hints)
-        self.poor = poorly_placed(len(words), self.kept, placed)
-        self.kept |= {i: _span(m.old) for i, m in matches.items() if _agrees(m, placed.get(i))}
-        self.poor = {i for i in self.poor if words[i].is_said and i not in self.kept}
+        cues = (None if word.line is None else lines[word.line].times for word in words)
+        hints = [times and _samples(times) for times in cues]
+        placed = placer.place(list(_spellings(words, matches)), kept, hints)
+        poor = poorly_placed(len(words), kept, placed)
+        kept |= {i: _span(m.old) for i, m in matches.items() if _agrees(m, placed.get(i))}
         aligned = {index: (word.start, word.end) for index, word in placed.items()}
-        self._times = fit_times(len(words), self.kept, aligned, placer.length)
+        times = fit_times(len(words), kept, aligned, placer.length)
+        typed = [index for index, word in enumerate(words) if word.line is not None]
+        self.kept = {n for n, i in enumerate(typed) if i in kept}
+        self.poor = {n for n, i in enumerate(typed) if i in poor and words[i].is_said} - self.kept
+        self._times = [times[index] for index in typed]
+
+    def paragraphs(self) -> Iterator[int]:
+        """Yields the start of each paragraph. One that stops inside a sentence goes on."""
+        yield self._times[0][0]
+        for index, (before, word) in enumerate(itertools.pairwise(self._words), 1):
+            is_new = self._line(before).paragraph != self._line(word).paragraph
+            if is_new and (ends_sentence(before.text, "") or before.text.endswith((":", "]", ")"))):
+                yield self._times[index][0]
+
+    def _line(self, word: _Typed) -> TextLine:
+        return self._lines[word.line or 0]
 
     def segments(self) -> Iterator[Segment]:
         words, times = self._words, self._times
@@ -119,7 +143,7 @@ class _TimedChannel:
         breaks = [i for i in range(1, len(words)) if self._are_apart(i)]
         for whole in itertools.pairwise([0, *breaks, len(words)]):
             for own in self._shortened(range(*whole)):
-                speaker = self._lines[words[own[0]].line].speaker
+                speaker = self._line(words[own[0]]).speaker
                 yield Segment(
                     tuple(Word(words[i].text, *times[i], speaker=speaker) for i in own),
                     self._languages.at(times[own[0]][0]),
@@ -175,6 +199,24 @@ def _words_of(line: TextLine, number: int) -> Iterator[_Typed]:
         start += len(word)
 
 
+def _with_omitted(words: Sequence[_Typed], old: Sequence[WordRow]) -> Iterator[_Typed]:
+    """Puts back the passages that the person left out, so that no other word is timed in them."""
+    pairs = enumerate(itertools.pairwise(words), 1)
+    breaks = {i for i, (a, b) in pairs if a.line != b.line or ends_sentence(a.text, b.text)}
+    omitted = find_omissions([term(word.text) for word in words], breaks, old)
+    for index in range(len(words) + 1):
+        for each in omitted.get(index, ()):
+            yield _Typed(each.word if is_unspaced(each.word) else f" {each.word}", None, False)
+        yield from words[index : index + 1]
+
+
+def _has_paragraphs(lines: Sequence[TextLine], segments: Mapping[int, Sequence[Segment]]) -> bool:
+    """Says no for cues, for one block of text, and for a line for each sentence without names."""
+    count = len({line.paragraph for line in lines})
+    is_grouped = sum(map(len, segments.values())) > _SENTENCES_IN_PARAGRAPH * count
+    return count > 1 and (is_grouped or any(line.speaker for line in lines))
+
+
 def _timed_words(stored: Transcript) -> list[WordRow]:
     """Returns the stored words whose times can be trusted, in the order of a transcript."""
     if "audio_changed" in stored.recording.flags:
@@ -190,7 +232,7 @@ def _timed_words(stored: Transcript) -> list[WordRow]:
 
 def _spellings(words: Sequence[_Typed], matches: dict[int, Match]) -> Iterator[str]:
     """Yields the words as the model would write them, which it aligns better than capitals."""
-    shouted = "".join(word.text for word in words).isupper()
+    shouted = "".join(word.text for word in words if word.line is not None).isupper()
     for index, word in enumerate(words):
         if shouted and index in matches:
             yield " " * word.text[0].isspace() + matches[index].old.word

@@ -6,13 +6,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 
 from tapemill.text.readers.transcripts import TextLine, join_lines
+from tapemill.text.readers.transcripts.lines import is_name
 from tapemill.text.words import split_text, term
 
 _LABEL = re.compile(
-    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!\"“”]{0,39}?)[\]*]*\s*"
+    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!\"“”]{0,79}?)[\]*]*\s*"
     r"(?:[\[(][\d:.]+[\])])?\s*(?::\**(?=\s|$)|\uff1a))\s*"
 )
-_MOST_WORDS = 4
+_MOST_WORDS = 4  # of a label that is not written as a name
 
 
 def split_labels(
@@ -22,7 +23,7 @@ def split_labels(
 
     `known` are the recording's speakers, and `heard` the terms of its stored words.
     """
-    found = [_candidate(line, known) for line in lines]
+    found = [label_of(line, known) for line in lines]
     said = f" {' '.join(heard)} "
     uses = Counter(each[0] for each in found if each)
     names = [
@@ -36,8 +37,8 @@ def split_labels(
     result: list[TextLine] = []
     speaker = None
     for line, name, parts in zip(lines, names, found, strict=True):
-        is_name = name and (name in known or counts[name] > 1 or _is_proper(name))
-        if parts and name and labelled and (is_name or (line is lines[0] and " " not in name)):
+        is_sure = name and (name in known or counts[name] > 1 or _is_proper(name))
+        if parts and name and labelled and (is_sure or (line is lines[0] and " " not in name)):
             line = replace(line, speaker=name, text=parts[1])
         elif (
             parts and not line.speaker and line.times and result and result[-1].times == line.times
@@ -48,7 +49,7 @@ def split_labels(
     return result
 
 
-def _candidate(line: TextLine, known: Collection[str]) -> tuple[str, str] | None:
+def label_of(line: TextLine, known: Collection[str] = ()) -> tuple[str, str] | None:
     """Returns what may be a name, and the text after it."""
     if line.speaker:
         return None
@@ -57,7 +58,8 @@ def _candidate(line: TextLine, known: Collection[str]) -> tuple[str, str] | None
             return name, line.text.removeprefix(f"{name}: ")
     if match := _LABEL.match(line.text):
         name = (match["boxed"] or match["name"]).strip()
-        return (name, line.text[match.end() :]) if len(name.split()) <= _MOST_WORDS else None
+        if len(name.split()) <= _MOST_WORDS or is_name(name):
+            return name, line.text[match.end() :]
     return None
 
 

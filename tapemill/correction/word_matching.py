@@ -24,7 +24,7 @@ class Match:
 
 def match_words(new: Sequence[str], old: Sequence[WordRow]) -> dict[int, Match]:
     """Returns the stored word that each new term may be, by the term's index."""
-    blocks = _common_blocks(new, [word.term for word in old])
+    blocks = common_blocks(new, [word.term for word in old])
     runs = [(0, 0, 0), *(each for each in blocks if each[2] >= _RUN), (len(new), len(old), 0)]
     doubtful: set[int] = set()
     for (at, old_at, size), (next_at, old_next, _) in itertools.pairwise(runs):
@@ -90,7 +90,7 @@ def _sound(line: TextLine, regions: Sequence[RegionRow]) -> Mapping[int, float]:
     return seconds
 
 
-def _common_blocks(new: Sequence[str], old: Sequence[str]) -> list[tuple[int, int, int]]:
+def common_blocks(new: Sequence[str], old: Sequence[str]) -> list[tuple[int, int, int]]:
     """Returns the start in each, and the length, of the pieces of a longest common subsequence."""
     edits = Indel.editops(list(new), list(old))
     return [(block.a, block.b, block.size) for block in edits.as_matching_blocks() if block.size]

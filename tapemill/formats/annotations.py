@@ -10,9 +10,10 @@ from xml.etree.ElementTree import Element, SubElement
 
 from tapemill.formats.result import as_result
 from tapemill.formats.tiers import Interval, make_tiers
-from tapemill.inputs.paths import S3, on_disk
+from tapemill.inputs.paths import S3
 from tapemill.store.tables.rows import RecordingRow, Transcript
 from tapemill.text.readers.rttm import rttm_name
+from tapemill.text.words import without_controls
 
 _WORDS = "{} - words"  # the Montreal Forced Aligner names its tiers so too
 _EAF_ROOT = {
@@ -34,18 +35,13 @@ def rttm(transcript: Transcript) -> Iterator[str]:
 
 
 def ctm(transcript: Transcript) -> Iterator[str]:
-    """An audio channel's first speaker has its number, from 1. Other speakers come after those."""
+    """Its channels are the audio's, from 1. sclite refuses any that its reference lacks."""
     name, tiers = _file_id(transcript.recording), make_tiers(as_result(transcript))
-    further = itertools.count((tiers[-1].speaker.channel or 0) + 2)
-    numbered: dict[int, list[Interval]] = {}
-    for tier in tiers:
-        own = (tier.speaker.channel or 0) + 1
-        numbered[next(further) if own in numbered else own] = tier.words
-    for channel, words in sorted(numbered.items()):
-        for word in words:
-            times = f"{word.start / 1000:.3f} {(word.end - word.start) / 1000:.3f}"
-            confidence = "" if word.probability is None else f" {word.probability:.3f}"
-            yield f"{name} {channel} {times} {'_'.join(word.text.split())}{confidence}\n"
+    words = [((tier.speaker.channel or 0) + 1, word) for tier in tiers for word in tier.words]
+    for channel, word in sorted(words, key=lambda each: (each[0], each[1].start)):
+        times = f"{word.start / 1000:.3f} {(word.end - word.start) / 1000:.3f}"
+        confidence = "" if word.probability is None else f" {word.probability:.3f}"
+        yield f"{name} {channel} {times} {'_'.join(word.text.split())}{confidence}\n"
 
 
 def textgrid(transcript: Transcript) -> Iterator[str]:
@@ -74,10 +70,10 @@ def eaf(transcript: Transcript) -> Iterator[str]:
         "ANNOTATION_DOCUMENT", _EAF_ROOT, DATE=row.processed_at.isoformat("T", "seconds")
     )
     header = SubElement(root, "HEADER", MEDIA_FILE="", TIME_UNITS="milliseconds")
-    media = (
-        row.source if row.source.startswith(S3) else Path(on_disk(row.source)).absolute().as_uri()
-    )
-    kind = mimetypes.guess_type(media)[0] or "audio/*"
+    # ELAN takes the address as it stands, so percent signs for spaces or accents would lose it.
+    media = row.source if row.source.startswith(S3) else f"file://{Path(row.source).absolute()}"
+    media = without_controls(media)
+    kind = mimetypes.guess_type(f"x{Path(media).suffix}")[0] or "audio/*"
     SubElement(header, "MEDIA_DESCRIPTOR", MEDIA_URL=media, MIME_TYPE=kind)
     order, numbers = SubElement(root, "TIME_ORDER"), itertools.count(1)
 

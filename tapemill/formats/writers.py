@@ -5,32 +5,27 @@ import html
 import io
 import itertools
 import json
-import math
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 
 import regex
 
 from tapemill.configs.settings import SubtitleSettings
-from tapemill.configs.values import Format
-from tapemill.formats import annotations
+from tapemill.configs.values import FORMATS, Format
+from tapemill.formats import annotations, prose
 from tapemill.formats.cues import make_cues
 from tapemill.formats.result import (
-    ResultSegment,
     Transcription,
     as_result,
     is_dialogue,
     written_language,
 )
 from tapemill.formats.types import DASH, Cue, CueWord, Line
-from tapemill.formatting import format_duration
 from tapemill.store.tables.rows import Transcript
-from tapemill.text.words import ends_sentence, join_texts, without_controls
+from tapemill.text.words import without_controls
 
-VERSION = 3  # raise it when a change makes the same rows render differently
-
-_PARAGRAPH_PAUSE = 2  # seconds
-_PARAGRAPH_SECONDS = 45  # after which a reading copy's paragraph ends with its sentence
+# Raising a format's version has its files written again, in every output folder.
+VERSIONS: Mapping[Format, int] = dict.fromkeys(FORMATS, 3) | {"ctm": 4, "eaf": 4}
 
 _Escape = Callable[[str], str]
 
@@ -43,8 +38,11 @@ _LETTER = regex.compile(r"\p{L}")
 class RowRenderer:
     """Renders one recording's rows. SRT and WebVTT share their cues where they can."""
 
-    def __init__(self, transcript: Transcript, json_words: bool = True) -> None:
-        self._transcript, self._json_words = transcript, json_words
+    def __init__(
+        self, transcript: Transcript, json_words: bool = True, starts: Sequence[float] = ()
+    ) -> None:
+        """`starts` are the times of a person's own paragraphs."""
+        self._transcript, self._json_words, self._starts = transcript, json_words, starts
         self._cues: dict[tuple[SubtitleSettings, bool], list[Cue]] = {}
 
     def render(self, kind: Format, limits: SubtitleSettings, paragraphs: bool = False) -> bytes:
@@ -52,12 +50,14 @@ class RowRenderer:
         transcript = self._transcript
         if kind in _ANNOTATIONS:
             return "".join(_ANNOTATIONS[kind](transcript)).encode()
-        if kind == "txt" and paragraphs:
-            return _reading_copy(as_result(transcript, with_words=False)).encode()
         dialogue = is_dialogue(transcript)
         if kind not in _SUBTITLES:
             result = as_result(transcript, with_words=kind == "json" and self._json_words)
-            return render_text(kind, result, dialogue).encode()
+            if kind == "docx":
+                return prose.docx(transcript.recording, result, self._starts)
+            if kind == "txt" and paragraphs:
+                return prose.reading_copy(result, self._starts).encode()
+            return render_text(kind, result, dialogue, self._starts).encode()
         with_names = kind == "srt" and any(row.speaker for row in transcript.segments)
         if (style := (limits, with_names)) not in self._cues:
             result, row = as_result(transcript), transcript.recording
@@ -70,9 +70,11 @@ def render_cues(kind: Format, cues: list[Cue], limits: SubtitleSettings) -> str:
     return "".join(_SUBTITLES[kind](cues, limits.highlight_words))
 
 
-def render_text(kind: Format, result: Transcription, dialogue: bool = False) -> str:
+def render_text(
+    kind: Format, result: Transcription, dialogue: bool = False, starts: Sequence[float] = ()
+) -> str:
     """In a `dialogue`, TXT names a speaker only where the speaker changes."""
-    return _dialogue(result) if kind == "txt" and dialogue else _TEXTS[kind](result)
+    return prose.plain_text(result, dialogue, starts) if kind == "txt" else _TEXTS[kind](result)
 
 
 def _srt(cues: list[Cue], highlight: bool) -> Iterator[str]:
@@ -161,47 +163,6 @@ def _lines(speaker_lines: Iterable[Line], highlighted: CueWord | None, escape: _
     return "\n".join(line.strip() for line in lines if line.strip())
 
 
-def _txt(result: Transcription) -> str:
-    return "".join(_line([segment]) for segment in result["segments"])
-
-
-def _dialogue(result: Transcription) -> str:
-    """Returns a line for each turn. A long one goes on in a new line after a long pause."""
-    return "".join(map(_line, _paragraphs(result["segments"], math.inf)))
-
-
-def _reading_copy(result: Transcription) -> str:
-    return "\n".join(
-        f"[{format_duration(math.floor(paragraph[0]['start']))}] {_line(paragraph)}"
-        for paragraph in _paragraphs(result["segments"], _PARAGRAPH_SECONDS)
-    )
-
-
-def _paragraphs(segments: Sequence[ResultSegment], seconds: float) -> list[list[ResultSegment]]:
-    """Breaks at a new speaker or a long pause, and with the first sentence to end past `seconds`.
-
-    Text without punctuation is broken at twice that.
-    """
-    found = [[segment] for segment in segments[:1]]
-    for last, segment in itertools.pairwise(segments):
-        length = segment["start"] - found[-1][0]["start"]
-        if (
-            (last.get("channel"), last.get("speaker"))
-            != (segment.get("channel"), segment.get("speaker"))
-            or segment["start"] - last["end"] > _PARAGRAPH_PAUSE
-            or length > seconds * (1 if ends_sentence(last["text"], segment["text"]) else 2)
-        ):
-            found.append([])
-        found[-1].append(segment)
-    return found
-
-
-def _line(segments: Sequence[ResultSegment]) -> str:
-    name = f"{segments[0]['speaker']}: " if "speaker" in segments[0] else ""
-    text = join_texts(without_controls(segment["text"]).strip() for segment in segments)
-    return f"{without_controls(name)}{text}\n"
-
-
 def _tsv(result: Transcription) -> str:
     with_names, text = any("speaker" in each for each in result["segments"]), io.StringIO()
     writer = csv.writer(text, delimiter="\t", lineterminator="\n")
@@ -234,4 +195,4 @@ _ANNOTATIONS: Mapping[Format, Callable[[Transcript], Iterator[str]]] = {
     "textgrid": annotations.textgrid,
     "eaf": annotations.eaf,
 }
-_TEXTS: Mapping[Format, Callable[[Transcription], str]] = {"txt": _txt, "tsv": _tsv, "json": _json}
+_TEXTS: Mapping[Format, Callable[[Transcription], str]] = {"tsv": _tsv, "json": _json}

@@ -14,6 +14,8 @@ def connect(s3: S3Settings, bucket: str) -> Any:
     """Returns Arrow's S3 client. Credentials come from the usual AWS variables, files and roles."""
     from pyarrow import fs
 
+    # Uploads would otherwise carry a checksum that Google Cloud Storage and older servers refuse.
+    os.environ.setdefault("AWS_REQUEST_CHECKSUM_CALCULATION", "when_required")
     endpoint = s3.endpoint or _variable("AWS_ENDPOINT_URL_S3", "AWS_ENDPOINT_URL")
     proxy = _https_proxy(endpoint or "s3.amazonaws.com")
     region = s3.region or _variable("AWS_REGION", "AWS_DEFAULT_REGION")

@@ -45,11 +45,10 @@ class Summary:
     archived: tuple[str, ...] = ()  # the paths of S3 objects that must first be restored
     replaced: Mapping[str, int] = field(default_factory=dict)  # words changed, by --replace's rule
     unmatched_rules: tuple[str, ...] = ()  # those that matched nothing in this run
+    redacted: Mapping[str, int] = field(default_factory=dict)  # words, by a rule's file and line
     stored: tuple[str, ...] = ()  # the paths whose rows are new, moved or redacted; not failed ones
     to_check: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # of those, with reasons
-    moved: Mapping[str, str] = field(
-        default_factory=dict
-    )  # the new paths of rows, by their old ones
+    moved: Mapping[str, str] = field(default_factory=dict)  # new paths, by the old ones
     output: str = ""
     formats: tuple[str, ...] = ()
     until_stage: str | None = None  # set if the run stopped short of `export`
@@ -72,6 +71,7 @@ def describe(summary: Summary) -> Iterator[str]:
             f"and wrote {decoding.tokens_per_pass:.2f} tokens for each pass of the model."
         )
     yield from _describe_rules(summary)
+    yield from describe_redaction(summary.redacted)
     counts = dict(sorted(summary.statuses.items()))
     counts |= {
         "done already": summary.skipped - summary.failed_before,
@@ -106,6 +106,15 @@ def _describe_rules(summary: Summary) -> Iterator[str]:
         yield f"These rules never matched in this run: {_listed(quoted)}."
         if _LIKE_A_PATTERN.search(unmatched[0]):
             yield "A rule is plain words. To take out what matches a pattern, use --redact."
+
+
+def describe_redaction(taken: Mapping[str, int]) -> Iterator[str]:
+    """Names each rule by its place, as the rule itself may be the secret."""
+    if counts := sorted(taken.items(), key=lambda each: -each[1]):
+        yield "Redaction took out:"
+    yield from (f"  {rule}: {pluralise(words, 'word')}" for rule, words in counts[:_RULES_SHOWN])
+    if rest := [words for _, words in counts[_RULES_SHOWN:]]:
+        yield f"  {pluralise(len(rest), 'more rule')}: {pluralise(sum(rest), 'word')}"
 
 
 def _listed(texts: Sequence[str]) -> str:

@@ -1,27 +1,18 @@
-"""Aligns a transcript with its reference after Whisper's normalisers, and counts the errors."""
+"""Aligns a transcript with its reference and counts the errors."""
 
-import functools
 import itertools
 import re
-import unicodedata
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 import jiwer
 import numpy as np
-import regex
 from numpy.typing import NDArray
 from rapidfuzz.distance import Levenshtein
-from whisper_normalizer.basic import BasicTextNormalizer
-from whisper_normalizer.english import EnglishTextNormalizer
 
-from tapemill.text.scripts import APOSTROPHES, UNSPACED
+from tapemill.scoring.normalising import normalise
+from tapemill.text.scripts import UNSPACED
 
-# A normaliser drops all that lies between brackets, so a stray one would take pages with it.
-_NOTE_OR_BRACKET = re.compile(r"[<\[][^<>\[\]]{0,200}[>\]]|\([^()]{0,200}\)|[<>\[\]()]")
-_APOSTROPHE = re.compile(f"[{APOSTROPHES}]")
-_FORMATTING = regex.compile(r"[\p{Cf}--\u200b]", regex.V1)
-_WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s\u200b{UNSPACED}]+")
 _SPACE_IN_UNSPACED = re.compile(f"(?<=[{UNSPACED}]) | (?=[{UNSPACED}])")
 
 
@@ -48,6 +39,18 @@ class Comparison:
     def errors(self) -> int:
         return self.substitutions + self.deletions + self.insertions
 
+    def __add__(self, later: "Comparison") -> "Comparison":
+        moved = (replace(e, place=e.place + len(self.reference)) for e in later.differences)
+        return Comparison(
+            [*self.reference, *later.reference],
+            self.substitutions + later.substitutions,
+            self.deletions + later.deletions,
+            self.insertions + later.insertions,
+            self.characters + later.characters,
+            self.character_errors + later.character_errors,
+            [*self.differences, *moved],
+        )
+
     def errors_by_stretch(self, words: int) -> NDArray[np.int64]:
         """Returns the errors in each stretch of so many words of the reference."""
         counts = np.zeros(max(-(-len(self.reference) // words), 1), np.int64)
@@ -55,15 +58,6 @@ class Comparison:
             stretch = min(each.place // words, len(counts) - 1)
             counts[stretch] += max(len(each.said), len(each.written))
         return counts
-
-
-def normalise(text: str, language: str | None) -> list[str]:
-    """Returns the words that count. In a script without spaces, each character is a word."""
-    plain = _FORMATTING.sub("", _APOSTROPHE.sub("'", unicodedata.normalize("NFC", text)))
-    words: list[str] = _WORD.findall(
-        _normaliser(language == "en")(_NOTE_OR_BRACKET.sub(" ", plain))
-    )
-    return words
 
 
 def compare(reference: str, text: str, language: str | None = "en") -> Comparison:
@@ -107,12 +101,3 @@ def _differences(
                 tuple(said[run[0].ref_start_idx : run[-1].ref_end_idx]),
                 tuple(written[run[0].hyp_start_idx : run[-1].hyp_end_idx]),
             )
-
-
-@functools.cache
-def _normaliser(english: bool) -> Callable[[str], str]:
-    """Marks are preserved, as in many scripts they are the vowels."""
-    normaliser: Callable[[str], str] = (
-        EnglishTextNormalizer() if english else BasicTextNormalizer(preserve_marks=True)
-    )
-    return normaliser

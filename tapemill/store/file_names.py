@@ -12,7 +12,7 @@ from tapemill.configs.errors import storage_error
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import Options
 from tapemill.configs.settings import Settings
-from tapemill.configs.values import WHISPER_FORMATS, Format
+from tapemill.configs.values import READABLE, Format
 from tapemill.hashing import content_hash, digest
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record, WrittenFile
@@ -68,7 +68,7 @@ def is_edited(out: Path, written: WrittenFile) -> bool:
 
 
 def edited_files(
-    catalogue: Catalogue, kinds: Collection[Format] = WHISPER_FORMATS
+    catalogue: Catalogue, kinds: Collection[Format] = READABLE
 ) -> list[tuple[Path, Record]]:
     """Returns each file of these formats that a person has changed, with its recording."""
     try:

@@ -18,8 +18,10 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from tapemill import disk
-from tapemill.configs.errors import RunError, UsageError, storage_error
+from tapemill.configs.changes import stored_values
+from tapemill.configs.errors import DamagedError, RunError, UsageError, storage_error
 from tapemill.configs.options import DEFAULT, FOLDER_KEYS, Options
+from tapemill.configs.settings import Settings
 from tapemill.configs.values import Format
 from tapemill.hashing import digest
 from tapemill.inputs.paths import printable
@@ -98,6 +100,7 @@ def migrate(catalogue: Catalogue, entries: Mapping[str, RecordingEntry]) -> None
 
     catalogue.unsaved = catalogue.files(records, folder)
     catalogue.apply(records, folder)
+    catalogue.unsaved |= _with_given_names(catalogue)
     for place in (
         *folder.earlier_destinations,
         *([d.location] if (d := folder.destination) else []),
@@ -182,6 +185,20 @@ def _records(
                 record = replace(found.pop(path), source=source)  # a killed `forget` has left it
             yield replace(record, state="forgotten", correction=None, kept=NONE, pinned=NONE)
     yield from found.values()
+
+
+def _with_given_names(catalogue: Catalogue) -> dict[str, bytes | None]:
+    """Returns the corrections with the speakers' names that their rows were made with."""
+    resolver, files = Resolver(catalogue), dict[str, bytes | None]()
+    for record in catalogue.stored.values():
+        if (file := catalogue.correction_file(record)) and (row := resolver.stored_row(record)):
+            values = stored_values(row.settings)
+            given = [(key, tuple(values[key])) for key in ("speakers.names", "audio.channel_names")]
+            if any(names := corrections.given_names(Settings().overridden(given))):
+                with contextlib.suppress(DamagedError):
+                    named = replace(corrections.read(file), names=names)
+                    files[f"{corrections.FOLDER}/{file.name}"] = corrections.serialise(named)
+    return files
 
 
 def _layouts(state: Path) -> dict[Format, Options]:

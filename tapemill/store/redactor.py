@@ -16,10 +16,12 @@ from tapemill.configs.settings import Settings
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import FolderRecord, Record
 from tapemill.store.tables import parts
+from tapemill.store.tables.rows import Transcript
 from tapemill.text.readers.patterns import Redaction, added, load_redaction
 from tapemill.text.redaction.transcripts import (
     find_secrets,
     redact_settings,
+    redact_transcript,
 )
 
 
@@ -43,9 +45,29 @@ class Redactor:
         )
         self._loaded = functools.cache(self._load)
         self._cleaned = functools.cache(self._clean)
+        self._applied = set[Redaction]()
+        self._taken: dict[int, Counter[str]] = {}  # the words that each record has lost, by rule
 
     def of(self, record: Record) -> Redaction | None:
         return self._loaded(_own_rules(record))
+
+    def redact(self, record: Record, transcript: Transcript) -> Transcript:
+        """Returns the rows without what the recording's rules match, and counts those words."""
+        if not (redaction := self.of(record)):
+            return transcript
+        redacted = redact_transcript(transcript, redaction)
+        self._applied.add(redaction)
+        if redacted.recording.result_key != transcript.recording.result_key:
+            found = find_secrets(transcript, redaction)
+            self._taken[record.id] = Counter(rule for rule, words in found for _ in words)
+        return redacted
+
+    def taken(self) -> dict[str, int]:
+        """Returns how many words each rule has taken out, by the rule's name."""
+        counts = Counter({name: 0 for each in self._applied for name in each.names})
+        for own in self._taken.values():
+            counts.update(own)
+        return dict(counts)
 
     def covers(self, record: Record) -> bool:
         """Says whether any rule applies to the recording. It reads no file."""

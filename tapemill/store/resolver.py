@@ -3,8 +3,9 @@
 import contextlib
 import functools
 import logging
+import posixpath
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -17,7 +18,7 @@ from tapemill.configs.options import FILE_KEYS, ROW_KEYS, Options
 from tapemill.configs.result_keys import Metadata
 from tapemill.configs.settings import Settings
 from tapemill.formatting import pluralise
-from tapemill.inputs.paths import on_disk, printable
+from tapemill.inputs.paths import folded, on_disk, printable
 from tapemill.inputs.rttm_folder import with_rttm_files
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.records import Record
@@ -31,6 +32,7 @@ MANIFEST, RTTM_DIR = "run.manifest", "speakers.rttm_dir"
 HASHED_KEYS = ("export.replace", "speakers.rttm")  # a row has only a hash of each
 
 _FLAG_OF = {key: flag.replace("_", "-") for flag, key in FLAGS.items()}
+_CHANNEL_NAMES = "audio.channel_names"
 _SPEAKER_KEYS = ("speakers.enabled", "speakers.rttm", RTTM_DIR)
 
 
@@ -64,12 +66,15 @@ class Resolver:
     ) -> list[Resolved]:
         """Takes files with their records. `others` are the paths of files that are left out."""
         found, origins, by_folder = [file for file, _ in files], {}, defaultdict(list)
-        earlier = self._earlier_paths(files)
+        earlier, others = self._earlier_paths(files), list(others)
+        namesakes = _Namesakes(self._catalogue, files, others)
         for number, (file, record) in enumerate(files):
             own = self._overrides(record.options)
             if manifest := own.get(MANIFEST):
                 names = earlier.get(file.path, ())
-                found[number], origins[number] = self._with_manifest(file, names, manifest)
+                found[number], origins[number] = self._with_manifest(
+                    file, names, namesakes, manifest
+                )
             elif MANIFEST in record.options.lost and (row := self.stored_row(record)):
                 found[number] = replace(file, metadata=row.metadata)
             if folder := own.get(RTTM_DIR):
@@ -167,7 +172,11 @@ class Resolver:
     def _layer(
         self, options: Options, own: Overrides, kept: Options, pinned: Options
     ) -> tuple[Overrides, frozenset[str]]:
-        above = dict(own) | self._overrides(kept) | self._overrides(pinned)
+        above, pins = dict(own) | self._overrides(kept), dict(self._overrides(pinned))
+        names = (self._overrides(options) | above).get(_CHANNEL_NAMES, ())
+        if names and len(names) == len(pins.get(_CHANNEL_NAMES, ())):
+            pins[_CHANNEL_NAMES] = names  # a correction needs the same channels, by any names
+        above |= pins
         lost = {*options.lost} - above.keys() | {*kept.lost, *pinned.lost}
         return tuple(sorted((self._overrides(options) | above).items())), frozenset(lost)
 
@@ -188,7 +197,7 @@ class Resolver:
         }
 
     def _with_manifest(
-        self, file: Recording, earlier: Sequence[str], name: Path
+        self, file: Recording, earlier: Sequence[str], namesakes: "_Namesakes", name: Path
     ) -> tuple[Recording, str]:
         try:
             manifest = self._manifest(name)
@@ -202,7 +211,10 @@ class Resolver:
                 [(path, source), *((each, root + each) for each in earlier)],
                 key=lambda names: (bool(manifest.find(*names)), len(manifest.find_all(*names))),
             )
-        if not (rows := manifest.find_all(path, source)):
+        rows = manifest.find_all(path, source)
+        if "/" in path and (bare := manifest.find_bare(path, source, namesakes.of)):
+            rows.append(bare)
+        if not rows:
             return file, ""
         self._matched.update((name, each.path) for each in rows)
         row = merge_rows(rows)
@@ -236,6 +248,30 @@ class Resolver:
                 f"without it, give --reset {_FLAG_OF.get(key, key)}, to `redo` if that kept it.",
                 error.setting,
             ) from error
+
+
+class _Namesakes:
+    """Groups all recordings by their files' names, once a manifest has a bare name."""
+
+    def __init__(
+        self, catalogue: Catalogue, files: Sequence[tuple[Recording, Record]], others: Sequence[str]
+    ) -> None:
+        self._catalogue, self._files, self._others = catalogue, files, others
+
+    def of(self, name: str) -> Mapping[str, str]:
+        """Returns their sources, by their paths."""
+        return self._by_name.get(folded(name), {})
+
+    @functools.cached_property
+    def _by_name(self) -> Mapping[str, Mapping[str, str]]:
+        at_hand = {record.id for _, record in self._files}
+        sources = {path: path for path in self._others}
+        sources |= {p: r.source for p, r in self._catalogue.stored.items() if r.id not in at_hand}
+        sources |= {file.path: printable(file.source) for file, _ in self._files}
+        found = defaultdict[str, dict[str, str]](dict)
+        for path, source in sources.items():
+            found[folded(posixpath.basename(path))][path] = source
+        return found
 
 
 def last_seen(record: Record) -> Recording:

@@ -9,7 +9,7 @@ from tapemill.store.records import LEFT, MOVED, Record
 from tapemill.store.redactor import Redactor
 from tapemill.store.tables import corrections
 from tapemill.store.tables.rows import RecordingRow, Transcript
-from tapemill.text.redaction.transcripts import redact_correction, redact_transcript
+from tapemill.text.redaction.transcripts import redact_correction
 
 
 def sweep(store: Store, redactor: Redactor, run_id: str) -> list[RecordingRow]:
@@ -30,7 +30,7 @@ def sweep(store: Store, redactor: Redactor, run_id: str) -> list[RecordingRow]:
             except DamagedError as error:
                 store.failures[record.path], swept[-1] = str(error), replace(swept[-1], redacted="")
             if before := stored.get(record.path):
-                after = redact_transcript(before, redaction)
+                after = redactor.redact(record, before)
                 if after.recording.result_key != before.recording.result_key:
                     row = replace(after.recording, run_id=run_id, processed_at=datetime.now(UTC))
                     after = replace(after, recording=row)

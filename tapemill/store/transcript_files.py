@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from tapemill import disk
-from tapemill.configs.errors import as_failure, stops_the_run
+from tapemill.configs.errors import DamagedError, as_failure, stops_the_run
 from tapemill.configs.options import Options
-from tapemill.configs.values import FORMATS, WHISPER_FORMATS, Format
+from tapemill.configs.values import FORMATS, READABLE, Format
 from tapemill.disk import atomic_write, remove_leftovers
 from tapemill.formats import writers
 from tapemill.formats.result import written_language
@@ -27,8 +27,10 @@ from tapemill.store.file_names import (
 )
 from tapemill.store.folder import Entries, Store
 from tapemill.store.records import LEFT, MOVED, TAKEN, Record, WrittenFile
+from tapemill.store.tables import corrections
 from tapemill.store.tables.folder import RecordingEntry
 from tapemill.store.tables.rows import RecordingRow, Transcript
+from tapemill.types import SAMPLE_RATE
 
 log = logging.getLogger(__name__)
 
@@ -137,7 +139,8 @@ class TranscriptFiles(FileComparison):
 
     def _plan(self, record: Record, transcript: Transcript) -> Iterator[_Write]:
         """Renders the files, and notes their names and hashes before any is written."""
-        renderer, row = writers.RowRenderer(transcript), transcript.recording
+        row = transcript.recording
+        renderer = writers.RowRenderer(transcript, starts=self._paragraph_starts(record))
         due, asked = self.outdated(record) | self.wanted(record), style_of(record.layout).export
         for kind in (kind for kind in FORMATS if kind in due):
             own = [file for file in record.files if file.kind == kind]
@@ -158,6 +161,12 @@ class TranscriptFiles(FileComparison):
             if write:
                 yield write
 
+    def _paragraph_starts(self, record: Record) -> list[float]:
+        with contextlib.suppress(DamagedError):  # `check` reports that, and the rows still serve
+            if file := self._catalogue.correction_file(record):
+                return [start / SAMPLE_RATE for start in corrections.read(file).paragraphs]
+        return []
+
     def _choose(
         self,
         owner: int,
@@ -169,7 +178,7 @@ class TranscriptFiles(FileComparison):
         """Decides between the file that has the name, an edited one that moved, and the new one."""
         present = file_hash(locate(self._out, new.name))
         if present not in (None, *new.hashes, *known.hashes):
-            takes = "`tapemill correct` takes it in. " * (new.kind in WHISPER_FORMATS)
+            takes = "`tapemill correct` takes it in. " * (new.kind in READABLE)
             self._warn_edited(new.name, f"{takes}Delete it to get the new version")
             self._note(owner, replace(known, rows="", layout=new.layout))
             return None
@@ -269,4 +278,4 @@ def _style_hash(layout: Options, kind: Format) -> str:
     style = style_of(layout)
     limits = [style.subtitles.model_dump()] if kind in ("srt", "vtt") else []
     paragraphs = kind == "txt" and style.export.paragraphs
-    return digest((writers.VERSION, style.export.name, paragraphs), *limits)
+    return digest((writers.VERSIONS[kind], style.export.name, paragraphs), *limits)

@@ -5,7 +5,7 @@ import os
 import posixpath
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -72,6 +72,10 @@ class Manifest:
         return list(filter(None, reversed(found)))
 
     @functools.cached_property
+    def _bare_names(self) -> set[str]:
+        return {path.casefold() for path in self.rows if "/" not in path}
+
+    @functools.cached_property
     def _has_folders(self) -> bool:
         """Whether a row may be for a folder. Most manifests name only files."""
         return not all(_MEDIA_NAME.search(path) for path in self.rows)
@@ -97,6 +101,28 @@ class Manifest:
                 "Write the path exactly, from the root."
             )
         return near[0] if near else None
+
+    def find_bare(
+        self, path: str, source: str, others: Callable[[str], Mapping[str, str]]
+    ) -> ManifestRow | None:
+        """Returns the row that has only the file's name, if that is no other recording's own.
+
+        `others` gives the source of each recording with a name, by its path.
+        """
+        name = posixpath.basename(path)
+        if _normalise_path(name).casefold() not in self._bare_names or self.find(path, source):
+            return None
+        if not (row := self.find(name, name)):
+            return None
+        found = {other: self.find(other, own) for other, own in others(name).items()}
+        if any(each is row for each in found.values()):
+            return None
+        if rivals := sorted(other for other, own in found.items() if other != path and not own):
+            raise UsageError(
+                f"{self.file}, {row.place}: {row.path} could mean {path} or {rivals[0]}. "
+                "Write its path from the root."
+            )
+        return row
 
     @functools.cached_property
     def _by_loose_name(self) -> dict[str, list[ManifestRow]]:
@@ -149,7 +175,11 @@ class Manifest:
                 settings = validate({key: (value, origin)})
             except UsageError as error:
                 if error.setting:
-                    raise
+                    raise UsageError(
+                        f"{error} To keep such a column as metadata, give it another name, such "
+                        f"as {name}_note.",
+                        error.setting,
+                    ) from error
                 raise UsageError(f"{origin}: {error}") from error  # it is about the cell's file
             self._parsed[key, cell] = getattr(getattr(settings, section), name)
         return self._parsed[key, cell]

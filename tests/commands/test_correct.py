@@ -3,6 +3,7 @@ import itertools
 import shutil
 import statistics
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -244,3 +245,57 @@ def test_an_undone_correction_is_kept_in_a_file_that_brings_it_back(done):
     assert text_of(done) == f"Ann: {FIXED}"
     forget(done / "out", ["0.wav"])
     assert not kept.exists()
+
+
+@pytest.mark.parametrize("left_out", [slice(0, 3), slice(2, 5), slice(4, 8), slice(-3, None)])
+def test_words_around_a_passage_that_is_left_out_keep_their_times(morning, left_out):
+    segments, words = of(morning, "segments", "m.wav"), of(morning, "words", "m.wav")
+    gone = {each["segment"] for each in segments[left_out]}
+    kept = [word for word in words if word["segment"] not in gone]
+    after = next((n for n, word in enumerate(kept) if word["segment"] > max(gone)), -1)
+    typed = [word["word"] + "s" * (number == after) for number, word in enumerate(kept)]
+    fix(morning, " ".join(typed), "m.wav")
+    starts = [start for start, _ in times(morning, "m.wav")]
+    assert starts == pytest.approx([word["start_time"] for word in kept], abs=0.3)
+
+
+def test_a_shorter_tracks_times_are_not_squeezed(speech, tmp_path):
+    with av.open(tmp_path / "a.mka", "w") as container:
+        streams = [container.add_stream("pcm_f32le", rate=16000, layout="mono") for _ in range(2)]
+        for stream, samples in zip(
+            streams, (speech["table"], speech["apples"][:48_000]), strict=True
+        ):
+            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+            frame.sample_rate = 16000
+            container.mux([*stream.encode(frame), *stream.encode()])
+    run_directly(tmp_path / "a.mka", tmp_path, track="all", formats="txt")
+    before = times(tmp_path, "a.mka")
+    fix(tmp_path, (tmp_path / "out/transcripts/a.mka.txt").read_text().upper(), "a.mka")
+    assert times(tmp_path, "a.mka") == before
+
+
+def test_pseudonyms_reach_the_labels_of_a_corrected_recording(done):
+    def speakers(names, **flags):
+        (done / "m.csv").write_text(f'path,speakers.names\n0.wav,"{names}"\n')
+        (done / "0.rttm").write_text("SPEAKER 0 1 0 9 <NA> <NA> A <NA> <NA>")
+        flags |= {"manifest": done / "m.csv", "speakers_from": done}
+        run_directly(done / "archive/0.wav", done, **flags)
+        found = [each["speaker"] for each in of(done, "segments")]
+        assert {each["speaker"] for each in of(done, "turns")} == set(found)
+        return list(dict.fromkeys(found))
+
+    assert speakers("Ann Lee,Bo", replace={"Lee": "X"}) == ["Ann X"]
+    speakers("Ann Lee,Bo", reset="replace")
+    fix(done, "Bo: Good morning from the office.\nCy: By the water.")
+    assert speakers("Ann Lee,Bo", from_stage="export") == ["Bo", "Cy"]
+    assert speakers("Ann Lee,P2") == ["P2", "Cy"]
+    assert speakers("Ann Lee,P2", replace={"cy": "P3"}) == ["P2", "P3"]
+
+
+def test_new_channel_names_reach_a_corrected_call(examples, tmp_path):
+    call = examples.with_name("calls") / "order.opus"
+    run_directly(call, tmp_path, channel_names="Ann,Bo", formats="txt")
+    correct(tmp_path / "out", call.name, tmp_path / "out/transcripts/order.opus.txt")
+    run_directly(call, tmp_path, channel_names="agent,caller")
+    found = {(each["channel"], each["speaker"]) for each in of(tmp_path, "words", call.name)}
+    assert found == {(0, "agent"), (1, "caller")}

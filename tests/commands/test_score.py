@@ -57,10 +57,46 @@ def test_each_script_is_normalised_as_it_needs(reference, text, language, errors
     assert found.errors_by_stretch(2).sum() == errors
 
 
-def test_a_difference_of_chinese_script_is_pointed_out(tmp_path):
-    out = folder_of(tmp_path / "out", transcript("x.wav", "廣州", language="zh"))
-    (note,) = score([out], references(tmp_path / "truth", {"x.txt": "广州"})).notes
-    assert "export.script" in note
+@pytest.mark.parametrize(
+    ("language", "reference", "text"),
+    [
+        ("en", "OK, alright. O.K.", "Okay, all right. okay"),
+        (
+            "en",
+            "call nine one nine five five five zero one four two today",
+            "Call 919-555-0142 today",
+        ),
+        ("en", "It is 4111 1111, 22", "It is 41-11-11-11-22"),
+        ("en", "one two three, 5,000", "1 2 3 5000"),
+        ("en", "room 07 on 05/07/2024", "room 7 on 5/7/2024"),
+        ("en", "at ten a m or three oh five pm", "At 10:00 AM or 3:05 p.m."),
+        ("en", "at ten o'clock, or 9am", "at 10:00, or nine a.m."),
+        ("de", "10 000 Euro", "10.000 Euro"),
+        ("ar", "ذَهَبَ الوَلَدُ ٢١", "ذهب الولد 21"),
+        ("tr", "istanbul ÇOK ILIK bugün", "İstanbul çok ılık bugün"),
+        ("ru", "Ещё всё", "еще все"),
+        ("zh", "广州这里", "廣州這裡"),
+    ],
+)
+def test_the_same_speech_in_another_spelling_is_no_error(language, reference, text):
+    assert compare(reference, text, language).differences == []
+
+
+@pytest.mark.parametrize(
+    ("reference", "text"), [("555-0142", "555-142"), ("10:00 AM", "10:00 PM"), ("10:30", "10")]
+)
+def test_another_number_is_an_error(reference, text):
+    assert compare(reference, text).errors == 1
+
+
+def test_references_for_single_channels_are_matched_where_the_channels_are_split(tmp_path):
+    said = ("one fish", None, 0), ("red hat", None, 1), ("two fish", None, 0)
+    split = transcript("x.wav", *said, settings='{"audio.channels": "split"}')
+    out = folder_of(tmp_path / "out", split, transcript("y.wav", "mixed"))
+    texts = {"x.ch0.txt": "one fish two fish", "x.ch1.txt": "red cat", "y.ch0.txt": "mixed"}
+    found = score([out], references(tmp_path / "truth", texts))
+    assert (found.outputs[0].words, found.outputs[0].wer) == (6, 1 / 6)
+    assert "--channels split" in found.notes[0]
 
 
 def test_a_reference_in_capitals_suggests_no_glossary_in_capitals(tmp_path):

@@ -4,12 +4,14 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.correction.labels import split_labels
+from tapemill.correction.titles import without_title
 from tapemill.text.readers.transcripts import read_transcript
 
 
 def read(tmp_path, name, text, known=(), heard="", unedited=(), encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    lines = split_labels(read_transcript(tmp_path / name, unedited), known, heard.split())
+    lines = without_title(name, read_transcript(tmp_path / name, unedited), heard.split())
+    lines = split_labels(lines, known, heard.split())
     return [f"{line.speaker}|{line.text}" if line.speaker else line.text for line in lines]
 
 
@@ -122,7 +124,13 @@ def test_json_may_be_edited_in_any_of_its_copies(tmp_path, edited):
         ("a.vtt", "WEBVTT\n\n", "holds no words"),
         ("a.srt", f"1\n{CUE}a\n\n2\n00:00:0x --> 1\nb", "line 6: the cue's times"),
         ("a.txt", "{\\rtf1 hello}", "Save it as"),
-        ("a.docx", "PK", "Save it as"),
+        ("a.docx", "PK", "not a Word document"),
+        ("a.doc", "x", "Save it as"),
+        ("a.srt", f"1\n00:00:00,000\na\n\n2\n{CUE}b", "line 2: the cue's times"),
+        ("a.csv", "0,3000,Hello\n", "line 1: no column is named text"),
+        ("a.csv", 'start,text\n0,a\n1,"b\n2,c', "line 3: .* quotes"),
+        ("a.csv", "start,text,speaker\n0,a, b,Ann", "line 2: its cells do not fit"),
+        ("a.csv", "start,text\n0,#NAME?", "line 2: a spreadsheet took"),
         ("a.json", '{"text":\n "a"b"}', "line 2: this is not valid JSON"),
         ("a.json", '{"segments": [3]}', "is not a transcript"),
         ("a.json", '{"segments": [{"text": "a", "start": NaN, "end": 1}]}', "is not a transcript"),
@@ -131,3 +139,97 @@ def test_json_may_be_edited_in_any_of_its_copies(tmp_path, edited):
 def test_a_file_that_is_no_transcript_is_refused(tmp_path, name, text, message):
     with pytest.raises(UsageError, match=message):
         read(tmp_path, name, text)
+
+
+A, B = "Hello, this is the bank. How can I help?", "Hi. We met at 10:30"
+HEARD = "hello this is the bank how can i help hi we met at 1030"
+TITLE = "Interview with Dave Roe\nDate: 3 May 2024\n\n"
+
+
+@pytest.mark.parametrize("title", ["", TITLE])
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("otter.txt", "{a}  0:05  \n{A}\n\n{b}  0:10  \n{B}\n\nTranscribed by https://otter.ai\n"),
+        ("word.txt", "00:00:05 {a}\n{A}\n00:00:10 {b}\n{B}\n"),
+        ("zoom.txt", "[{a}] 14:02:05\n{A}\n\n[{b}] 14:02:10\n{B}\n"),
+        ("teams.txt", "{a} started transcription\n\n{a}   0:05\n{A}\n\n{b}   0:10\n{B}\n"),
+        ("rev.txt", "{a} (00:05):\n{A}\n\n{b} (00:10):\n{B}\n"),
+        ("f4.txt", "{a}: {A} #00:00:09-6#\n\n{b}: {B} #00:00:14-6#\n"),
+        ("after.txt", "{a}: 00:00:05 {A}\n{b}: [00:10] {B}\n"),
+        ("between.txt", "{a} 00:00:05 {A}\n{b} 00:00:10 {B}\n"),
+        ("end.txt", "{a}: {A} 00:00:09\n{b}: {B} (0:14)\n"),
+        ("short.txt", "0:05 {a}: {A}\n0:10 {b}: {B}\n"),
+        ("youtube.txt", "0:05\n{a}: {A}\n0:10\n{b}: {B}\n"),
+        ("range.txt", "[00:00:05 - 00:00:09] {a}: {A}\n\n[00:00:10 - 00:00:14] {b}: {B}\n"),
+        ("cells.txt", "00:05\t{a}\t{A}\n00:10\t{b}\t{B}\n"),
+        ("teams.txt", "0:0:5.7 --> 0:0:9.6\n{a}\n{A}\n0:0:10.8 --> 0:0:14.6\n{b}\n{B}\n"),
+        ("a.sbv", "0:00:05.720,0:00:09.650\n{a}: {A}\n\n0:00:10.820,0:00:14.690\n{b}: {B}\n"),
+        (
+            "a.srt",
+            f"1\n00:00:00,000 00:00:03,000\n{{a}}: {{A}}&nbsp;\n\n2\n{CUE}{{b}}:&nbsp;{{B}}\n",
+        ),
+        ("a.srt", f"1\n{{a}}: {{A}}\n\n2\n{CUE}{{b}}: {{B}}\n"),
+        ("a.srt", f"1\n{CUE}{{a}}: {{A}}\n\n2\n{{b}}: {{B}}\n"),
+        ("a.srt", f"{CUE.strip()} {{a}}: {{A}}\n{CUE.strip()} {{b}}: {{B}}\n"),
+        ("a.csv", 'Start,Speaker,Text\n0,{a},"{A}"\n,,\n9,{b},{B},\n'),
+        ("a.csv", "start;speaker;text\n0;{a};{A}\n9;{b};{B}\n"),
+        ("a.csv", "start,speaker,text\n0,{a},{A}\n9,{b},{B}\n"),
+    ],
+)
+@pytest.mark.parametrize(
+    "names", [("Pat Doe", "Speaker 2"), ("Pat Doe | Valley Bank", "Dr. David van der Roe")]
+)
+def test_what_other_tools_save_gives_only_speech_and_speakers(tmp_path, title, name, text, names):
+    text = title + text.format(A=A, B=B, a=names[0], b=names[1])
+    if title and f"\n1\n{names[0]}" in text:
+        text = text.removeprefix(title)  # a cue without times cannot be told from a title above it
+    assert read(tmp_path, name, text, heard=HEARD) == [f"{names[0]}|{A}", f"{names[1]}|{B}"]
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "We met at 10:30\nand left at noon.\nIt rained.",
+        "Good Morning\n\nIt is late.",
+        "CHAPTER ONE\nIT WAS LATE",
+        "Okay\nIt is late.\nOkay\nGo home.\nOr stay.",
+        "She said that it was\nlate, and she went.\nSo did I.",
+    ],
+)
+def test_speech_that_looks_like_a_heading_a_title_or_a_time_stays(tmp_path, text):
+    found = read(tmp_path, "a.txt", text, heard="good morning it is late")
+    assert found == list(filter(None, text.split("\n")))
+
+
+def test_a_line_with_a_time_and_one_word_is_speech_where_every_line_has_a_time(tmp_path):
+    text = "00:00:01 Hello there.\n00:00:05 Okay\n00:00:09 Bye."
+    assert read(tmp_path, "a.txt", text) == ["Hello there.", "Okay", "Bye."]
+
+
+@pytest.mark.parametrize("separator", ",;\t")
+def test_a_cell_may_hold_line_breaks_and_quotes(tmp_path, separator):
+    text = 'start|end|text\n0|9|"One,\n""two""."\n9|12|Three\nand more'.replace("|", separator)
+    assert read(tmp_path, "a.csv", text) == ['One, "two".', "Three", "and more"]
+
+
+def test_rolling_captions_give_each_line_once_and_a_true_repeat_twice(tmp_path):
+    shown, lines = [], ["and so", "ask not", "ask not", "what"]
+    for before, line in zip([" ", *lines], lines, strict=False):
+        shown += [f"{before}\n{line.replace(' ', '<00:00:01.100><c> ')}</c>", f"{line}\n "]
+    text = "".join(f"00:01.000 --> 00:02.000 align:start position:0%\n{each}\n\n" for each in shown)
+    assert read(tmp_path, "a.vtt", f"WEBVTT\nKind: captions\nLanguage: en\n\n{text}") == lines
+    assert read(tmp_path, "a.srt", f"{CUE}No.\n\n" * 4) == ["No."] * 4
+
+
+@pytest.mark.parametrize(
+    ("text", "encoding"),
+    [
+        ("Иванов пришёл домой.", "cp1251"),
+        ("我们今天在家里吃饭。", "gbk"),
+        ("今日は天気がいいですね。", "cp932"),
+    ],
+)
+def test_a_code_page_is_read_and_named(tmp_path, caplog, text, encoding):
+    assert read(tmp_path, "a.txt", text, encoding=encoding) == [text]
+    assert "a.txt is not Unicode, so it is read as" in caplog.text

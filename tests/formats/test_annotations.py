@@ -4,6 +4,7 @@
 import shutil
 import subprocess
 from dataclasses import replace
+from xml.etree import ElementTree
 
 import numpy as np
 import pympi
@@ -80,15 +81,26 @@ def test_no_word_is_lost_however_short_or_close_they_are(tmp_path_factory, steps
         assert sorted(times := [t for a, b, _ in entries for t in (a, b)]) == times
 
 
-def test_ctm_has_a_channel_for_each_speaker(tmp_path):
+def test_ctm_has_the_audios_channels_whoever_speaks(tmp_path):
     lines = written(tmp_path, "ctm").read_text().splitlines()
-    assert lines[1:4] == [
-        "my_talk 1 1.000 0.500 there. 0.900",
-        "my_talk 1 5.000 0.500 Bye. 0.900",
-        "my_talk 2 2.000 0.500 Say 0.900",
-    ]
+    assert lines[1:3] == ["my_talk 1 1.000 0.500 there. 0.900", "my_talk 1 2.000 0.500 Say 0.900"]
     call = transcript("x", ("A.", "caller", 1), ("B.", "caller 2", 1), timed=False)
-    assert written(tmp_path, "ctm", call).read_text() == "x 2 0.000 0.500 A.\nx 3 1.000 0.500 B.\n"
+    assert written(tmp_path, "ctm", call).read_text() == "x 2 0.000 0.500 A.\nx 2 1.000 0.500 B.\n"
+
+
+@pytest.mark.skipif(not shutil.which("sctk"), reason="needs sctk")
+def test_sclite_scores_the_ctm_of_three_speakers_on_one_channel(tmp_path):
+    talk = transcript("x.wav", ("one two", "Ann"), ("three", "Bo"), ("four", "Cy"))
+    (tmp_path / "x.stm").write_text("x 1 all 0 9 one two three five\n")
+    files = "-r", tmp_path / "x.stm", "stm", "-h", written(tmp_path, "ctm", talk), "ctm"
+    words = ["sctk", "sclite", *files, "-o", "pra", "stdout"]
+    assert "(#C #S #D #I) 3 1 0 0" in subprocess.check_output(words, text=True)
+
+
+def test_elan_gets_the_recordings_path_as_it_is(tmp_path):
+    talk = transcript("x.wav", "So.", source="/Café & co/50% a.wav")
+    (media,) = ElementTree.parse(written(tmp_path, "eaf", talk)).iter("MEDIA_DESCRIPTOR")
+    assert media.get("MEDIA_URL") == "file:///Café & co/50% a.wav"
 
 
 @pytest.mark.parametrize("kind", [*READERS, "ctm", "txt"])

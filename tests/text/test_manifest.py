@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,7 +8,7 @@ import pytest
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.text.manifest import Manifest
-from tests.support import run_directly
+from tests.support import by_path, run_bare, run_directly
 
 CLEAN = 'path,language,track,channel_names,show\n2024/café.wav,de,1,"Anruf,Büro",News\nb.wav,,,,\n'
 WANTED = (
@@ -61,7 +62,10 @@ def test_the_only_accent_may_be_on_the_last_line_of_a_large_file(tmp_path, encod
 )
 def test_only_a_legacy_code_page_gets_a_warning(tmp_path, caplog, text, encoding, warns):
     found(tmp_path, f"path,show\na.wav,{text}".encode(encoding))
-    assert bool(re.search(r"m\.csv .* Windows-1252.* save the file as UTF-8", caplog.text)) == warns
+    assert (
+        bool(re.search(r"m\.csv .* read as Windows-125.* save the file as UTF-8", caplog.text))
+        == warns
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16", "utf-16-le", "utf-16-be", "utf-32"])
@@ -111,7 +115,7 @@ def test_a_glossary_is_a_file_beside_it_or_terms_in_the_cell(tmp_path):
         ("path,glossary\na.wav,lost.txt", "lost.txt cannot be read"),
         ("path,show\n2024/CAFÉ.wav,a\n2024/Café.wav,b", "line 2 and line 3 could both mean"),
         (b"path,caf\xc3\xa9\na.wav,caf\xe9\n", "line 2: its encoding is unclear"),
-        (bytes(range(256)), "m.csv is not text in a known encoding"),
+        (bytes(range(256)), "or it is not text"),
         (b"PK\3\4", "is a workbook"),
     ],
 )
@@ -125,3 +129,25 @@ def test_a_glossary_that_is_too_long_is_refused_with_its_line(examples, tmp_path
     (tmp_path / "list.csv").write_text(f"path,glossary\napples.flac,{terms}")
     with pytest.raises(UsageError, match=r"list.csv, line 2: The glossary .* Whisper takes 223"):
         run_directly(examples / "orchard", tmp_path, manifest=tmp_path / "list.csv")
+
+
+def test_a_bare_name_is_matched_while_it_is_unique(done):
+    for number, day in enumerate(("01", "02")):
+        (done / f"archive/2024/{day}").mkdir(parents=True)
+        (done / f"archive/{number}.wav").rename(done / f"archive/2024/{day}/call{number}.wav")
+    shutil.copy(done / "archive/2.wav", done / "archive/2024/01")
+    (done / "m.csv").write_text("file,agent\nCall0.wav,Ann\n2.wav,Bo\n")
+    run_bare(done / "archive", done, manifest=done / "m.csv")
+    found = {path: row["metadata"][0][1] for path, row in by_path(done).items() if row["metadata"]}
+    assert found == {"2024/01/call0.wav": "Ann", "2.wav": "Bo"}
+    shutil.copy(done / "archive/3.wav", done / "archive/2024/02/call0.wav")
+    with pytest.raises(
+        UsageError, match=r"line 2: Call0.wav could mean 2024/01/call0.wav or 2024/02"
+    ):
+        run_bare(done / "archive", done)
+
+
+def test_a_column_that_is_no_setting_after_all_is_told_how_to_stay(tmp_path):
+    (tmp_path / "m.csv").write_text("file,track\na.wav,inbound\n")
+    with pytest.raises(UsageError, match=r"line 2: track .* as metadata, .* such as track_note"):
+        Manifest(tmp_path / "m.csv")

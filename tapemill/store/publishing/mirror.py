@@ -24,6 +24,7 @@ TRANSCRIPTS = "transcripts"
 
 _THREADS, _BATCH_BYTES = 8, 128 << 20
 _MAX_WARNINGS = 20
+_EMPTY = content_hash(b"")  # which a failed upload may leave
 _ANY = "*"  # in place of a hash: whatever has that name is ours
 
 
@@ -185,7 +186,7 @@ class Mirror:
         """Sends one folder after another, so that a reader finds the rest before `recordings`."""
         files, hashes = self._index.files, {name: content_hash(batch[name]) for name in batch}
         for name in batch:
-            files[name] = _Copy([hashes[name], *files.get(name, _Copy([])).hashes])
+            files[name] = _Copy([hashes[name], _EMPTY, *files.get(name, _Copy([])).hashes])
         self._save(self._index)
         for _, names in itertools.groupby(batch, lambda name: name.partition("/")[0]):
             _in_parallel(lambda name: self._store.write(name, batch[name]), list(names))

@@ -45,11 +45,15 @@ def describe(out: Path) -> tuple[dict[str, Any], list[_Listed]]:
     Among equally grave ones, the least confident comes first.
     """
     listed, statuses, languages = list[_Listed](), _DurationTotals(), _DurationTotals()
+    total = to_check = 0.0  # seconds
     for path, status, flags, seconds, language, error, confidence, metadata in parts.rows(
         out, "recordings", _COLUMNS
     ):
         tags = (find_concerns(status, flags, confidence) or [status]) + sorted(CURATED & {*flags})
-        statuses.add(tags[0], seconds)
+        for tag in set(tags) - CURATED:  # as the filters count them
+            statuses.add(tag, seconds)
+        total += seconds or 0
+        to_check += (seconds or 0) * (tags[0] in CONCERNS)
         if spoken := language and language_name(language):
             languages.add(spoken, seconds)
         note = error or ", ".join(flag for flag in flags if flag not in tags)
@@ -64,14 +68,14 @@ def describe(out: Path) -> tuple[dict[str, Any], list[_Listed]]:
     figures = {
         "name": printable(out.resolve().name),
         "count": len(listed),
-        "seconds": statuses.total,
+        "seconds": total,
         "confidence": statistics.fmean(*zip(*scored, strict=True)) if scored else None,
         "to_check": sum(each.tags[0] in CONCERNS for each in listed),
-        "seconds_to_check": sum(statuses.seconds.get(name, 0) for name in CONCERNS),
+        "seconds_to_check": to_check,
         "corrected": counts["corrected"],
         "concerns": [
             (tag, counts[tag])
-            for tag in (*CONCERNS, "ok", *sorted(CURATED))
+            for tag in (*CONCERNS, "ok", "no_speech", *sorted(CURATED))
             if counts[tag] or tag == "ok"
         ],
         "has_metadata": any(each.metadata for each in listed),

@@ -1,5 +1,6 @@
 """Computes what a recording's page shows."""
 
+import json
 import os
 import urllib.parse
 from collections import defaultdict
@@ -32,7 +33,8 @@ def page_name(path: str) -> str:
     return f"recordings/{name[:2]}/{name[2:]}.html"
 
 
-def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
+def describe(transcript: Transcript, page: Path, audio: Path | None) -> dict[str, Any]:
+    """`audio` is the player's own file, if it has one."""
     row, lanes = transcript.recording, defaultdict(list)
     turns = defaultdict(list)
     for turn in transcript.turns:
@@ -47,10 +49,12 @@ def describe(transcript: Transcript, page: Path) -> dict[str, Any]:
     return {
         "row": row,
         "tags": list(dict.fromkeys([*(concerns or [row.status]), *row.flags])),
-        "to_check": sum(bool(line.flags) for line in lines),
+        # As in the overview, a few unsure lines are no reason to check a recording.
+        "to_check": sum(bool(line.flags) for line in lines) if concerns else 0,
         "language": row.language and language_name(row.language),
         "written_language": written_language(row.language, row.settings),
-        "sources": _audio_urls(row.source, page),
+        "sources": [audio.name] * 2 if audio else _audio_urls(row.source, page),
+        "channel_names": _channel_names(transcript),
         "lanes": sorted(lanes.items()),
         "speakers": turns,
         # Steps of the golden angle keep any number of neighbouring hues far apart.
@@ -68,6 +72,19 @@ def _text_lines(transcript: Transcript, concerns: Sequence[str]) -> Iterator[_Li
         doubts[min(range(len(rows)), key=lambda n: rows[n].avg_logprob)] = ["low_confidence"]
     for segment, flags in zip(segments, doubts, strict=True):
         yield _Line(segment["start"], segment["end"], flags, segment)
+
+
+def _channel_names(transcript: Transcript) -> dict[int, str]:
+    """Calls a channel after its only speaker, or else by the name that it was given."""
+    row, speakers = transcript.recording, defaultdict(set)
+    given = json.loads(row.settings).get("audio.channel_names") or ()
+    for segment in transcript.segments:
+        speakers[segment.channel].add(segment.speaker)
+    names = {each.channel: f"Channel {each.channel}" for each in transcript.regions}
+    names |= {} if "too_few_channels" in row.flags else dict(enumerate(given))
+    return names | {
+        n: name for n, own in speakers.items() for name in own if name and len(own) == 1
+    }
 
 
 def _gaps(transcript: Transcript) -> Iterator[_Line]:

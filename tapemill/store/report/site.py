@@ -19,7 +19,7 @@ from tapemill.store.report.flags import MEANINGS
 from tapemill.store.tables import parts
 
 _PAGES = Path(__file__).with_name("pages")
-_ASSETS = ("style.css", "overview.js", "player.js", "recording.js")
+_ASSETS = ("style.css", "overview.js", "place.js", "player.js", "recording.js")
 _STATE = "pages.json"  # maps each page's name to a hash of what it was made from
 _IDENTITY = ("path", "source", "result_key", "run_id")
 
@@ -29,6 +29,8 @@ def write_report(out: Path, has_lock: bool = False) -> int:
 
     With the lock, it also deletes the half-written files that a killed command has left.
     """
+    from tapemill.store.report.audio import write_audio  # FFmpeg is slow to load
+
     parts.check_output(out)
     root = out / "report"
     if not _is_ours(root):
@@ -42,12 +44,16 @@ def write_report(out: Path, has_lock: bool = False) -> int:
         for path, name, _ in pages
         if before.get(name) != now[name] or not (root / name).exists()
     }
+    if stale:  # if it is killed from here on, the report counts as behind
+        _write(root / _STATE, json.dumps({**before, "": ""}))
     for transcript in parts.transcripts(out, stale):
         page = root / recording.page_name(transcript.recording.path)
-        _write(page, _render("recording.html", recording.describe(transcript, page)))
+        with disk.writing(audio := page.with_suffix(".m4a")):
+            played = audio if write_audio(transcript, audio) else None
+        _write(page, _render("recording.html", recording.describe(transcript, page, played)))
     with disk.writing(root):
-        written = root.glob("recordings/*/*.html")
-        gone = [page for page in written if str(page.relative_to(root)) not in now]
+        written = (each for kind in ("html", "m4a") for each in root.glob(f"recordings/*/*.{kind}"))
+        gone = [e for e in written if str(e.with_suffix(".html").relative_to(root)) not in now]
         for file in (*gone, *(root.rglob(".*.tmp") if has_lock else ())):
             file.unlink(missing_ok=True)
     _write_overview(out)

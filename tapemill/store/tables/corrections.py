@@ -9,13 +9,16 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tapemill.configs.errors import DamagedError, storage_error
+from tapemill.configs.settings import Settings
+from tapemill.hashing import digest
 from tapemill.store.tables.commits import STATE
 from tapemill.text.words import Segment, Word
 
 FOLDER = f"{STATE}/corrections"
-
-
 POORLY_ALIGNED = "poorly_aligned"
+
+# A hash of each of `speakers.names`, and of each channel's name. The names may be secrets.
+GivenNames = tuple[tuple[str, ...], tuple[str, ...]]
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Correction:
     content_hash: str  # of the file that it was timed against
     channels: Mapping[int, Sequence[Segment]]  # in order of time; its speakers are the typed labels
     model_text: str | None = None  # what it replaced, for `score`; redaction drops this
+    paragraphs: tuple[int, ...] = ()  # the sample at which each starts, if the person made any
+    names: GivenNames = ((), ())  # when it was made, so that new ones can be told
 
     @property
     def names_speakers(self) -> bool:
@@ -34,6 +39,11 @@ class Correction:
 
     def text(self) -> str:
         return "\n".join("".join(word.text for word in each.words) for each in self.segments())
+
+
+def given_names(settings: Settings) -> GivenNames:
+    speakers, channels = settings.speakers.names, settings.audio.channel_names
+    return tuple(map(digest, speakers)), tuple(map(digest, channels))
 
 
 def new_name() -> str:
@@ -48,7 +58,9 @@ def read(file: Path) -> Correction:
             words = (Word(**word, speaker=each["speaker"]) for word in each["words"])
             flags = (POORLY_ALIGNED,) * each.get(POORLY_ALIGNED, False)
             channels[each["channel"]].append(Segment(tuple(words), each["language"], flags))
-        return Correction(stored["content_hash"], dict(channels), stored.get("model_text"))
+        speakers, by_channel = map(tuple, stored.get("names", ((), ())))
+        more = stored.get("model_text"), tuple(stored.get("paragraphs", ())), (speakers, by_channel)
+        return Correction(stored["content_hash"], dict(channels), *more)
     except (FileNotFoundError, ValueError, LookupError, TypeError) as error:
         raise DamagedError(
             f"Its correction, {file}, is missing or damaged. Restore that, or run `tapemill "
@@ -70,6 +82,7 @@ def serialise(correction: Correction) -> bytes:
         for channel, own in correction.channels.items()
         for each in own
     ]
-    stored = {"content_hash": correction.content_hash, "segments": segments}
+    stored: dict[str, object] = {"content_hash": correction.content_hash, "segments": segments}
+    stored |= {"paragraphs": correction.paragraphs, "names": correction.names}
     text = json.dumps(stored | {"model_text": correction.model_text}, ensure_ascii=False)
     return text.encode(errors="backslashreplace")  # which JSON reads back

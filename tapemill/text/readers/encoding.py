@@ -1,17 +1,11 @@
 """Reads the text files that users write, in whichever encoding their editor chose."""
 
 import logging
-import string
 from pathlib import Path
 
 from tapemill.configs.errors import UsageError
 
 log = logging.getLogger(__name__)
-
-_ENCODINGS = "ascii utf-8 utf-8-sig utf-16 utf-16-le utf-16-be utf-32 utf-32-le utf-32-be cp1252"
-# chardet calls a file binary if it starts like one (BMW as a bitmap, OTTO as a font), or is short
-# and ends in DOS's Ctrl-Z. Masking those bytes leaves the evidence of the encoding as it is.
-_MASK = bytes.maketrans(f"{string.ascii_letters}\x1a".encode(), b"a" * 53)
 
 
 def read_text(path: Path, limit: int) -> str:
@@ -32,32 +26,29 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def decode_text(path: Path, data: bytes) -> str:
-    """Decodes UTF-8, UTF-16, UTF-32 or Windows-1252, and turns every line end into a line feed.
-
-    Any other code page is taken for Windows-1252, which is why that encoding gets a warning.
-    """
+    """Decodes Unicode or a code page, and turns every line end into a line feed."""
     import chardet  # slow to import, and most runs read no text file
 
-    encoding = chardet.detect(
-        data.translate(_MASK),
+    found = chardet.detect(
+        data.removesuffix(b"\x1a"),
+        encoding_era=chardet.EncodingEra.MODERN_WEB,  # no code pages of DOS or of old Macs
         max_bytes=len(data) + 1,  # the only accent may be on the last line
-        include_encodings=_ENCODINGS.split(),
-        compat_names=False,
-    )["encoding"]
-    if encoding is None:
-        raise UsageError(f"{path} is not text in a known encoding. Save the file as UTF-8.")
+        prefer_superset=True,
+    )
+    encoding = found["encoding"] or "utf-8"  # it takes a list that starts with BMW for a bitmap
     try:
         text = data.decode(encoding)
     except UnicodeDecodeError as error:
         line = len((data[: error.start] + b".").splitlines())
         raise UsageError(
-            f"{path}, line {line}: its encoding is unclear. Save the file as UTF-8."
+            f"{path}, line {line}: its encoding is unclear, or it is not text. Save it as UTF-8."
         ) from error
-    if encoding == "cp1252" and not text.isascii():
+    if not (text.isascii() or encoding.lower().startswith("utf")):
         log.warning(
-            "%s is not UTF-8, so it is read as Windows-1252. "
+            "%s is not Unicode, so it is read as %s, which is a guess. "
             "If its text looks wrong, save the file as UTF-8.",
             path,
+            encoding,
         )
     text = text.replace("\ufeff", "").replace("\0", "")  # fixed-width exports pad with NULs
     return text.rstrip("\x1a").replace("\r\n", "\n").replace("\r", "\n")

@@ -7,7 +7,7 @@ import contextlib
 import functools
 import itertools
 import unicodedata
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import regex
@@ -37,6 +37,23 @@ _BRIDGES = frozenset(
     """.split()  # noqa: SIM905
 )
 _MOST_BRIDGES = 3  # in a row
+# The spelling alphabets of radio, of English and American telephones and of German.
+_LETTER_NAMES = frozenset(
+    """
+    alfa alpha bravo charlie charley delta echo foxtrot golf hotel india juliet juliett kilo lima
+    mike november oscar papa quebec romeo sierra tango uniform victor whiskey whisky xray yankee
+    zulu adam apple baker boy david dog edward frank george henry ida john king lincoln mary nancy
+    nora ocean paul peter queen robert sam sugar thomas tom union william young zebra anton berta
+    cäsar dora emil friedrich gustav heinrich julius kaufmann ludwig martha nordpol otto paula
+    quelle richard samuel siegfried theodor ulrich viktor wilhelm xanthippe ypsilon zacharias
+    """.split()  # noqa: SIM905
+)
+# As in "B as in boy". Whisper may write the letter as a word, such as "be" or "see".
+_SPELLED_LETTER = regex.compile(
+    r"\b(?:x[- ]?ray|\p{L}{1,4}\W+as\W+in\W+\p{L}+"
+    r"|(\p{L})\W+(?:like|for|wie|comme|de|di|como|van)\W+(?:in\W+)?\1\p{L}+)",
+    regex.IGNORECASE,
+)
 
 
 @dataclass(frozen=True)
@@ -45,19 +62,45 @@ class _Item:
     end: int
     word: str
     digits: int = 0
+    is_letter: bool = False  # it spells one, as on the telephone
 
 
 def find_digit_runs(text: str, language: str, least: int) -> Iterator[Span]:
     """Yields the start and end of each run of at least `least` digits."""
-    run: list[_Item] = []
-    between = 0
-    for item in [*_counted(list(_items(text, language))), _Item(0, 0, "")]:
+    items = [*_counted(list(_with_letters(text, _items(text, language)))), _Item(0, 0, "")]
+    run, between = list[int](), 0
+    for at, item in enumerate(items):
         if item.digits:
-            run, between = [*run, item], 0
+            run, between = [*run, at], 0
+        elif item.is_letter:
+            between = 0
         elif (between := between + 1) > _MOST_BRIDGES or not _is_bridge(text, item):
-            if sum(each.digits for each in run) >= least:
-                yield run[0].start, run[-1].end
+            if sum(items[each].digits for each in run) >= least:
+                yield _with_outer_letters(items, run[0], run[-1])
             run = []
+
+
+def _with_letters(text: str, items: Iterable[_Item]) -> Iterator[_Item]:
+    """Makes one item of each letter that is spelled."""
+    spelled, reached = {each.start(): each.end() for each in _SPELLED_LETTER.finditer(text)}, 0
+    for item in items:
+        if item.start in spelled and not item.digits:
+            yield _Item(item.start, reached := spelled[item.start], "", is_letter=True)
+        elif item.start >= reached or item.digits:
+            yield replace(item, is_letter=item.word in _LETTER_NAMES)
+
+
+def _with_outer_letters(items: Sequence[_Item], first: int, last: int) -> Span:
+    """Adds the letters at a run's ends, except a lone word, as in "November 2024"."""
+    start, end = first, last
+    while start and items[start - 1].is_letter:
+        start -= 1
+    while items[end + 1].is_letter:
+        end += 1
+    letters = [each for each in items[start : end + 1] if each.is_letter]
+    if len(letters) == 1 and letters[0].word:
+        start, end = first, last
+    return items[start].start, items[end].end
 
 
 def _is_bridge(text: str, item: _Item) -> bool:

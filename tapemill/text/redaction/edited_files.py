@@ -10,7 +10,9 @@ from typing import Any
 
 from tapemill.text.readers.encoding import decode_text
 from tapemill.text.readers.patterns import Redaction
+from tapemill.text.readers.transcripts.word import is_zip
 from tapemill.text.redaction.annotations import redact_annotations
+from tapemill.text.redaction.documents import redact_document
 from tapemill.text.redaction.markers import MARKER, find_matches, redact_texts
 
 # What holds numbers and is not speech: a cue's number and times, TSV's and RTTM's times, and tags.
@@ -28,6 +30,8 @@ def redact_content(file: Path, content: bytes, language: str, redaction: Redacti
 
     It raises a UsageError for content that is not text.
     """
+    if is_zip(content):
+        return redact_document(file, content, lambda text: _hidden(text, language, redaction))
     text = decode_text(file, content)
     try:
         changed = _redact_json(text, language, redaction)
@@ -38,6 +42,13 @@ def redact_content(file: Path, content: bytes, language: str, redaction: Redacti
 
 
 def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
+    hidden = _hidden(text, language, redaction)
+    marked = "".join("\0" if place in hidden else char for place, char in enumerate(text))
+    return re.sub("\0[\0 ]*(?<=\0)", MARKER, marked)
+
+
+def _hidden(text: str, language: str, redaction: Redaction) -> set[int]:
+    """Returns the places of the characters that belong to a secret."""
     hidden: set[int] = set()
     for view in _views(text):
         words = [match.span() for match in re.finditer(r"\S+", view)]
@@ -45,8 +56,7 @@ def _redact_lines(text: str, language: str, redaction: Redaction) -> str:
         joined = " ".join(view[start:end] for start, end in words)
         for _, (start, end) in find_matches(joined, [language], redaction):
             hidden.update(places[start:end])
-    marked = "".join("\0" if place in hidden else char for place, char in enumerate(text))
-    return re.sub("\0[\0 ]*(?<=\0)", MARKER, marked)
+    return hidden
 
 
 def _views(text: str) -> Iterator[str]:

@@ -10,6 +10,7 @@ import regex
 from tapemill.configs.errors import RunError
 from tapemill.text.readers.patterns import Redaction, spelled_alike
 from tapemill.text.redaction.digits import find_digit_runs
+from tapemill.text.redaction.names import find_names
 from tapemill.text.words import is_unspaced, split_text
 from tapemill.types import Span
 
@@ -74,7 +75,10 @@ def find_matches(
         runs = (find_digit_runs(text, each, redaction.least_digits) for each in set(languages))
         yield from ((redaction.names[0], span) for span in sorted(set().union(*runs)))
     limit = _SECONDS + len(text) / _CHARACTERS_A_SECOND
+    yield from sorted({e for own in set(languages) for e in find_names(text, own, redaction)})
     for pattern in redaction.patterns:
+        if pattern.compiled is None:
+            continue
         try:
             matches = list(pattern.compiled.finditer(text, timeout=limit))
         except TimeoutError:

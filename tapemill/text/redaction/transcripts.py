@@ -128,7 +128,7 @@ def redact_correction(correction: Correction, redaction: Redaction) -> Correctio
             words = (Word(k.text, old[k.first].start, old[k.last].end, 1.0, speaker) for k in kept)
             channels[channel].append(replace(segment, words=tuple(words)))
     # The model may have spelled a secret in a way that no pattern matches.
-    return Correction(correction.content_hash, dict(channels))
+    return replace(correction, channels=dict(channels), model_text=None)
 
 
 def redact_settings(settings: Mapping[str, Any], redaction: Redaction) -> dict[str, Any]:

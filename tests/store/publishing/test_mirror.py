@@ -1,6 +1,7 @@
 import itertools
 import re
 import shutil
+from http.server import BaseHTTPRequestHandler
 from types import SimpleNamespace
 
 import pyarrow as pa
@@ -16,6 +17,7 @@ from tapemill.inputs.s3 import connect
 from tapemill.store.publishing import stores
 from tapemill.store.tables.layout import has_gaps
 from tapemill.store.tables.schemas import TABLES
+from tests.inputs.gateways import serving
 from tests.support import full, places, redo, run_bare, run_directly, table, tapemill
 
 _numbers = itertools.count()
@@ -240,3 +242,40 @@ def test_a_place_that_cannot_hold_a_copy_is_refused(done, place):
         UsageError, match=r"a folder of its own|not a supported location|starts with s3://"
     ):
         run_directly(done / "archive", done, publish=place if ":" in place else done / place)
+
+
+def test_an_empty_file_that_a_failed_upload_left_is_replaced(done, monkeypatch):
+    real = stores._Folder.write
+
+    def fail(self, name, content):
+        real(self, name, b"")
+        raise OSError("the upload could not be created")
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stores._Folder, "write", fail)
+        with pytest.raises(RunError, match="could not be created"):
+            run_bare(done / "archive", done, formats="txt", publish=done / "copy")
+    run_bare(done / "archive", done)
+    assert min(file.stat().st_size for file in done.glob("copy/*/*")) > 0
+    assert problems(done / "out") == []
+
+
+def test_an_upload_is_a_plain_put_which_every_s3_server_takes(monkeypatch):
+    monkeypatch.delenv("AWS_REQUEST_CHECKSUM_CALCULATION", raising=False)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"):
+        monkeypatch.setenv(name, "dummy")
+    received = []
+
+    class OldServer(BaseHTTPRequestHandler):
+        def do_PUT(self):
+            checksums = [name for name in self.headers if re.search("(?i)checksum|trailer", name)]
+            received.append((checksums, self.rfile.read(int(self.headers["Content-Length"] or 0))))
+            self.send_response(200)
+            self.send_header("Content-Length", "0")
+            self.end_headers()
+
+    with serving(OldServer) as port:
+        s3 = S3Settings(endpoint=f"http://127.0.0.1:{port}", region="us-east-1")
+        stores.open_store("s3://tapes/a", s3).write("transcripts/a.txt", b"words")
+    assert received == [([], b"words")]

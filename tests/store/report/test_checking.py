@@ -16,6 +16,8 @@ from tapemill.store.report import write_report
 from tapemill.store.report.flags import MEANINGS
 from tapemill.store.report.recording import page_name
 from tapemill.store.tables.folder import OutputFolder
+from tapemill.store.tables.rows import RegionRow
+from tests.support import folder_of, transcript
 
 IS_IN_VIEW = """node => {
   const { top, bottom } = node.getBoundingClientRect();
@@ -193,3 +195,72 @@ def test_every_flag_in_the_manual_is_explained():
         section = (docs / name).read_text().partition("## Flags")[2].partition("\n## ")[0]
         cells = "".join(re.findall(r"^\| (`.*?) \|", section, re.M))
         assert set() < set(re.findall(r"`(\w+)`", cells)) <= set(MEANINGS)
+
+
+def test_p_goes_back_while_playing_and_the_speed_can_be_set(hour):
+    hour.select_option("#speed", "2")
+    for key in "nnk":
+        hour.keyboard.press(key)
+    hour.wait_for_function("audio.currentTime > 3003.3")
+    hour.keyboard.press("p")
+    assert (600 <= time_of(hour) < 605, hour.evaluate("audio.playbackRate")) == (True, 2)
+
+
+def test_the_arrows_work_after_a_click_on_play_and_tab_is_not_pulled_back(hour):
+    hour.click("text=w12")
+    for _ in range(2):
+        hour.click("audio", position={"x": 25, "y": 20})
+        hour.wait_for_function("document.activeElement !== audio")
+    hour.keyboard.press("ArrowRight")
+    expect(hour.locator(":focus")).to_have_text("w18")
+    hour.keyboard.press("k")
+    for _ in range(3):
+        hour.keyboard.press("Shift+Tab")
+    hour.evaluate("audio.currentTime = 23.9")
+    expect(hour.locator(".now")).to_have_text("w24")
+    expect(hour.locator(":focus")).to_have_text("0:00:06")
+
+
+def test_show_more_leads_to_the_new_rows_and_a_reload_keeps_the_place(page, out):
+    page.goto((out / "report/index.html").as_uri())
+    page.click("#more")
+    expect(page.locator("#rows a").nth(200)).to_be_focused()
+    expect(page.locator("#rows a").nth(200)).to_be_in_viewport()
+    page.evaluate("scrollTo(0, 9000)")
+    page.reload()
+    page.wait_for_function("scrollY === 9000")
+
+
+def test_a_reload_keeps_the_time_and_the_line(hour):
+    hour.click("#next")
+    hour.reload()
+    hour.wait_for_function("audio.currentTime === 600")
+    wait_until_in_view(hour, ".check.doubtful")
+
+
+def test_a_flag_leaves_its_line_the_width_of_a_phone(hour):
+    hour.set_viewport_size({"width": 375, "height": 700})
+    hour.click("#next")
+    assert hour.locator(".check.doubtful p").bounding_box()["width"] > 280
+
+
+def test_the_chart_the_filters_and_the_pages_agree_and_channels_have_their_names(page, tmp_path):
+    call = transcript("call.wav", ("Hello.", "caller"), flags=("missed", "truncated"))
+    names = '{"audio.channel_names": ["caller", "agent"]}'
+    spans = ({"channel": n, "kind": kind} for n, kind in enumerate(("speech", "missed")))
+    own = {"path": "call.wav", "result_key": "k", "start_time": 0, "end_time": 1}
+    row = replace(call.recording, settings=names)
+    call = replace(call, recording=row, regions=[RegionRow(**own, **each) for each in spans])
+    fine = transcript("fine.wav", "So so.", flags=("low_confidence",), confidence=0.9)
+    fine = replace(fine, segments=[replace(fine.segments[0], flags=("low_confidence",))])
+    write_report(out := folder_of(tmp_path, call, fine))
+    page.goto((out / "report/index.html").as_uri())
+    for tag in "truncated", "missed", "ok":
+        expect(page.locator(f".bars tr:has(.bar.{tag}) .faint")).to_have_text("1")
+        expect(page.locator(f"label:has([value={tag}]) span")).to_have_text("1")
+    page.goto((out / "report" / page_name("fine.wav")).as_uri())
+    expect(page.locator("#next, .check")).to_have_count(0)
+    page.goto((out / "report" / page_name("call.wav")).as_uri())
+    expect(page.locator(".gap.missed")).to_contain_text(", agent · missed")
+    name, mark = (page.locator(f".lane {tag}").first.bounding_box() for tag in "bi")
+    assert name["y"] + name["height"] <= mark["y"]

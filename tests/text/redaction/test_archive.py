@@ -11,6 +11,7 @@ from tapemill.commands.check import problems
 from tapemill.commands.correct import correct
 from tapemill.commands.redo import keep_flags
 from tapemill.configs.errors import UsageError
+from tapemill.runtime.summary import describe
 from tapemill.stages.whisper.engines import Engines
 from tapemill.store.reconcile import Reconciler
 from tapemill.store.report import write_report
@@ -261,3 +262,14 @@ def test_reset_all_leaves_redaction_on(done, patterns):
     assert leaks(done) == []
     run_directly(done / "archive", done, "decode", reset="redact")
     assert SECRET in row_of(done)["text"]
+
+
+@pytest.mark.parametrize("stage", [None, "export"])
+def test_a_run_says_how_many_words_each_line_took_out(done, patterns, stage):
+    patterns.write_text("zebra\nthe office\n")
+    summary = run_bare(done / "archive", done, stage, redact=patterns)
+    assert list(describe(summary))[:3] == [
+        "Redaction took out:",
+        f"  {patterns}, line 2: 2 words",
+        f"  {patterns}, line 1: 0 words",
+    ]

@@ -35,6 +35,12 @@ def redacted(text, language="en", redaction=DIGITS):
         ("en", "5 5.|Okay.|Mm-hmm.|1 2", "#.|#.|#.|#"),
         ("en", "two thousand and five", "#"),
         ("en", 'He said "AB12CD34".', 'He said "#".'),
+        ("en", "It is 53, bravo, 29, kilo, 7. Thanks.", "It is #. Thanks."),
+        ("en", "Alpha Bravo 1 2 x-ray 3 4 zulu, yes", "#, yes"),
+        ("en", "It is 72, B as in boy, 41, see as in cat. Thanks.", "It is #. Thanks."),
+        ("en", "12 M for mother 34", "#"),
+        ("de", "12, B wie Berlin, 34", "#"),
+        ("en", "In November 2024 we left.", "In November # we left."),
         ("en", "It was $1,250.", "It was #."),
         ("de", "Die Nummer ist viertausendeinhundertelf.", "Die Nummer ist #."),
         ("de", "einundvierzig, elf, danke", "#, danke"),
@@ -97,6 +103,9 @@ def test_patterns_ignore_case_run_across_segments_and_take_whole_words(tmp_path)
         ("a\n(secret", "line 2: this is not a regular"),
         ("# no\n", "has no patterns"),
         ("a{99999}", "9,999"),
+        ("(?:a{9999}){9999}", "too much memory"),
+        ("(" * 40 + "a" + ")+" * 40, "too much memory"),
+        ("a{9999}\n" * 200, "line 10\\d: .* too much memory"),
     ],
 )
 def test_a_bad_file_is_refused_without_quoting_it(tmp_path, content, message):
@@ -149,3 +158,30 @@ def test_an_edited_file_loses_its_secrets_and_keeps_its_times(tmp_path, text, wa
     redacted = redact_content(tmp_path, text.encode(), "en", DIGITS)
     assert redacted.decode() == wanted.replace("#", MARKER)
     assert redact_content(tmp_path, redacted, "en", DIGITS) is redacted
+
+
+@pytest.mark.parametrize(
+    ("language", "names", "text", "wanted"),
+    [
+        (
+            "en",
+            "Ian|Al|Ed|Don",
+            "All physicians edit, don't they?",
+            "All physicians edit, don't they?",
+        ),
+        ("en", "Ian|Al", "IAN'S here, and Al\u2019s too.", "# here, and # too."),
+        ("en", "García|Zoe|Rene\u0301e", "Garcia met Zoë and Renée.", "# met # and #."),
+        ("en", "Anne Marie|Dr. Li", "Anne-Marie, or Annemarie, saw Dr Li.", "#, or #, saw #."),
+        ("en", "Ann Lee", "Ask Ann.|Lee knows, and Ann too.", "Ask #.|# knows, and Ann too."),
+        ("en", "Al", "It is a L.", "It is a L."),
+        ("en", "ann@x.org|Ivanov\\w*", "Mail ann@x.org or Ivanova.", "Mail # or #."),
+        ("de", "Anna", "Annas Haus", "# Haus"),
+        ("sv", "Far", "Han får gå.", "Han får gå."),
+        ("fr", "Anne", "Le livre d'Anne.", "Le livre #."),
+        ("zh", "陈明", "我是陳明。", "我是#。"),
+        ("ko", "김철수", "김철수는 왔다", "# 왔다"),
+    ],
+)
+def test_a_name_matches_whole_words_however_written(tmp_path, language, names, text, wanted):
+    (tmp_path / "p.txt").write_text(names.replace("|", "\n"))
+    assert redacted(text, language, load_redaction([str(tmp_path / "p.txt")])) == wanted

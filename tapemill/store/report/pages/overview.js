@@ -8,6 +8,7 @@ const choices = [...filters.querySelectorAll("select")];
 const searched = RECORDINGS.map(([path, , tags, , language, note, , metadata]) =>
   [path, tags, language, note, Object.entries(metadata).flat()].join(" ").normalize().toLowerCase());
 let limit = PAGE;
+let beforeReload = keepPlace(() => scrollY);
 
 function element(tag, text, className = "") {
   return Object.assign(document.createElement(tag), { textContent: text, className });
@@ -75,14 +76,21 @@ function restore() {
   show();
   const link = rows.children[state.get("at")]?.querySelector("a");
   link?.focus({ preventScroll: true });
-  if (state.has("y")) scrollTo(0, Number(state.get("y")));
+  const y = beforeReload ?? state.get("y");
+  if (y !== null) scrollTo(0, Number(y));
   else link?.scrollIntoView({ block: "center" });
+  beforeReload = null;
 }
 
 history.scrollRestoration = "manual";
 filters.addEventListener("input", () => change(PAGE));
 filters.addEventListener("submit", (event) => event.preventDefault());
-more.addEventListener("click", () => change(limit + PAGE));
+more.addEventListener("click", () => {
+  const [first, y] = [limit, scrollY];
+  change(limit + PAGE);
+  rows.children[first].querySelector("a").focus({ preventScroll: true });
+  scrollTo(0, y); // a browser would keep the button in view, past the new rows
+});
 rows.addEventListener("click", leave);
 addEventListener("pageshow", restore);
 addEventListener("hashchange", restore);

@@ -9,6 +9,9 @@ const checks = [...text.querySelectorAll(".check button")];
 let current = null;
 let now = 0;
 let checked = -1;
+let isTabbing = false; // the reader moves the focus, so the text does not follow the audio
+const speed = document.getElementById("speed");
+const AFTER_CHECK = 3; // seconds for which a check is still the one at hand
 
 // Sorted, as two channels' words may overlap.
 function byTime(selector) {
@@ -37,7 +40,7 @@ function show(time) {
   current?.classList.remove("now");
   current = node;
   node?.classList.add("now");
-  if (node && audio?.paused === false && document.getElementById("follow").checked) {
+  if (node && !isTabbing && audio?.paused === false && document.getElementById("follow").checked) {
     if (text.contains(document.activeElement)) focus(node); // or the focus would scroll away
     else keepInView(node);
   }
@@ -60,6 +63,7 @@ function focus(node) {
 }
 
 function seek(time) {
+  isTabbing = false;
   if (audio) audio.currentTime = time;
   show(time);
 }
@@ -78,9 +82,12 @@ function stepWord(step) {
 
 function stepCheck(step) {
   const starts = checks.map((button) => Number(button.dataset.start));
-  const passed = starts.filter((start) => start < now).length;
-  const isThere = Math.abs(starts[checked] - now) < 0.01;
-  checked = ((isThere ? checked + step : passed - (step < 0)) + checks.length) % checks.length;
+  const passed = starts.filter((start) => start < now + 0.01).length;
+  const at = starts[checked] === starts[passed - 1] ? checked : passed - 1; // two may start at once
+  const until = Math.max(Number(checks[at]?.dataset.until), starts[at] + AFTER_CHECK);
+  const isThere = now < until && (at === checked || now > starts[at]);
+  const next = isThere ? at + step : starts.filter((start) => start < now).length - (step < 0);
+  checked = (next + checks.length) % checks.length;
   goTo(checks[checked]);
 }
 
@@ -90,6 +97,7 @@ function follow() {
 }
 
 function togglePlay() {
+  isTabbing = false;
   if (audio?.paused) audio.play().catch(() => {}); // the page says why it cannot
   else audio?.pause();
 }
@@ -105,12 +113,13 @@ const KEYS = {
 
 addEventListener("keydown", (event) => {
   const { key, target } = event;
-  const isControl = (target === audio && !/^[a-z]$/.test(key))
-    || (key === " " && target.matches("input, summary, .player button"));
+  isTabbing ||= key === "Tab";
+  const isControl = key === " " && target.matches("audio, input, select, summary, .player button");
   if (!KEYS[key] || isControl || event.ctrlKey || event.metaKey || event.altKey) return;
   event.preventDefault();
+  event.stopPropagation();
   KEYS[key]();
-});
+}, { capture: true });
 text.addEventListener("click", ({ target }) => {
   if (target.dataset.start) seek(Number(target.dataset.start));
 });
@@ -128,8 +137,36 @@ timeline.addEventListener("click", ({ clientX, target }) => {
   if (nearest) keepInView(nearest.node);
 });
 document.getElementById("next")?.addEventListener("click", () => stepCheck(1));
-audio?.addEventListener("play", follow);
+audio?.addEventListener("play", () => {
+  isTabbing = false;
+  follow();
+});
+// The player's own buttons keep all keys to themselves, so a click must not leave the focus there.
+for (const name of ["play", "pause", "seeked", "volumechange"]) {
+  audio?.addEventListener(name, () => {
+    if (document.activeElement === audio && audio.matches(":hover")) audio.blur();
+  });
+}
+speed.addEventListener("change", () => {
+  if (audio) audio.playbackRate = audio.defaultPlaybackRate = Number(speed.value);
+});
 audio?.addEventListener("seeked", () => {
   show(audio.currentTime);
-  if (current && document.activeElement === audio) keepInView(current);
+  if (current && audio.matches(":focus, :hover")) keepInView(current);
 });
+
+const lines = [...text.children];
+const before = keepPlace(() => {
+  const line = lines.findIndex((each) => each.getBoundingClientRect().bottom > 0);
+  return { now, speed: speed.value, line, top: lines[line]?.getBoundingClientRect().top };
+});
+history.scrollRestoration = "manual"; // lines out of view have no true height to go by
+if (before) {
+  speed.value = before.speed;
+  speed.dispatchEvent(new Event("change"));
+  show(before.now);
+  audio?.addEventListener("loadedmetadata", () => { audio.currentTime = before.now; });
+  const back = () => lines[before.line] && scrollBy(0, lines[before.line].getBoundingClientRect().top - before.top);
+  back();
+  requestAnimationFrame(() => requestAnimationFrame(back));
+}
