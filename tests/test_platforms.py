@@ -1,6 +1,7 @@
 """What differs on other systems, with their behaviour put in place here."""
 
 import fcntl
+import os
 import subprocess
 import sys
 
@@ -9,6 +10,7 @@ import pytest
 import soundfile
 
 from tapemill import disk
+from tapemill.model.onnx import import_onnxruntime, open_session
 from tapemill.stages.audio.decode import decode
 from tapemill.stages.audio.source import open_source
 
@@ -45,3 +47,33 @@ def test_ffmpeg_reads_what_soundfile_cannot_for_lack_of_executable_memory(exampl
     with open_source(file) as source:
         blocks = [block.samples for block in decode(source, None, set(), list)]
     np.testing.assert_array_equal(np.concatenate(blocks), wanted)
+
+
+def test_an_old_onnxruntime_gets_a_model_whose_pooling_ignores_padding(
+    embedding_model, monkeypatch
+):
+    runtime, given = import_onnxruntime(), []
+    features = np.random.default_rng(0).normal(size=(1, 48, 80)).astype(np.float32)
+    real = runtime.InferenceSession
+    monkeypatch.setattr(
+        runtime, "InferenceSession", lambda m, *a, **k: given.append(m) or real(m, *a, **k)
+    )
+    sessions = [open_session(embedding_model.read_bytes())]
+    monkeypatch.setattr(runtime, "__version__", "1.23.2")
+    sessions.append(open_session(embedding_model.read_bytes()))
+    assert [model.count(b"count_include_pad\x18\x01") for model in given] == [52, 0]
+    new, old = (each.run(None, {each.get_inputs()[0].name: features})[0] for each in sessions)
+    np.testing.assert_allclose(old, new, atol=1e-4)
+
+
+def test_mlx_on_cuda_is_exact_never_throws_for_shapes_and_needs_a_device(monkeypatch):
+    import mlx.core as mx
+
+    from tapemill.model.mlx.cuda import has_device
+
+    monkeypatch.setattr(mx.cuda, "is_available", lambda: True)  # as it is in every CUDA build
+    monkeypatch.setattr(mx, "device_count", lambda kind: 0)
+    assert not has_device()
+    assert [os.environ[f"MLX_ENABLE_{name}"] for name in ("TF32", "CACHE_THRASHING_CHECK")] == [
+        "0"
+    ] * 2

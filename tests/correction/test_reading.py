@@ -73,6 +73,7 @@ def test_an_srt_as_editors_save_it(tmp_path, encoding):
         ("a.tsv", "start\tend\ttext\tspeaker\n0\t9\t'=1 \"x\tAnn\n", ['Ann|=1 "x']),
         ("a.tsv", 'speaker\ttext\nAnn\t"So" it is\nBo\t"a ""b"""', ['Ann|"So" it is', 'Bo|a "b"']),
         ("a.txt", "Dr.\xa0Bo:\xa0Et\xa0toi\xa0?", ["Dr. Bo|Et toi\xa0?"]),
+        ("a.txt", "\x1b[32mAnn: Hi.\x1b[0m", ["Ann|Hi."]),
         ("a.txt", "Li, Bo: a\nLi, Bo: b", ["Li, Bo|a", "Li, Bo|b"]),
         ("a.json", '[{"words": [{"word": "a"}, {"word": "b"}], "speaker": "Bo"}]', ["Bo|a b"]),
     ],

@@ -22,6 +22,7 @@ _MAX_BYTES, _MAX_PATTERNS, _MAX_CHARACTERS = 1_000_000, 10_000, 2000
 _MOST_REPEATED = 1_000_000  # items, as compiling writes out each repeat, at 250 bytes an item
 # A full stop counts only inside a word. Korean joins particles to a name, so it matches anywhere.
 _SYNTAX = re.compile(r"[\\^$*+?()\[\]{}|\uac00-\ud7af]|\w\w\.\w|\.\w\w|^\.|\.\.")
+_BULLET = re.compile(r"^(\d{1,4}[.)]|\*)\s+(?=[^\W\d])")
 _ITEM = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\{\s*(?P<least>\d+)[\d\s,]*\}[+?]?|[+*?][+?]?|.")
 
 
@@ -103,8 +104,8 @@ def _patterns(file: Path, text: str) -> Iterator[Pattern]:
                 f"{place}: the pattern is over {_MAX_CHARACTERS:,} characters long, or repeats "
                 "something over 9,999 times. Shorten it."
             )
-        if is_spoken(typed) and not _SYNTAX.search(typed):
-            yield Pattern(place, typed, None)
+        if is_spoken(name := _BULLET.sub("", typed)) and not _SYNTAX.search(name):
+            yield Pattern(place, name, None)
             continue
         if (repeated := repeated + _written_out(typed)) > _MOST_REPEATED:
             raise UsageError(

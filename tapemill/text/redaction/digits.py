@@ -146,7 +146,13 @@ def _counted(items: list[_Item]) -> list[_Item]:
 
 
 def _is_among_digits(items: Sequence[_Item], index: int) -> bool:
-    """Says whether single digits stand on both sides of a word, or two of them on one side."""
+    """Says whether single digits stand on both sides of a word, or two of them on one side.
+
+    A spelled letter on one side and a number on the other count too.
+    """
+    sides = [*items[max(index - 1, 0) : index], *items[index + 1 : index + 2]]
+    if any(each.is_letter for each in sides) and any(each.digits for each in sides):
+        return True
     single = {
         at - index
         for at in range(index - 2, index + 3)

@@ -51,6 +51,9 @@ def test_a_missing_or_altered_model_stops_the_run_before_any_work(
         done = subprocess.run(words, env=environment, capture_output=True, text=True)
     assert (done.returncode, (tmp_path / "out").exists()) == (3, False)
     assert cause in done.stderr
+    assert bool(content) != (
+        f"/resolve/0743f301363dec56491a490f6d6cbc9d67f9a3bf/{file.name}" in done.stderr
+    )
     assert "--set speakers.embedding_model=FILE" in done.stderr
 
 

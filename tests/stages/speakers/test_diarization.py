@@ -109,6 +109,7 @@ def test_a_mono_call_among_named_channels_is_diarized_if_asked(call, data):
     run(call, channel_names="caller,agent", speakers=2)
     found = {(row["path"][-4:], row["speaker"]) for row in table(call / "out", "words")}
     assert found == {(".wav", "caller"), (".wav", "agent"), *(("flac", name) for name in TWO)}
+    assert not any("too_few_channels" in row["flags"] for row in table(call / "out", "recordings"))
 
 
 def test_one_voice_is_one_speaker_and_silence_is_none(call, speech):

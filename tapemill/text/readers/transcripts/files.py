@@ -24,6 +24,7 @@ _NOT_TEXT = re.compile(r"\.(doc|odt|pages|pdf|rtf|xlsx?|ods|ass|ssa|rttm|ctm|eaf
 _OTHER_MARKUP = re.compile(
     r"\s*(\{\\rtf|%PDF|<\?xml|<!doctype|<html|\[Script Info\])", re.IGNORECASE
 )
+_COLOUR = re.compile(r"\x1b\[[\d;]*m")  # in text that was copied from a terminal
 _ENTITY = re.compile(r"&(?:[a-zA-Z]+|#\d+|#x[\da-fA-F]+);")
 
 
@@ -55,7 +56,7 @@ def read_lines(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
     elif (rows := from_table(file, text)) is not None:
         found = rows
     else:
-        lines = text.split("\n")
+        lines = _COLOUR.sub("", text).split("\n")
         read = from_cues(file, lines, unedited) if has_cues(lines) else from_plain_text(lines)
         found = [replace(e, text=_ENTITY.sub(lambda m: html.unescape(m[0]), e.text)) for e in read]
     found = [replace(each, text=_SPACES.sub(" ", each.text).strip()) for each in found]
