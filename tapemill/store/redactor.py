@@ -5,7 +5,7 @@ Redaction is laid over finished rows, so adding a rule needs no model.
 
 import contextlib
 import functools
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -46,7 +46,7 @@ class Redactor:
         self._loaded = functools.cache(self._load)
         self._cleaned = functools.cache(self._clean)
         self._applied = set[Redaction]()
-        self._taken: dict[int, Counter[str]] = {}  # the words that each record has lost, by rule
+        self._taken = defaultdict[int, Counter[str]](Counter)  # each record's words, by rule
 
     def of(self, record: Record) -> Redaction | None:
         return self._loaded(_own_rules(record))
@@ -58,8 +58,8 @@ class Redactor:
         redacted = redact_transcript(transcript, redaction)
         self._applied.add(redaction)
         if redacted.recording.result_key != transcript.recording.result_key:
-            found = find_secrets(transcript, redaction)
-            self._taken[record.id] = Counter(rule for rule, words in found for _ in words)
+            found = Counter(rule for rule, own in find_secrets(transcript, redaction) for _ in own)
+            self._taken[record.id] |= found  # a run may redact the old rows, and then new ones
         return redacted
 
     def taken(self) -> dict[str, int]:

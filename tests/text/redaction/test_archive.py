@@ -267,6 +267,8 @@ def test_reset_all_leaves_redaction_on(done, patterns):
 @pytest.mark.parametrize("stage", [None, "export"])
 def test_a_run_says_how_many_words_each_line_took_out(done, patterns, stage):
     patterns.write_text("zebra\nthe office\n")
+    (done / "fixed.txt").write_text(row_of(done)["text"])
+    correct(done / "out", "0.wav", done / "fixed.txt")
     summary = run_bare(done / "archive", done, stage, redact=patterns)
     assert list(describe(summary))[:3] == [
         "Redaction took out:",

@@ -3,7 +3,7 @@
 import io
 import logging
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,6 @@ DELETED, INSERTED = (f"{W}del", f"{W}moveFrom"), (f"{W}ins", f"{W}moveTo")
 MARKS = {f"{W}tab": "\t", f"{W}br": "\n", f"{W}cr": "\n", f"{W}noBreakHyphen": "-"}
 
 _MOST_UNPACKED = 500_000_000  # bytes
-_HEADING_STYLES = ("Title", "Subtitle", "Heading")
 
 
 def is_zip(content: bytes) -> bool:
@@ -41,24 +40,25 @@ def open_document(file: Path, content: bytes) -> Any:
 def word_text(file: Path, content: bytes) -> str:
     """Returns it as plain text. Headings, comments, footnotes and text boxes are not speech."""
     document = open_document(file, content)
-    named = (each for each in document.styles if (each.name or "").startswith(_HEADING_STYLES))
-    return "".join(_blocks(file, document.element.body, {each.style_id for each in named}))
+    styles = {each.style_id: each.name or "" for each in document.styles}
+    return "".join(_blocks(file, document.element.body, styles))
 
 
-def _blocks(file: Path, parent: Any, headings: set[str]) -> Iterator[str]:
+def _blocks(file: Path, parent: Any, styles: Mapping[str, str]) -> Iterator[str]:
     for node in parent:
         if node.tag == f"{W}p":
             text, style = "".join(_texts(node)), node.find(f"{W}pPr/{W}pStyle")
             is_joined = any(node.find(f"{W}pPr/{W}rPr/{tag}") is not None for tag in DELETED)
-            if style is None or style.get(f"{W}val") not in headings:
-                yield text + "\n\n" * (not is_joined)
-            elif text.strip() and node.getprevious() is not None:
+            name = "" if style is None else styles.get(style.get(f"{W}val"), "")
+            if name.startswith("Heading") and text.strip():
                 log.info("%s: the heading %.60r is not taken for speech.", file, text)
+            elif name not in ("Title", "Subtitle"):
+                yield text + "\n\n" * (not is_joined)
         elif node.tag == f"{W}tr":
-            cells = ("".join(_blocks(file, cell, headings)) for cell in node.iterfind(f"{W}tc"))
+            cells = ("".join(_blocks(file, cell, styles)) for cell in node.iterfind(f"{W}tc"))
             yield "\t".join(" ".join(cell.split()) for cell in cells) + "\n\n"
         elif node.tag not in DELETED:
-            yield from _blocks(file, node, headings)
+            yield from _blocks(file, node, styles)
 
 
 def _texts(parent: Any) -> Iterator[str]:
