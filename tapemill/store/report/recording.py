@@ -80,8 +80,7 @@ def _channel_names(transcript: Transcript) -> dict[int, str]:
     given = json.loads(row.settings).get("audio.channel_names") or ()
     for segment in transcript.segments:
         speakers[segment.channel].add(segment.speaker)
-    names = {each.channel: f"Channel {each.channel}" for each in transcript.regions}
-    names |= {} if "too_few_channels" in row.flags else dict(enumerate(given))
+    names = {} if "too_few_channels" in row.flags else dict(enumerate(given))
     return names | {
         n: name for n, own in speakers.items() for name in own if name and len(own) == 1
     }
