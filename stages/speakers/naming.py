@@ -6,6 +6,7 @@ rules then apply to the names too, so that a pseudonym reaches them.
 
 import itertools
 import logging
+import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -94,20 +95,31 @@ def _new_names(text: TimedText, settings: Settings) -> Iterator[tuple[str, str]]
     """
     spoken = sorted(_spoken(_by_channel(text), False), key=lambda each: each.start)
     labels = list(dict.fromkeys(each.speaker for each in spoken if each.speaker))
+    channel_names, names = settings.audio.channel_names, settings.speakers.names
     firsts = {each.channel: each.speaker for each in reversed(spoken)}
-    by_hash = {digest(label): label for label in labels}
-    for before, names, placed in (
-        (text.names[1], settings.audio.channel_names, firsts),
-        (text.names[0], settings.speakers.names, dict(enumerate(labels))),
+    is_split = len(firsts) > 1 and len(text.channels) >= len(channel_names)
+    numbered = {int(each[8:]): each for each in labels if re.fullmatch(r"SPEAKER_\d+", each)}
+    for before, given, placed in (
+        (text.names[1], channel_names, firsts if is_split else {}),
+        (text.names[0], names, numbered or dict(enumerate(labels))),
     ):
-        for place, name in enumerate(names):
-            old, label = "".join(before[place : place + 1]), placed.get(place)
-            if old in by_hash:
-                label = by_hash[old]
-            elif name in labels or digest(label) in before:
-                continue
-            if label and old != digest(name):
-                yield label, name
+        known = {label: found for label in labels if (found := _given_name_in(label, before))}
+        for place, name in enumerate(given):
+            if before[place : place + 1] != (digest(name),):
+                own = {old: name + number for old, (at, number) in known.items() if at == place}
+                label = placed.get(place)
+                if not own and label and label not in known and not set(labels) <= set(given):
+                    own = {label: name}
+                yield from own.items()
+
+
+def _given_name_in(label: str, hashes: Sequence[str]) -> tuple[int, str] | None:
+    """Returns the place of the given name that a label is or has, and any number after it."""
+    base, number = re.split(r"((?: \d+)?)$", label, maxsplit=1)[:2]
+    for name, rest in (label, ""), (base, number), *((word, "") for word in label.split()):
+        if digest(name) in hashes:
+            return hashes.index(digest(name)), rest
+    return None
 
 
 def _respelled(label: str, rules: ReplacementRules, changed: Counter[str]) -> str:

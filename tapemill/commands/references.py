@@ -15,8 +15,7 @@ from tapemill.inputs.paths import printable
 from tapemill.store.folder import read_catalogue
 from tapemill.store.tables import corrections
 from tapemill.store.tables.corrections import Correction
-from tapemill.text.readers.transcripts import read_lines
-from tapemill.text.words import split_text, term
+from tapemill.text.readers.transcripts import Heard, read_lines
 
 REFERENCES = Companions(
     (".txt", ".srt", ".vtt", ".sbv", ".docx", ".tsv", ".csv"),
@@ -52,7 +51,8 @@ def from_files(files: Files, speakers: set[str], heard: Mapping[int | None, str]
     """Leaves out titles, times and speakers' labels. `heard` tells those from speech."""
     texts = {}
     for channel, file in files.items():
-        lines, terms = read_lines(file), list(map(term, split_text(heard.get(channel, ""))))
+        text = [heard.get(channel, "")]
+        lines, terms = read_lines(file, text), Heard(text).terms
         lines = lines and split_labels(without_title(file, lines, terms), speakers, terms)
         texts[channel] = "\n".join(line.text for line in lines)
     return Reference(", ".join(map(printable, files.values())), texts)

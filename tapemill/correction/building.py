@@ -21,7 +21,7 @@ from tapemill.stages.recognisers import recogniser_for
 from tapemill.store.tables import corrections
 from tapemill.store.tables.corrections import POORLY_ALIGNED, Correction
 from tapemill.store.tables.rows import SegmentRow, Transcript, WordRow
-from tapemill.text.readers.transcripts import TextLine, read_transcript
+from tapemill.text.readers.transcripts import Heard, TextLine, read_transcript
 from tapemill.text.scripts import is_spoken
 from tapemill.text.words import Segment, Word, ends_sentence, is_unspaced, split_text, term
 from tapemill.types import SAMPLE_RATE, Recording, Span, Window
@@ -54,7 +54,7 @@ def read_correction(file: Path, stored: Transcript) -> list[TextLine]:
     segments = sorted(stored.segments, key=lambda each: each.start_time)
     lines = read_transcript(file, [each.text for each in segments])
     speakers = {each.speaker for each in segments if each.speaker}
-    heard = [term(word) for each in segments for word in split_text(each.text)]
+    heard = Heard([each.text for each in segments]).terms
     return split_labels(without_title(file, lines, heard), speakers, heard)
 
 

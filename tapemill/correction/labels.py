@@ -5,14 +5,14 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from tapemill.text.readers.transcripts import TextLine, join_lines
-from tapemill.text.readers.transcripts.lines import is_name
-from tapemill.text.words import split_text, term
+from tapemill.text.readers.transcripts import TextLine, is_name, join_lines
+from tapemill.text.readers.transcripts.heard import terms_of
 
 _LABEL = re.compile(
-    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[^\W\d][^:\uff1a\[\]?!\"“”]{0,79}?)[\]*]*\s*"
-    r"(?:[\[(][\d:.]+[\])])?\s*(?::\**(?=\s|$)|\uff1a))\s*"
+    r"(?:\[(?P<boxed>SPEAKER_\d+)\]:?|[\[*]*(?P<name>[\w+][^:\uff1a\[\]?!\"“”]{0,79}?)[\]*]*\s*"
+    r"(?:[\[(][\d:.]+[\])])?\s*(?::\**(?=\s|$|[^\W\d])|\uff1a))\s*"
 )
+_USUAL_SHARE = 0.8
 _MOST_WORDS = 4  # of a label that is not written as a name
 
 
@@ -34,10 +34,12 @@ def split_labels(
     ]
     counts = Counter(filter(None, names))
     labelled = bool(names[0] or set(counts) & set(known) or max(counts.values(), default=0) > 1)
+    # Where nearly every line has a label, a name need not look like one.
+    is_usual = len(lines) > 2 and counts.total() >= _USUAL_SHARE * len(lines)
     result: list[TextLine] = []
     speaker = None
     for line, name, parts in zip(lines, names, found, strict=True):
-        is_sure = name and (name in known or counts[name] > 1 or _is_proper(name))
+        is_sure = name and (is_usual or name in known or counts[name] > 1 or _is_proper(name))
         if parts and name and labelled and (is_sure or (line is lines[0] and " " not in name)):
             line = replace(line, speaker=name, text=parts[1])
         elif (
@@ -65,7 +67,7 @@ def label_of(line: TextLine, known: Collection[str] = ()) -> tuple[str, str] | N
 
 def _was_said(name: str, rest: str, said: str, uses: int) -> bool:
     """Says whether the model heard the name before the text. One used once needs less proof."""
-    own, following = ([term(word) for word in split_text(each)] for each in (name, rest[:200]))
+    own, following = (terms_of(each) for each in (name, rest[:200]))
     phrases = [own + following[:2]]
     if uses == 1:
         phrases += [own[-1:] + following[:1], own[:2] * (own[1:2] != [] and not name.istitle())]
@@ -74,4 +76,9 @@ def _was_said(name: str, rest: str, said: str, uses: int) -> bool:
 
 def _is_proper(name: str) -> bool:
     """Says whether its first and last words start as names do, as in Anna van Dijk or Speaker 2."""
-    return "," not in name and not name[0].islower() and not name.split()[-1][0].islower()
+    return (
+        "," not in name
+        and name[0].isalpha()
+        and not name[0].islower()
+        and not name.split()[-1][0].islower()
+    )

@@ -20,6 +20,7 @@ _Rules = list[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]]]
 _DIGITS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _FORMATTING = regex.compile(r"[\p{Cf}--\u200b]", regex.V1)
 _WORD = regex.compile(rf"[{UNSPACED}]\p{{M}}*|[^\s\u200b{UNSPACED}]+")
+_POINT = "\u0298"  # a letter that stands in for a decimal point, which would be dropped
 _TURKISH_CAPITALS = str.maketrans("I\u0130", "\u0131i")
 
 
@@ -28,6 +29,8 @@ def _rules(*pairs: tuple[str, str | Callable[[re.Match[str]], str]]) -> _Rules:
 
 
 _BEFORE = _rules(
+    (r"\((\d{2,4})\)(?= ?\d)", r"\1"),  # an area code is no note
+    ("[\uff08\u3010][^\uff09\u3011]{0,200}[\uff09\u3011]", " "),
     # A normaliser drops all that lies between brackets, so a stray one would take pages with it.
     (r"[<\[][^<>\[\]]{0,200}[>\]]|\([^()]{0,200}\)|[<>\[\]()]", " "),
     (f"[{APOSTROPHES}]", "'"),
@@ -40,10 +43,15 @@ _BEFORE = _rules(
         lambda d: re.sub(r"\b0\B", "", d[0]),
     ),
 )
+_BEFORE_OTHERS = _rules(
+    (r"(?<![\d.,])(\d+)[.,]00?(?![.,]?\d)", r"\1"),
+    (r"(?<![\d.,])(0(?=[.,]\d)|[\d.,]*\d(?=[.,](\d\d?|\d{4,})(?![.,]?\d)))[.,]", rf"\1{_POINT}"),
+)
 _BEFORE_ENGLISH = _rules(
+    (r"\b\d+(\.\d+){2,}\b", lambda number: number[0].replace(".", " ")),
     (r"\b(ok|okey|o\.k)\b", "okay"),
     (r"\balright\b", "all right"),
-    (r"\b(uh?m+|erm|hm+|mm+-?hm+|uhh+)\b", " "),  # it knows only some spellings of fillers
+    (r"\b(uh?m+|erm|hm+|m+-?hm+|uhh+)\b", " "),  # it knows only some spellings of fillers
     (r"(?<=\d)([ap]\.?m)\b", r" \1"),
     (r"\bo'? ?clock\b", " "),
     # It would drop the zero from a group such as 0142.
@@ -51,12 +59,15 @@ _BEFORE_ENGLISH = _rules(
 )
 _AFTER_ENGLISH = _rules(
     (r"(?<=\d )one\b|\bone(?= \d)", "1"),
+    (r"(?<!\S)(?=\.\d)", "0"),
+    (r"(?<!\S)(?<!\d )0*1(?!\S| \d)", "one"),  # as it writes a lone 1
     (r"(?<=\d|e) ([ap]) m\b", r" \1m"),
 )
 _AFTER = _rules(
     ("\u0451", "\u0435"),  # Russian is mostly written without the dots of yo
     ("(?<=i)\u0307", ""),  # which is what a Turkish dotted capital leaves in lower case
-    (r"(?<!\S)\d+( \d+)*(?!\S)", lambda number: number[0].replace(" ", "").lstrip("0") or "0"),
+    (_POINT, "."),
+    (r"(?<![\d.])\d+( \d+)*", lambda number: number[0].replace(" ", "").lstrip("0") or "0"),
 )
 
 
@@ -68,7 +79,9 @@ def normalise(text: str, language: str | None) -> list[str]:
     elif language in CHINESE:
         text = simplified(text)
     is_english = language == "en"
-    text = _normaliser(is_english)(_applied([*_BEFORE, *_BEFORE_ENGLISH * is_english], text))
+    text = _normaliser(is_english)(
+        _applied(_BEFORE + (_BEFORE_ENGLISH if is_english else _BEFORE_OTHERS), text)
+    )
     words: list[str] = _WORD.findall(_applied([*_AFTER_ENGLISH * is_english, *_AFTER], text))
     return words
 

@@ -71,6 +71,11 @@ def test_each_script_is_normalised_as_it_needs(reference, text, language, errors
         ("en", "room 07 on 05/07/2024", "room 7 on 5/7/2024"),
         ("en", "at ten a m or three oh five pm", "At 10:00 AM or 3:05 p.m."),
         ("en", "at ten o'clock, or 9am", "at 10:00, or nine a.m."),
+        ("en", "room 01, then (617) 555-0142", "room 1, then 617.555.0142"),
+        ("en", "mhmm, 0.5 of it", "mm-hmm, point five of it"),
+        ("de", "um 10.00 Uhr, 1.000,5", "um 10 Uhr, 1000,5"),
+        ("fr", "à 09h30", "à 9h30"),
+        ("zh", "01月08日1,000元（笑）", "1月8日1000元"),
         ("de", "10 000 Euro", "10.000 Euro"),
         ("ar", "ذَهَبَ الوَلَدُ ٢١", "ذهب الولد 21"),
         ("tr", "istanbul ÇOK ILIK bugün", "İstanbul çok ılık bugün"),
@@ -87,6 +92,11 @@ def test_the_same_speech_in_another_spelling_is_no_error(language, reference, te
 )
 def test_another_number_is_an_error(reference, text):
     assert compare(reference, text).errors == 1
+
+
+@pytest.mark.parametrize(("reference", "text"), [("0,5", "5"), ("1,5", "15"), ("0,5", "0,05")])
+def test_a_decimal_point_counts_in_any_language(reference, text):
+    assert compare(reference, text, "de").errors == 1
 
 
 def test_references_for_single_channels_are_matched_where_the_channels_are_split(tmp_path):

@@ -5,13 +5,13 @@ import pytest
 from tapemill.configs.errors import UsageError
 from tapemill.correction.labels import split_labels
 from tapemill.correction.titles import without_title
-from tapemill.text.readers.transcripts import read_transcript
+from tapemill.text.readers.transcripts import Heard, read_transcript
 
 
 def read(tmp_path, name, text, known=(), heard="", unedited=(), encoding="utf-8"):
     (tmp_path / name).write_bytes(text.encode(encoding))
-    lines = without_title(name, read_transcript(tmp_path / name, unedited), heard.split())
-    lines = split_labels(lines, known, heard.split())
+    lines, terms = read_transcript(tmp_path / name, unedited or [heard]), Heard([heard]).terms
+    lines = split_labels(without_title(name, lines, terms), known, terms)
     return [f"{line.speaker}|{line.text}" if line.speaker else line.text for line in lines]
 
 
@@ -234,3 +234,85 @@ def test_rolling_captions_give_each_line_once_and_a_true_repeat_twice(tmp_path):
 def test_a_code_page_is_read_and_named(tmp_path, caplog, text, encoding):
     assert read(tmp_path, "a.txt", text, encoding=encoding) == [text]
     assert "a.txt is not Unicode, so it is read as" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "heard", "wanted"),
+    [
+        ("a.txt", "[0:00:00] And So\n\nask not.\n\n[0:00:08] Ask.", "", "And So/ask not./Ask."),
+        ("a.txt", "[0:00:00] And So\n\nask not.", "and so ask not", "And So/ask not."),
+        ("a.txt", "Guten Tag #00:00:03-2#\nWie geht es?", "guten tag", "Guten Tag/Wie geht es?"),
+        ("a.txt", "Duration: 00:00:11\n\nAnn: So.\nBo: No.", "", "Ann|So./Bo|No."),
+        ("a.txt", "[0:00:00] Ann:\nHello.\n\n[0:00:12] Bo: Fine.", "", "Ann|Hello./Bo|Fine."),
+        ("a.txt", "对\n是吗。\n对\n好。", "", "对/是吗。/对/好。"),
+        (
+            "a.txt",
+            "Speaker 1\nHo.\nSpeaker 2\nYeah\nSpeaker 1\nSo.",
+            "",
+            "Speaker 1|Ho./Speaker 2|Yeah/Speaker 1|So.",
+        ),
+        ("a.txt", "Ann\nHo.\nBo\nHi.\nAnn\nSo.\nBo\nNo.", "", "Ann|Ho./Bo|Hi./Ann|So./Bo|No."),
+        (
+            "a.txt",
+            "Hello.\nSo, name, time, content, all.",
+            "",
+            "Hello./So, name, time, content, all.",
+        ),
+        (
+            "a.txt",
+            "Good morning, Doctor.\n\n[0:00:00] Ann: So.\nAnn: No.",
+            "so",
+            "Good morning, Doctor./Ann|So./Ann|No.",
+        ),
+        ("a.txt", "Ann: Siobhan speaking\n\nBo: So.", "shivon so", "Ann|Siobhan speaking/Bo|So."),
+        (
+            "a.txt",
+            "A: When?\nB: 10:30\nA: 10:30 it is.",
+            "when 10:30",
+            "A|When?/B|10:30/A|10:30 it is.",
+        ),
+        ("a.txt", "I:Hello.\nB:Fine.\nI:Good.", "", "I|Hello./B|Fine./I|Good."),
+        (
+            "a.txt",
+            "[bo.li] 10:00:04\nHi.\n[1617555] 10:00:09\nHo.\n[Cy] 10:00:11",
+            "",
+            "bo.li|Hi./1617555|Ho.",
+        ),
+        (
+            "a.txt",
+            "A: Hi.\n2nd nurse: Ho.\n+1 617-555: So.\nA: No.",
+            "",
+            "A|Hi./2nd nurse|Ho./+1 617-555|So./A|No.",
+        ),
+        (
+            "a.txt",
+            "I: Ann Lee\nP: P01, female\nDate: 8 May\n\nI: Hi.\nP: Ho.",
+            "hi ho",
+            "I|Hi./P|Ho.",
+        ),
+        ("a.txt", "Audio file\nx.mp3\nTranscript\nHello there.", "hello there", "Hello there."),
+        ("a.txt", "0:03\n3 seconds\nhi\n1:05\n1 minute, 5 seconds\nho", "", "hi/ho"),
+        (
+            "a.srt",
+            f"{CUE}WE GO\nHOME\n\n{CUE}AND SO\nON",
+            "we go home and so on",
+            "WE GO HOME/AND SO ON",
+        ),
+        (
+            "a.srt",
+            f"{CUE}So.\n\n{CUE}So. No.\n\n{CUE}Hi.\n\n{CUE}Hi. Ho.",
+            "",
+            "So./So. No./Hi./Hi. Ho.",
+        ),
+        ("a.srt", f"{CUE}It was in\n1984\n{CUE}or so.", "", "It was in 1984/or so."),
+        (
+            "a.vtt",
+            f"{CUE}Li, Ann\nHi.\n{CUE}Li, Ann\n{CUE}Li, Ann\nSo.\n{CUE}bo (Guest)\nHo.",
+            "",
+            "Li, Ann|Hi./Li, Ann|So./bo (Guest)|Ho.",
+        ),
+        ("a.csv", "Who,Text\nAnn,Hi.", "", "Ann|Hi."),
+    ],
+)
+def test_speech_and_what_is_only_printed_are_told_apart(tmp_path, name, text, heard, wanted):
+    assert "/".join(read(tmp_path, name, text, heard=heard)) == wanted

@@ -21,7 +21,7 @@ _USUAL_DIGITS, _MOST_DIGITS = 4, 99
 _MAX_BYTES, _MAX_PATTERNS, _MAX_CHARACTERS = 1_000_000, 10_000, 2000
 _MOST_REPEATED = 1_000_000  # items, as compiling writes out each repeat, at 250 bytes an item
 # A full stop counts only inside a word. Korean joins particles to a name, so it matches anywhere.
-_SYNTAX = re.compile(r"[\\^$*+?()\[\]{}|\uac00-\ud7af]|\w\w\.\w|\.\w\w|^\.|\.\.")
+_SYNTAX = re.compile(r"[\\^$*+?\[\]{}|\uac00-\ud7af]|\w\w\.\w|\.[a-z\d]\w|^\.|\.\.|\([^)]*$")
 _BULLET = re.compile(r"^(\d{1,4}[.)]|\*)\s+(?=[^\W\d])")
 _ITEM = re.compile(r"\\.|\[\^?\]?(?:\\.|[^\]])*\]|\{\s*(?P<least>\d+)[\d\s,]*\}[+?]?|[+*?][+?]?|.")
 

@@ -37,20 +37,25 @@ _BRIDGES = frozenset(
     """.split()  # noqa: SIM905
 )
 _MOST_BRIDGES = 3  # in a row
-# The spelling alphabets of radio, of English and American telephones and of German.
 _LETTER_NAMES = frozenset(
     """
     alfa alpha bravo charlie charley delta echo foxtrot golf hotel india juliet juliett kilo lima
-    mike november oscar papa quebec romeo sierra tango uniform victor whiskey whisky xray yankee
-    zulu adam apple baker boy david dog edward frank george henry ida john king lincoln mary nancy
-    nora ocean paul peter queen robert sam sugar thomas tom union william young zebra anton berta
-    cäsar dora emil friedrich gustav heinrich julius kaufmann ludwig martha nordpol otto paula
-    quelle richard samuel siegfried theodor ulrich viktor wilhelm xanthippe ypsilon zacharias
+    mike november oscar papa quebec romeo sierra tango uniform victor whiskey whisky yankee zulu
+    """.split()  # noqa: SIM905
+)
+# The older English and the German alphabets are common names, which count only between digits.
+_FIRST_NAMES = frozenset(
+    """
+    adam baker boy david dog edward frank george henry ida john king lincoln mary nancy nora ocean
+    paul peter queen robert sam sugar thomas tom union william young zebra anton berta cäsar dora
+    emil friedrich gustav heinrich julius kaufmann ludwig martha nordpol otto paula quelle richard
+    samuel siegfried theodor ulrich viktor wilhelm xanthippe ypsilon zacharias
     """.split()  # noqa: SIM905
 )
 # As in "B as in boy". Whisper may write the letter as a word, such as "be" or "see".
 _SPELLED_LETTER = regex.compile(
-    r"\b(?:x[- ]?ray|\p{L}{1,4}\W+as\W+in\W+\p{L}+"
+    r"\b(?:x[- ]?ray|(?:\p{L}|[bdgptvz]ee?|se[ea]|are|you|why|[jk]ay|e[flmnsx]|tea|eye|oh)"
+    r"\W+as\W+in\W+\p{L}+(?: (?-i:\p{Lu})\p{L}+(?=,))?"
     r"|(\p{L})\W+(?:like|for|wie|comme|de|di|como|van)\W+(?:in\W+)?\1\p{L}+)",
     regex.IGNORECASE,
 )
@@ -71,7 +76,8 @@ def find_digit_runs(text: str, language: str, least: int) -> Iterator[Span]:
     run, between = list[int](), 0
     for at, item in enumerate(items):
         if item.digits:
-            run, between = [*run, at], 0
+            run.append(at)
+            between = 0
         elif item.is_letter:
             between = 0
         elif (between := between + 1) > _MOST_BRIDGES or not _is_bridge(text, item):
@@ -142,16 +148,17 @@ def _counted(items: list[_Item]) -> list[_Item]:
                 items[index] = replace(item, digits=_BESIDE_NUMBERS[item.word])
             elif item.word in _SOUND_ALIKE and _is_among_digits(items, index):
                 items[index] = replace(item, digits=1)
+            elif item.word in _FIRST_NAMES and sum(bool(each.digits) for each in around) == 2:
+                items[index] = replace(item, is_letter=True)
     return items
 
 
 def _is_among_digits(items: Sequence[_Item], index: int) -> bool:
     """Says whether single digits stand on both sides of a word, or two of them on one side.
 
-    A spelled letter on one side and a number on the other count too.
+    A spelled letter before it and a number after it count too.
     """
-    sides = [*items[max(index - 1, 0) : index], *items[index + 1 : index + 2]]
-    if any(each.is_letter for each in sides) and any(each.digits for each in sides):
+    if 0 < index < len(items) - 1 and items[index - 1].is_letter and items[index + 1].digits:
         return True
     single = {
         at - index

@@ -4,7 +4,7 @@ import functools
 import itertools
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import regex
@@ -24,6 +24,9 @@ _PIECE = regex.compile(
     regex.V1,
 )
 _BARE_POSSESSIVE = ("da", "de", "nl", "nn", "no", "sv")  # as in Annas
+_SHORTEST_OWNER = 4  # letters, so that Al is not in "als"
+_PREFIXES = {"ar": "وفبلك", "he": "והבלמשכ"}  # and, to, in and the like
+_HYPHENS = "-\u2010\u2011"
 
 
 class _Piece(NamedTuple):
@@ -44,27 +47,46 @@ def find_names(text: str, language: str, redaction: Redaction) -> Iterator[tuple
     for first, piece in enumerate(pieces):
         key, spaces = "", set[int]()
         for at in range(first, len(pieces)):
-            if key and regex.search(r"\s", text, pos=pieces[at - 1].end, endpos=pieces[at].start):
+            gap = text[pieces[at - 1].end : pieces[at].start] if key else ""
+            if gap and gap not in _HYPHENS and key not in ("d", "o"):  # as in O'Brien
                 spaces.add(len(key))
             key += pieces[at].key
-            owner = key.removesuffix("s") if language in _BARE_POSSESSIVE else key
-            for name in names.get(key) or names.get(owner, ()):
+            for name in (each for form in _forms(key, language) for each in names.get(form, ())):
                 if spaces <= name.breaks:
                     yield name.place, (piece.start, pieces[at].end)
-            if key not in beginnings:
+            if beginnings.isdisjoint(_forms(key, language)):
                 break
 
 
+def _forms(key: str, language: str) -> Iterator[str]:
+    """Yields a word's key, and that of any name to which its language has joined something."""
+    yield key
+    if language in _BARE_POSSESSIVE and key.endswith("s") and len(key) > _SHORTEST_OWNER:
+        yield key[:-1]
+    for count in (1, 2) if language in _PREFIXES else ():
+        if len(key) - count > 2 and not key[:count].strip(_PREFIXES[language]):
+            yield key[count:]
+
+
 @functools.lru_cache(maxsize=16)
-def _index(redaction: Redaction, kept: str) -> tuple[Mapping[str, Sequence[_Name]], frozenset[str]]:
+def _index(redaction: Redaction, kept: str) -> tuple[Mapping[str, set[_Name]], frozenset[str]]:
     """Returns the names by their pieces' keys, joined, and every beginning of those."""
-    names = defaultdict[str, list[_Name]](list)
+    names = defaultdict[str, set[_Name]](set)
     for pattern in (each for each in redaction.patterns if each.compiled is None):
-        for form in (pattern.text, *other_scripts(pattern.text)):
+        for form in (f for each in _readings(pattern.text) for f in (each, *other_scripts(each))):
             keys = [piece.key for piece in _pieces(form, kept)]
             breaks = frozenset(itertools.accumulate(map(len, keys)))
-            names["".join(keys)].append(_Name(pattern.place, breaks))
+            names["".join(keys)].add(_Name(pattern.place, breaks))
     return dict(names), frozenset(key[:end] for key in names for end in range(1, len(key)))
+
+
+def _readings(line: str) -> Iterator[str]:
+    """Yields what a line may mean: also without a remark, "Smith, John" reversed, or a list."""
+    yield line
+    yield (plain := regex.sub(r"\s#\s.*|\s\(\D*\)", "", line))
+    parts = [each.strip() for each in regex.split("[,;]", plain) if each.strip()]
+    if all(each[0].isupper() for each in parts):
+        yield from parts if len(parts) > 2 else [" ".join(reversed(parts))]
 
 
 def _pieces(text: str, kept: str) -> list[_Piece]:

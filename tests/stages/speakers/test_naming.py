@@ -17,9 +17,14 @@ import webvtt
 import tapemill as api
 from tapemill.cli.results import search
 from tapemill.configs.errors import UsageError
+from tapemill.configs.loading import load_settings
+from tapemill.stages.speakers import naming
+from tapemill.stages.transcript import TimedText
 from tapemill.store.tables import migrations, parts
+from tapemill.store.tables.corrections import given_names
 from tapemill.store.tables.schemas import find_table
 from tapemill.text.readers.rttm import RttmFile
+from tapemill.text.words import Segment, Word
 from tests.sounds import RATE, hiss
 from tests.support import computed, planned, rows, run_directly, table
 
@@ -198,3 +203,32 @@ def test_an_excluded_recordings_file_is_not_lent_to_its_namesake(done, caplog):
     run_directly(done / "archive", done, speakers_from=done / "rttm", include="b")
     assert table(done / "out", "turns") == []
     assert "has no RTTM file for 1 of the recordings, such as b/x.wav" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("labels", "key", "old", "new", "wanted"),
+    [
+        (["Ann Lee", "Ann Lee 2"], "audio.channel_names", ["Ann Lee"], ["A"], ["A", "A 2"]),
+        (
+            ["Customer", "Agent"],
+            "audio.channel_names",
+            ["a", "c"],
+            ["X", "Y"],
+            ["Customer", "Agent"],
+        ),
+        (["Op", "SPEAKER_00", "SPEAKER_01"], "speakers.names", [], ["I", "P"], ["Op", "I", "P"]),
+        (["Bo Li", "Ann Lee"], "speakers.names", ["Ann", "Bo"], ["P1", "P2"], ["P2", "P1"]),
+        (["Ann", "Bo"], "speakers.names", [], ["Bo", "P1"], ["Bo", "P1"]),
+        (["Bo", "Ann"], "speakers.names", [], ["Ann", "Bo"], ["Bo", "Ann"]),
+    ],
+)
+def test_a_new_name_finds_the_right_one_of_a_persons_labels(labels, key, old, new, wanted):
+    segments = tuple(
+        Segment((Word(" so", n, n + 1, 1, name),), "en") for n, name in enumerate(labels)
+    )
+    before, after = (load_settings(settings={key: names}) for names in (old, new))
+    text = TimedText(
+        (segments,), ((),), (0,), "en", None, has_names=True, names=given_names(before)
+    )
+    renamed = dict(naming._new_names(text, after))
+    assert [renamed.get(label, label) for label in labels] == wanted

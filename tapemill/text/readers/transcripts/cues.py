@@ -12,6 +12,7 @@ from rapidfuzz import fuzz
 
 from tapemill.configs.errors import UsageError
 from tapemill.text.readers.repeated_text import ConflictError, merge_edits, without_spaces
+from tapemill.text.readers.transcripts.heard import Heard
 from tapemill.text.readers.transcripts.lines import LONGEST_NAME, TextLine, is_name, join_lines
 from tapemill.text.scripts import is_spoken
 
@@ -56,25 +57,27 @@ def from_cues(file: Path, lines: Sequence[str], unedited: Sequence[str]) -> Iter
     # A title, or a cue that has lost its times, which its number shows.
     above = ["", "", *lines[: min(timings)]]
     is_cue = "1" in (line.strip() for line in above[:-1])
-    for line in _body(above, is_vtt, is_last=False).split("\n"):
+    for line in _body(above, is_vtt, is_numbered=True, is_last=False).split("\n"):
         yield TextLine(_TAG.sub("", line), is_timed=is_cue)
     cues = list(_without_highlights(file, _cues(lines, timings, is_vtt), unedited))
-    yield from _turns(_with_voices(_without_rolling(cues)))
+    yield from _turns(_with_voices(_without_rolling(cues), Heard(unedited)))
 
 
 def _cues(lines: Sequence[str], timings: dict[int, re.Match[str]], is_vtt: bool) -> Iterator[_Cue]:
     """Goes by the timing lines alone, as numbers and blank lines are often wrong after an edit."""
+    is_numbered = 2 * sum(n > 0 and lines[n - 1].strip().isdigit() for n in timings) > len(timings)
     for first, last in itertools.pairwise([*timings, len(lines)]):
         groups = timings[first].groups()
         body = [_CUE_SETTINGS.sub("", groups[8]), *lines[first + 1 : last]]
         times = _seconds(*groups[:4]), _seconds(*groups[4:8])
-        yield times, _body(body, is_vtt, last == len(lines))
+        yield times, _body(body, is_vtt, is_numbered, last == len(lines))
 
 
-def _body(lines: Sequence[str], is_vtt: bool, is_last: bool) -> str:
+def _body(lines: Sequence[str], is_vtt: bool, is_numbered: bool, is_last: bool) -> str:
     """Returns the text up to the next timing, without notes and the cues' numbers or names."""
     if not is_last and len(lines) > 2:
-        is_identifier = (is_vtt and not lines[-2].strip()) or lines[-1].strip().isdigit()
+        is_apart, is_number = not lines[-2].strip(), lines[-1].strip().isdigit()
+        is_identifier = (is_vtt and is_apart) or (is_number and (is_apart or is_numbered))
         lines = lines[:-1] if is_identifier else lines
     first, *others = re.split(r"\n\s*\n", "\n".join(lines))
     later = (re.sub(r"\A\d+\s*\n", "", each) for each in others if not _NOT_A_CUE.match(each))
@@ -119,7 +122,13 @@ def _without_rolling(cues: Sequence[_Cue]) -> Sequence[_Cue]:
     shown = [_TAG.sub("", _VOICE.sub(r"\1: ", body)).strip() for _, body in cues]
     rests = [_new_part(*pair) for pair in itertools.pairwise(["", *shown])]
     scrolled = sum(rest not in ("", whole) for rest, whole in zip(rests, shown, strict=True))
-    if scrolled < max(2, (len(cues) - 1) / 3):
+    # People repeat themselves too, but then the repeat has no line of its own.
+    least = (
+        2
+        if any(r and whole.endswith(f"\n{r}") for r, whole in zip(rests, shown, strict=True))
+        else 5
+    )
+    if scrolled < max(least, (len(cues) - 1) / 3):
         return cues
     return [(times, rest) for (times, _), rest in zip(cues, rests, strict=True)]
 
@@ -134,13 +143,19 @@ def _new_part(before: str, text: str) -> str:
     return text
 
 
-def _with_voices(cues: Sequence[_Cue]) -> Sequence[_Cue]:
-    """Makes a voice of the first line if that is a name in every cue, as Teams writes them."""
-    split = [(times, *body.partition("\n")) for times, body in cues if body]
-    names = [name.strip() for _, name, _, rest in split if rest and is_name(name.strip())]
-    if len(names) < max(len(split), 2) or (len(split) > 2 and len(set(names)) == len(names)):
+def _with_voices(cues: Sequence[_Cue], heard: Heard) -> Sequence[_Cue]:
+    """Makes a voice of each cue's first line if nearly all are names, as Teams writes them."""
+    split = [(times, *body.partition("\n")[::2]) for times, body in cues if body]
+    uses = [(first.strip(), rest) for _, first, rest in split if rest and is_name(first.strip())]
+    names = {name for name, _ in uses}
+    names -= heard.as_speech(uses) if 2 * len(uses) >= len(split) else names
+    count = sum(first.strip() in names for _, first, _ in split)
+    if count < max(2, 0.6 * len(split)) or len(names) > max(2, 0.75 * count):
         return cues
-    return [(times, f"<v {html.escape(name)}>{rest}") for times, name, _, rest in split]
+    return [
+        (times, f"<v {html.escape(first)}>{rest}" if rest or first.strip() in names else first)
+        for times, first, rest in split
+    ]
 
 
 def _turns(cues: Iterable[_Cue]) -> Iterator[TextLine]:

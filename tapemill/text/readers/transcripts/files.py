@@ -9,6 +9,7 @@ from pathlib import Path
 from tapemill.configs.errors import UsageError
 from tapemill.text.readers.encoding import decode_text, read_bytes
 from tapemill.text.readers.transcripts.cues import from_cues, has_cues
+from tapemill.text.readers.transcripts.heard import Heard
 from tapemill.text.readers.transcripts.lines import TextLine
 from tapemill.text.readers.transcripts.plain import from_plain_text
 from tapemill.text.readers.transcripts.results import from_json
@@ -32,7 +33,7 @@ def read_transcript(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
     """Returns the lines that hold text. Labels such as `Ann:` are still in it.
 
     `unedited` holds the stored segments' texts in order of time. Where a file says the same thing
-    twice, they tell which copy was edited.
+    twice, they tell which copy was edited. They also tell speech from a heading or a time.
     """
     found = read_lines(file, unedited)
     if not any(is_spoken(each.text) for each in found):
@@ -57,7 +58,11 @@ def read_lines(file: Path, unedited: Sequence[str] = ()) -> list[TextLine]:
         found = rows
     else:
         lines = _COLOUR.sub("", text).split("\n")
-        read = from_cues(file, lines, unedited) if has_cues(lines) else from_plain_text(lines)
+        read = (
+            from_cues(file, lines, unedited)
+            if has_cues(lines)
+            else from_plain_text(lines, Heard(unedited))
+        )
         found = [replace(e, text=_ENTITY.sub(lambda m: html.unescape(m[0]), e.text)) for e in read]
     found = [replace(each, text=_SPACES.sub(" ", each.text).strip()) for each in found]
     return [each for each in found if each.text]

@@ -7,6 +7,7 @@ from tapemill.text.scripts import is_unspaced_char
 
 LONGEST_NAME = 80  # characters, as in "Dr. Anna van der Berg | Example Bank (she/her)"
 _MOST_NAME_WORDS, _LONGEST_PARTICLE = 10, 3
+_MOST_CHARACTERS = 5  # of a name in a script without spaces
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ def is_name(text: str) -> bool:
         return False
     if re.search(r"[?!:\"“”。\uff01\uff0c\uff1f]|(?<!Jr)(?<!Sr)(?<!\b\w)[.,;…]$", " ".join(words)):
         return False
+    if text.lower() == text.upper():  # a script without capitals
+        is_short = len(text) <= _MOST_CHARACTERS if is_unspaced_char(text[0]) else len(words) < 4
+        return is_short and text[0].isalpha()
     inner = all(not word[0].islower() or len(word) <= _LONGEST_PARTICLE for word in words)
     ends = not words[0][0].islower() and not words[-1][0].islower()
     return inner and ends and words[0][0].isalpha()

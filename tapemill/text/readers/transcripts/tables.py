@@ -10,7 +10,7 @@ from tapemill.text.readers.sheets import normalise_column
 from tapemill.text.readers.transcripts.lines import TextLine
 
 _TEXT = ("text", "transcript", "transcription", "utterance", "content", "speech", "dialogue")
-_SPEAKER = ("speaker", "speakername", "speakerid", "name", "participant")
+_SPEAKER = re.compile(r"speaker.*|name|participant|who|person|voice|role")
 _TIME = re.compile(r"(start|begin|end|stop|time|in|out)(time|stamp|code|ms|s)?")
 _HEADER_LINES = 50  # a title and notes may come before the header
 _FAILED_FORMULA = re.compile(r"#(NAME\?|VALUE!|REF!|ERROR!)|Err:\d+")
@@ -22,9 +22,10 @@ def from_table(file: Path, text: str) -> list[TextLine] | None:
     """Returns None for a file that is no table."""
     lines, is_sheet = text.split("\n"), file.suffix.lower() in (".csv", ".tsv")
     for number, line in enumerate(lines[:_HEADER_LINES]):
-        for separator in "\t,;|":
+        is_prose = not is_sheet and bool(re.search(r", |[.?!]$", line))
+        for separator in "" if is_prose else "\t,;|":
             header = [normalise_column(cell) for cell in line.split(separator)]
-            has_others = any(name in _SPEAKER or _TIME.fullmatch(name) for name in header)
+            has_others = any(_SPEAKER.fullmatch(name) or _TIME.fullmatch(name) for name in header)
             is_whole = len(header) > 1 or not re.search("[\t,;|]", line)
             if any(name in _TEXT for name in header) and (has_others or (is_sheet and is_whole)):
                 rows = _rows(file, lines[number + 1 :], number + 2, separator)
@@ -63,7 +64,8 @@ def _lines(
     file: Path, header: Sequence[str], rows: Iterable[_Row], separator: str
 ) -> Iterator[TextLine]:
     column = next(header.index(name) for name in _TEXT if name in header)
-    names = next((header.index(name) for name in _SPEAKER if name in header), None)
+    named = [number for number, name in enumerate(header) if _SPEAKER.fullmatch(name)]
+    names = min(named, key=lambda number: not header[number].startswith("speaker"), default=None)
     for line, cells in rows:
         filled = [cell for cell in cells if cell.strip()]
         if not filled or list(map(normalise_column, cells[: len(header)])) == header:
@@ -91,7 +93,10 @@ def _lines(
 
 def _has_stray_text(header: Sequence[str], cells: Sequence[str]) -> bool:
     pairs = zip(header, cells, strict=False)
-    return any(_TIME.fullmatch(name) and re.search(r"[^\W\d]{3}", cell) for name, cell in pairs)
+    return any(
+        _TIME.fullmatch(name) and re.fullmatch(r"\D*[^\W\d]\D*|.*[^\W\d]{3}.*", cell)
+        for name, cell in pairs
+    )
 
 
 def _as_typed(cell: str) -> str:
