@@ -15,7 +15,7 @@ from tapemill.inputs.paths import printable
 from tapemill.runtime.context import RunContext
 from tapemill.stages.audio.stage import AUDIO, all_channels
 from tapemill.stages.speakers.clustering import SPEAKERS
-from tapemill.stages.transcript import TRANSCRIPT, FinishingStage, TimedText
+from tapemill.stages.transcript import TRANSCRIPT, FinishingStage, TimedText, transcript_of
 from tapemill.text.turns import Turn, join_turns
 from tapemill.text.words import Segment
 from tapemill.types import SAMPLE_RATE, Recording, Span
@@ -40,7 +40,7 @@ class AttributeStage(FinishingStage[TimedText]):
             own = [turn for turn in turns if turn.channel == channel]
             return list(Attribution(own).split(segments)) if own else segments
 
-        text = context.get(TRANSCRIPT, recording).with_segments(attributed)
+        text = transcript_of(context, recording).with_segments(attributed)
         return replace(text, turns=tuple(turns))
 
 

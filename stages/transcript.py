@@ -1,6 +1,5 @@
 """The `transcript` stage joins a recording's windows into one text, or takes a person's instead."""
 
-import contextlib
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -8,7 +7,6 @@ from dataclasses import dataclass, replace
 from typing import TypeVar
 
 from tapemill.configs.result_keys import FIRST_DEFAULTS
-from tapemill.hashing import content_hash
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyStage, Results, Stage
 from tapemill.runtime.storage import RecordStorage
@@ -73,15 +71,8 @@ class TranscriptStage(FinishingStage[TimedText]):
     def needs(self) -> Sequence[AnyStage]:  # type: ignore[override]
         return (AUDIO, WINDOWS, *(recogniser.stages[-1] for recogniser in RECOGNISERS))
 
-    def fingerprint(self, context: RunContext, recording: Recording) -> object:
-        with contextlib.suppress(FileNotFoundError):  # reading it will say so
-            return recording.correction and content_hash(recording.correction.read_bytes())
-        return "missing"
-
     def finish(self, context: RunContext, recording: Recording) -> TimedText:
         channels, languages = all_channels(context, recording), _Languages()
-        if recording.correction:
-            return _corrected(context, recording, channels, corrections.read(recording.correction))
         segments, regions = zip(
             *(_heard(context, each, languages) for each in channels), strict=True
         )
@@ -90,6 +81,14 @@ class TranscriptStage(FinishingStage[TimedText]):
 
 
 TRANSCRIPT = TranscriptStage()
+
+
+def transcript_of(context: RunContext, recording: Recording) -> TimedText:
+    """A person's text is never cached, as `forget` spares the entries that a copy shares."""
+    if recording.correction is None:
+        return context.get(TRANSCRIPT, recording)
+    correction = corrections.read(recording.correction)
+    return _corrected(context, recording, all_channels(context, recording), correction)
 
 
 def _heard(

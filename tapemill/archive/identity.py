@@ -156,9 +156,12 @@ class _Matcher:
         records = [r for r in self.free.values() if r.content and r.content in contents]
         spellings = set(map(folded, self._listing.present)) if records else set()
         records = [r for r in records if r.path in paths or self._has_left(r, spellings)]
-        # A forgotten file that is still in its place is itself, whatever copies there are.
+        # A forgotten file that is still in its place is itself, unless it has a copy's time.
         forgotten = [record for record in records if record.state == "forgotten"]
-        files = self._pair(files, forgotten, lambda path, source, mtime_ns: source)
+        others = {(r.content, r.mtime_ns) for r in records if r.state != "forgotten"}
+        moved = [file for file in files if (file.content_hash, file.mtime_ns) in others]
+        rest = [file for file in files if (file.content_hash, file.mtime_ns) not in others]
+        files = moved + self._pair(rest, forgotten, lambda path, source, mtime_ns: source)
         for likeness in _LIKENESSES:
             files = self._pair(files, records, likeness)
         return list(files)

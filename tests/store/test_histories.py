@@ -195,7 +195,8 @@ class History:
                     if record.path == each.path and len(namesakes) == 1
                 ),
             )
-            gone = [twin for own in namesakes for twin in self.twins(own) if not twin.has_file]
+            twins = (twin for own in namesakes for twin in self.twins(own))
+            gone = [twin for twin in twins if not (twin.has_file or twin.has_rows or twin.mark)]
             for other in (*namesakes, *gone):
                 other.forgotten, other.has_rows, other.mark, other.kept = True, False, None, {}
 

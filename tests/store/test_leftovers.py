@@ -108,3 +108,12 @@ def test_check_ignores_the_files_that_an_input_named_before_the_project_moved(do
     old.rename(new)
     run_bare(new / "archive", done, replace=new / "rules.txt")
     assert problems(done / "out") == []
+
+
+def test_a_forgotten_correction_is_not_in_the_cache_that_a_copy_keeps(done):
+    shutil.copy(done / "archive/0.wav", done / "archive/copy.wav")
+    run_bare(done / "archive", done)
+    (done / "fixed.txt").write_text(by_path(done)["0.wav"]["text"] + " Zambezi")
+    correct(done / "out", "0.wav", done / "fixed.txt")
+    forget.forget(done / "out", ["0.wav"])
+    assert files_with("Zambezi", done / "out", done / "cache") == []
