@@ -89,7 +89,7 @@ def test_any_history_of_changes_ends_as_one_fresh_run_does(clips, done, seed):
                     [("align.enabled", [True, False]), ("decode.language", ["en", "auto"])]
                 )
                 settings[key] = rng.choice(values)
-        again(done, prune=True, settings=settings)
+        again(done, prune=True, confirm=True, settings=settings)  # as `deep` may be empty
         run_directly(archive, done / f"fresh{step}", cache=clips / "cache", settings=settings)
         assert rows(done / "out") == rows(done / f"fresh{step}/out")
 
