@@ -48,7 +48,8 @@ def test_breaths_and_fillers_cost_no_retry_and_are_not_missed_speech(speech, sai
 def test_an_interview_needs_few_retries(data, tmp_path):
     file, given = data / "speakers/osce-CAR0001.mp3", {"model": "small", "language": "en"}
     first = run_directly(file, tmp_path, settings={"decode.second_pass": False}, **given)
-    assert computed(run_directly(file, tmp_path, **given))["encode"] < computed(first)["encode"] / 4
+    second = run_directly(file, tmp_path, reset="decode.second_pass", **given)
+    assert computed(second)["encode"] < computed(first)["encode"] / 4
 
 
 @pytest.mark.parametrize("model", MODELS)
