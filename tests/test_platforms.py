@@ -66,14 +66,7 @@ def test_an_old_onnxruntime_gets_a_model_whose_pooling_ignores_padding(
     np.testing.assert_allclose(old, new, atol=1e-4)
 
 
-def test_mlx_on_cuda_is_exact_never_throws_for_shapes_and_needs_a_device(monkeypatch):
-    import mlx.core as mx
-
-    from tapemill.model.mlx.cuda import has_device
-
-    monkeypatch.setattr(mx.cuda, "is_available", lambda: True)  # as it is in every CUDA build
-    monkeypatch.setattr(mx, "device_count", lambda kind: 0)
-    assert not has_device()
+def test_mlx_on_cuda_is_exact_and_never_throws_for_too_many_shapes():
     assert [os.environ[f"MLX_ENABLE_{name}"] for name in ("TF32", "CACHE_THRASHING_CHECK")] == [
         "0"
     ] * 2

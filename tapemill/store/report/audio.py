@@ -13,6 +13,7 @@ import av
 import numpy as np
 
 from tapemill.disk import atomic_write
+from tapemill.hashing import digest
 from tapemill.inputs.paths import S3, on_disk
 from tapemill.store.tables.rows import Transcript
 
@@ -21,20 +22,23 @@ _AROUND_SECRETS = 0.5  # seconds
 _HEADER_BYTES = 4  # of an MP3 frame. With nothing after them, the frame is silence
 
 
-def write_audio(transcript: Transcript, file: Path) -> bool:
-    """Writes or deletes the file, and says whether the page is to play it."""
+def write_audio(transcript: Transcript, page: Path) -> Path | None:
+    """Returns the file beside a page that it is to play, if it needs one, and deletes any other."""
     row = transcript.recording
     secrets = [(e.start_time, e.end_time) for e in transcript.regions if e.kind == "redacted"]
+    file = page.with_name(f"{page.stem}.{digest(row.content_hash, secrets)[:16]}.m4a")
+    for other in set(page.parent.glob(f"{page.stem}.*.m4a")) - {file}:
+        other.unlink(missing_ok=True)
     can_copy = row.codec in ("mp3", "mp3float") or (row.codec == "aac" and not secrets)
-    file.unlink(missing_ok=True)
-    if can_copy and not row.source.startswith(S3):
+    if can_copy and not (file.exists() or row.source.startswith(S3)):
         source = Path(on_disk(row.source))
-        with contextlib.suppress(FileNotFoundError, av.FFmpegError):  # it plays the original then
+        with contextlib.suppress(
+            FileNotFoundError, PermissionError, av.FFmpegError
+        ):  # it plays the original then
             if source.stat().st_size == row.size and _seeks_roughly(source):
                 with atomic_write(file) as temporary:
                     _remux(source, temporary, secrets)
-                return True
-    return False
+    return file if file.exists() else None
 
 
 def _seeks_roughly(source: Path) -> bool:

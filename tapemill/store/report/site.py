@@ -48,12 +48,13 @@ def write_report(out: Path, has_lock: bool = False) -> int:
         _write(root / _STATE, json.dumps({**before, "": ""}))
     for transcript in parts.transcripts(out, stale):
         page = root / recording.page_name(transcript.recording.path)
-        with disk.writing(audio := page.with_suffix(".m4a")):
-            played = audio if write_audio(transcript, audio) else None
+        with disk.writing(page):
+            played = write_audio(transcript, page)
         _write(page, _render("recording.html", recording.describe(transcript, page, played)))
     with disk.writing(root):
         written = (each for kind in ("html", "m4a") for each in root.glob(f"recordings/*/*.{kind}"))
-        gone = [e for e in written if str(e.with_suffix(".html").relative_to(root)) not in now]
+        wanted = {name.removesuffix(".html") for name in now}
+        gone = [e for e in written if str(e.relative_to(root)).partition(".")[0] not in wanted]
         for file in (*gone, *(root.rglob(".*.tmp") if has_lock else ())):
             file.unlink(missing_ok=True)
     _write_overview(out)

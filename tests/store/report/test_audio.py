@@ -95,3 +95,15 @@ def test_only_such_a_file_is_copied_without_its_secrets_and_until_it_is_forgotte
     assert levels == pytest.approx([0.28, 0, 0, 0.28], abs=0.02)
     forget(out, ["a.mp3"])
     assert list(out.rglob("*.m4a")) == []
+
+
+def test_new_rows_keep_the_copy_unless_they_have_a_secret(archive, tmp_path):
+    place, stamps = {"path": "a.mp3", "result_key": "k", "channel": 0}, []
+    secret = RegionRow(**place, start_time=10, end_time=12, kind="redacted")
+    for run_id, regions in ("1", []), ("2", []), ("3", [secret]):
+        rows = rows_of(archive / "a.mp3", regions)
+        rows = replace(rows, recording=replace(rows.recording, run_id=run_id))
+        assert write_report(folder_of(tmp_path, rows)) == 1
+        stamps += [file.stat().st_ctime_ns for file in tmp_path.rglob("*.m4a")]
+    first, second, third = stamps
+    assert first == second != third

@@ -104,7 +104,8 @@ def test_the_cuda_build_is_the_default_where_it_has_a_device(
     (info / "METADATA").write_text("Name: mlx-cuda-12\nVersion: 1\n")
     monkeypatch.syspath_prepend(tmp_path)
     monkeypatch.setattr(platform, "system", lambda: "Linux")
-    monkeypatch.setattr(mx.cuda, "is_available", lambda: device)
+    monkeypatch.setattr(mx.cuda, "is_available", lambda: True)  # as in every CUDA build
+    monkeypatch.setattr(mx, "device_count", lambda kind: int(device))
     monkeypatch.setattr(loading, "_has_cuda", loading._has_cuda.__wrapped__)
     assert engine_name(EngineSettings()) == default
     assert engine_name(EngineSettings(precision="int8")) == "cpu"
