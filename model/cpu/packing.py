@@ -19,6 +19,7 @@ from tapemill.model.cpu.simd import (
     splat,
     store,
     store_four,
+    transpose,
 )
 
 _MAX_SUM = 126.0  # rounding adds at most a half to each of the four
@@ -58,9 +59,9 @@ def pack_panel(source: Floats, column: int, into: PackedMatrices, index: int, pa
 def pack(weights: Floats, into: PackedMatrices, index: int, staging: Floats) -> None:
     """Packs weights[column, depth], rotating them in place. `staging` is scratch of [depth, 16]."""
     for panel in range(len(weights) // LANES):
+        rows = weights[panel * LANES : (panel + 1) * LANES]
         for lane in range(LANES):
-            row = weights[panel * LANES + lane]
-            rotate(row, row)
-            for k in range(len(row)):
-                staging[k, lane] = row[k] * (1 / BLOCK)  # undoes both rotations' growth
+            rotate(rows[lane], rows[lane])
+        for k in range(0, weights.shape[1], LANES):
+            transpose(rows[:, k:], staging[k:], 1 / BLOCK)  # which undoes both rotations' growth
         pack_panel(staging, 0, into, index, panel)

@@ -239,3 +239,27 @@ def store_four(_: Value, row: Value, index: Value, vectors: Value) -> Value:
         write(builder, data, values[1], words)
 
     return types.void(row, types.intp, vectors), generate
+
+
+@intrinsic
+def transpose(_: Value, source: Value, out: Value, factor: Value) -> Value:
+    """Sets out[:16, :16] = factor * source[:16, :16].T, where both have contiguous rows."""
+
+    def generate(context: Value, builder: Value, signature: Value, values: Value) -> None:
+        def rows_of(kind: Value, value: Value) -> list[Value]:
+            array = context.make_array(kind)(context, builder, value)
+            stride = builder.udiv(builder.extract_value(array.strides, 0), I64(4))
+            return [builder.gep(array.data, [builder.mul(stride, I64(n))]) for n in range(LANES)]
+
+        (scale,), half = _vectors(context, builder, [factor], values[2:]), LANES // 2
+        rows = [read(builder, row, I64(0), _FLOATS) for row in rows_of(source, values[0])]
+        for _ in range(4):  # each round interleaves the upper half of the rows with the lower
+            rows = [
+                shuffle(builder, a, [at + n // 2 + n % 2 * LANES for n in range(LANES)], b)
+                for a, b in zip(rows[:half], rows[half:], strict=True)
+                for at in (0, half)
+            ]
+        for place, row in zip(rows_of(out, values[1]), rows, strict=True):
+            write(builder, place, I64(0), builder.fmul(row, scale))
+
+    return types.void(source, out, factor), generate

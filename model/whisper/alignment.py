@@ -92,7 +92,7 @@ def median_filter(xp: Any, values: Array, width: int) -> Array:
     half, length = width // 2, values.shape[-1]
     if half == 0 or length <= half:
         return values
-    padded = values[..., xp.array(np.pad(np.arange(length), half, mode="reflect"))]
+    padded = xp.take(values, xp.array(np.pad(np.arange(length), half, mode="reflect")), axis=-1)
     shifted = [padded[..., offset : offset + length] for offset in range(width)]
     for _ in range(half + 1):  # each round removes the largest remaining value
         largest = shifted.pop()
