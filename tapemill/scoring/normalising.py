@@ -49,6 +49,7 @@ _BEFORE_OTHERS = _rules(
 )
 _BEFORE_ENGLISH = _rules(
     (r"\b\d+(\.\d+){2,}\b", lambda number: number[0].replace(".", " ")),
+    (r"(?<![\d.,])(\d\d?)\.(\d\d)(?= ?[ap]\.?m\b)", lambda t: f"{t[1]}:{t[2]}".removesuffix(":00")),
     (r"\b(ok|okey|o\.k)\b", "okay"),
     (r"\balright\b", "all right"),
     (r"\b(uh?m+|erm|hm+|m+-?hm+|uhh+)\b", " "),  # it knows only some spellings of fillers

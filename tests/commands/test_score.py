@@ -70,6 +70,7 @@ def test_each_script_is_normalised_as_it_needs(reference, text, language, errors
         ("en", "one two three, 5,000", "1 2 3 5000"),
         ("en", "room 07 on 05/07/2024", "room 7 on 5/7/2024"),
         ("en", "at ten a m or three oh five pm", "At 10:00 AM or 3:05 p.m."),
+        ("en", "nine thirty a m to five p m", "9.30 a.m. to 5.00 p.m."),
         ("en", "at ten o'clock, or 9am", "at 10:00, or nine a.m."),
         ("en", "room 01, then (617) 555-0142", "room 1, then 617.555.0142"),
         ("en", "mhmm, 0.5 of it", "mm-hmm, point five of it"),
