@@ -40,7 +40,7 @@ benchmark: .venv-benchmarks/installed
 	touch $@
 
 .venv/installed: pyproject.toml constraints.txt | .venv/bin/pip
-	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dask,dev,mlx,silero,speakers]'
+	$(BIN)/python -m pip install --quiet $(PIP_FLAGS) --constraint constraints.txt --editable '.[dask,dev,mlx,speakers]'
 	$(BIN)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
 	touch $@ .venv/product
 
@@ -51,6 +51,6 @@ benchmark: .venv-benchmarks/installed
 
 .venv-benchmarks/installed: pyproject.toml constraints.txt benchmarks/requirements.txt
 	$(PYTHON) -m venv .venv-benchmarks
-	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable '.[mlx,silero,speakers]' --requirement benchmarks/requirements.txt
+	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --editable '.[mlx,speakers]' --requirement benchmarks/requirements.txt
 	$(PEERS)/python -m pip install --quiet --constraint constraints.txt --no-deps silero-vad
 	touch $@

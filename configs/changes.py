@@ -55,7 +55,10 @@ _NOT_QUOTED = (
     *("decode.prompt", "decode.glossary", "audio.channel_names", "speakers.names"),
     *("speakers.rttm", "export.replace"),
 )
-_AUTOMATIC_IF_EMPTY = ("audio.track", "windows.max_seconds", "decode.language", "speakers.count")
+_AUTOMATIC_IF_EMPTY = (
+    *("audio.track", "vad.padding", "vad.min_silence", "windows.max_seconds"),
+    *("decode.language", "speakers.count"),
+)
 
 
 def stored_values(stored: str) -> dict[str, Any]:

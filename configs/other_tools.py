@@ -6,8 +6,8 @@ import re
 _ADVICE = {
     "hotwords": "Put the words in a file, one on each line, and give it as {glossary}.",
     "initial_prompt": "Use {prompt}.",
-    "vad_filter": "Silence is always skipped. The setting vad.method can be silero, or none.",
-    "vad_method": "Use the setting vad.method: energy, silero or none.",
+    "vad_filter": "Silence is always skipped. The setting vad.method can be none.",
+    "vad_method": "Use the setting vad.method: pyannote, energy, silero or none.",
     "vad_parameters vad_options vad_onset vad_offset vad_threshold": (
         "See the settings vad.margin_db, vad.padding and vad.min_silence."
     ),

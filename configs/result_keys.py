@@ -65,6 +65,7 @@ FIRST_DEFAULTS: Mapping[str, Any] = {
 DEFAULT_CHANGES: tuple[Mapping[str, Any], ...] = (
     {"decode.language_scope": "auto"},
     {"engine.merge_frames": "auto"},
+    {"vad.method": "pyannote", "vad.padding": None, "vad.min_silence": None},
 )
 
 REDACTED = "+"  # in a key, it is followed by a hash of what redaction has left

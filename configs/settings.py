@@ -73,12 +73,25 @@ class AudioSettings(_Section):
 
 
 class VadSettings(_Section):
-    method: Literal["energy", "silero", "none"] = "energy"
+    method: Literal["pyannote", "energy", "silero", "none"] = "pyannote"
     weights: Path | None = None  # Silero's
     clips: Annotated[tuple[float, ...], BeforeValidator(values.clips)] = ()
     margin_db: Annotated[float, Field(ge=0, le=60)] = 6
-    padding: Annotated[float, Field(ge=0, le=10)] = 0.3
-    min_silence: Annotated[float, Field(ge=0, le=3600)] = 2
+    padding: Annotated[
+        Annotated[float, Field(ge=0, le=10)] | None, BeforeValidator(values.auto)
+    ] = None
+    min_silence: Annotated[
+        Annotated[float, Field(ge=0, le=3600)] | None, BeforeValidator(values.auto)
+    ] = None
+
+    @property
+    def spacing(self) -> tuple[float, float]:
+        """The padding and the shortest silence that is cut out, as given or as suits the method."""
+        padding, min_silence = (0.15, 0.4) if self.method == "pyannote" else (0.3, 2)
+        return (
+            padding if self.padding is None else self.padding,
+            min_silence if self.min_silence is None else self.min_silence,
+        )
 
 
 class WindowSettings(_Section):

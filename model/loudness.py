@@ -33,6 +33,10 @@ def decibels(energies: Energies) -> Levels:
     return np.asarray(10 * np.log10(energies + 1e-12), np.float32)
 
 
+def energies_of(levels: Levels) -> Energies:
+    return np.asarray(10 ** (levels / 10), np.float32)
+
+
 def speech_levels(samples: NDArray[np.float32]) -> Levels:
     """Returns a level in dB for each hop, centred on the hop's start.
 

@@ -1,4 +1,4 @@
-"""Opens ONNX models with onnxruntime, which only the `silero` and `speakers` extras install."""
+"""Opens ONNX models with onnxruntime."""
 
 import os
 from typing import Any
@@ -11,7 +11,7 @@ _PADDING_COUNTS = b"\x0a\x11count_include_pad\x18"  # in Protobuf, up to its val
 
 
 def import_onnxruntime() -> Any:
-    """Returns the module with its telemetry off. Raises ImportError if it is not installed."""
+    """Returns the module with its telemetry off."""
     # Official builds send telemetry to Microsoft on import, before a call could turn it off.
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
     import onnxruntime

@@ -34,10 +34,15 @@ class AttributeStage(FinishingStage[TimedText]):
 
     def finish(self, context: RunContext, recording: Recording) -> TimedText:
         channels = [each.channel or 0 for each in all_channels(context, recording)]
-        turns = _given_turns(context, recording, channels, AUDIO.seconds(context, recording))
+        if context.settings_of(recording).speakers.diarize:
+            # A turn goes on through its speaker's short pauses, in which another may answer.
+            found = context.get(SPEAKERS, recording)
+            turns, spoken = found.turns, list(found.stretches)
+        else:
+            turns = spoken = _rttm_turns(context, recording, channels)
 
         def attributed(channel: int, segments: Sequence[Segment]) -> Sequence[Segment]:
-            own = [turn for turn in turns if turn.channel == channel]
+            own = [turn for turn in spoken if turn.channel == channel]
             return list(Attribution(own).split(segments)) if own else segments
 
         text = transcript_of(context, recording).with_segments(attributed)
@@ -54,13 +59,9 @@ def check_rttm_files(context: RunContext, recordings: Iterable[Recording]) -> No
             file.turns()
 
 
-def _given_turns(
-    context: RunContext, recording: Recording, channels: Sequence[int], seconds: float
-) -> list[Turn]:
-    """Returns the turns of an RTTM file or of diarization, within the recording's length."""
-    settings = context.settings_of(recording)
-    if settings.speakers.diarize:
-        return list(context.get(SPEAKERS, recording).turns)
+def _rttm_turns(context: RunContext, recording: Recording, channels: Sequence[int]) -> list[Turn]:
+    """Returns the turns of an RTTM file, if there is one, within the recording's length."""
+    settings, seconds = context.settings_of(recording), AUDIO.seconds(context, recording)
     read = settings.speakers.rttm.turns() if settings.speakers.rttm else []
     if late := [turn for turn in read if turn.start >= seconds]:
         log.warning(

@@ -1,7 +1,9 @@
 """The stages, and what each needs.
 
-    for each recording    audio ─→ vad ─→ windows          audio ─→ embeddings ─→ speakers
-                                             ↓                                       │
+    for each recording    audio ─→ segmentation ─→ embeddings ─→ speakers ───────────┐
+                                        ↓                                            │
+                                       vad ─→ windows                                │
+                                                 ↓                                   │
     for each window       a recogniser's chain, which for Whisper is                 │
                           mel → encode → language → decode → align → postprocess     │
                            ↑                                              │          │
@@ -20,6 +22,7 @@ from tapemill.stages.attribute import ATTRIBUTE
 from tapemill.stages.audio.stage import AUDIO
 from tapemill.stages.export import EXPORT
 from tapemill.stages.recognisers import RECOGNISERS, recogniser_for
+from tapemill.stages.segmentation import SEGMENTATION
 from tapemill.stages.speakers.clustering import SPEAKERS
 from tapemill.stages.speakers.embeddings import EMBEDDINGS
 from tapemill.stages.speakers.naming import NAMING
@@ -31,7 +34,7 @@ from tapemill.types import Recording, Window
 
 
 def graph() -> Graph:
-    reading = AUDIO, VAD, WINDOWS, EMBEDDINGS, SPEAKERS
+    reading = AUDIO, SEGMENTATION, VAD, WINDOWS, EMBEDDINGS, SPEAKERS
     recognising = (stage for recogniser in RECOGNISERS for stage in recogniser.stages)
     finishing = TRANSCRIPT, ATTRIBUTE, SPELL, NAMING, EXPORT
     return Graph([*reading, *recognising, *finishing], _is_on_its_way)

@@ -19,6 +19,7 @@ class WindowText:
     segments: Sequence[Segment]  # in order; each is a sentence, or less
     missed: Sequence[Span] = ()  # speech that it found no words for
     language_probabilities: Mapping[str, float | None] = field(default_factory=dict)  # by code
+    opens_with_name: bool = True  # its first word would have its capital within a sentence too
 
 
 class Aligner(Pool, Protocol):

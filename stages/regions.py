@@ -8,7 +8,7 @@ from tapemill.store.tables.rows import RegionKind
 from tapemill.text.words import Segment
 from tapemill.types import SAMPLE_RATE, Span
 
-_BRIDGED = SAMPLE_RATE  # a pause between words that lie outside the sound that `vad` found
+_BRIDGED = SAMPLE_RATE  # a shorter silence does not end a region
 _MAX_PAUSE = 2 * SAMPLE_RATE  # a longer pause between words is not speech
 _SPEECH_MARGIN = SAMPLE_RATE // 4  # at each end of such a pause, this much still counts as speech
 
@@ -21,37 +21,33 @@ class Region:
 
 
 def label_regions(
-    spans: Sequence[Span], words: Sequence[Span], missed: Sequence[Span]
+    sound: Sequence[Span], segments: Sequence[Segment], missed: Sequence[Span] = ()
 ) -> list[Region]:
-    """Labels one window's spans. Sound that is neither near a word nor missed is `not_speech`."""
-    regions: list[Region] = []
-    for start, end in spans:
-        inside = [word for word in words if start <= word[0] < end]
-        wordless = [(start, end)]
-        if inside:
-            edges = zip([(0, start), *inside], [*inside, (end, 0)], strict=True)
-            wordless = [
-                (before + _SPEECH_MARGIN * (before > start), after - _SPEECH_MARGIN * (after < end))
-                for (_, before), (after, _) in edges
-                if after - before > _MAX_PAUSE
-            ]
+    """Labels a channel's stretches of sound, which grow to hold its words and their short pauses.
+
+    Sound that is neither near a word nor missed is `not_speech`.
+    """
+    words = sorted((word.start, word.end) for segment in segments for word in segment.words)
+    spoken, regions = _joined(words, _MAX_PAUSE), list[Region]()
+    for start, end in _joined([*sound, *spoken], _BRIDGED):
+        inside = spoken[slice(*(bisect.bisect_left(spoken, (edge,)) for edge in (start, end)))]
+        edges = zip([(0, start), *inside], [*inside, (end, 0)], strict=True)
+        wordless = [
+            (before + _SPEECH_MARGIN * (before > start), after - _SPEECH_MARGIN * (after < end))
+            for (_, before), (after, _) in edges
+            if after - before > _MAX_PAUSE or not inside
+        ]
         regions += _overlay([Region(start, end, "speech")], wordless, "not_speech")
-    return _overlay(regions, missed, "missed")
+    return _overlay(regions, _joined(missed, _BRIDGED), "missed")
 
 
-def regions_around(sound: Sequence[Span], segments: Sequence[Segment]) -> list[Region]:
-    """Labels the stretches of sound, which grow to hold words that lie where none was found."""
-    words = [(word.start, word.end) for segment in segments for word in segment.words]
-    spans: list[Span] = []
-    for start, end in sorted([*sound, *words]):
-        if spans and start <= spans[-1][1] + _BRIDGED:
-            start, end = spans[-1][0], max(end, spans.pop()[1])
-        spans.append((start, end))
-    regions: list[Region] = []
-    for span in spans:
-        first, last = (bisect.bisect_left(words, (edge,)) for edge in span)
-        regions += label_regions([span], words[first:last], ())
-    return regions
+def _joined(spans: Iterable[Span], longest_gap: int) -> list[Span]:
+    joined: list[Span] = []
+    for start, end in sorted(spans):
+        if joined and start <= joined[-1][1] + longest_gap:
+            start, end = joined[-1][0], max(end, joined.pop()[1])
+        joined.append((start, end))
+    return joined
 
 
 def merge_regions(regions: Iterable[Region], damaged: Sequence[Span]) -> tuple[Region, ...]:

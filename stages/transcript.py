@@ -11,8 +11,9 @@ from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyStage, Results, Stage
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import AUDIO, all_channels
+from tapemill.stages.joins import join_windows
 from tapemill.stages.recognisers import RECOGNISERS, recogniser_for
-from tapemill.stages.regions import Region, label_regions, merge_regions, regions_around
+from tapemill.stages.regions import Region, label_regions, merge_regions
 from tapemill.stages.windows import WINDOWS, windows_in_order
 from tapemill.store.tables import corrections
 from tapemill.text.turns import Turn
@@ -95,15 +96,18 @@ def _heard(
     context: RunContext, channel: Channel, languages: _Languages
 ) -> tuple[tuple[Segment, ...], tuple[Region, ...]]:
     """Returns a channel's segments and regions, and adds to the count of `languages`."""
-    recogniser, segments, regions = recogniser_for(context.settings_of(channel)), [], []
-    for window in windows_in_order(context, channel):
-        text = recogniser.read(context, window)
-        spoken = [(word.start, word.end) for segment in text.segments for word in segment.words]
-        regions += label_regions(window.spans, spoken, text.missed)
+    windows, recogniser = (
+        windows_in_order(context, channel),
+        recogniser_for(context.settings_of(channel)),
+    )
+    texts = [recogniser.read(context, window) for window in windows]
+    for text in texts:
         for each in text.segments:
-            segments.append(each)
             probability = text.language_probabilities.get(each.language)
             languages[each.language, probability] += len(each.tokens or each.words)
+    segments = join_windows(texts, context.get(WINDOWS, channel).changes)
+    sound = [span for window in windows for span in window.spans]
+    regions = label_regions(sound, segments, [span for text in texts for span in text.missed])
     return tuple(segments), merge_regions(regions, context.get(AUDIO, channel).damaged)
 
 
@@ -124,7 +128,7 @@ def _corrected(
         scale = min(info.samples / max(reach, 1), 1)  # in case the audio has become too short
         segments.append(tuple(_scaled(each, scale) for each in own))
         sound = [span for window in windows_in_order(context, channel) for span in window.spans]
-        found = merge_regions(regions_around(sound, segments[-1]), info.damaged)
+        found = merge_regions(label_regions(sound, segments[-1]), info.damaged)
         regions.append(found if number in present else ())
     if is_changed := correction.content_hash != recording.content_hash:
         log.warning(

@@ -167,7 +167,8 @@ def _split_best(channels: Sequence[Pieces], groups: Sequence[list[Indices]]) -> 
 
 def _similarities(pieces: Pieces, groups: Sequence[Indices]) -> NDArray[np.float32]:
     sums = _totals(pieces, groups)[0].astype(np.float32)
-    return np.asarray(pieces.embeddings @ (sums / np.linalg.norm(sums, axis=1, keepdims=True)).T)
+    centres = sums / np.linalg.norm(sums, axis=1, keepdims=True)
+    return np.asarray(pieces.own_embeddings @ centres.T)
 
 
 def _assign(pieces: Pieces, groups: Sequence[Indices]) -> NDArray[np.intp]:
@@ -182,6 +183,6 @@ def _assign(pieces: Pieces, groups: Sequence[Indices]) -> NDArray[np.intp]:
         near = slice(*reach[piece])
         shared = np.minimum(ends[near], ends[piece]) - np.maximum(starts[near], starts[piece])
         talking = labels[near][shared > max((ends[piece] - starts[piece]) / 2, _SURE_OVERLAP)]
-        scores[piece, talking[talking >= 0]] -= 2
+        scores[piece, talking[talking >= 0]] -= 3
         labels[piece] = scores[piece].argmax()
     return labels

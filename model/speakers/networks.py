@@ -1,4 +1,4 @@
-"""Finds, downloads and opens the two networks that diarization needs."""
+"""Finds, downloads and opens the segmentation network and the speaker embedding network."""
 
 import functools
 import hashlib
@@ -39,6 +39,10 @@ _HUB_FILE = re.compile(
     r"(\w[\w.-]*/\w[\w.-]*)[/:]((?:\w[\w.+-]*/)*\w[\w.+-]*\.onnx)(?:@([\w.-]+))?"
 )
 _FILE_LIMIT = 1 << 30
+
+
+class DownloadError(RunError):
+    """A network is not on this machine, and the Hub cannot be reached or does not have it."""
 
 
 @dataclass(frozen=True)
@@ -83,7 +87,7 @@ class Network(Generic[Model]):
         try:
             return hub_cache.download(repository, file, revision)
         except Exception as error:  # the HTTP library's own errors share no base with the Hub's
-            raise RunError(
+            raise DownloadError(
                 f"The {self.description} {name} is not on this machine, and cannot be downloaded "
                 f"({download_cause(error)}). Check the name and the network, or fetch "
                 f"https://huggingface.co/{repository}/resolve/{revision}/{file} yourself and give "
@@ -96,9 +100,9 @@ EMBEDDING = Network("speakers.embedding_model", "speaker embedding model", Embed
 
 
 def check_installed() -> None:
-    if missing := [name for name in ("onnxruntime", "scipy") if not importlib.util.find_spec(name)]:
+    if not importlib.util.find_spec("scipy"):
         raise UsageError(
-            f"--diarize needs {' and '.join(missing)}. Install tapemill with its `speakers` extra, "
+            "--diarize needs scipy. Install tapemill with its `speakers` extra, "
             "as in `pip install -e '.[speakers]'`, or give RTTM files with --speakers-from.",
             "speakers.enabled",
         )

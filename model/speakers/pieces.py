@@ -16,9 +16,8 @@ from tapemill.model.speakers.segmentation import (
     FRAME,
     STEP_FRAMES,
     TRACKS,
+    Floats,
     Segmentation,
-    SegmentationModel,
-    segment,
 )
 from tapemill.threads import ThreadPool
 from tapemill.types import SAMPLE_RATE
@@ -32,6 +31,10 @@ _BRIDGED = round(0.3 * _FRAMES_A_SECOND)  # a pause within a piece
 _MOST_HEARD, _LEAST_HEARD = round(2 * _FRAMES_A_SECOND), round(1.5 * _FRAMES_A_SECOND)
 # A piece helps to define a speaker only if it has this much alone, and this much was embedded.
 _RELIABLE_ALONE, _RELIABLE_HEARD = round(0.2 * _FRAMES_A_SECOND), round(0.8 * _FRAMES_A_SECOND)
+# Segmentation often takes a lone "No." for the voice before it, which then tops it up. So a short
+# piece is also embedded by itself, with a margin, and that counts more when it is given a speaker.
+_LONGEST_SHORT, _MARGIN = round(_FRAMES_A_SECOND), round(0.1 * _FRAMES_A_SECOND)
+_TOPPED_UP_WEIGHT = 0.3
 
 
 @dataclass(frozen=True)
@@ -40,13 +43,19 @@ class Pieces:
 
     spans: NDArray[np.int64]  # [2], in the recording's samples
     seconds: NDArray[np.float32]  # of the voice alone; 0 where the embedding is unreliable
-    embeddings: NDArray[np.float16]
+    embeddings: NDArray[np.float16]  # for finding the speakers
+    own_embeddings: NDArray[np.float16]  # for giving each piece to one of them
     # [2]: the voice that an even and an odd chunk took it for, or -1. Divided by TRACKS, that is
     # a number for the chunk.
     voices: NDArray[np.int64]
 
     def columns(self) -> dict[str, NDArray[Any]]:
         return {column.name: getattr(self, column.name) for column in fields(self)}
+
+    @classmethod
+    def none(cls, width: int) -> Self:
+        pairs, vectors = np.zeros((0, 2), np.int64), np.zeros((0, width), np.float16)
+        return cls(pairs, np.zeros(0, np.float32), vectors, vectors, pairs)
 
     @classmethod
     def join(cls, parts: Sequence[Self]) -> Self:
@@ -56,12 +65,11 @@ class Pieces:
 def find_pieces(
     samples: NDArray[np.float32],
     offset: int,
-    segmenter: SegmentationModel,
+    found: Segmentation,
     embedder: EmbeddingModel,
     pool: ThreadPool,
 ) -> Pieces:
     """Returns the pieces of a few minutes of samples, which begin at `offset` in the recording."""
-    found = segment(segmenter, samples, pool)
     alone = found.active.sum(axis=1) == 1
     framed = np.pad(samples, (0, FIRST_FRAME))[FIRST_FRAME:][: len(alone) * FRAME].reshape(
         -1, FRAME
@@ -72,13 +80,22 @@ def find_pieces(
         own / _FRAMES_A_SECOND * (own >= _RELIABLE_ALONE and len(embedded) >= _RELIABLE_HEARD)
         for own, embedded in zip((alone[frames].sum() for frames in pieces), heard, strict=True)
     ]
-    embeddings = pool.map(lambda frames: embedder(framed[frames].ravel()), heard)
+
+    def embed(number: int) -> tuple[Floats, Floats]:
+        whole = embedder(framed[heard[number]].ravel())
+        if not len(own := _frames_of_short(found, pieces[number])):
+            return whole, whole
+        return whole, embedder(framed[own].ravel()) + _TOPPED_UP_WEIGHT * whole
+
+    vectors = np.array(pool.map(embed, range(len(pieces))), np.float16)
+    embeddings, own_embeddings = vectors.reshape(-1, 2, embedder.width).swapaxes(0, 1)
     edges = np.array([(frames[0], frames[-1] + 1) for frames in pieces], np.int64).reshape(-1, 2)
     voices = np.array([_voices(found, frames) for frames in pieces], np.int64).reshape(-1, 2)
     return Pieces(
         spans=offset + np.minimum(FIRST_FRAME + edges * FRAME, len(samples)),
         seconds=np.array(seconds, np.float32),
-        embeddings=np.array(embeddings, np.float16).reshape(-1, embedder.width),
+        embeddings=embeddings,
+        own_embeddings=own_embeddings,
         voices=np.where(voices < 0, -1, voices + offset * TRACKS),
     )
 
@@ -110,6 +127,15 @@ def _frames_to_embed(found: Segmentation, alone: NDArray[np.bool_], frames: Fram
         nearest = others[np.argsort(abs(others - middle), kind="stable")]
         own = np.union1d(own, nearest[: _LEAST_HEARD - len(own)])
     return own if len(own) >= _RELIABLE_ALONE else frames
+
+
+def _frames_of_short(found: Segmentation, frames: Frames) -> Frames:
+    """Returns a short piece's frames without overlap, and the silent ones beside it, or none."""
+    near = np.arange(max(frames[0] - _MARGIN, 0), min(frames[-1] + _MARGIN + 1, len(found.active)))
+    is_own = np.isin(near, frames)
+    kept = found.active[near].sum(axis=1) == is_own
+    is_short = len(frames) < _LONGEST_SHORT and 2 * (kept & is_own).sum() > len(frames)
+    return np.compress(kept & is_short, near)
 
 
 def _voices(found: Segmentation, frames: Frames) -> list[int]:

@@ -3,6 +3,8 @@
 The network hears a chunk of 10 s, and tells up to three voices apart within it. Its numbers for
 them mean nothing in the next chunk, so overlapping chunks are matched up into three tracks. A track
 keeps one voice until a pause, and may hold another after it.
+
+The even chunks lie end to end, which is enough to find speech. Only diarization adds the odd ones.
 """
 
 import itertools
@@ -25,7 +27,7 @@ TRACKS = 3
 _CHUNK_SAMPLES = 160_000
 _BATCH = 4  # chunks; more are no faster
 # The voices in each of the network's classes: nobody, one of three, or two of them.
-_CLASSES = np.array(
+CLASSES = np.array(
     [[0, 0, 0], [1, 0, 0], [0, 1, 0], [0, 0, 1], [1, 1, 0], [1, 0, 1], [0, 1, 1]], np.float32
 )
 _ORDERS = [list(order) for order in itertools.permutations(range(TRACKS))]
@@ -38,7 +40,7 @@ class SegmentationModel:
     def __init__(self, session: Any) -> None:
         self._session, self._input = session, session.get_inputs()[0].name
         shape = self(np.zeros((1, _CHUNK_SAMPLES), np.float32)).shape
-        if shape != (1, CHUNK_FRAMES, len(_CLASSES)):
+        if shape != (1, CHUNK_FRAMES, len(CLASSES)):
             raise ValueError(f"for 10 s it gives {shape}, not 589 frames of 7 classes")
 
     def __call__(self, chunks: Floats) -> Floats:
@@ -53,16 +55,48 @@ class Segmentation:
     chunks: Floats  # [chunk, frame within it, track]: each chunk's own probabilities
 
 
-def segment(model: SegmentationModel, samples: Floats, pool: ThreadPool) -> Segmentation:
+def even_chunks(model: SegmentationModel, samples: Floats, pool: ThreadPool) -> Floats:
+    """Returns the class probabilities of the chunks that cover the samples once."""
+    firsts = range(0, max(len(samples) // FRAME, 1), 2 * STEP_FRAMES)
+    return np.concatenate(_classify(model, samples, firsts, pool))
+
+
+def segment(
+    model: SegmentationModel, samples: Floats, even: Floats, pool: ThreadPool
+) -> Segmentation:
+    """Runs the odd chunks, and stitches them together with the `even` ones."""
     frames = len(samples) // FRAME
     firsts = range(0, max(frames - CHUNK_FRAMES, 0) + STEP_FRAMES, STEP_FRAMES)
-    padded = np.pad(samples, (0, _CHUNK_SAMPLES))
+    classes = np.repeat(even, 2, axis=0)[: len(firsts)]
+    classes[1::2] = np.concatenate([even[:0], *_classify(model, samples, firsts[1::2], pool)])
+    return stitch(classes, frames)
 
+
+def speech_probabilities(even: Floats) -> Floats:
+    """Returns the probability of speech in each frame, from the even chunks."""
+    between = (0, 0), (0, 2 * STEP_FRAMES - CHUNK_FRAMES)
+    return 1 - np.pad(even[..., 0], between, mode="edge").ravel()
+
+
+def speaker_changes(even: Floats) -> list[int]:
+    """Returns the frames midway between two voices' speech. It finds none between two chunks."""
+    changes = []
+    for number, chunk in enumerate(even):
+        voices = chunk @ CLASSES > 0.5
+        alone = np.flatnonzero(voices.sum(axis=1) == 1)
+        for at in np.flatnonzero(np.diff(voices[alone].argmax(axis=1))):
+            changes.append(2 * STEP_FRAMES * number + int(alone[at] + alone[at + 1]) // 2)
+    return changes
+
+
+def _classify(
+    model: SegmentationModel, samples: Floats, firsts: range, pool: ThreadPool
+) -> list[Floats]:
     def run(batch: range) -> Floats:
-        return model(np.stack([padded[first * FRAME :][:_CHUNK_SAMPLES] for first in batch]))
+        chunks = (samples[first * FRAME :][:_CHUNK_SAMPLES] for first in batch)
+        return model(np.stack([np.pad(each, (0, _CHUNK_SAMPLES - len(each))) for each in chunks]))
 
-    batches = [firsts[at : at + _BATCH] for at in range(0, len(firsts), _BATCH)]
-    return stitch(np.concatenate(pool.map(run, batches)), frames)
+    return pool.map(run, [firsts[at : at + _BATCH] for at in range(0, len(firsts), _BATCH)])
 
 
 def stitch(classes: Floats, frames: int) -> Segmentation:
@@ -72,7 +106,7 @@ def stitch(classes: Floats, frames: int) -> Segmentation:
     chunks = []
     for number, chunk in enumerate(classes):
         here = slice(number * STEP_FRAMES, number * STEP_FRAMES + CHUNK_FRAMES)
-        voices = chunk @ _CLASSES
+        voices = chunk @ CLASSES
         agreement = tracks[here].T @ (voices * _WEIGHTS)
         chunks.append(voices[:, max(_ORDERS, key=lambda order: agreement[:, order].trace())])
         tracks[here] += chunks[-1] * _WEIGHTS

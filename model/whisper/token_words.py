@@ -3,8 +3,8 @@
 import bisect
 import codecs
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 
 from tapemill.model.whisper.tokenizer import Tokenizer
 from tapemill.text.scripts import is_spoken
@@ -33,14 +33,35 @@ def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]
     return [_join(units[first:last]) for first, last in itertools.pairwise([*cuts, len(units)])]
 
 
-def _units(tokenizer: Tokenizer, tokens: Sequence[int]) -> Iterator[WordTokens]:
+def split_compound(
+    tokenizer: Tokenizer,
+    tokens: Sequence[int],
+    word: WordTokens,
+    are_apart: Callable[[int, int], bool],
+) -> list[WordTokens]:
+    """Splits a number or a hyphenated word between each two of its tokens that `are_apart`."""
+    units = list(_units(tokenizer, tokens[word.tokens.start : word.tokens.stop], word.tokens.start))
+    spoken, cuts = [index for index, unit in enumerate(units) if unit.spoken], [0]
+    for one, other in itertools.pairwise(spoken):
+        seam = units[one].text[-1] + "".join(each.text for each in units[one + 1 : other])
+        is_seam = any(char.isdigit() or char == "-" for char in seam + units[other].text[0])
+        if is_seam and are_apart(units[one].tokens[-1], units[other].tokens[0]):
+            cuts.append(other)
+    parts = [_join(units[first:last]) for first, last in itertools.pairwise([*cuts, len(units)])]
+    if len(parts) == 1:
+        return [word]
+    later = (replace(part, text=f" {part.text.strip('- ')}") for part in parts[1:])
+    return [replace(parts[0], text=parts[0].text.rstrip("-")), *later]
+
+
+def _units(tokenizer: Tokenizer, tokens: Sequence[int], offset: int = 0) -> Iterator[WordTokens]:
     """Yields the shortest runs of tokens that form whole characters. Stray bytes are dropped."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     text, first = "", 0
     for index, token in enumerate(tokens):
         text += decoder.decode(tokenizer.bytes_of([token]), final=index == len(tokens) - 1)
         if not decoder.getstate()[0]:
-            span = range(first, index + 1)
+            span = range(offset + first, offset + index + 1)
             yield WordTokens(text, span, span if is_spoken(text) else range(0))
             text, first = "", index + 1
 

@@ -15,13 +15,19 @@ from tapemill.stages.speakers.embeddings import EMBEDDINGS
 from tapemill.text.turns import Turn, join_turns
 from tapemill.types import SAMPLE_RATE, Recording
 
-_FLICKER = 0.4  # seconds; a shorter turn within another speaker's is seldom a second voice
-_SHORTEST = 0.05  # of any turn
+_JOINED = 0.05  # seconds between two pieces that were cut from one stretch of speech
+_FLICKER = 0.4  # a shorter stretch while another speaker talks is seldom a second voice
+_SHORTEST = 0.05  # of any stretch
 
 
 @dataclass(frozen=True)
 class Diarization:
-    turns: tuple[Turn, ...]  # a speaker is a number, which means nothing on another channel
+    # Speech without its pauses. A speaker is a number, which means nothing on another channel.
+    stretches: tuple[Turn, ...]
+
+    @property
+    def turns(self) -> list[Turn]:
+        return join_turns(self.stretches)
 
 
 class SpeakersStage(Stage[Recording, Diarization]):
@@ -60,17 +66,18 @@ def _diarize(context: RunContext, recording: Recording) -> Diarization:
         for channel, own, own_labels in zip(channels, pieces, labels, strict=True)
         for (start, end), label in zip((own.spans / SAMPLE_RATE).tolist(), own_labels, strict=True)
     )
-    return Diarization(tuple(_without_flickers(join_turns(spoken))))
+    return Diarization(tuple(_without_flickers(join_turns(spoken, _JOINED))))
 
 
 def _without_flickers(turns: Sequence[Turn]) -> Iterator[Turn]:
-    """Yields the turns without the very short ones that another overlaps."""
+    """Yields the stretches without the very short ones that lie mostly within another."""
     long = [turn for turn in turns if turn.end - turn.start >= _FLICKER]
     starts, ends, channels = np.array([(t.start, t.end, t.channel) for t in long]).reshape(-1, 3).T
     for turn in turns:
         if (seconds := turn.end - turn.start) >= _FLICKER:
             yield turn
         elif seconds >= _SHORTEST:
-            overlapped = (starts < turn.end) & (ends > turn.start) & (channels == turn.channel)
+            middle = (turn.start + turn.end) / 2
+            overlapped = (starts < middle) & (ends > middle) & (channels == turn.channel)
             if not overlapped.any():
                 yield turn

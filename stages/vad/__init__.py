@@ -1,1 +1,1 @@
-"""Voice activity detection, by energy or with Silero."""
+"""Voice activity detection: with pyannote's segmentation, by energy, or with Silero."""

@@ -44,18 +44,29 @@ def _around(values: Levels, reach: int) -> Levels:
     return sliding_window_view(np.pad(values, reach, mode="edge"), 2 * reach + 1)
 
 
+def mark_sound(level: Levels, margin: float) -> NDArray[np.bool_]:
+    """Marks the frames that are `margin` dB above the local noise floor."""
+    lowest = np.minimum.reduceat(level, np.arange(0, len(level), FRAMES_A_SECOND))  # by the second
+    floor = _around(lowest, _FLOOR_SECONDS).min(axis=1)
+    threshold = np.clip(floor + margin, _QUIETEST_DB, _LOUDEST_DB)
+    loud: NDArray[np.bool_] = level > np.repeat(threshold, FRAMES_A_SECOND)[: len(level)]
+    return loud & ((level > _LOUDEST_DB) | _stands_out(level, margin))
+
+
+def smooth_level(energies: Energies) -> Levels:
+    return decibels(moving_mean(energies, _SMOOTHING))
+
+
+def regions_of(marked: NDArray[np.bool_], length: int, settings: VadSettings) -> tuple[Span, ...]:
+    """Returns the marked frames as regions, padded and joined over short gaps."""
+    padding, min_silence = settings.spacing
+    spans = ((first * HOP, (last - 1) * HOP + FRAME) for first, last in runs(marked))
+    margin = round(padding * FRAMES_A_SECOND) * HOP
+    return pad_and_join(spans, margin, min_silence * SAMPLE_RATE, length, FRAME)
+
+
 def find_regions(energies: Energies, length: int, settings: VadSettings) -> tuple[Span, ...]:
-    """Returns where the level is above the local noise floor, padded and joined over short gaps."""
+    """Returns where the level is above the local noise floor."""
     if not len(energies):
         return ()
-    level = decibels(moving_mean(energies, _SMOOTHING))
-    lowest = np.minimum.reduceat(level, np.arange(0, len(level), FRAMES_A_SECOND))  # by the second
-    threshold = np.clip(
-        _around(lowest, _FLOOR_SECONDS).min(axis=1) + settings.margin_db, _QUIETEST_DB, _LOUDEST_DB
-    )
-    loud = level > np.repeat(threshold, FRAMES_A_SECOND)[: len(level)]
-    loud &= (level > _LOUDEST_DB) | _stands_out(level, settings.margin_db)
-
-    padding = round(settings.padding * FRAMES_A_SECOND) * HOP
-    marked = ((first * HOP, (last - 1) * HOP + FRAME) for first, last in runs(loud))
-    return pad_and_join(marked, padding, settings.min_silence * SAMPLE_RATE, length, FRAME)
+    return regions_of(mark_sound(smooth_level(energies), settings.margin_db), length, settings)

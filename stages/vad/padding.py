@@ -1,8 +1,8 @@
 """Turns the stretches that a detector marked into regions."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
-from tapemill.types import Span
+from tapemill.types import SAMPLE_RATE, Span
 
 
 def pad_and_join(
@@ -21,3 +21,16 @@ def pad_and_join(
             start = regions.pop()[0]
         regions.append((start, length if length - end < frame else end))
     return tuple(regions)
+
+
+def within_clips(
+    regions: tuple[Span, ...], clips: Sequence[float], length: int
+) -> tuple[Span, ...]:
+    """Returns the parts of the regions that lie within `vad.clips`."""
+    edges = [*(round(time * SAMPLE_RATE) for time in clips or [0]), length]
+    shared = (
+        (max(start, first), min(end, last))
+        for first, last in zip(edges[::2], edges[1::2], strict=False)
+        for start, end in regions
+    )
+    return tuple((start, end) for start, end in shared if start < end)

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import VadSettings
 from tapemill.model.loudness import runs
-from tapemill.model.onnx import import_onnxruntime, open_session
+from tapemill.model.onnx import open_session
 from tapemill.stages.vad.padding import pad_and_join
 from tapemill.text.readers.encoding import read_bytes
 from tapemill.types import SAMPLE_RATE, Span
@@ -60,9 +60,9 @@ def regions_of(probs: Floats, length: int, settings: VadSettings) -> tuple[Span,
     decided = np.where((probs >= _ONSET) | (probs < _OFFSET), np.arange(len(probs)), 0)
     speech = probs[np.maximum.accumulate(decided)] >= _ONSET
 
-    padding = round(settings.padding * SAMPLE_RATE)
+    padding, min_silence = (round(each * SAMPLE_RATE) for each in settings.spacing)
     marked = ((first * FRAME, last * FRAME) for first, last in runs(speech))
-    return pad_and_join(marked, padding, settings.min_silence * SAMPLE_RATE, length, FRAME)
+    return pad_and_join(marked, padding, min_silence, length, FRAME)
 
 
 def _run(session: Any, blocks: Iterable[Floats]) -> Floats:
@@ -90,13 +90,6 @@ def _model_inputs(blocks: Iterable[Floats]) -> Iterator[Floats]:
 
 @functools.lru_cache(maxsize=4)
 def _load(weights: Path | None) -> _SileroModel:
-    try:
-        import_onnxruntime()
-    except ImportError as error:
-        raise UsageError(
-            f"vad.method=silero needs onnxruntime ({error}). Install tapemill with its `silero` "
-            "extra, and the weights with `pip install --no-deps silero-vad`."
-        ) from error
     path = weights or _installed()
     if not path.is_file():
         raise UsageError(f"vad.method=silero: there is no file {path}. {_INSTALL_HINT}")

@@ -1,4 +1,4 @@
-"""The `vad` stage finds the regions of sound in a channel's samples."""
+"""The `vad` stage finds the regions of a channel that are put to the model."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,23 +10,26 @@ from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import AUDIO, SAMPLES, blocks
-from tapemill.stages.vad import energy, silero
-from tapemill.types import SAMPLE_RATE, Recording, Span
+from tapemill.stages.segmentation import CHUNKS, SEGMENTATION, sections
+from tapemill.stages.vad import energy, pyannote, silero
+from tapemill.stages.vad.padding import within_clips
+from tapemill.types import Recording, Span
 
 
 @dataclass(frozen=True)
 class VadResult:
     regions: tuple[Span, ...]
+    changes: tuple[int, ...] | None = None  # of speaker, if the method tells voices apart
 
 
 class VadStage(Stage[Recording, VadResult]):
     name = "vad"
     version = 2
     unit = Recording
-    needs = (AUDIO,)
+    needs = (AUDIO, SEGMENTATION)
     settings = ("vad.method", "vad.clips", "vad.margin_db", "vad.padding", "vad.min_silence")
     storage = RecordStorage("vad", rank=50, record=VadResult)
-    reads = (SAMPLES,)
+    reads = (SAMPLES, CHUNKS)
 
     def fingerprint(self, context: RunContext, channel: Recording) -> object:
         return _weights_digest(context.settings_of(channel))
@@ -53,21 +56,12 @@ def _weights_digest(settings: Settings) -> str | None:
 def _find_regions(context: RunContext, channel: Recording) -> VadResult:
     chosen, length = context.settings_of(channel).vad, context.get(AUDIO, channel).samples
     regions: tuple[Span, ...] = ((0, length),)
+    changes = None
     if chosen.method == "silero":
         regions = silero.find_regions(blocks(context, channel), length, chosen)
     elif chosen.method == "energy":
         regions = energy.find_regions(frame_energies(blocks(context, channel)), length, chosen)
-    return VadResult(within_clips(regions, chosen.clips, length))
-
-
-def within_clips(
-    regions: tuple[Span, ...], clips: Sequence[float], length: int
-) -> tuple[Span, ...]:
-    """Returns the parts of the regions that lie within `vad.clips`."""
-    edges = [*(round(time * SAMPLE_RATE) for time in clips or [0]), length]
-    shared = (
-        (max(start, first), min(end, last))
-        for first, last in zip(edges[::2], edges[1::2], strict=False)
-        for start, end in regions
-    )
-    return tuple((start, end) for start, end in shared if start < end)
+    elif chosen.method == "pyannote":
+        energies, heard = frame_energies(blocks(context, channel)), sections(context, channel)
+        regions, changes = pyannote.find_regions(heard, energies, length, chosen)
+    return VadResult(within_clips(regions, chosen.clips, length), changes)

@@ -14,11 +14,11 @@ from tapemill.model.whisper.timing import count_letters, word_times
 from tapemill.model.whisper.timing_weights import TIMING
 from tapemill.model.whisper.token_words import WordTokens
 from tapemill.runtime.context import RunContext
+from tapemill.stages.splices import Splices
 from tapemill.stages.whisper.align import align_tokens
 from tapemill.stages.whisper.encode import load_slot
 from tapemill.stages.whisper.engines import engine_of
 from tapemill.stages.whisper.mel import LEVELS, attachment
-from tapemill.stages.windows import to_recording_time
 from tapemill.text.words import Word
 from tapemill.types import Channel, Window
 
@@ -80,8 +80,8 @@ class ForcedAligner:
         inside = [(min(start, window.samples), min(end, window.samples)) for start, end in times]
         return [
             Word(word.text, *span, statistics.fmean(alignment.focus[n] for n in word.spoken))
-            for word, (_, span) in zip(
-                grouped, to_recording_time(inside, window.spans), strict=True
+            for word, span in zip(
+                grouped, Splices(window.spans).to_recording_time(inside), strict=True
             )
         ]
 

@@ -11,6 +11,7 @@ from tapemill.model.whisper.decoding.batch import decode
 from tapemill.model.whisper.decoding.fallback import DecodingResult
 from tapemill.model.whisper.decoding.language import detect
 from tapemill.model.whisper.decoding.slots import DecodingRequest
+from tapemill.model.whisper.decoding.speech_scores import SpeechScores
 from tapemill.model.whisper.engine import DecoderSlot, Engine, Features
 from tapemill.model.whisper.loading import check_settings
 from tapemill.runtime.context import RunContext
@@ -26,7 +27,7 @@ from tapemill.stages.whisper.language import (
     needed_beforehand,
     surrounding_language,
 )
-from tapemill.stages.windows import may_retry
+from tapemill.stages.windows import is_too_long, may_retry
 from tapemill.types import DecodingCounts, Overrides, Window
 
 if TYPE_CHECKING:
@@ -34,6 +35,7 @@ if TYPE_CHECKING:
 
 # These reach the decoder with each window, so windows that differ in them can share a batch.
 _OWN_TO_A_WINDOW = ("decode.language", "decode.glossary", "decode.prompt")
+_NOT_DECODED = DecodingResult((), (), 0, SpeechScores(0), 0, 0, finished=True, repetitive=False)
 
 
 @dataclass(frozen=True)
@@ -77,7 +79,10 @@ class DecodeStage(Stage[Window, DecodedWindow]):
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
         decoder = engine_of(context, window).checkpoint.digests.decoder
-        return decoder, may_retry(window, context.settings_of(window))
+        settings = context.settings_of(window)
+        if window.spans and is_too_long(window, settings, language_of(context, window).code):
+            return "in pieces"
+        return decoder, may_retry(window, settings)
 
     def check(self, context: RunContext, settings: Settings) -> None:
         chosen = settings.decode
@@ -137,7 +142,11 @@ def _request(
             results.put_byproduct(LANGUAGE, window, lambda: detect(target, slot), target.lanes)
             if context.peek(DECODE, window):  # its key is known only now
                 return None
-        return language_of(context, window).code
+        language = language_of(context, window).code
+        if not is_too_long(window, context.settings_of(window), language):
+            return language
+        on_decoded(_NOT_DECODED, DecodingCounts(), slot)  # its pieces will be
+        return None
 
     def on_decoded(result: DecodingResult, counts: DecodingCounts, slot: DecoderSlot) -> None:
         text = DecodedText(result.tokens, language_of(context, window).code)

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from tapemill.configs.settings import Settings
 from tapemill.runtime.context import RunContext
+from tapemill.stages.joins import is_usually_capitalised
 from tapemill.stages.recogniser import Aligner, Recogniser, WindowText
 from tapemill.stages.whisper.align import ALIGN
 from tapemill.stages.whisper.aligner import ForcedAligner
 from tapemill.stages.whisper.decode import DECODE
 from tapemill.stages.whisper.encode import ENCODE
-from tapemill.stages.whisper.engines import check_names, engines
+from tapemill.stages.whisper.engines import check_names, engine_of, engines
 from tapemill.stages.whisper.language import LANGUAGE, language_of, surrounding_language
 from tapemill.stages.whisper.mel import MEL
 from tapemill.stages.whisper.postprocess.stage import POSTPROCESS
@@ -29,7 +30,11 @@ class Whisper(Recogniser):
         found = window_words(context, window)
         segments = make_segments(found, window.spans, context.settings_of(window))
         missed = [span for gap in found.missed for span in retry_window(window, gap).spans]
-        return WindowText(segments, missed, _probabilities(context, window) if segments else {})
+        if not segments:
+            return WindowText(segments, missed)
+        encode = engine_of(context, window).checkpoint.tokenizer.encode
+        is_name = is_usually_capitalised(segments[0].words[0].text, encode)
+        return WindowText(segments, missed, _probabilities(context, window), is_name)
 
     def aligner(
         self, context: RunContext, channel: Channel, language_of: Callable[[Window], str]

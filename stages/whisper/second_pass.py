@@ -10,7 +10,6 @@ from tapemill.stages.whisper.decode import DecodedWindow
 from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
 from tapemill.stages.whisper.postprocess.counting import is_better_count
 from tapemill.stages.whisper.postprocess.retries import Retry
-from tapemill.stages.whisper.postprocess.sentences import displaced_head
 from tapemill.stages.whisper.postprocess.stage import (
     POSTPROCESS,
     FilteredWindow,
@@ -20,8 +19,8 @@ from tapemill.stages.whisper.postprocess.stage import (
 from tapemill.text.words import term
 from tapemill.types import SAMPLE_RATE, Span, Window
 
-_LIKELY = 0.5  # a mean probability of words, which a short retry needs
-_LONG_RETRY = 8  # words; the hallucination filter can judge so many by itself
+_LIKELY = 0.5  # the mean probability that a retry's words need
+_SHARE_OF_FIRST = 0.6
 _ECHO = SAMPLE_RATE // 2  # the same word twice within this, across two passes, was said once
 
 
@@ -65,14 +64,12 @@ def window_words(context: RunContext, window: Window) -> WindowWords:
             lead_in = own.samples - (own.stretches[-1][1] - own.stretches[-1][0])
             pieces.append(window_words(context, own).after(lead_in))
             found.extend(pieces[-1], offset - lead_in)
-        old = [word for word in words if _replaces(retry, word)]
-        rest = [word for word in words if not _replaces(retry, word)]
+        # A gap has no words, and plain DTW may stretch one over it.
+        old = [word for word in words if retry.reason != "gap" and _lies_in(retry, word)]
         if retry.reason == "gap":
-            found.words = _without_echoes(found.words, rest)
-        accepted = _earns_place(retry, found, pieces, old, first)
-        if accepted:
-            head = displaced_head(old, found.words, rest) if retry.reason == "gap" else []
-            words = sorted([*rest, *head], key=lambda word: word.start) if head else rest
+            found.words = _without_echoes(found.words, words)
+        if accepted := _earns_place(retry, found, pieces, old, first):
+            words = [word for word in words if word not in old]
             added.extend(found)
         # A close cut is the better judge of whether there is speech, as with music.
         if accepted or not any(each.result.speech_scores.holds_speech for each in found.passes):
@@ -88,23 +85,26 @@ def _earns_place(
     first: FilteredWindow,
 ) -> bool:
     """Says whether a retry's words should replace the `old` ones in its stretch, if any."""
+    if retry.reason == "pieces":
+        return True
     if not found.words:
         return False
-    likely = statistics.fmean(word.probability for word in found.words) >= _LIKELY
+    likely = _probability(found.words) >= _LIKELY
     if retry.reason == "language":
         return likely and found.passes[0].text.language != first.decoded.text.language
     if retry.reason == "repeat":
         complete = all(piece.words for piece in pieces)
         return likely and complete and is_better_count(found.words, old, retry.syllables)
-    # In a window without other words, a doubtful word is more use than none.
-    trusted = likely or len(found.words) >= _LONG_RETRY or not first.words
-    return trusted and len(found.words) > len(old)
+    # Where the first pass was unsure too, the cause is the sound, and less is asked of a retry.
+    return likely or _probability(found.words) >= _SHARE_OF_FIRST * _probability(first.words)
 
 
-def _replaces(retry: Retry, word: AlignedWord) -> bool:
-    """Plain DTW stretches a word over a gap beside it, so there the word's reach decides."""
-    start, end = word.reach if retry.reason == "gap" else (word.start, word.end)
-    return retry.span[0] <= (start + end) / 2 <= retry.span[1]
+def _probability(words: Sequence[AlignedWord]) -> float:
+    return statistics.fmean(word.probability for word in words) if words else 0
+
+
+def _lies_in(retry: Retry, word: AlignedWord) -> bool:
+    return retry.span[0] <= (word.start + word.end) / 2 <= retry.span[1]
 
 
 def _without_echoes(found: list[AlignedWord], known: Sequence[AlignedWord]) -> list[AlignedWord]:

@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 
 from tapemill.configs.settings import Settings
 from tapemill.model.whisper.decoding.fallback import DecodingResult
+from tapemill.stages.splices import Splices
 from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
 from tapemill.stages.whisper.second_pass import WindowWords
-from tapemill.stages.windows import to_recording_time
 from tapemill.text.words import Scores, Segment, Word, ends_sentence
 from tapemill.types import SAMPLE_RATE, Span
 
@@ -15,16 +15,17 @@ _LONGEST_PAUSE = 2 * SAMPLE_RATE  # within a segment
 
 
 def make_segments(found: WindowWords, spans: Sequence[Span], settings: Settings) -> list[Segment]:
-    """Ends a segment at a timestamp, a splice or a long pause, and with a sentence or a pass."""
+    """Ends a segment at a timestamp or a long pause, and with a sentence or a pass."""
     if not (words := found.words):
         return []
-    places = to_recording_time([(word.start, word.end) for word in words], spans)
+    places = Splices(spans).to_recording_time([(word.start, word.end) for word in words])
     breaks = [
         index
         for index in range(1, len(words))
-        if places[index - 1][0] != places[index][0] or _are_apart(words[index - 1], words[index])
+        if places[index][0] - places[index - 1][1] > _LONGEST_PAUSE
+        or _are_apart(words[index - 1], words[index])
     ]
-    timed = [Word(w.text, *when, w.probability) for w, (_, when) in zip(words, places, strict=True)]
+    timed = [Word(w.text, *when, w.probability) for w, when in zip(words, places, strict=True)]
     segments = []
     for first, last in itertools.pairwise([0, *breaks, len(words)]):
         own, decoded = words[first:last], found.passes[words[first].pass_index]
@@ -57,5 +58,4 @@ def _are_apart(word: AlignedWord, after: AlignedWord) -> bool:
     if word.pass_index != after.pass_index or word.phrase != after.phrase:
         return True
     aligned = word.focus is not None  # or there is no telling when a sentence ends
-    paused = after.start - word.end > _LONGEST_PAUSE
-    return aligned and (paused or ends_sentence(word.text, after.text))
+    return aligned and ends_sentence(word.text, after.text)

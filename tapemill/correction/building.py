@@ -144,10 +144,12 @@ class _TimedChannel:
         for whole in itertools.pairwise([0, *breaks, len(words)]):
             for own in self._shortened(range(*whole)):
                 speaker = self._line(words[own[0]]).speaker
+                # One word that merely adjoins a bad stretch does not condemn its sentence.
+                is_poor = len(flagged.intersection(own)) >= min(len(own), 2)
                 yield Segment(
                     tuple(Word(words[i].text, *times[i], speaker=speaker) for i in own),
                     self._languages.at(times[own[0]][0]),
-                    () if flagged.isdisjoint(own) else (POORLY_ALIGNED,),
+                    (POORLY_ALIGNED,) if is_poor else (),
                 )
 
     def _are_apart(self, index: int) -> bool:

@@ -29,20 +29,19 @@ def test_each_stage_is_a_table_in_the_files_time(paused, tiny):
         for stage in ("vad", "windows", "mel", "encode", "decode")
     }
     regions, (first, second) = read["vad"].to_pylist(), read["windows"].to_pylist()
-    assert [(each["channel"], round(each["start_time"] / 5)) for each in regions] == [
-        (0, 1),
-        (0, 7),
-        (1, 7),
-    ]
-    assert first["spans"] == [{k: r[k] for k in ("start_time", "end_time")} for r in regions[:2]]
-    assert (first["end_time"], second["channel"]) == (regions[1]["end_time"], 1)
+    left = [each for each in regions if each["channel"] == 0]
+    assert (round(left[0]["start_time"] / 5), round(left[-1]["end_time"] / 5)) == (1, 9)
+    assert not any(each["end_time"] > 17 and each["start_time"] < 35 for each in left)
+    assert first["spans"] == [{k: r[k] for k in ("start_time", "end_time")} for r in left]
+    assert (first["end_time"], second["channel"]) == (left[-1]["end_time"], 1)
     assert "empty baskets" in read["decode"]["text"][0].as_py()
     assert tiny.checkpoint.tokenizer.decode(read["decode"]["tokens"][1].as_py()).startswith(
         " All the"
     )
 
-    times = slice(*(round(16000 * second[edge]) for edge in ("start_time", "end_time")))
-    samples = soundfile.read(paused / "archive/x.wav", dtype="float32")[0][times, 1]
+    right = soundfile.read(paused / "archive/x.wav", dtype="float32")[0][:, 1]
+    spans = ([round(16000 * time) for time in span.values()] for span in second["spans"])
+    samples = np.concatenate([right[start:end] for start, end in spans])
     assert read["encode"]["features"].type == pa.fixed_shape_tensor(pa.float16(), [1500, 384])
     np.testing.assert_allclose(read["mel"]["mel"][1].to_numpy(), log_mel(samples, 80), atol=0.05)
     found, wanted = read["encode"]["features"][1].to_numpy()[:400], encode(tiny, samples)[:400]

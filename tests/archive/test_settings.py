@@ -25,9 +25,9 @@ CHANGES = {
     "engine.precision": ("float32", f"encode language {FROM_DECODE}"),
     "engine.sample_padding": (False, "export"),  # tiny never samples its padding
     "engine.merge_frames": (0.7, f"encode language {FROM_DECODE}"),
-    "audio.track": (1, f"audio {FROM_VAD}"),
-    "audio.channels": (1, f"audio {FROM_VAD}"),
-    "audio.channel_names": ("A,B", f"audio {FROM_VAD}"),
+    "audio.track": (1, f"audio segmentation {FROM_VAD}"),
+    "audio.channels": (1, f"audio segmentation {FROM_VAD}"),
+    "audio.channel_names": ("A,B", f"audio segmentation {FROM_VAD}"),
     "vad.method": ("silero", FROM_VAD),
     "vad.weights": ("unused.onnx", "export"),
     "vad.clips": ("1,5", FROM_VAD),

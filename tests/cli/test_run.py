@@ -33,7 +33,7 @@ def test_with_no_network_a_bad_file_is_exit_1_and_the_others_finish(tiny, exampl
     assert done.returncode == 1
     assert "Failed: [bold]\\x1b.wav: The file is empty" in done.stderr
     assert "1 failed, 1 ok" in done.stdout
-    assert done.stdout.splitlines()[5].split()[:4] == ["encode", "1", "0", "windows"]
+    assert done.stdout.splitlines()[6].split()[:4] == ["encode", "1", "0", "windows"]
     assert "prefect" not in (done.stdout + done.stderr).lower()
 
 
@@ -85,7 +85,7 @@ def test_an_interrupted_run_keeps_what_is_done_and_leaves_no_process(speech, tmp
     assert "Traceback" not in complaints
     assert not psutil.wait_procs(children, timeout=30)[1]
     assert 0 < kept < 12
-    assert len(table(tmp_path / "out", "runs")) == 10
+    assert len(table(tmp_path / "out", "runs")) == 11
     assert f"{12 - kept} ok, {kept} done already" in tapemill(*words[3:]).stdout
 
 

@@ -70,7 +70,7 @@ def test_status_tells_what_is_done_failed_and_flagged(done):
     assert found["statuses"] == {"ok": 6, "no_speech": 0, "partial": 0, "failed": 1}
     confidence = rows(done / "out")["recordings"][3]["confidence"]
     assert found["flagged"] == [{"path": "3.wav", "flags": ["doubtful"], "confidence": confidence}]
-    assert (found["runs"][0]["run_id"], len(found["runs"][0]["stages"])) == (run_id, 10)
+    assert (found["runs"][0]["run_id"], len(found["runs"][0]["stages"])) == (run_id, 11)
     text = said("status", done / "out")
     assert text.startswith("7 recordings, 0.01 hours: 6 ok, 1 failed, 1 flagged.")
     assert "bad.wav: The file is empty" in text

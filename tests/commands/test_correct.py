@@ -127,7 +127,7 @@ def test_it_outlasts_a_lost_cache_other_settings_and_a_rename_until_it_is_undone
     timed = times(done, "0.wav")
     shutil.rmtree(done / "cache")
     summary = run_directly(done / "archive/0.wav", done, channels="split", beam_size=2)
-    assert list(computed(summary)) == ["audio", "vad", "windows", "export"]
+    assert list(computed(summary)) == ["audio", "segmentation", "vad", "windows", "export"]
     (done / "archive/0.wav").rename(done / "a.wav")
     run_directly(done / "archive", done, prune=True)
     (done / "a.wav").rename(done / "archive/a.wav")

@@ -13,6 +13,7 @@ from tapemill.configs.settings import ModelSettings, Settings
 CONTENT = "0123456789abcdef" * 2
 DEFAULT_KEY = "78ec051fdb6bdee6f60016ca760a3b87"
 UNMERGED = {"engine.merge_frames": "none"}  # as that release was
+ENERGY = {"vad.method": "energy", "vad.padding": 0.3, "vad.min_silence": 2}
 ONE_SETTING = [
     ("model.name", "turbo", "87dae659b917248d9b9a1eecb01ab397"),
     ("engine.name", "mlx", "3c154e62ee5adc4c79930f1e17adaeed"),
@@ -76,7 +77,7 @@ def test_every_default_is_on_record():
 
 def test_a_new_default_neither_stales_old_rows_nor_passes_them_off_as_the_new_models(monkeypatch):
     monkeypatch.setattr(result_keys, "DEFAULT_CHANGES", ({"model.name": "turbo"},))
-    given = {"settings": {"decode.language_scope": "recording"} | UNMERGED}
+    given = {"settings": {"decode.language_scope": "recording"} | UNMERGED | ENERGY}
     turbo_by_default = ModelSettings.model_construct(_fields_set=set(), name="turbo")
     by_default = load_settings(**given).model_copy(update={"model": turbo_by_default})
     small, turbo = DEFAULT_KEY, ONE_SETTING[0][2]

@@ -31,7 +31,7 @@ def test_keys_and_plans_compute_nothing_even_while_the_language_is_unknown(examp
 
 
 def test_a_stage_that_is_listed_before_what_it_needs_is_refused():
-    with pytest.raises(ValueError, match="Stage windows must come after vad"):
+    with pytest.raises(ValueError, match="Stage vad must come after segmentation"):
         Graph([STAGES[0], STAGES[2], STAGES[1], *STAGES[3:]], ROUTING)
 
 

@@ -11,6 +11,7 @@ from tests.support import computed, full, rows, run_directly, table, word_errors
 
 EVERYTHING = {
     "audio": 4,
+    "segmentation": 4,
     "vad": 4,
     "windows": 4,
     "mel": 5,
@@ -73,7 +74,7 @@ def test_a_second_run_skips_everything_even_without_a_cache(again, examples):
     summary = run_directly(examples, again, batch_size=3, threads=1)
     assert (computed(summary), summary.skipped) == ({}, 4)
     assert table(again / "out", "recordings") == before
-    assert len(table(again / "out", "runs")) == 20
+    assert len(table(again / "out", "runs")) == 22
 
 
 @pytest.mark.parametrize(
@@ -84,7 +85,7 @@ def test_a_second_run_skips_everything_even_without_a_cache(again, examples):
         "align",
         "postprocess",
         "export",
-        *full("vad", "windows", "mel", "encode", "language"),
+        *full("segmentation", "vad", "windows", "mel", "encode", "language"),
     ],
 )
 def test_from_recomputes_that_stage_and_the_later_ones(first, again, examples, stage):
@@ -96,14 +97,16 @@ def test_from_recomputes_that_stage_and_the_later_ones(first, again, examples, s
 
 
 def test_until_leaves_only_the_cache_and_runs_and_the_next_run_goes_on(first, examples, tmp_path):
-    assert list(computed(run_directly(examples, tmp_path, until_stage="vad"))) == ["audio", "vad"]
+    assert (
+        list(computed(run_directly(examples, tmp_path, until_stage="vad"))) == list(EVERYTHING)[:3]
+    )
     assert list(computed(run_directly(examples, tmp_path, until_stage="encode"))) == [
         "windows",
         "mel",
         "encode",
     ]
-    assert (table(tmp_path / "out", "recordings"), len(table(tmp_path / "out", "runs"))) == ([], 20)
-    assert list(computed(run_directly(examples, tmp_path))) == list(EVERYTHING)[5:]
+    assert (table(tmp_path / "out", "recordings"), len(table(tmp_path / "out", "runs"))) == ([], 22)
+    assert list(computed(run_directly(examples, tmp_path))) == list(EVERYTHING)[6:]
     assert rows(tmp_path / "out") == rows(first / "out")
 
 

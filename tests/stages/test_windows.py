@@ -6,7 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapemill.stages.audio.stage import hashed
-from tapemill.stages.windows import WINDOWS, choose_cuts, split
+from tapemill.stages.cuts import choose_cuts, split
+from tapemill.stages.windows import WINDOWS
 from tapemill.types import Recording
 from tests.support import context_for
 
@@ -31,6 +32,13 @@ def test_cuts_fall_in_pauses_and_make_as_few_windows_as_those_allow():
         energies[second * 100 - 30 : second * 100 + 30] = 1e-6
     cuts = choose_cuts([(0, 80 * RATE)], energies)
     assert [round(cut / RATE) for cut in cuts] == [0, 28, 55, 80]
+
+
+@pytest.mark.parametrize(("changes", "cut"), [([], 20), ([round(28.2 * RATE)], 26)])
+def test_a_cut_falls_at_a_change_of_speaker_or_else_in_the_longest_pause(changes, cut):
+    seconds = [(0, 15), (15.4, 20.4), (22, 28), (28.4, 45)]
+    regions = [(round(start * RATE), round(end * RATE)) for start, end in seconds]
+    assert choose_cuts(regions, np.ones(4500, np.float32), changes=changes)[1] == cut * RATE
 
 
 @pytest.mark.parametrize(

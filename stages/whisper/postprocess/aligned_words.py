@@ -14,8 +14,9 @@ from tapemill.model.whisper.checkpoint import Checkpoint
 from tapemill.model.whisper.decoding.fallback import DecodingResult
 from tapemill.model.whisper.shapes import FRAME_SAMPLES
 from tapemill.model.whisper.timing import count_letters, word_times
-from tapemill.model.whisper.token_words import WordTokens, split_words
+from tapemill.model.whisper.token_words import WordTokens, split_compound, split_words
 from tapemill.model.whisper.tokenizer import Tokenizer
+from tapemill.stages.splices import LONGEST_SPANNED, Splices
 from tapemill.types import SAMPLE_RATE, Span
 
 USUAL_FOCUS = 0.55  # the least that is expected of a window's better words
@@ -38,6 +39,7 @@ class AlignedWord:
     tokens: tuple[int, ...]
     logprobs: tuple[float, ...]
     phrase: int  # counts the timestamps before it
+    spliced_out: int = 0  # the samples of pauses that the window lacks before it
     pass_index: int = 0  # 0 in a window's first pass, and then one for each window of a retry
 
 
@@ -46,18 +48,28 @@ def time_words(
     text: DecodingResult,
     alignment: Alignment | None,
     levels: Levels | None,
-    length: int,
+    splices: Splices,
 ) -> list[AlignedWord]:
-    """Returns the words of a text, with their times in a window of `length` samples.
+    """Returns the words of a text, with their times in the window.
 
     Without `levels`, the times are those of plain DTW. Without an alignment, they are even.
     """
-    tokenizer = checkpoint.tokenizer
+    tokenizer, length = checkpoint.tokenizer, splices.length
     kept = [index for index, token in enumerate(text.tokens) if token < tokenizer.eot]
     tokens = [text.tokens[index] for index in kept]
     logprobs = [text.logprobs[index] for index in kept]
     if not (words := split_words(tokenizer, tokens)):
         return []
+    if alignment:  # a number that was said in parts has a word for each
+        centres = np.array(alignment.centres) * FRAME_SAMPLES
+        utterances = np.searchsorted(splices.longer_than(LONGEST_SPANNED), centres).tolist()
+        words = [
+            part
+            for word in words
+            for part in split_compound(
+                tokenizer, tokens, word, lambda a, b: utterances[a] < utterances[b]
+            )
+        ]
     letters = [count_letters(tokenizer.bytes_of([token])) for token in tokens]
     if alignment is None:
         spread = _spread(tokenizer, text.tokens, length)
@@ -80,9 +92,15 @@ def time_words(
             tokens=tuple(tokens[word.tokens.start : word.tokens.stop]),
             logprobs=tuple(logprobs[word.tokens.start : word.tokens.stop]),
             phrase=kept[word.spoken[0]] - word.spoken[0],
+            spliced_out=splices.removed_before((start, end)),
         )
         for word, (start, end) in zip(words, times, strict=True)
     ]
+
+
+def pause_between(word: AlignedWord, after: AlignedWord) -> int:
+    """Returns the samples between two words of one pass, with those that were spliced out."""
+    return after.start - word.end + after.spliced_out - word.spliced_out
 
 
 def mean_focus(words: Sequence[AlignedWord]) -> float:

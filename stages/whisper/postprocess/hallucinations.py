@@ -4,7 +4,6 @@ The strongest sign is focus. For a word that it hears, the model attends to one 
 for one that it invents, to many. docs/accuracy.md has the other signs, and how they were weighed.
 """
 
-import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from tapemill.stages.whisper.postprocess.aligned_words import (
     USUAL_FOCUS,
     AlignedWord,
     mean_focus,
+    pause_between,
     usual_focus,
 )
 from tapemill.stages.whisper.postprocess.repeats import without_loops
@@ -46,7 +46,6 @@ class _FilterWeights:
     lowest_logprob: float = -2  # a loop counts as this too, as the model is very sure of one
     loop_focus: float = 0.25  # assumed for a loop's words when there is no alignment
     least_focus: float = 0.1  # for each reason to suspect a window; with less, it is rejected
-    second_pass_log_odds: float = -5  # above this, rejected words are decoded again by themselves
 
     # A sentence is dropped if its focus is under this share of what is usual in its window.
     isolated_share: float = 0.65
@@ -57,24 +56,18 @@ class _FilterWeights:
 _WEIGHTS = _FilterWeights()
 
 
-@dataclass(frozen=True)
-class FilterResult:
-    kept: Sequence[AlignedWord]
-    doubted: Sequence[Sentence]  # dropped, but perhaps spoken, so the second pass tries them
-
-
 def filter_hallucinations(
     words: Sequence[AlignedWord],
     decoded: DecodingResult,
     levels: Levels,
     settings: DecodeSettings,
     is_retry: bool = False,
-) -> FilterResult:
+) -> Sequence[AlignedWord]:
     """Drops loops, sentences with little focus, and all words of a window without speech."""
     if settings.compression_ratio_threshold is not None:
         words = list(without_loops(words, levels))
     if settings.no_speech_threshold is None or not words:
-        return FilterResult(words, [])
+        return words
     sentences, usual = split_sentences(words, 2 * _APART), usual_focus(words)
     unfocused = [_is_unfocused(sentences, index, usual) for index in range(len(sentences))]
     kept = [w for each, drop in zip(sentences, unfocused, strict=True) if not drop for w in each]
@@ -85,10 +78,7 @@ def filter_hallucinations(
         and not decoded.speech_scores.holds_speech
     ):
         log_odds += _WEIGHTS.blind_retry
-    if kept and log_odds > 0:
-        return FilterResult(kept, list(itertools.compress(sentences, unfocused)))
-    retry = log_odds > _WEIGHTS.second_pass_log_odds and not decoded.repetitive
-    return FilterResult([], sentences if retry else [])
+    return kept if log_odds > 0 else []
 
 
 def _speech_log_odds(
@@ -120,8 +110,8 @@ def _is_unfocused(sentences: Sequence[Sentence], index: int, usual: float) -> bo
     own, last = sentences[index], index == len(sentences) - 1
     if len(sentences) == 1:
         return False
-    apart = (index == 0 or own[0].start - sentences[index - 1][-1].end > _APART) and (
-        last or sentences[index + 1][0].start - own[-1].end > _APART
+    apart = (index == 0 or pause_between(sentences[index - 1][-1], own[0]) > _APART) and (
+        last or pause_between(own[-1], sentences[index + 1][0]) > _APART
     )
     if apart:
         return mean_focus(own) < usual * _WEIGHTS.isolated_share

@@ -10,11 +10,11 @@ from tapemill.types import Span
 class Retry:
     """Its words replace those that the window has within it, if they earn their place.
 
-    The reason is `gap` for speech without words, `repeat` for repeats to be counted, or `language`
-    for speech that may be in another language.
+    The reason is `gap` for speech without words, `repeat` for repeats to be counted, `language` for
+    speech that may be in another language, or `pieces` for a window that has no text of its own.
     """
 
-    reason: Literal["gap", "repeat", "language"]
+    reason: Literal["gap", "repeat", "language", "pieces"]
     cuts: tuple[int, ...]  # in the window's samples; between each two lies a window
     syllables: int = 0  # in a repeat
 

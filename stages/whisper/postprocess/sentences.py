@@ -5,14 +5,16 @@ import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from tapemill.stages.splices import Splices
 from tapemill.stages.whisper.postprocess.aligned_words import (
     LETTER_SAMPLES,
     AlignedWord,
     mean_focus,
+    pause_between,
     usual_focus,
 )
-from tapemill.text.words import ends_sentence, term
-from tapemill.types import SAMPLE_RATE
+from tapemill.text.words import ends_sentence
+from tapemill.types import SAMPLE_RATE, Span
 
 Sentence = Sequence[AlignedWord]
 
@@ -28,48 +30,44 @@ def split_sentences(
     breaks = [
         index
         for index, (word, after) in enumerate(itertools.pairwise(words), 1)
-        if after.start - word.end > longest_pause or ends_sentence(word.text, after.text)
+        if pause_between(word, after) > longest_pause or ends_sentence(word.text, after.text)
     ]
     edges = [0, *breaks, len(words)] if words else []
     return [words[first:last] for first, last in itertools.pairwise(edges)]
 
 
-def attach_first_words(words: Sequence[AlignedWord]) -> list[AlignedWord]:
-    """Moves the first words of a sentence up to the rest, if they were aligned to earlier noise.
+def attach_first_words(
+    words: Sequence[AlignedWord], splices: Splices, gaps: Sequence[Span] = ()
+) -> list[AlignedWord]:
+    """Moves a word or two up to the rest of their sentence, if they were aligned to earlier sound.
 
-    They have little focus there, and would be dropped as a hallucination: the "Thank" of "Thank you
-    for calling". A first word that was really said before a pause has focus, and stays.
+    Over noise they have little focus, and would be dropped as a hallucination: the "Thank" of
+    "Thank you for calling". A word that was really said before a pause has focus, and stays. But
+    before one of the `gaps`, focus proves nothing, as it rests on the start of the skipped speech.
     """
     usual, result = usual_focus(words), list[AlignedWord]()
-    for sentence in map(list, split_sentences(words)):
-        for count in range(1, min(_MOST_STRAYS + 1, len(sentence))):
-            strays, end = sentence[:count], sentence[count].start
-            if end - strays[-1].end > _STRAY_PAUSE and mean_focus(strays) < _STRAY_FOCUS * usual:
-                sentence[:count] = (replace(w, focus=usual) for w in _moved_up(strays, end))
-        result += sentence
+    pieces = split_sentences(words, _STRAY_PAUSE)
+    for piece, after in itertools.zip_longest(pieces, pieces[1:]):
+        if (
+            after
+            and len(piece) <= _MOST_STRAYS
+            and not ends_sentence(piece[-1].text, after[0].text)
+        ):
+            skips = any(piece[-1].start < start < after[0].start for start, _ in gaps)
+            if skips or mean_focus(piece) < _STRAY_FOCUS * usual:
+                earliest = splices.start_of_span((after[0].start, after[0].end))
+                piece = [replace(w, focus=usual) for w in _moved_up(piece, after[0], earliest)]
+        result += piece
     return result
 
 
-def displaced_head(
-    old: Sentence, new: Sequence[AlignedWord], rest: Sequence[AlignedWord]
-) -> list[AlignedWord]:
-    """Returns the first words of a sentence that a retry replaced without hearing them.
-
-    They were aligned to the start of the skipped speech, and belong just before the `rest`.
-    """
-    tail = next((word for word in rest if old and word.start > old[-1].start), None)
-    if tail is None or len(old) > _MOST_STRAYS or ends_sentence(old[-1].text, tail.text):
-        return []
-    heard = {term(word.text) for word in old} & {term(word.text) for word in new}
-    moved = _moved_up(old, tail.start)
-    return [] if heard or moved[0].start < new[-1].end else moved
-
-
-def _moved_up(words: Sentence, end: int) -> list[AlignedWord]:
-    """Returns the words timed by their letters, so that the last one ends at `end`."""
-    moved: list[AlignedWord] = []
+def _moved_up(words: Sentence, rest: AlignedWord, earliest: int) -> list[AlignedWord]:
+    """Returns the words timed by their letters, so that they end where the `rest` starts."""
+    moved, end = list[AlignedWord](), max(rest.start, earliest)
     for word in reversed(words):
-        start = max(end - (1 + word.letters) * LETTER_SAMPLES, word.start)
-        moved.insert(0, replace(word, start=start, end=end, reach=(start, end)))
+        start = max(end - (1 + word.letters) * LETTER_SAMPLES, word.start, earliest)
+        moved.insert(
+            0, replace(word, start=start, end=end, reach=(start, end), spliced_out=rest.spliced_out)
+        )
         end = start
     return moved

@@ -1,7 +1,8 @@
 """The `postprocess` stage times a window's words, drops hallucinations, and chooses its retries.
 
 A retry is a stretch of the window that goes through the window stages again, cut out by itself: the
-second pass. It is for skipped speech, for long repeats, and for speech in another language.
+second pass. It is for skipped speech, for long repeats, for speech in another language, and for a
+window that is too long for the language that it turned out to have.
 """
 
 import itertools
@@ -10,11 +11,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 
-from tapemill.configs.languages import window_seconds
 from tapemill.configs.settings import Settings
+from tapemill.model.loudness import energies_of
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, WindowMaker
 from tapemill.runtime.storage import RecordStorage
+from tapemill.stages.cuts import choose_cuts
+from tapemill.stages.splices import Splices
 from tapemill.stages.whisper.align import ALIGN
 from tapemill.stages.whisper.decode import DECODE, DecodedWindow
 from tapemill.stages.whisper.engines import engine_of
@@ -23,17 +26,18 @@ from tapemill.stages.whisper.mel import LEVELS, VOICING, attachment
 from tapemill.stages.whisper.postprocess import gaps
 from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord, time_words
 from tapemill.stages.whisper.postprocess.counting import find_recounts
-from tapemill.stages.whisper.postprocess.hallucinations import FilterResult, filter_hallucinations
+from tapemill.stages.whisper.postprocess.hallucinations import filter_hallucinations
 from tapemill.stages.whisper.postprocess.retries import Retry
 from tapemill.stages.whisper.postprocess.sentences import attach_first_words
 from tapemill.stages.whisper.postprocess.switching import find_switches
 from tapemill.stages.whisper.postprocess.syllables import Syllables
-from tapemill.stages.windows import may_retry, retry_window
+from tapemill.stages.windows import is_too_long, longest_window, may_retry, retry_window
 from tapemill.types import SAMPLE_RATE, Span, Window
 
 _SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
 _LEAD_IN = 3 * SAMPLE_RATE
 _LONGEST_BESIDE = 4 * SAMPLE_RATE  # of a gap that is counted with the repeat beside it
+_LONGEST_RETRY = 10 * SAMPLE_RATE  # in more, the model often skips or loops as it did before
 _SHORTEST_HALVED = 6 * SAMPLE_RATE
 _SHORTEST_IN_TRANSLATION = 6 * SAMPLE_RATE  # a translation's words do not follow the sound's order
 
@@ -50,12 +54,13 @@ class FilteredWindow:
 
 class PostprocessStage(WindowMaker[Window, FilteredWindow]):
     name = "postprocess"
-    version = 3
+    version = 4
     unit = Window
     needs = (DECODE, ALIGN)
     settings = (
         "align.enabled",
         "align.method",
+        "windows.max_seconds",
         "decode.task",
         "decode.timestamps",
         "decode.compression_ratio_threshold",
@@ -66,7 +71,8 @@ class PostprocessStage(WindowMaker[Window, FilteredWindow]):
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
         """Returns what the samples do not show: their splices, and whether they are a retry."""
-        return [end - start for start, end in window.spans], bool(window.whole)
+        first = window.spans[0][0] if window.spans else 0
+        return [(start - first, end - first) for start, end in window.spans], bool(window.whole)
 
     def compute(
         self,
@@ -116,59 +122,51 @@ def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
     if window.samples < _SHORTEST_WINDOW:
         return FilteredWindow(decoded, ())
     levels = attachment(context, window, LEVELS)
+    if is_too_long(window, settings, decoded.text.language):
+        longest = longest_window(settings, [decoded.text.language])
+        cuts = choose_cuts([(0, window.samples)], energies_of(levels), longest=longest)
+        return FilteredWindow(decoded, (), (Retry("pieces", tuple(cuts)),))
+    splices = Splices(window.spans)
     words = time_words(
         engine_of(context, window).checkpoint,
         decoded.result,
         context.get(ALIGN, window) if settings.align.enabled else None,
         levels if settings.align.method == "refined" else None,
-        window.samples,
+        splices,
     )
     if settings.align.method == "refined":
-        words = attach_first_words(words)
-    filtered = filter_hallucinations(
-        words, decoded.result, levels, settings.decode, bool(window.whole)
-    )
-    kept, holds_speech = tuple(filtered.kept), decoded.result.speech_scores.holds_speech
+        words = attach_first_words(words, splices)
+    result, holds_speech = decoded.result, decoded.result.speech_scores.holds_speech
+    kept = tuple(filter_hallucinations(words, result, levels, settings.decode, bool(window.whole)))
     syllables = Syllables(attachment(context, window, VOICING), kept)
-    if decoded.result.cut_at_loop and not settings.align.enabled:
+    if result.cut_at_loop and not settings.align.enabled:
         # There is no telling where the text ends, so all of the window is retried in pieces.
-        cuts = syllables.cuts(whole := (0, window.samples), math.inf, 0.75 * window.samples)
-        return FilteredWindow(decoded, kept, (Retry("gap", tuple(cuts)),), (whole,))
-    if kept and not _has_times(settings):
+        cuts = syllables.cuts((0, window.samples), math.inf, 0.75 * window.samples)
+        return FilteredWindow(decoded, (), (Retry("pieces", tuple(cuts)),))
+    if not (_has_times(settings) if kept else holds_speech):
         return FilteredWindow(decoded, kept)
-    speech = gaps.speech_without_words(kept, syllables, window.samples, gaps.MISSED_SYLLABLES)
-    unwritten = [
-        span for span in speech if (kept or holds_speech) and _counts(span, kept, settings)
-    ]
-    retries = list(_gap_retries(filtered, syllables, window, decoded, settings))
-    watches_loops = settings.decode.compression_ratio_threshold is not None
-    if watches_loops and _follows_sound(settings) and (kept or holds_speech):
-        written = words if decoded.result.repetitive else kept
+    is_cut_off = result.cut_at_loop or not result.finished
+    find_gaps = partial(gaps.find_gaps, syllables, window.samples, is_cut_off)
+    if settings.align.enabled and settings.align.method == "refined":
+        kept = tuple(attach_first_words(kept, splices, list(find_gaps(kept))))
+    unwritten = [gap for gap in find_gaps(kept) if _counts(gap, kept, settings)]
+    retries = list(_gap_retries(unwritten, syllables, window.samples, bool(kept)))
+    if settings.decode.compression_ratio_threshold is not None and _follows_sound(settings):
         # A long gap may be ordinary speech, so it gets a retry of its own first.
         beside = [gap for gap in unwritten if window.whole or gap[1] - gap[0] < _LONGEST_BESIDE]
+        written = words if result.repetitive else kept
         retries = [*find_recounts(written, syllables, beside, window.samples), *retries]
     return FilteredWindow(decoded, kept, tuple(_apart(retries)), tuple(unwritten))
 
 
 def _gap_retries(
-    filtered: FilterResult,
-    syllables: Syllables,
-    window: Window,
-    decoded: DecodedWindow,
-    settings: Settings,
+    found: Sequence[Span], syllables: Syllables, length: int, has_words: bool
 ) -> Iterator[Retry]:
-    kept, holds_speech = filtered.kept, decoded.result.speech_scores.holds_speech
-    longest = window_seconds([decoded.text.language]) * SAMPLE_RATE
     # The same sound again would give the same result, so a window without words is cut smaller.
-    longest = longest if kept else min(longest, 0.75 * window.samples)
-    found = gaps.find_gaps(filtered, syllables, window.spans, decoded.result)
-    found = [gap for gap in found if _counts(gap, kept, settings)]
-    for span in gaps.joined(gaps.widen_to_sentence(gap, kept, window.samples) for gap in found):
-        whole = not kept and span[1] - span[0] > longest
-        if whole and not (holds_speech and window.samples >= _SHORTEST_HALVED):
-            continue
-        cuts = syllables.cuts(span, math.inf, longest)
-        if cuts != [0, window.samples]:
+    longest = _LONGEST_RETRY if has_words else min(_LONGEST_RETRY, 0.75 * length)
+    for start, end in found:
+        cuts = syllables.cuts((start, end), math.inf, longest)
+        if cuts != [0, length] and (end - start <= longest or length >= _SHORTEST_HALVED):
             yield Retry("gap", tuple(cuts))
 
 

@@ -23,9 +23,8 @@ def pieces_of(speakers, alike=0.1, seed=0):
     voices = np.sqrt(alike) * shared + np.sqrt(1 - alike) * np.array(own)
     noisy = voices[np.array(speakers, int)] + 0.75 * unit(random.normal(size=(count, 192)))
     spans = 32_000 * (np.arange(count)[:, None] + [0, 1])
-    return Pieces(
-        spans, np.full(count, 2, np.float32), np.float16(unit(noisy)), np.full((count, 2), -1)
-    )
+    vectors = np.float16(unit(noisy))
+    return Pieces(spans, np.full(count, 2, np.float32), vectors, vectors, np.full((count, 2), -1))
 
 
 def in_order(labels):

@@ -1,4 +1,5 @@
 import hashlib
+import os
 import shutil
 import subprocess
 import sys
@@ -7,9 +8,10 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import EMBEDDING_MODEL, SEGMENTATION_MODEL
-from tapemill.model.speakers.networks import EMBEDDING, SEGMENTATION
+from tapemill.model.speakers.networks import EMBEDDING, SEGMENTATION, DownloadError, Network
 from tests.hub import fake_hub
-from tests.support import command, places
+from tests.servers import free_port
+from tests.support import command, places, run_bare, run_directly, tapemill
 
 # The pinned file cannot be had for a test, so the pin is moved to the one that stands in for it.
 LOAD = """
@@ -44,9 +46,11 @@ def test_a_missing_or_altered_model_stops_the_run_before_any_work(
 ):
     file = tmp_path / EMBEDDING_MODEL.partition("/")[2]
     file.parent.mkdir()
+    SEGMENTATION.load(SEGMENTATION_MODEL)
     if content:
         file.write_bytes(content)
     words = command("run", examples, *places(tmp_path), "--diarize", "--until", "speakers")
+    words += ["--set", f"speakers.segmentation_model={SEGMENTATION._on_disk(SEGMENTATION_MODEL)}"]
     with fake_hub(tmp_path) as (environment, _):
         done = subprocess.run(words, env=environment, capture_output=True, text=True)
     assert (done.returncode, (tmp_path / "out").exists()) == (3, False)
@@ -68,3 +72,23 @@ def test_a_file_that_is_not_the_right_network_is_refused(embedding_model, tmp_pa
     ]:
         with pytest.raises(UsageError, match=f"{network.setting}: .*{cause}"):
             network.load(str(name))
+
+
+def test_without_the_segmentation_model_and_a_network_the_way_out_is_named(done):
+    absent = "--set", "speakers.segmentation_model=some/absent/model.onnx"
+    offline = os.environ | {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}"}
+    words = "run", done / "archive", "-o", done / "new", "--model", "tiny", *absent
+    refused = tapemill(*words, "--cache", done / "cache", env=offline)
+    assert (refused.returncode, (done / "new").exists()) == (3, False)
+    assert "--set vad.method=energy" in refused.stderr
+    assert "Traceback" not in refused.stderr
+    assert tapemill(*words, "--cache", done / "cache", "--set", "vad.method=energy").returncode == 0
+
+
+def test_a_night_without_work_needs_no_segmentation_model(done, monkeypatch):
+    def unreachable(network, name):
+        raise DownloadError("There is no network.")
+
+    monkeypatch.setattr(Network, "load", unreachable)
+    assert run_directly(done / "archive", done).skipped == 6
+    assert run_bare(done / "archive", done).skipped == 6

@@ -1,5 +1,6 @@
 """Diarization with the real networks, on a telephone call whose two sides were mixed."""
 
+import itertools
 import json
 import shutil
 from dataclasses import replace
@@ -12,6 +13,7 @@ import tapemill as api
 from tapemill.commands.cache import usage
 from tapemill.commands.forget import forget
 from tapemill.configs.options import Options
+from tapemill.model.speakers.segmentation import SegmentationModel
 from tapemill.store.folder import Store
 from tapemill.text.readers.rttm import RttmFile
 from tests.support import computed, places, planned, rows, run_directly, table, tapemill
@@ -155,3 +157,29 @@ def test_dask_workers_give_the_same_turns(call):
     )
     assert (done.returncode, "computes them again" in done.stderr) == (0, False)
     assert rows(call / "out", ["settings", "result_key"])["turns"] == before
+
+
+def test_diarization_runs_only_the_chunks_that_the_vad_has_not(call, monkeypatch):
+    counts, real = [], SegmentationModel.__call__
+    monkeypatch.setattr(
+        SegmentationModel, "__call__", lambda m, x: counts.append(len(x)) or real(m, x)
+    )
+    run(call, "embeddings", diarize=True)
+    seconds = table(call / "out", "recordings")[0]["duration"]
+    assert sum(counts) == pytest.approx(seconds / 10, abs=1)
+
+
+def test_short_answers_go_to_the_person_who_gave_them(data, embedding_model, tmp_path):
+    """The doctor asks about surgeries, family and drugs, and says "Okay" after each answer."""
+    file, settings = data / "interviews/osce-CAR0002.mp3", {"vad.clips": "300,460"}
+    settings["speakers.embedding_model"] = str(embedding_model)
+    run_directly(file, tmp_path, language="en", speakers=2, settings=settings)
+    words = table(tmp_path / "out", "words")
+    doctor = next(word["speaker"] for word in words if word["term"] == "medications")
+    answers = [
+        b for a, b in itertools.pairwise(words) if a["word"][-1] == "?" and b["term"] == "no"
+    ]
+    assert len(answers) >= 3
+    assert [word["start_time"] for word in answers if word["speaker"] == doctor] == []
+    okays = [word["speaker"] == doctor for word in words if word["term"] in ("ok", "okay")]
+    assert sum(okays) >= 0.9 * len(okays) > 3

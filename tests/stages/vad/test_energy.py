@@ -22,7 +22,12 @@ def by_a_plain_loop(samples):
 
 
 def regions(samples):
-    return np.array(find_regions(frame_energies([samples]), len(samples), VadSettings())) / 16000
+    return (
+        np.array(
+            find_regions(frame_energies([samples]), len(samples), VadSettings(method="energy"))
+        )
+        / 16000
+    )
 
 
 @given(st.lists(st.integers(0, 4000), max_size=6))

@@ -78,9 +78,6 @@ def test_what_is_not_installed_is_named(monkeypatch, unloaded):
     monkeypatch.setattr(importlib.util, "find_spec", lambda name: None)
     with pytest.raises(UsageError, match="needs Silero's weights"):
         silero.identity(SILERO)
-    monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(UsageError, match="`silero` extra"):
-        silero.identity(SILERO)
 
 
 def test_onnxruntime_is_imported_late_and_the_weights_package_never():

@@ -165,7 +165,7 @@ def test_the_next_run_finishes_a_failed_upload_and_knows_its_own_files(
     assert "did not finish" in problems(done / "out")[0]
     assert "recordings/part-00000.parquet" not in copy.files()
     outcomes = {row["run_id"]: row["outcome"] for row in table(done / "out", "runs")}
-    assert (list(outcomes.values()), len(table(done / "out", "runs"))) == (["ok", "error"], 20)
+    assert (list(outcomes.values()), len(table(done / "out", "runs"))) == (["ok", "error"], 22)
     for number in range(5):
         (done / f"archive/{number}.wav").unlink()
     copy.run(prune=True)

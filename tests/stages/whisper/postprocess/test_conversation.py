@@ -14,10 +14,11 @@ import soxr
 from typer.testing import CliRunner
 
 from tapemill.cli.app import app
+from tapemill.scoring.errors import compare
 from tapemill.store.report import overview
 from tests.sounds import RATE, breath, hiss, vowel
 from tests.stages.whisper.postprocess.recordings import by_name, text, write
-from tests.support import computed, run_directly, table, word_errors
+from tests.support import computed, full, run_directly, table, word_errors
 
 MODELS = ["tiny", pytest.param("small", marks=pytest.mark.full)]
 
@@ -49,7 +50,7 @@ def test_an_interview_needs_few_retries(data, tmp_path):
     file, given = data / "speakers/osce-CAR0001.mp3", {"model": "small", "language": "en"}
     first = run_directly(file, tmp_path, settings={"decode.second_pass": False}, **given)
     second = run_directly(file, tmp_path, reset="decode.second_pass", **given)
-    assert computed(second)["encode"] < computed(first)["encode"] / 4
+    assert computed(second)["encode"] < computed(first)["encode"] / 10
 
 
 @pytest.mark.parametrize("model", MODELS)
@@ -57,8 +58,38 @@ def test_calls_are_flagged_only_for_lost_speech_and_keep_their_first_words(data,
     run_directly(data / "calls", tmp_path, model=model, channels="split", language="en")
     found = by_name(tmp_path / "out")
     missed = {name[:10] for name, own in found.items() if "missed" in own["recordings"][0]["flags"]}
-    assert missed == ({"hvb-a7ccc3"} if model == "tiny" else set())  # tiny does skip speech there
-    assert any("Thank you for calling" in text(own) for own in found.values())
+    assert missed == ({"hvb-a7ccc3"} if model == "small" else set())  # it skips "for Tuesday"
+    assert "Thank you for calling" in text(found["hvb-ff0296d00e5e4184"])
+
+
+@pytest.mark.parametrize("model", ["tiny", *full("base", "small")])
+def test_no_retry_invents_words_for_the_noise_on_a_line(data, tmp_path, model):
+    file, written = data / "clips/invented_retry.wav", []
+    for second_pass in False, True:
+        run_directly(
+            file, tmp_path, model=model, channels=1, settings={"decode.second_pass": second_pass}
+        )
+        said = file.with_suffix(".ch1.txt").read_text()
+        written.append(compare(said, text(by_name(tmp_path / "out")["invented_retry"])))
+    assert written[1].errors <= written[0].errors
+    assert model != "small" or written[1].insertions == 0
+
+
+@pytest.mark.parametrize("model", ["tiny", *full("base")])
+def test_a_number_that_is_said_in_parts_has_each_part_at_its_time(tmp_path, model):
+    parts = []
+    for words in "My phone number is 4 1 5", "7 2 3", "9 8 4 6":
+        sound, rate = soundfile.read(
+            spoken(words, tmp_path / "part.wav", "-v", "en-us", "-s", "150")
+        )
+        parts += [soxr.resample(sound, rate, RATE), hiss(5)]
+    run_directly(write(tmp_path / "archive", a=parts), tmp_path, model=model, language="en")
+    own, edges = by_name(tmp_path / "out")["a"], np.cumsum([len(part) for part in parts]) / RATE
+    digits = ["".join(filter(str.isdigit, each["text"])) for each in own["segments"]]
+    assert (digits[:2], len(digits)) == (["415", "723"], 3)
+    ends = [each["end_time"] - 0.3 for each in own["segments"]]
+    assert np.searchsorted(edges, ends).tolist() == [0, 2, 4]
+    assert {region["kind"] for region in own["regions"]} == {"speech"}
 
 
 @pytest.mark.full

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import soundfile
 
+from tapemill.configs import languages
 from tapemill.model.whisper.decoding.fallback import TemperatureFallback
 from tapemill.model.whisper.decoding.searches import Hypothesis
 from tapemill.model.whisper.decoding.slots import WindowState
@@ -108,9 +109,9 @@ def one_window(speech, tmp_path):
     return write(tmp_path / "archive", a=[speech["apples"], speech["table"]])
 
 
-@pytest.mark.parametrize("positions", [44, 5])
+@pytest.mark.parametrize(("positions", "windows"), [(44, 2), (8, 4)])
 def test_speech_past_the_token_limit_is_decoded_again(
-    one_window, tmp_path, said, monkeypatch, positions
+    one_window, tmp_path, said, monkeypatch, positions, windows
 ):
     start_attempt = WindowState.start_attempt
 
@@ -121,14 +122,14 @@ def test_speech_past_the_token_limit_is_decoded_again(
         del slot.prompt[4:]
 
     monkeypatch.setattr(WindowState, "start_attempt", with_little_room)
-    assert computed(run_directly(one_window, tmp_path))["decode"] == 2
+    assert computed(run_directly(one_window, tmp_path))["decode"] == windows
     own = by_name(tmp_path / "out")["a"]
     assert word_errors(said["apples"] + said["table"], text(own)) < 0.05
     assert own["recordings"][0]["flags"] == ["token_limit"]
     assert computed(run_directly(one_window, tmp_path, "decode")) == {
-        "decode": 2,
-        "align": 2,
-        "postprocess": 2,
+        "decode": windows,
+        "align": windows,
+        "postprocess": windows,
         "export": 1,
     }
 
@@ -151,6 +152,24 @@ def test_speech_after_the_start_of_a_loop_is_decoded_again(
     assert word_errors(said["apples"] + said["table"], text(own)) < 0.07
     assert seconds_of(own, "missed") == 0
     assert computed(run_directly(one_window, tmp_path, "decode", settings=settings))["decode"] > 1
+
+
+def test_a_dense_language_gets_short_windows_when_it_is_detected(
+    one_window, tmp_path, said, monkeypatch
+):
+    monkeypatch.setitem(languages._WINDOW_SECONDS, "en", 10)
+    decoded, start_attempt = [], WindowState.start_attempt
+
+    def noted(slot):
+        decoded.append(slot.request.seconds)
+        start_attempt(slot)
+
+    monkeypatch.setattr(WindowState, "start_attempt", noted)
+    run_directly(one_window, tmp_path)
+    assert (len(decoded) > 1, max(decoded) <= 10) == (True, True)
+    own = by_name(tmp_path / "out")["a"]
+    assert word_errors(said["apples"] + said["table"], text(own)) < 0.05
+    assert own["recordings"][0]["flags"] == []
 
 
 def test_until_align_includes_the_second_pass(one_window, tmp_path, monkeypatch):
