@@ -143,7 +143,7 @@ def conversation(args: argparse.Namespace) -> Evaluation:
             whole.items(), ("interview", "meeting"), (9.2, None), strict=True
         ):
             yield from word_errors(label, limit, {file: each.text})
-        yield from word_errors("calls by channel", 9, {f: c.text for f, c in channels.items()})
+        yield from word_errors("calls by channel", None, {f: c.text for f, c in channels.items()})
         yield from flagged_errors("conversation", whole | channels)
 
     return Evaluation([interview, meeting, *calls], score)

@@ -9,20 +9,33 @@ from benchmarks import harness
 from benchmarks.harness import read_samples
 from benchmarks.padding import Clip, greedy, logprobs
 from benchmarks.transcripts import INTERVIEW, MEETING
+from tapemill.configs.settings import SEGMENTATION_MODEL, VadSettings
+from tapemill.model.loudness import frame_energies
+from tapemill.model.speakers.networks import SEGMENTATION
+from tapemill.model.speakers.segmentation import even_chunks
 from tapemill.model.whisper.checkpoint import load_checkpoint
 from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
 from tapemill.model.whisper.features import distinct_rows
 from tapemill.model.whisper.mel import log_mel
 from tapemill.model.whisper.merge_plan import Merging, choose_merging
-from tapemill.threads import available_cores
+from tapemill.stages.vad import pyannote
+from tapemill.threads import available_cores, shared_pool
 from tapemill.types import SAMPLE_RATE
 
 WINDOW = 28 * SAMPLE_RATE
 
 
+def without_pauses(samples: np.ndarray) -> np.ndarray:
+    """Returns what the default VAD puts to the model."""
+    chunks = even_chunks(SEGMENTATION.load(SEGMENTATION_MODEL), samples, shared_pool(1))
+    sections, energies = [((0, len(samples)), chunks)], frame_energies([samples])
+    regions, _ = pyannote.find_regions(sections, energies, len(samples), VadSettings())
+    return np.concatenate([samples[start:end] for start, end in regions])
+
+
 def windows(file: Path, count: int) -> list[Clip]:
-    samples = read_samples(file)
-    starts = np.linspace(0, len(samples) - WINDOW, count + 2, dtype=int)[1:-1]
+    samples = without_pauses(read_samples(file))
+    starts = np.linspace(0, max(len(samples) - WINDOW, 0), count + 2, dtype=int)[1:-1]
     return [(samples[start : start + WINDOW], "en") for start in starts]
 
 

@@ -1,29 +1,24 @@
 """Measures diarization: its errors by pyannote.metrics, its count of speakers, and its cost."""
 
 import argparse
-import csv
 import sys
 import tempfile
 import time
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-import jiwer
 import numpy as np
 from pyannote.core import Annotation, Segment, Timeline
 from pyannote.database.util import load_rttm
 from pyannote.metrics.diarization import DiarizationErrorRate
-from scipy.optimize import linear_sum_assignment
 
-from benchmarks import conversations, harness
+from benchmarks import conversations, harness, turns
 from benchmarks.transcripts import ENGLISH, INTERVIEW
 from tapemill.archive.run import run_archive
 from tapemill.configs.loading import load_settings
 from tapemill.configs.options import Options
 from tapemill.runtime.context import RunContext
 from tapemill.stages.pipeline import graph
-from tapemill.text.words import term
 
 COLLAR = 0.5  # pyannote's is the whole width, so this is 0.25 s on each side
 ASSEMBLED = {3: 600, 5: 3600, 10: 1200}  # seconds, by the number of readers
@@ -71,7 +66,10 @@ def recorded(bench: Bench) -> Iterator[bool]:
 
     file = bench.data / INTERVIEW
     tables = bench.diarize([file], "--model", bench.model).tables
-    wrong, matched = wrong_speakers(file.with_suffix(".turns.tsv"), tables["words"])
+    said = [
+        w for w in turns.said_words(file.with_suffix(".turns.tsv"), tables["words"]) if w.written
+    ]
+    wrong, matched = sum(not word.has_right_speaker for word in said), len(said)
     label = f"the interview's words with the wrong speaker: {wrong} of {matched}"
     yield harness.check(f"{label}, {wrong / matched:.2%}, at most 1.5", wrong <= 0.015 * matched)
     exact += len({row["speaker"] for row in tables["turns"]}) == 2
@@ -79,22 +77,16 @@ def recorded(bench: Bench) -> Iterator[bool]:
     yield harness.check(label, exact >= 0.7 * (len(files) + 1))
 
 
-def wrong_speakers(turns: Path, words: Sequence[dict]) -> tuple[int, int]:
-    """Returns how many words have the wrong speaker, of those that align with a reference word."""
-    with turns.open(newline="") as file:
-        rows = list(csv.DictReader(file, delimiter="\t", quoting=csv.QUOTE_NONE))
-    truth = [(term(w), row["speaker"]) for row in rows for w in row["text"].split() if term(w)]
-    found = [(word["term"], word["speaker"]) for word in words if word["term"]]
-    aligned = jiwer.process_words(*(" ".join(text for text, _ in each) for each in (truth, found)))
-    pairs = Counter(
-        (truth[chunk.ref_start_idx + n][1], found[chunk.hyp_start_idx + n][1])
-        for chunk in aligned.alignments[0]
-        if chunk.type in ("equal", "substitute")
-        for n in range(chunk.ref_end_idx - chunk.ref_start_idx)
-    )
-    said, written = (set(side) for side in zip(*pairs, strict=True))
-    counts = np.array([[pairs[one, other] for other in written] for one in said])
-    return pairs.total() - counts[linear_sum_assignment(-counts)].sum(), pairs.total()
+def short_answers(bench: Bench) -> Iterator[bool]:
+    files, short = sorted(bench.data.glob("interviews/*.mp3")), list[turns.SaidWord]()
+    words = bench.diarize(files, "--model", bench.model, "--speakers", 2).tables["words"]
+    for file in files:
+        own = [word for word in words if word["path"] == file.name]
+        said = turns.said_words(file.with_suffix(".turns.tsv"), own)
+        short += (word for word in said if word.in_short_turn)
+    right = sum(word.is_same and word.has_right_speaker for word in short)
+    label = f"words of short turns, written and with the right speaker: {right} of {len(short)}"
+    yield harness.check(f"{label}, at least 90%", right >= 0.9 * len(short))
 
 
 def conversation_of(bench: Bench, count: int, seconds: float) -> Path:
@@ -138,7 +130,7 @@ def memory(bench: Bench) -> Iterator[bool]:
     yield harness.check(f"{label}, within 15%", ten.peak_gb <= 1.15 * hour.peak_gb)
 
 
-PARTS = {part.__name__: part for part in (recorded, assembled, cost, memory)}
+PARTS = {part.__name__: part for part in (recorded, short_answers, assembled, cost, memory)}
 
 
 def main() -> None:

@@ -28,6 +28,7 @@ PARTS: dict[str, Callable[[Bench], Figures]] = {
     "longform": longform.main_model,
     "smaller": longform.smaller_models,
     "conversation": conversation.run,
+    "turbo_talk": conversation.turbo,
     "clip": clip.run,
     "shapes": shapes.run,
     "reruns": reruns.run,

@@ -11,7 +11,7 @@ import soundfile
 
 from benchmarks import harness
 from benchmarks.harness import ProcessResult
-from benchmarks.transcripts import ENGLISH, INTERVIEW
+from benchmarks.transcripts import ENGLISH
 
 Figures = dict[str, Any]  # as JSON holds them
 RATE = 16000
@@ -92,15 +92,17 @@ def digest(result: ProcessResult) -> str:
 
 def quick_data(data: Path, folder: Path) -> Path:
     """Builds a small copy of the data folder, with one short clip and one call."""
-    for name in ("longform", "clips", "calls", "speakers"):
+    for name in ("longform", "clips", "calls", "interviews"):
         (folder / name).mkdir(parents=True)
     soundfile.write(
         folder / "longform/jfk.flac", harness.read_samples(data / "clips/jfk.flac"), RATE
     )
     shutil.copy(data / "clips/jfk.txt", folder / "longform")
     shutil.copy(data / "clips/jfk.flac", folder / "clips")
-    soundfile.write(folder / INTERVIEW, harness.read_samples(data / "clips/jfk.flac"), RATE)
-    shutil.copy(data / "clips/jfk.txt", (folder / INTERVIEW).with_suffix(".txt"))
+    soundfile.write(
+        folder / "interviews/jfk.mp3", harness.read_samples(data / "clips/jfk.flac"), RATE
+    )
+    shutil.copy(data / "clips/jfk.txt", folder / "interviews")
     call = min((data / "calls").glob("*.wav"), key=lambda file: file.stat().st_size)
     for file in call.parent.glob(f"{call.stem}.*"):
         shutil.copy(file, folder / "calls")

@@ -9,27 +9,38 @@ from benchmarks import harness, transcripts
 from benchmarks.speed_parts.bench import Bench, Figures, last_run
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.speed_parts.longform import warm_peer
-from benchmarks.transcripts import INTERVIEW, SPLIT
+from benchmarks.transcripts import SPLIT
+from tapemill.model.cpu.tiles import TILES
+from tapemill.model.whisper.cpu.engine import choose_tile
 
 
-def interview(bench: Bench) -> Figures:
-    """Takes each tool's median of three runs in turn, as a machine drifts within minutes."""
-    file = bench.data / INTERVIEW
-    rounds = [
-        (warm_peer(bench.model, [file]), harness.run_tapemill([file], *bench.warmed()))
-        for _ in range(3)
-    ]
-    print(
-        "seconds:",
-        *(f"{peer.cost.seconds:.1f} / {ours.cost.seconds:.1f};" for peer, ours in rounds),
-    )
-    peer, ours = (
-        sorted(runs, key=lambda run: run.cost.seconds)[1] for runs in zip(*rounds, strict=True)
-    )
-    results = {"faster-whisper": peer, "tapemill": ours}
-    figures = compare(bench.model, file.parent, results)
-    bench.check("interview: 2.7 times as fast", figures["tapemill"]["speed"] >= 2.7)
-    return figures | retry_share(bench, "interview", file)
+def interviews(bench: Bench) -> Figures:
+    folder = bench.data / "interviews"
+    figures = on_interviews(bench, bench.model, sorted(folder.glob("*.mp3")), speed=3.0, wer=0)
+    return figures | retry_share(bench, "interviews", 0.05, folder)
+
+
+def turbo(bench: Bench) -> Figures:
+    """Compares turbo on the first two interviews."""
+    files = sorted(bench.data.glob("interviews/*.mp3"))[:2]
+    return on_interviews(bench, "tiny" if bench.quick else "turbo", files, speed=2.5, wer=0.2)
+
+
+def on_interviews(bench: Bench, model: str, files: list[Path], speed: float, wer: float) -> Figures:
+    """On a CPU with more than AVX2, it also times tapemill with that tile."""
+    flags = bench.warmed(model)
+    results = {
+        "faster-whisper": warm_peer(model, files),
+        "tapemill": harness.run_tapemill(files, *flags),
+    }
+    if TILES["avx2"].runs_here and choose_tile("int8", "auto").name != "avx2":
+        harness.warm_up(*(flags := (*flags, "--set", "engine.tile=avx2")))
+        results["with avx2"] = harness.run_tapemill(files, *flags)
+    figures = compare(model, files[0].parent, results)
+    peer, ours = figures["faster-whisper"], figures["tapemill"]
+    bench.check(f"interviews, {model}: {speed} times as fast", ours["speed"] >= speed)
+    bench.check(f"interviews, {model}: WER at most {wer} over", ours["wer"] <= peer["wer"] + wer)
+    return figures
 
 
 def calls(bench: Bench) -> Figures:
@@ -47,14 +58,17 @@ def calls(bench: Bench) -> Figures:
     results = {"faster-whisper": peer, "tapemill": replace(ours, texts=texts)}
     figures = compare(bench.model, folder, results)
     bench.check("calls: 1.8 times as fast", figures["tapemill"]["speed"] >= 1.8)
-    return figures | retry_share(bench, "calls", source, *SPLIT)
+    bench.check(
+        "calls: WER no worse", figures["tapemill"]["wer"] <= figures["faster-whisper"]["wer"]
+    )
+    return figures | retry_share(bench, "calls", 0.15, source, *SPLIT)
 
 
 def run(bench: Bench) -> Figures:
-    return {"interview": interview(bench), "calls": calls(bench)}
+    return {"interviews": interviews(bench), "calls": calls(bench)}
 
 
-def retry_share(bench: Bench, name: str, source: Path, *flags: str) -> Figures:
+def retry_share(bench: Bench, name: str, most: float, source: Path, *flags: str) -> Figures:
     """Runs without the second pass, then with it on the same cache, which encodes only retries.
 
     Both runs have one thread, so that the time of a thread that waits is not counted.
@@ -70,5 +84,5 @@ def retry_share(bench: Bench, name: str, source: Path, *flags: str) -> Figures:
     share = retries["seconds"] / first["seconds"]
     print(f"{name}: {first['computed']} windows and {retries['computed']} retries,", end=" ")
     print(f"which take {share:.1%} of the first pass's encoder time")
-    bench.check(f"{name}: retries under 15% of the encoder's time", share < 0.15)
+    bench.check(f"{name}: retries under {most:.0%} of the encoder's time", share < most)
     return {"retry_share": share}
