@@ -11,7 +11,6 @@ from pathlib import Path
 
 from benchmarks import harness
 from benchmarks.speed_parts import (
-    chart,
     clip,
     conversation,
     first,
@@ -41,9 +40,9 @@ PARTS: dict[str, Callable[[Bench], Figures]] = {
 
 
 def part_names(text: str) -> list[str]:
-    names = [] if text == "none" else text.split(",")
+    names = text.split(",")
     if unknown := [name for name in names if name not in PARTS]:
-        raise argparse.ArgumentTypeError(f"{unknown[0]} is not one of {', '.join(PARTS)}, none")
+        raise argparse.ArgumentTypeError(f"{unknown[0]} is not one of {', '.join(PARTS)}")
     return names
 
 
@@ -54,18 +53,12 @@ def arguments() -> argparse.Namespace:
         "--only",
         type=part_names,
         default=list(PARTS),
-        help=f"parts to run: {','.join(PARTS)}, or none",
+        help=f"parts to run: {','.join(PARTS)}",
     )
     add("--quick", action="store_true", help="try the parts on tiny and a little audio")
     add("--verbose", action="store_true", help="list the functions that run serially")
     add("--whisper-cpp", type=Path, metavar="DIR", help="where whisper.cpp is, if not on PATH")
     add("--save", type=Path, metavar="FILE", help="merge the figures into this JSON file")
-    add(
-        "--chart",
-        type=Path,
-        metavar="FILE",
-        help="draw an SVG; with --only none, from --save's file",
-    )
     return parser.parse_args()
 
 
@@ -104,8 +97,6 @@ def main() -> None:
                     args.save.write_text(json.dumps(figures, indent=2) + "\n")
     if bench.missed:
         print("\nMissed:", *bench.missed, sep="\n  ")
-    if args.chart:
-        args.chart.write_text(chart.draw(figures))
     sys.exit(bool(bench.missed))
 
 

@@ -1,6 +1,7 @@
-"""Sound that is not speech, at 16 kHz, and the same at every run."""
+"""Sound that is not plain speech, at 16 kHz, and the same at every run."""
 
 import numpy as np
+from scipy import linalg, signal
 
 RATE = 16000
 
@@ -41,3 +42,16 @@ def vowel(seconds):
     t = np.arange(round(seconds * RATE)) / RATE
     partials = [np.sin(2 * np.pi * 120 * k * t) / (1 + abs(k - 5)) for k in range(1, 14)]
     return 0.1 * np.sqrt(np.hanning(len(t))) * sum(partials)
+
+
+def whispered(voice):
+    """Sends noise through each frame's vocal tract, as linear prediction estimates it."""
+    out, taper, rng = np.zeros(len(voice)), np.hanning(512), np.random.default_rng(0)
+    for at in range(0, len(voice) - 513, 128):
+        frame = np.diff(voice[at : at + 513]) * taper
+        lags = np.correlate(frame, frame, "full")[511:530]
+        lags[0] = lags[0] * 1.0001 + 1e-12
+        tract = linalg.solve_toeplitz(lags[:-1], lags[1:])
+        gain = np.sqrt(max(lags[0] - tract @ lags[1:], 0))
+        out[at : at + 512] += taper * signal.lfilter([gain], [1, *-tract], rng.normal(size=512))
+    return out * voice.std() / out.std() / 10

@@ -15,6 +15,7 @@ from tapemill.types import HOP, SAMPLE_RATE, Span
 # In a quick run, or loud ones at any pace, as when digits are read out. Fewer are mostly fillers,
 # and the model invents more words for them than it finds.
 _FEWEST_SYLLABLES = 5
+_FEWEST_WHISPERED = 8  # as typing and rustling have unvoiced peaks too
 
 _CLEARANCE = 8 * HOP  # from a word, whose first or last sound would otherwise be heard again
 _PADDING = 6 * SAMPLE_RATE // 10  # around the outer nuclei of a gap
@@ -30,6 +31,7 @@ def find_gaps(
             syllables.in_phrases((start, end), fewest),
             syllables.within((start, end), True),
         )
+        quick = quick or syllables.in_phrases((start, end), _FEWEST_WHISPERED, whispered=True)
         if quick or len(loud) >= fewest:
             yield max(min(quick + loud) - _PADDING, start), min(max(quick + loud) + _PADDING, end)
 

@@ -37,7 +37,7 @@ from tapemill.types import SAMPLE_RATE, Span, Window
 _SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
 _LEAD_IN = 3 * SAMPLE_RATE
 _LONGEST_BESIDE = 4 * SAMPLE_RATE  # of a gap that is counted with the repeat beside it
-_LONGEST_RETRY = 10 * SAMPLE_RATE  # in more, the model often skips or loops as it did before
+_LONGEST_RETRY = 8 * SAMPLE_RATE  # in more, the model often skips or loops as it did before
 _SHORTEST_HALVED = 6 * SAMPLE_RATE
 _SHORTEST_IN_TRANSLATION = 6 * SAMPLE_RATE  # a translation's words do not follow the sound's order
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from tapemill.model.loudness import noise_floor_and_peak
-from tapemill.model.syllables import Voicing, find_nuclei, vowel_level
+from tapemill.model.syllables import Hops, Voicing, find_nuclei, vowel_level
 from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
 from tapemill.types import HOP, SAMPLE_RATE, Span
 
@@ -19,20 +19,20 @@ class Syllables:
 
     def __init__(self, voicing: Voicing, words: Sequence[AlignedWord]) -> None:
         self._level, hops = vowel_level(voicing), find_nuclei(voicing)
-        if 2 * len(hops) < len(words) and len(unvoiced := find_nuclei(voicing, True)) > len(hops):
+        unvoiced = find_nuclei(voicing, whispered=True)
+        if 2 * len(hops) < len(words):
             hops = unvoiced  # the words have too few voiced syllables, so they are whispered
         loud = self._level[hops] > noise_floor_and_peak(self._level)[1] - _LOUD_DB
         self._all, self._loud = hops * HOP, hops[loud] * HOP
+        self._whispered = unvoiced * HOP
 
     def within(self, span: Span, loud: bool = False) -> list[int]:
         """Returns the times of the nuclei in a span, or only of those as loud as the speech."""
-        times = self._loud if loud else self._all
-        found: list[int] = times[slice(*np.searchsorted(times, span))].tolist()
-        return found
+        return _within(self._loud if loud else self._all, span)
 
-    def in_phrases(self, span: Span, least: int) -> list[int]:
+    def in_phrases(self, span: Span, least: int, whispered: bool = False) -> list[int]:
         """Returns the nuclei in a span that belong to a quick run of at least so many."""
-        times = self.within(span)
+        times = _within(self._whispered if whispered else self._all, span)
         pauses = [n for n in range(1, len(times)) if times[n] - times[n - 1] > _LONGEST_INTERVAL]
         runs = (times[first:last] for first, last in itertools.pairwise([0, *pauses, len(times)]))
         return [time for run in runs if len(run) >= least for time in run]
@@ -55,3 +55,8 @@ class Syllables:
         cut = (first + int(quiet[len(quiet) // 2])) * HOP
         before = self.cuts((start, cut), most_syllables, most_samples)
         return before[:-1] + self.cuts((cut, end), most_syllables, most_samples)
+
+
+def _within(times: Hops, span: Span) -> list[int]:
+    found: list[int] = times[slice(*np.searchsorted(times, span))].tolist()
+    return found

@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from scipy import linalg, signal
+from scipy import signal
 
 from tapemill.configs.settings import SEGMENTATION_MODEL, VadSettings
 from tapemill.model.loudness import frame_energies
@@ -10,7 +10,7 @@ from tapemill.model.speakers.networks import SEGMENTATION
 from tapemill.model.speakers.segmentation import even_chunks
 from tapemill.stages.vad.pyannote import find_regions
 from tapemill.threads import shared_pool
-from tests.sounds import RATE, breath, hiss, music
+from tests.sounds import RATE, breath, hiss, music, whispered
 
 
 def kept(*parts):
@@ -22,19 +22,6 @@ def kept(*parts):
     for start, end in regions:
         marks[start:end] = True
     return np.split(marks, np.cumsum([len(part) for part in parts]))
-
-
-def whispered(voice):
-    """Sends noise through each frame's vocal tract, as linear prediction estimates it."""
-    out, taper, rng = np.zeros(len(voice)), np.hanning(512), np.random.default_rng(0)
-    for at in range(0, len(voice) - 513, 128):
-        frame = np.diff(voice[at : at + 513]) * taper
-        lags = np.correlate(frame, frame, "full")[511:530]
-        lags[0] = lags[0] * 1.0001 + 1e-12
-        tract = linalg.solve_toeplitz(lags[:-1], lags[1:])
-        gain = np.sqrt(max(lags[0] - tract @ lags[1:], 0))
-        out[at : at + 512] += taper * signal.lfilter([gain], [1, *-tract], rng.normal(size=512))
-    return out * voice.std() / out.std() / 10
 
 
 def by_radio(voice):

@@ -7,11 +7,15 @@ import pytest
 import soundfile
 
 from tapemill.configs import languages
+from tapemill.model.syllables import measure_voicing
 from tapemill.model.whisper.decoding.fallback import TemperatureFallback
 from tapemill.model.whisper.decoding.searches import Hypothesis
 from tapemill.model.whisper.decoding.slots import WindowState
 from tapemill.model.whisper.shapes import POSITIONS
-from tests.sounds import RATE, clapping, hiss, music, ringing
+from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
+from tapemill.stages.whisper.postprocess.gaps import find_gaps
+from tapemill.stages.whisper.postprocess.syllables import Syllables
+from tests.sounds import RATE, clapping, hiss, music, ringing, whispered
 from tests.stages.whisper.postprocess.recordings import by_name, seconds_of, text, write
 from tests.support import computed, run_directly, table, word_errors
 
@@ -152,6 +156,17 @@ def test_speech_after_the_start_of_a_loop_is_decoded_again(
     assert word_errors(said["apples"] + said["table"], text(own)) < 0.07
     assert seconds_of(own, "missed") == 0
     assert computed(run_directly(one_window, tmp_path, "decode", settings=settings))["decode"] > 1
+
+
+def test_a_whisper_that_got_no_words_beside_plain_speech_is_a_gap(speech):
+    plain = speech["apples"]
+    samples = np.concatenate(
+        [plain, whispered(speech["table"]) + hiss(len(speech["table"]) / RATE, 1e-4)]
+    )
+    written = [AlignedWord(" a", 0, len(plain), (0, len(plain)), 1, 1, 1, (), (), 0)]
+    syllables = Syllables(measure_voicing(samples.astype(np.float32)), written)
+    ((start, end),) = find_gaps(syllables, len(samples), False, written)
+    assert end - start > 2 * RATE
 
 
 def test_a_dense_language_gets_short_windows_when_it_is_detected(
