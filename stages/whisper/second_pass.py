@@ -64,12 +64,12 @@ def window_words(context: RunContext, window: Window) -> WindowWords:
             lead_in = own.samples - (own.stretches[-1][1] - own.stretches[-1][0])
             pieces.append(window_words(context, own).after(lead_in))
             found.extend(pieces[-1], offset - lead_in)
-        # A gap has no words, and plain DTW may stretch one over it.
-        old = [word for word in words if retry.reason != "gap" and _lies_in(retry, word)]
+        old = [word for word in words if _replaces(retry, word)]
+        rest = [word for word in words if not _replaces(retry, word)]
         if retry.reason == "gap":
-            found.words = _without_echoes(found.words, words)
+            found.words = _without_echoes(found.words, rest)
         if accepted := _earns_place(retry, found, pieces, old, first):
-            words = [word for word in words if word not in old]
+            words = rest
             added.extend(found)
         # A close cut is the better judge of whether there is speech, as with music.
         if accepted or not any(each.result.speech_scores.holds_speech for each in found.passes):
@@ -96,15 +96,18 @@ def _earns_place(
         complete = all(piece.words for piece in pieces)
         return likely and complete and is_better_count(found.words, old, retry.syllables)
     # Where the first pass was unsure too, the cause is the sound, and less is asked of a retry.
-    return likely or _probability(found.words) >= _SHARE_OF_FIRST * _probability(first.words)
+    trusted = likely or _probability(found.words) >= _SHARE_OF_FIRST * _probability(first.words)
+    return trusted and len(found.words) > len(old)
 
 
 def _probability(words: Sequence[AlignedWord]) -> float:
     return statistics.fmean(word.probability for word in words) if words else 0
 
 
-def _lies_in(retry: Retry, word: AlignedWord) -> bool:
-    return retry.span[0] <= (word.start + word.end) / 2 <= retry.span[1]
+def _replaces(retry: Retry, word: AlignedWord) -> bool:
+    """Plain DTW stretches a word over a gap beside it, so there the word's reach decides."""
+    start, end = word.reach if retry.reason == "gap" else (word.start, word.end)
+    return retry.span[0] <= (start + end) / 2 <= retry.span[1]
 
 
 def _without_echoes(found: list[AlignedWord], known: Sequence[AlignedWord]) -> list[AlignedWord]:

@@ -38,6 +38,7 @@ _SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
 _LEAD_IN = 3 * SAMPLE_RATE
 _LONGEST_BESIDE = 4 * SAMPLE_RATE  # of a gap that is counted with the repeat beside it
 _LONGEST_RETRY = 8 * SAMPLE_RATE  # in more, the model often skips or loops as it did before
+_MOSTLY = 0.75
 _SHORTEST_HALVED = 6 * SAMPLE_RATE
 _SHORTEST_IN_TRANSLATION = 6 * SAMPLE_RATE  # a translation's words do not follow the sound's order
 
@@ -150,7 +151,10 @@ def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
     if settings.align.enabled and settings.align.method == "refined":
         kept = tuple(attach_first_words(kept, splices, list(find_gaps(kept))))
     unwritten = [gap for gap in find_gaps(kept) if _counts(gap, kept, settings)]
-    retries = list(_gap_retries(unwritten, syllables, window.samples, bool(kept)))
+    # A few words for a window of speech are aligned anywhere, so the retry takes them in too.
+    is_sparse = sum(end - start for start, end in unwritten) > _MOSTLY * window.samples
+    retried = list(find_gaps(())) if is_sparse else unwritten
+    retries = list(_gap_retries(retried, syllables, window.samples, bool(kept)))
     if settings.decode.compression_ratio_threshold is not None and _follows_sound(settings):
         # A long gap may be ordinary speech, so it gets a retry of its own first.
         beside = [gap for gap in unwritten if window.whole or gap[1] - gap[0] < _LONGEST_BESIDE]

@@ -113,7 +113,7 @@ def one_window(speech, tmp_path):
     return write(tmp_path / "archive", a=[speech["apples"], speech["table"]])
 
 
-@pytest.mark.parametrize(("positions", "windows"), [(44, 2), (8, 4)])
+@pytest.mark.parametrize(("positions", "windows"), [(44, 2), (8, 4), (5, 4)])
 def test_speech_past_the_token_limit_is_decoded_again(
     one_window, tmp_path, said, monkeypatch, positions, windows
 ):
