@@ -28,6 +28,7 @@ _BESIDE_NUMBERS |= dict.fromkeys(["oh", "o", "nought", "naught", "meia"], 1)
 _OTHER_DIGITS = "niner zwo ゼロ レイ イチ ニ サン ヨン ゴ ロク ナナ ハチ キュウ まる".split()  # noqa: SIM905
 # Whisper writes these for digits. They count among single digits.
 _SOUND_ALIKE = frozenset(["won", "to", "too", "for", "fore", "ate"])
+_DICTATED = 5  # so many figures in a row were said one by one, unlike a year
 # What people say between the groups of one number, and what a listener says meanwhile.
 _BRIDGES = frozenset(
     """
@@ -156,8 +157,14 @@ def _counted(items: list[_Item]) -> list[_Item]:
 def _is_among_digits(items: Sequence[_Item], index: int) -> bool:
     """Says whether single digits stand on both sides of a word, or two of them on one side.
 
-    A spelled letter before it and a number after it count too.
+    It is also enough to have a long row of figures beside it, or to follow a spelled letter and
+    come before a number.
     """
+    if any(
+        each.digits >= _DICTATED and each.word.isdigit()
+        for each in items[max(index - 1, 0) : index + 2]
+    ):
+        return True
     if 0 < index < len(items) - 1 and items[index - 1].is_letter and items[index + 1].digits:
         return True
     single = {

@@ -29,6 +29,8 @@ def redacted(text, language="en", redaction=DIGITS):
         ("en", "oh one two oh", "#"),
         ("en", "3 for 1 7", "#"),
         ("en", "It is for one one niner", "It is #"),
+        ("en", "It is for 7195283 too.", "It is #."),
+        ("en", "It ran from 1990 to 1995.", "It ran from # to #."),
         ("en", "555, I mean, 123", "#"),
         ("en", "411 four zeros 22", "#"),
         ("ja", "ゼロキュウゼロイチです", "#です"),
