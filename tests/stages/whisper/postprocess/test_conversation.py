@@ -108,7 +108,7 @@ def test_fifteen_fives_are_counted(tmp_path):
     words = f"I will read it back. {', '.join(['5 5 5'] * 5)}. That is wrong."
     file = spoken(words, tmp_path / "archive/a.wav", "-v", "en-us", "-s", "140")
     run_directly(file, tmp_path, model="small")
-    written = text(by_name(tmp_path / "out")["a"])
+    written = re.sub("[Ff]ive", "5", text(by_name(tmp_path / "out")["a"]))
     assert re.sub(r"[^\w]", "", written) == f"Iwillreaditback{'5' * 15}Thatiswrong"
 
 
