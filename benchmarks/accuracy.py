@@ -291,7 +291,7 @@ def main() -> None:
         tool: score_parts(tool, parts, found, args.verbose)
         for tool, found in transcribe(parts, args).items()
     }
-    print(f"\nwhisper-{args.model} on {harness.describe_machine()}", *args.set)
+    print(f"\n{args.model} on {harness.describe_machine()}", *args.set)
     print(f"{'':<40}" + "".join(f"{tool:>16}" for tool in columns))
     for row in zip(*columns.values(), strict=True):
         print(f"{row[0].label:<40}" + "".join(f"{f.template.format(f.value):>16}" for f in row))

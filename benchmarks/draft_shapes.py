@@ -14,9 +14,9 @@ import numpy as np
 
 from benchmarks.random_models import random_checkpoint
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.cpu.tiles import Tile
+from tapemill.model.cpu.tiles import Tile, choose_tile
 from tapemill.model.whisper.checkpoint import Checkpoint
-from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tapemill.model.whisper.decoding.logit_filter import LogitFilter
 from tapemill.model.whisper.loading import DRAFT_SHARE
 from tapemill.model.whisper.merge_plan import choose_merging

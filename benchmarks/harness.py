@@ -19,8 +19,8 @@ import soundfile
 import soxr
 
 from tapemill.configs.folders import home
-from tapemill.model.whisper.checkpoint.hub import REPOSITORIES
-from tapemill.model.whisper.cpu.engine import choose_tile
+from tapemill.model.cpu.tiles import choose_tile
+from tapemill.model.hub import REPOSITORIES
 from tapemill.scoring import errors
 from tapemill.threads import available_cores
 from tapemill.types import SAMPLE_RATE
@@ -164,7 +164,7 @@ def check(target: str, met: bool) -> bool:
 
 def compare(model: str, folder: Path, results: Mapping[str, ProcessResult]) -> None:
     """Prints a table of the results. Speed is relative to the first of them."""
-    print(f"whisper-{model} on {describe_machine()}")
+    print(f"{model} on {describe_machine()}")
     print(f"{'':<16}{'seconds':>9}{'speed':>7}{'WER %':>7}{'peak GB':>9}")
     for name, result in results.items():
         cost, wer = result.cost, word_error_rate(folder, result.texts)

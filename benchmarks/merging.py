@@ -10,11 +10,12 @@ from benchmarks.harness import read_samples
 from benchmarks.padding import Clip, greedy, logprobs
 from benchmarks.transcripts import INTERVIEW, MEETING
 from tapemill.configs.settings import SEGMENTATION_MODEL, VadSettings
+from tapemill.model.cpu.tiles import choose_tile
 from tapemill.model.loudness import frame_energies
 from tapemill.model.speakers.networks import SEGMENTATION
 from tapemill.model.speakers.segmentation import even_chunks
 from tapemill.model.whisper.checkpoint import load_checkpoint
-from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tapemill.model.whisper.features import distinct_rows
 from tapemill.model.whisper.mel import log_mel
 from tapemill.model.whisper.merge_plan import Merging, choose_merging

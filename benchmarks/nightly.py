@@ -120,7 +120,7 @@ def main() -> None:
     parser.set_defaults(model="tiny")  # the smallest model shows the overheads most
     given, met = parser.parse_args(), []
     harness.warm_up("--model", given.model)
-    print(f"whisper-{given.model} on {harness.describe_machine()}")
+    print(f"{given.model} on {harness.describe_machine()}")
     for name in [given.only] if given.only else parts:
         with tempfile.TemporaryDirectory() as folder:
             met += parts[name](given, Path(folder))

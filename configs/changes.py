@@ -8,6 +8,7 @@ from tapemill.configs.settings import Settings
 
 SUBJECTS = {
     "model.name": "The model",
+    "model.fallback": "The fallback model",
     "engine.name": "The engine",
     "engine.precision": "The precision",
     "engine.sample_padding": "Sampling the padding",

@@ -21,7 +21,7 @@ class Flag(NamedTuple):
 
 TOPICS: Mapping[str, tuple[Flag, ...]] = {
     "Model and language": (
-        Flag("--model NAME|REPO|DIR", "model.name", "small (the default), tiny, base, turbo, ..."),
+        Flag("--model NAME|REPO|DIR", "model.name", "small (the default), turbo, parakeet, ..."),
         Flag(
             "--language CODE[,CODE...]",
             "decode.language",

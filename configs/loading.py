@@ -39,7 +39,7 @@ _PATHS = (
     *_READERS,
 )
 # These name a repository on the Hub, unless they name something on disk.
-_MODELS = ("model.name", "model.draft")
+_MODELS = ("model.name", "model.fallback", "model.draft")
 _NETWORKS = ("speakers.segmentation_model", "speakers.embedding_model")
 
 Name = str | os.PathLike[str]

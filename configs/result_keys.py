@@ -15,6 +15,7 @@ from tapemill.hashing import digest
 # Add a line for each new setting that affects rows. Never change one.
 FIRST_DEFAULTS: Mapping[str, Any] = {
     "model.name": "small",
+    "model.fallback": "small",
     "engine.name": "auto",
     "engine.precision": "auto",
     "engine.sample_padding": True,

@@ -45,6 +45,7 @@ class _Section(BaseModel):
 
 class ModelSettings(_Section):
     name: Annotated[str, Field(min_length=1)] = "small"
+    fallback: Annotated[str, Field(min_length=1)] = "small"  # Whisper, for what Parakeet cannot do
     draft: Annotated[str, Field(min_length=1), _NEUTRAL] = "auto"
 
 

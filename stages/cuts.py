@@ -21,6 +21,11 @@ _STRETCH = 25  # frames; the best place in each is a candidate for a cut
 _SLIVER = SAMPLE_RATE // 4  # no cut falls this near a splice, except on it
 
 
+def switching_cost(changes: Sequence[int] | None) -> float:
+    """Returns the cost of a window that makes every clear pause a cut, within a turn too."""
+    return -0.2 - (0 if changes is None else _WITHIN_TURN_COST)
+
+
 def choose_cuts(
     regions: Sequence[Span],
     energies: Energies,

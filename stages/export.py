@@ -126,6 +126,7 @@ def _segment_rows(place: dict[str, Any], segments: Sequence[Segment]) -> Iterato
             no_speech_prob=scores.no_speech_prob,
             compression_ratio=scores.compression_ratio,
             temperature=scores.temperature,
+            model=scores.model and printable(scores.model),
             flags=tuple(sorted([*segment.flags, *["low_confidence"] * bool(is_unlikely)])),
         )
 

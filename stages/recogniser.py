@@ -9,7 +9,9 @@ from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyStage
 from tapemill.text.words import Segment, Word
 from tapemill.threads import Pool
-from tapemill.types import Channel, Span, Window
+from tapemill.types import SAMPLE_RATE, Channel, Span, Window
+
+LONGEST_PAUSE = 2 * SAMPLE_RATE  # within a segment
 
 
 @dataclass(frozen=True)

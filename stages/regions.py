@@ -28,8 +28,8 @@ def label_regions(
     Sound that is neither near a word nor missed is `not_speech`.
     """
     words = sorted((word.start, word.end) for segment in segments for word in segment.words)
-    spoken, regions = _joined(words, _MAX_PAUSE), list[Region]()
-    for start, end in _joined([*sound, *spoken], _BRIDGED):
+    spoken, regions = joined(words, _MAX_PAUSE), list[Region]()
+    for start, end in joined([*sound, *spoken], _BRIDGED):
         inside = spoken[slice(*(bisect.bisect_left(spoken, (edge,)) for edge in (start, end)))]
         edges = zip([(0, start), *inside], [*inside, (end, 0)], strict=True)
         wordless = [
@@ -38,25 +38,26 @@ def label_regions(
             if after - before > _MAX_PAUSE or not inside
         ]
         regions += _overlay([Region(start, end, "speech")], wordless, "not_speech")
-    return _overlay(regions, _joined(missed, _BRIDGED), "missed")
+    return _overlay(regions, joined(missed, _BRIDGED), "missed")
 
 
-def _joined(spans: Iterable[Span], longest_gap: int) -> list[Span]:
-    joined: list[Span] = []
+def joined(spans: Iterable[Span], longest_gap: int) -> list[Span]:
+    """Returns the spans in order, with those that are no further apart than that as one."""
+    apart: list[Span] = []
     for start, end in sorted(spans):
-        if joined and start <= joined[-1][1] + longest_gap:
-            start, end = joined[-1][0], max(end, joined.pop()[1])
-        joined.append((start, end))
-    return joined
+        if apart and start <= apart[-1][1] + longest_gap:
+            start, end = apart[-1][0], max(end, apart.pop()[1])
+        apart.append((start, end))
+    return apart
 
 
 def merge_regions(regions: Iterable[Region], damaged: Sequence[Span]) -> tuple[Region, ...]:
     """Sorts the regions, overlays the damaged spans, and merges neighbours of the same kind."""
-    joined: list[Region] = []
+    merged: list[Region] = []
     for each in _overlay(regions, damaged, "damaged"):
-        goes_on = joined and (joined[-1].end, joined[-1].kind) == (each.start, each.kind)
-        joined.append(Region(joined.pop().start, each.end, each.kind) if goes_on else each)
-    return tuple(joined)
+        goes_on = merged and (merged[-1].end, merged[-1].kind) == (each.start, each.kind)
+        merged.append(Region(merged.pop().start, each.end, each.kind) if goes_on else each)
+    return tuple(merged)
 
 
 def _overlay(regions: Iterable[Region], spans: Sequence[Span], kind: RegionKind) -> list[Region]:

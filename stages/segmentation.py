@@ -13,7 +13,6 @@ from tapemill.configs.settings import Settings
 from tapemill.model.speakers import networks
 from tapemill.model.speakers.segmentation import CHUNK_FRAMES, CLASSES, Floats, even_chunks
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.runner import lost_entry
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import ArrayStorage, RecordStorage
 from tapemill.stages.audio.stage import AUDIO, SAMPLES, samples
@@ -80,12 +79,9 @@ def load_network(
 def sections(context: RunContext, channel: Recording) -> Iterator[tuple[Span, Floats]]:
     """Yields each section of the channel, with the network's output for its even chunks."""
     for number, span in enumerate(context.get(SEGMENTATION, channel).spans):
-        key = context.key(SEGMENTATION, channel)
-        if (found := CHUNKS.read_blocks(context.cache, key, [number])) is None:
-            context.recompute(SEGMENTATION, channel)
-            if (found := CHUNKS.read_blocks(context.cache, key, [number])) is None:
-                raise lost_entry(context)
-        yield span, found[0].reshape(-1, CHUNK_FRAMES, len(CLASSES))
+        read = partial(CHUNKS.read_blocks, numbers=[number])
+        (chunks,) = context.attachment(SEGMENTATION, channel, read)
+        yield span, chunks.reshape(-1, CHUNK_FRAMES, len(CLASSES))
 
 
 def _is_needed(settings: Settings) -> bool:

@@ -65,6 +65,7 @@ class FinishingStage(Stage[Recording, Result]):
 
 
 class TranscriptStage(FinishingStage[TimedText]):
+    version = 2
     settings = tuple(key for key in FIRST_DEFAULTS if not key.startswith(("speakers.", "export.")))
     storage = RecordStorage("transcript", rank=95, record=TimedText)
 

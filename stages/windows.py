@@ -9,22 +9,20 @@ import xxhash
 from tapemill.configs.languages import window_seconds
 from tapemill.configs.settings import Settings
 from tapemill.hashing import digest
+from tapemill.model.hub import REPOSITORIES, repository_of
 from tapemill.model.loudness import frame_energies
-from tapemill.model.whisper.checkpoint.hub import REPOSITORIES, repository_of
 from tapemill.model.whisper.shapes import WINDOW_SAMPLES
 from tapemill.runtime.cache import Key
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import AnyItem, Results, WindowMaker
 from tapemill.runtime.storage import RecordStorage
 from tapemill.stages.audio.stage import SAMPLES, blocks, samples
-from tapemill.stages.cuts import SHORTEST, WINDOW_COST, choose_cuts, split
+from tapemill.stages.cuts import SHORTEST, WINDOW_COST, choose_cuts, split, switching_cost
 from tapemill.stages.vad.stage import VAD
 from tapemill.types import SAMPLE_RATE, Channel, Recording, Span, Window
 
 SPEECH_PROBES = 3  # windows with speech that a channel's language is detected from
 _MOST_PROBES = 12  # that are tried, when the first ones hold no speech
-
-_SWITCHING_WINDOW_COST = -0.2  # where the language may switch, so that every clear pause is a cut
 
 _TRAINED_ON_SHORT_WINDOWS = [
     REPOSITORIES[name] for name in ("distil-large-v2", "distil-medium.en", "distil-small.en")
@@ -147,7 +145,7 @@ def _cut(context: RunContext, channel: Channel) -> Windowing:
         cuts = [*range(0, length, longest), length]
     else:
         energies = frame_energies(blocks(context, channel))
-        cost = _SWITCHING_WINDOW_COST if switching else WINDOW_COST
+        cost = switching_cost(found.changes) if switching else WINDOW_COST
         cuts = choose_cuts(found.regions, energies, cost, longest, found.changes)
     windowing = _hashed(context, channel, split(found.regions, cuts))
     return replace(windowing, changes=found.changes or ())

@@ -56,11 +56,13 @@ class Window:
     stretches: tuple[Span, ...] = ()  # for a retry, its spans of the first pass's window
     whole: "Window | None" = None  # for a retry, the window that it was cut from
     probes: tuple["Window", ...] = field(default=(), compare=False)  # to detect its language in
+    passage: Span | None = None  # if it stands alone as a part of the window whose hash it has
 
     @property
     def key(self) -> str:
         """Identifies its samples. It also seeds the sampling of tokens, so it must not change."""
-        return ":".join(map(str, (self.owner, *itertools.chain(*self.stretches))))
+        whole = f"{self.owner}{self.passage or ''}"
+        return ":".join(map(str, (whole, *itertools.chain(*self.stretches))))
 
     @property
     def root(self) -> "Window":

@@ -7,6 +7,7 @@ import duckdb
 import pytest
 
 from tapemill.configs.loading import FIELDS
+from tapemill.stages.parakeet.recogniser import PARAKEET
 from tapemill.stages.pipeline import graph
 from tapemill.store.tables.schemas import TABLES
 from tests.support import run_directly
@@ -59,10 +60,12 @@ def test_every_query_finds_something_in_the_examples(examples, tmp_path, monkeyp
 def test_the_diagram_shows_the_stage_graph():
     drawn = re.findall(r"(\w+) --> (\w+)", (ROOT / "docs/architecture.md").read_text())
     named = {each: type(each).__name__.removesuffix("Stage").lower() for each in graph().stages}
+    whisper = {each for each in named if each not in PARAKEET.stages}  # the diagram shows that one
     edges = [
         (named[need], name)
         for stage, name in named.items()
         for need in stage.needs
+        if {stage, need} <= whisper
         if (need.name, stage.name) != ("audio", "export")  # a sentence under the diagram has these
     ]
     assert sorted(drawn) == sorted(edges)

@@ -10,8 +10,7 @@ from benchmarks.speed_parts.bench import Bench, Figures, last_run
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.speed_parts.longform import warm_peer
 from benchmarks.transcripts import SPLIT
-from tapemill.model.cpu.tiles import TILES
-from tapemill.model.whisper.cpu.engine import choose_tile
+from tapemill.model.cpu.tiles import TILES, choose_tile
 
 
 def interviews(bench: Bench) -> Figures:

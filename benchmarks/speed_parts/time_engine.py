@@ -10,7 +10,8 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.random_models import random_checkpoint
-from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.cpu.tiles import choose_tile
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tapemill.model.whisper.decoding.logit_filter import LogitFilter
 from tapemill.model.whisper.shapes import FRAMES, MEL_FRAMES
 

@@ -77,7 +77,7 @@ def multiply(
     tile: Tile, rows: InputRows, matrices: PackedMatrices, index: int, out: Floats, add: bool
 ) -> None:
     """Sets out = rows @ matrices[index] + bias for the rows of `out`, or with `add` adds it."""
-    _multiply_columns(tile, rows, matrices, index, out, add, 0, matrices.scale.shape[1])
+    multiply_columns(tile, rows, matrices, index, out, add, 0, matrices.scale.shape[1])
 
 
 @kernel
@@ -96,11 +96,11 @@ def multiply_shared(
     while claim_chunk(worker, chunks):
         chunk = claimed_chunk(worker)
         left, right = chunk * blocks // chunks, (chunk + 1) * blocks // chunks
-        _multiply_columns(tile, rows, matrices, index, out, add, left * BLOCK, right * BLOCK)
+        multiply_columns(tile, rows, matrices, index, out, add, left * BLOCK, right * BLOCK)
 
 
 @inner
-def _multiply_columns(
+def multiply_columns(
     tile: Tile,
     rows: InputRows,
     matrices: PackedMatrices,

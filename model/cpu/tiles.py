@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from llvmlite import binding, ir
 from numba import extending, types
 
+from tapemill.configs.errors import UsageError
 from tapemill.model.cpu import amx
 from tapemill.model.cpu.arm import allow_dot_product, unlisted_features
 from tapemill.model.cpu.jit import cpu_features
@@ -146,3 +147,10 @@ class _TileType(types.Opaque):  # type: ignore[misc]
 
 extending.register_model(_TileType)(extending.models.OpaqueModel)
 extending.unbox(_TileType)(lambda kind, tile, c: extending.NativeValue(c.context.get_dummy_value()))
+
+
+def choose_tile(precision: str, name: str) -> Tile:
+    usable = {tile.name: tile for tile in INTEGER_TILES if tile.runs_here}
+    if name != "auto" and name not in usable:
+        raise UsageError(f"engine.tile: this CPU cannot run {name}. Use auto, {', '.join(usable)}.")
+    return FLOAT_TILE if precision == "float32" else usable.get(name) or next(iter(usable.values()))

@@ -5,6 +5,12 @@ import ctypes
 import os
 import sys
 
+from tapemill.threads import ThreadPool
+
+MLX_THREAD = ThreadPool(1)  # it owns every array, as a graph made in one thread fails in another
+# Without a limit, MLX keeps freed buffers of every shape that it has seen.
+BUFFER_CACHE_BYTES = 512 << 20
+
 # On CUDA, MLX throws once a process has met 512 shapes of attention, as any long run does. It
 # also rounds float32 products to TF32 unless told not to.
 os.environ.setdefault("MLX_ENABLE_CACHE_THRASHING_CHECK", "0")

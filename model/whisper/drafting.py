@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tapemill.configs.errors import TapemillError, UsageError
 from tapemill.configs.settings import Settings
+from tapemill.model.hub import REPOSITORIES, is_available, repository_of
 from tapemill.model.whisper.checkpoint import load_checkpoint
-from tapemill.model.whisper.checkpoint.hub import REPOSITORIES, is_available, repository_of
 from tapemill.model.whisper.decoding.batch import batch_size
 from tapemill.model.whisper.engine import Engine
 from tapemill.model.whisper.tokenizer import ENGLISH_ONLY

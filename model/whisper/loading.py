@@ -1,16 +1,15 @@
 """Chooses the engine for a checkpoint, and caches it for the next call."""
 
-import contextlib
 import functools
-import importlib.metadata
-import platform
 import threading
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import DecodeSettings, EngineSettings
+from tapemill.model.cpu.tiles import choose_tile
+from tapemill.model.engines import engine_name, no_mlx
+from tapemill.model.hub import REPOSITORIES, repository_of
 from tapemill.model.whisper.checkpoint import Checkpoint, load_checkpoint
-from tapemill.model.whisper.checkpoint.hub import REPOSITORIES, repository_of
-from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tapemill.model.whisper.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
 from tapemill.model.whisper.engine import Engine
 from tapemill.model.whisper.merge_plan import choose_merging
@@ -19,33 +18,6 @@ from tapemill.threads import available_cores
 
 DRAFT_SHARE = 0.4  # of its frames of sound
 _LOADING = threading.Lock()
-_PRECISIONS = {"cpu": ("auto", "int8", "float32"), "mlx": ("auto", "float16", "float32")}
-
-
-def engine_name(settings: EngineSettings) -> str:
-    """Returns `cpu` or `mlx`. `auto` means MLX where it has a GPU, unless the precision is int8."""
-    apple = (platform.system(), platform.machine()) == ("Darwin", "arm64")
-    names = ("mlx", "cpu") if apple or (settings.name == "auto" and _has_cuda()) else ("cpu",)
-    for name in names if settings.name == "auto" else (settings.name,):
-        if settings.precision in _PRECISIONS[name]:
-            return name
-    other = "cpu" if name == "mlx" else "mlx"
-    raise UsageError(
-        f"--precision {settings.precision} needs --engine {other}. "
-        f"The {name} engine runs in {' or '.join(_PRECISIONS[name][1:])}."
-    )
-
-
-@functools.cache
-def _has_cuda() -> bool:
-    """Says whether MLX's CUDA build is installed and has a device. No other build is imported."""
-    for version in (12, 13):
-        with contextlib.suppress(ImportError, RuntimeError):  # not installed, or with no driver
-            importlib.metadata.distribution(f"mlx-cuda-{version}")
-            from tapemill.model.mlx.cuda import has_device
-
-            return has_device()
-    return False
 
 
 def load_engine(model: str, settings: EngineSettings) -> Engine:
@@ -75,10 +47,7 @@ def _engine(checkpoint: Checkpoint, name: str, settings: EngineSettings) -> Engi
     try:
         from tapemill.model.whisper.mlx.engine import MlxEngine
     except ImportError as error:
-        raise UsageError(
-            f"--engine mlx: MLX cannot be imported ({error}). "
-            "Install tapemill with its `mlx` extra, or use --engine cpu."
-        ) from error
+        raise no_mlx(error) from error
     return MlxEngine(checkpoint, settings.precision, merging)
 
 

@@ -57,7 +57,7 @@ def word_times(
         if any(char.isdigit() for char in word.text)
     ]
     silences = [p for p in pauses(levels) if not any(a < p[0] and p[1] < b for a, b in numbers)]
-    opens, closes = _snap_to_pauses(opens + lag, closes + lag, silences)
+    opens, closes = snap_to_pauses(opens + lag, closes + lag, silences)
     times, letter = [], TIMING.letter_duration
     for word, start, end in zip(words, closes[:-1], opens[1:], strict=True):
         usual = letter * (TIMING.word_overhead + sum(letters[index] for index in word.spoken))
@@ -102,7 +102,7 @@ def _residual_lag(starts: Times, levels: Levels) -> int:
     return int(_LAGS[np.argmax(evidence - 0.5 * (_LAGS / TIMING.residual_lag_deviation) ** 2)])
 
 
-def _snap_to_pauses(
+def snap_to_pauses(
     opens: Times, closes: Times, silences: Sequence[tuple[int, int]]
 ) -> tuple[Times, Times]:
     """Assigns each pause to the nearest gap between words, so that no word contains a pause.

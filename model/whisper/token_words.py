@@ -5,10 +5,14 @@ import codecs
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from typing import Protocol
 
-from tapemill.model.whisper.tokenizer import Tokenizer
 from tapemill.text.scripts import is_spoken
 from tapemill.text.words import word_gaps
+
+
+class Vocabulary(Protocol):
+    def bytes_of(self, tokens: Sequence[int], /) -> bytes: ...
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class WordTokens:
     spoken: range  # the same without leading and trailing punctuation, which absorbs pauses
 
 
-def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]:
+def split_words(tokenizer: Vocabulary, tokens: Sequence[int]) -> list[WordTokens]:
     """Groups tokens into words. Only tokens have times, so words that share one stay together."""
     units = list(_units(tokenizer, tokens))
     text = "".join(unit.text for unit in units)
@@ -34,7 +38,7 @@ def split_words(tokenizer: Tokenizer, tokens: Sequence[int]) -> list[WordTokens]
 
 
 def split_compound(
-    tokenizer: Tokenizer,
+    tokenizer: Vocabulary,
     tokens: Sequence[int],
     word: WordTokens,
     are_apart: Callable[[int, int], bool],
@@ -54,7 +58,7 @@ def split_compound(
     return [replace(parts[0], text=parts[0].text.rstrip("-")), *later]
 
 
-def _units(tokenizer: Tokenizer, tokens: Sequence[int], offset: int = 0) -> Iterator[WordTokens]:
+def _units(tokenizer: Vocabulary, tokens: Sequence[int], offset: int = 0) -> Iterator[WordTokens]:
     """Yields the shortest runs of tokens that form whole characters. Stray bytes are dropped."""
     decoder = codecs.getincrementaldecoder("utf-8")("ignore")
     text, first = "", 0

@@ -9,8 +9,8 @@ from typing import Self
 
 from tapemill.configs.errors import NotDownloadedError, RunError
 from tapemill.configs.settings import EngineSettings, Settings
+from tapemill.model.hub import check_name, is_local
 from tapemill.model.whisper.checkpoint.checkpoint import download_tokenizer
-from tapemill.model.whisper.checkpoint.hub import check_name, is_local
 from tapemill.model.whisper.drafting import DraftSelector, check_draft
 from tapemill.model.whisper.engine import Engine
 from tapemill.model.whisper.loading import load_draft, load_engine
@@ -37,6 +37,7 @@ class DraftWindow(Window):
             window.stretches,
             window.whole,
             window.probes,
+            window.passage,
             draft,
         )
 

@@ -12,7 +12,6 @@ from tapemill.model.syllables import measure_voicing
 from tapemill.model.whisper.mel import log_mel
 from tapemill.model.whisper.shapes import MEL_FRAMES
 from tapemill.runtime.context import RunContext
-from tapemill.runtime.runner import lost_entry
 from tapemill.runtime.stage import Results, Stage
 from tapemill.runtime.storage import ArrayStorage
 from tapemill.stages.audio.stage import SAMPLES, samples
@@ -53,18 +52,13 @@ class MelStage(Stage[Window, Mel]):
 MEL = MelStage()
 
 
-def attachment(context: RunContext, window: Window, storage: ArrayStorage) -> NDArray[np.float32]:
-    """Returns the window's LEVELS or its VOICING."""
-    read = partial(storage.read, context.cache, context.key(MEL, window))
-    if (found := read()) is None:
-        context.recompute(MEL, window)
-        if (found := read()) is None:
-            raise lost_entry(context)
-    return found.astype(np.float32)
-
-
 def _analyse(context: RunContext, window: Window) -> Mel:
     audio, key = samples(context, window.recording, window.spans), context.key(MEL, window)
     LEVELS.write(context.cache, key, speech_levels(audio).astype(np.float16))
     VOICING.write(context.cache, key, measure_voicing(audio).astype(np.float16))
     return log_mel(audio, engine_of(context, window).checkpoint.shapes.n_mels)
+
+
+def attachment(context: RunContext, window: Window, storage: ArrayStorage) -> NDArray[np.float32]:
+    """Returns the window's LEVELS or its VOICING."""
+    return context.attachment(MEL, window, storage.read).astype(np.float32)

@@ -59,16 +59,17 @@ def window_words(context: RunContext, window: Window) -> WindowWords:
     words, unwritten, added = list(first.words), list(first.unwritten), WindowWords()
     added.passes.append(first.decoded)
     for retry in retries_of(context, window):
-        found, pieces = WindowWords(), list[WindowWords]()
-        for own, offset in zip(retry_windows(context, window, retry), retry.cuts, strict=False):
-            lead_in = own.samples - (own.stretches[-1][1] - own.stretches[-1][0])
-            pieces.append(window_words(context, own).after(lead_in))
-            found.extend(pieces[-1], offset - lead_in)
+        found, pieces = WindowWords(), retry_windows(context, window, retry)
+        for own, (start, end) in zip(pieces, itertools.pairwise(retry.cuts), strict=True):
+            piece = window_words(context, own).after(lead_in := own.samples - (end - start))
+            if retry.reason == "repeat" and not piece.words:
+                piece.missed = [(lead_in, own.samples)]
+            found.extend(piece, start - lead_in)
         old = [word for word in words if _replaces(retry, word)]
         rest = [word for word in words if not _replaces(retry, word)]
         if retry.reason == "gap":
             found.words = _without_echoes(found.words, rest)
-        if accepted := _earns_place(retry, found, pieces, old, first):
+        if accepted := _earns_place(retry, found, old, first):
             words = rest
             added.extend(found)
         # A close cut is the better judge of whether there is speech, as with music.
@@ -80,7 +81,6 @@ def window_words(context: RunContext, window: Window) -> WindowWords:
 def _earns_place(
     retry: Retry,
     found: WindowWords,
-    pieces: Sequence[WindowWords],
     old: Sequence[AlignedWord],
     first: FilteredWindow,
 ) -> bool:
@@ -93,8 +93,7 @@ def _earns_place(
     if retry.reason == "language":
         return likely and found.passes[0].text.language != first.decoded.text.language
     if retry.reason == "repeat":
-        complete = all(piece.words for piece in pieces)
-        return likely and complete and is_better_count(found.words, old, retry.syllables)
+        return likely and is_better_count(found.words, old, retry.syllables)
     # Where the first pass was unsure too, the cause is the sound, and less is asked of a retry.
     trusted = likely or _probability(found.words) >= _SHARE_OF_FIRST * _probability(first.words)
     return trusted and len(found.words) > len(old)

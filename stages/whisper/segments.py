@@ -5,13 +5,12 @@ from collections.abc import Iterator, Sequence
 
 from tapemill.configs.settings import Settings
 from tapemill.model.whisper.decoding.fallback import DecodingResult
+from tapemill.stages.recogniser import LONGEST_PAUSE
 from tapemill.stages.splices import Splices
 from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
 from tapemill.stages.whisper.second_pass import WindowWords
 from tapemill.text.words import Scores, Segment, Word, ends_sentence
-from tapemill.types import SAMPLE_RATE, Span
-
-_LONGEST_PAUSE = 2 * SAMPLE_RATE  # within a segment
+from tapemill.types import Span
 
 
 def make_segments(found: WindowWords, spans: Sequence[Span], settings: Settings) -> list[Segment]:
@@ -22,7 +21,7 @@ def make_segments(found: WindowWords, spans: Sequence[Span], settings: Settings)
     breaks = [
         index
         for index in range(1, len(words))
-        if places[index][0] - places[index - 1][1] > _LONGEST_PAUSE
+        if places[index][0] - places[index - 1][1] > LONGEST_PAUSE
         or _are_apart(words[index - 1], words[index])
     ]
     timed = [Word(w.text, *when, w.probability) for w, when in zip(words, places, strict=True)]
@@ -35,6 +34,7 @@ def make_segments(found: WindowWords, spans: Sequence[Span], settings: Settings)
             decoded.result.speech_scores.no_speech_prob,
             decoded.result.compression_ratio,
             decoded.result.temperature,
+            settings.model.name,
         )
         flags = tuple(_flags(decoded.result, settings))
         segments.append(Segment(tuple(timed[first:last]), decoded.text.language, flags, scores))

@@ -7,9 +7,14 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from tapemill.model.hub import is_parakeet
 from tapemill.model.whisper.shapes import FRAMES, MEL_FRAMES
 from tapemill.runtime.context import RunContext
+from tapemill.runtime.stage import AnyStage
 from tapemill.stages.audio.stage import AUDIO
+from tapemill.stages.parakeet import language as parakeet_language
+from tapemill.stages.parakeet import network as parakeet
+from tapemill.stages.parakeet.engines import engine_of as parakeet_engine_of
 from tapemill.stages.speakers.clustering import SPEAKERS
 from tapemill.stages.vad.stage import VAD
 from tapemill.stages.whisper.decode import DECODE
@@ -53,6 +58,8 @@ def _windows(context: RunContext, recording: Recording) -> pa.Table:
 
 def _mels(context: RunContext, recording: Recording) -> pa.Table:
     windows, table = _listed(context, recording)
+    if _is_parakeet(context, recording):
+        return table.append_column("mel", _frames(context, parakeet.MEL, windows))
     bands = engine_of(context, recording).checkpoint.shapes.n_mels
     mels = [_found(context.peek(MEL, window)) for window in windows]
     return table.append_column("mel", _tensors(mels, pa.float32(), (MEL_FRAMES, bands)))
@@ -60,6 +67,8 @@ def _mels(context: RunContext, recording: Recording) -> pa.Table:
 
 def _features(context: RunContext, recording: Recording) -> pa.Table:
     windows, table = _listed(context, recording)
+    if _is_parakeet(context, recording):
+        return table.append_column("features", _frames(context, parakeet.ENCODE, windows))
     width = engine_of(context, recording).checkpoint.shapes.width
     keys = (context.key(ENCODE, window) for window in windows)
     features = [_found(FEATURES.view(context.cache, key)) for key in keys]
@@ -69,14 +78,30 @@ def _features(context: RunContext, recording: Recording) -> pa.Table:
 
 def _tokens(context: RunContext, recording: Recording) -> pa.Table:
     windows, table = _listed(context, recording)
-    tokenizer, rows = engine_of(context, recording).checkpoint.tokenizer, table.to_pylist()
-    for row, window in zip(rows, windows, strict=True):
-        decoded = _found(context.peek(DECODE, window))
-        tokens = decoded.result.tokens
-        row |= {"language": decoded.text.language, "text": tokenizer.decode(tokens).strip()}
-        row |= {"tokens": tokens, "logprobs": decoded.result.logprobs[: len(tokens)]}
-        row |= {name: getattr(decoded.result, name) for name in _SCORES}
+    columns = _parakeet_columns if _is_parakeet(context, recording) else _whisper_columns
+    rows = [row | columns(context, w) for row, w in zip(table.to_pylist(), windows, strict=True)]
     return pa.Table.from_pylist(rows, pa.schema([*_WINDOW, *_DECODED]))
+
+
+def _whisper_columns(context: RunContext, window: Window) -> dict[str, Any]:
+    decoded = _found(context.peek(DECODE, window))
+    tokens, tokenizer = decoded.result.tokens, engine_of(context, window).checkpoint.tokenizer
+    row = {"language": decoded.text.language, "text": tokenizer.decode(tokens).strip()}
+    scores = {name: getattr(decoded.result, name) for name in _SCORES}
+    return {**row, "tokens": tokens, "logprobs": decoded.result.logprobs[: len(tokens)], **scores}
+
+
+def _parakeet_columns(context: RunContext, window: Window) -> dict[str, Any]:
+    has_language = not parakeet_language.LANGUAGE.enabled(context, window.recording)
+    has_language = has_language or context.peek(parakeet_language.LANGUAGE, window) is not None
+    language = parakeet_language.language_of(context, window).code if has_language else None
+    if not parakeet.DECODE.select(context, window):
+        return {"language": language}
+    emitted = _found(context.peek(parakeet.DECODE, window)).emitted
+    tokens, logprobs = [each.token for each in emitted], [each.logprob for each in emitted]
+    text = parakeet_engine_of(context, window).checkpoint.tokenizer.decode(tokens).strip()
+    scores = {"logprobs": logprobs, "avg_logprob": sum(logprobs) / max(len(logprobs), 1)}
+    return {"language": language, "text": text, "tokens": tokens, **scores}
 
 
 def _turns(context: RunContext, recording: Recording) -> pa.Table:
@@ -102,6 +127,20 @@ READERS: Mapping[str, Callable[[RunContext, Recording], pa.Table]] = {
     DECODE.name: _tokens,
     SPEAKERS.name: _turns,
 }
+
+
+def _is_parakeet(context: RunContext, recording: Recording) -> bool:
+    return is_parakeet(context.settings_of(recording).model.name)
+
+
+def _frames(context: RunContext, stage: AnyStage, windows: Sequence[Window]) -> pa.Array:
+    """Returns a list of frames for each window, or null for one that was left to the fallback."""
+    found = {w: _found(context.peek(stage, w)) for w in windows if stage.select(context, w)}
+    rows = np.concatenate(list(found.values())) if found else np.zeros((0, 1), np.float32)
+    offsets = np.cumsum([0, *(len(found.get(window, ())) for window in windows)], dtype=np.int32)
+    values = pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+    absent = pa.array([window not in found for window in windows], pa.bool_())
+    return pa.ListArray.from_arrays(offsets, values, mask=absent)
 
 
 def _channels(context: RunContext, recording: Recording) -> Sequence[Recording]:

@@ -137,6 +137,16 @@ class RunContext:
         """Computes a result again, for the sake of an attachment that has left the cache."""
         runner.compute_now(self, stage, item)
 
+    def attachment(
+        self, stage: AnyStage, item: AnyItem, read: Callable[[Cache, Key], Result | None]
+    ) -> Result:
+        """Reads one of a result's attachments. If that has left the cache, it is computed again."""
+        if (found := read(self.cache, self.key(stage, item))) is None:
+            self.recompute(stage, item)
+            if (found := read(self.cache, self.key(stage, item))) is None:
+                raise runner.lost_entry(self)
+        return found
+
     def key(self, stage: AnyStage, item: AnyItem) -> Key:
         """Returns a result's key, or raises KeyPendingError. It never runs a model."""
         return self._key(stage, item)

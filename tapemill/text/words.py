@@ -43,6 +43,7 @@ class Scores:
     no_speech_prob: float = 0.0
     compression_ratio: float = 1.0
     temperature: float = 0.0
+    model: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

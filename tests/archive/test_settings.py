@@ -8,11 +8,12 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
-from tapemill.configs.settings import Settings
+from tapemill.configs.settings import SEGMENTATION_MODEL, Settings
+from tapemill.model.speakers import networks
 from tapemill.runtime.coordinator import process
 from tapemill.types import Recording
 from tests.checkpoints import write_transformers
-from tests.sounds import RATE, hiss
+from tests.sounds import RATE, hiss, ringing
 from tests.support import computed, context_for, full, planned, plans, run_directly
 
 FROM_VAD = "vad windows mel encode language decode align postprocess export"
@@ -21,6 +22,7 @@ FROM_DECODE = "decode align postprocess export"
 # Each with another value, and the stages that it must make compute.
 CHANGES = {
     "model.name": ("a folder", f"language {FROM_DECODE}"),  # only its decoder differs
+    "model.fallback": ("base", "export"),  # tests/stages/parakeet tries it with Parakeet
     "engine.name": ("mlx", f"encode language {FROM_DECODE}"),
     "engine.precision": ("float32", f"encode language {FROM_DECODE}"),
     "engine.sample_padding": (False, "export"),  # tiny never samples its padding
@@ -29,8 +31,9 @@ CHANGES = {
     "audio.channels": (1, f"audio segmentation {FROM_VAD}"),
     "audio.channel_names": ("A,B", f"audio segmentation {FROM_VAD}"),
     "vad.method": ("silero", FROM_VAD),
+    "speakers.segmentation_model": ("a file", f"segmentation {FROM_VAD}"),
     "vad.weights": ("unused.onnx", "export"),
-    "vad.clips": ("1,5", FROM_VAD),
+    "vad.clips": ("1,5", f"segmentation {FROM_VAD}"),
     "vad.margin_db": (40, FROM_VAD),
     "vad.padding": (0.1, FROM_VAD),
     "vad.min_silence": (10, FROM_VAD),
@@ -58,7 +61,6 @@ CHANGES = {
     "speakers.count": ("auto", None),
     "speakers.threshold": (0.5, "export"),
     "speakers.names": ("Ann", "export"),
-    "speakers.segmentation_model": ("unused.onnx", "export"),
     "speakers.embedding_model": ("unused.onnx", "export"),
     "speakers.rttm": ("a file", "export"),
     "export.script": ("simplified", "export"),
@@ -73,14 +75,15 @@ BASE = {"decode.second_pass": False}
 
 @pytest.fixture(scope="module")
 def base(speech, tmp_path_factory):
-    """A finished file with two stereo tracks. In each, one side speaks and then the other."""
+    """A finished file with two stereo tracks. In each, two sides speak, a tone between."""
     folder = tmp_path_factory.mktemp("base")
     with av.open(folder / "a.mkv", "w") as file:
         tracks = [file.add_stream("flac", RATE, layout="stereo") for _ in range(2)]
         for track, names in zip(tracks, [("apples", "table"), ("evening", "morning")], strict=True):
             samples = np.stack([hiss(12), hiss(12)[::-1]])
             samples[0, RATE : 4 * RATE + RATE // 2] += speech[names[0]][: 3 * RATE + RATE // 2]
-            samples[1, 8 * RATE : 11 * RATE] += speech[names[1]][: 3 * RATE]
+            samples[1, 7 * RATE : 11 * RATE] += speech[names[1]][: 4 * RATE]
+            samples[0, 5 * RATE : 6 * RATE + RATE // 2] += ringing(1.5) / 15
             frame = av.AudioFrame.from_ndarray(np.float32(samples), "fltp", "stereo")
             frame.sample_rate, frame.pts = RATE, 0
             file.mux(track.encode(frame) + track.encode(None))
@@ -96,6 +99,11 @@ def changed(key, folder):
     if key == "speakers.rttm":
         (folder / "a.rttm").write_text("SPEAKER a 1 0 9 <NA> <NA> Ann <NA> <NA>")
         return {key: folder / "a.rttm"}
+    if key == "speakers.segmentation_model":  # the same network, with steeper leaky ReLUs
+        slopes = np.float32(0.01).tobytes(), np.float32(0.2).tobytes()
+        file = networks.SEGMENTATION._on_disk(SEGMENTATION_MODEL)
+        (folder / "other.onnx").write_bytes(file.read_bytes().replace(*slopes))
+        return {key: str(folder / "other.onnx")}
     is_model = key == "model.name"
     return {key: write_transformers(folder / "m", other_decoder) if is_model else CHANGES[key][0]}
 

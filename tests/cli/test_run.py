@@ -61,7 +61,8 @@ def test_wrong_usage_is_exit_2_before_any_work(examples, tmp_path, flags, messag
 @pytest.mark.full
 def test_a_model_out_of_reach_is_exit_3(examples, tmp_path):
     unreachable = {"HF_ENDPOINT": f"http://127.0.0.1:{free_port()}", "HF_HUB_CACHE": str(tmp_path)}
-    done = tapemill("run", examples, *places(tmp_path), env=os.environ | unreachable)
+    flags = *places(tmp_path), "--set", "vad.method=energy"
+    done = tapemill("run", examples, *flags, env=os.environ | unreachable)
     assert done.returncode == 3
     assert "Model openai/whisper-tiny is not on this machine" in done.stderr
     assert "Traceback" not in done.stderr

@@ -66,8 +66,9 @@ def test_a_configured_server_sees_the_flow_and_a_task_for_each_stage(
     assert done.returncode == 0, done.stderr
     flow = prefect_api.flow_run(out)
     assert flow["state_type"] == "COMPLETED"
-    assert prefect_api.task_names(flow, count=10) == [
+    assert prefect_api.task_names(flow, count=11) == [
         "audio 4 recordings",
+        "segmentation 4 recordings",
         "vad 4 recordings",
         "windows 4 recordings",
         "mel 5 windows",

@@ -127,8 +127,8 @@ def test_local_workers_give_the_same_rows_and_end_with_the_run(clips, tmp_path):
     assert (process.returncode, addresses) == (0, {"127.0.0.1"}), said
     progress = ("starting", "shards", *graph().names)
     undated = (line.partition(" ")[2] for line in said.splitlines())
-    (notice,) = [line for line in undated if not line.startswith(progress)]
-    assert notice.startswith("Dask has 2 workers")
+    notices = [line for line in undated if not line.startswith(progress)]
+    assert [each[:18] for each in notices] == ["Dask has 2 workers"], notices
     assert rows(tmp_path / "out") == rows(clips / "out")
     assert {row["stage"]: row["computed"] for row in table(tmp_path / "out", "runs")}["encode"] == 6
     assert_ended([child.pid for child in children])

@@ -45,9 +45,18 @@ def texts(folder):
     return {file.relative_to(folder): file.read_text() for file in files}
 
 
+def released_rows(ignore=()):
+    """The migration says which model wrote each segment, and none wrote the corrected ones."""
+    found = rows(RELEASED / "out", ignore)
+    corrected = {row["path"] for row in found["recordings"] if "corrected" in row["flags"]}
+    for row in found["segments"]:
+        row["model"] = None if row["path"] in corrected else "tiny"
+    return found
+
+
 def assert_whole(folder, summary):
     assert (computed(summary), summary.stored, summary.failures) == ({}, (), {})
-    assert rows(folder / "out", WHERE) == rows(RELEASED / "out", WHERE)
+    assert rows(folder / "out", WHERE) == released_rows(WHERE)
     assert rows(folder / "published") == rows(folder / "out")
     saved_later = Path("published/transcripts/harbour/morning.opus.txt")
     edited = {saved_later: texts(RELEASED)["out" / saved_later.relative_to("published")]}
@@ -134,12 +143,11 @@ def test_a_settings_file_of_the_last_run_may_be_gone(folder, examples):
 @pytest.mark.parametrize("config", [None, "fast"])
 def test_rows_whose_spelling_rules_are_unknown_are_never_made_without_them(folder, config):
     with_last_run(folder, config=config, settings={"model.name": "tiny"}, redacted=[])
-    before = rows(folder / "out", WHERE)
     assert len(run_bare(folder / "archive", folder, "export").failures) == 4
     assert sum("Give --replace again" in each for each in problems(folder / "out")) == 4
     with pytest.raises(UsageError, match="Give --replace again"):
         correct.undo(folder / "out", "harbour/evening.mp3")
-    assert rows(folder / "out", WHERE) == before
+    assert rows(folder / "out", WHERE) == released_rows(WHERE)
     assert run_bare(folder / "archive", folder, replace=folder / "rules.txt").failures == {}
     assert problems(folder / "out") == []
 
@@ -172,7 +180,7 @@ def test_a_kill_at_any_step_of_the_migration_loses_nothing(examples, tmp_path, m
         with Store(folder / "out") as store:
             found = store.catalogue
             assert (found.records, found.folder) == (wanted.records, wanted.folder)
-        assert rows(folder / "out") == rows(RELEASED / "out")
+        assert rows(folder / "out") == released_rows()
         if finished:
             break
     assert step > 50

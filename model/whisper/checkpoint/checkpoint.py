@@ -1,27 +1,20 @@
 """Loads a Whisper checkpoint from disk, checks it and describes it for the engines."""
 
-import contextlib
 import functools
 import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
-from zipfile import BadZipFile
 
-import xxhash
-from safetensors import SafetensorError
-
-from tapemill.configs.errors import OUT_OF_MEMORY, RunError, UsageError, is_out_of_memory
-from tapemill.configs.folders import home
-from tapemill.disk import atomic_write
-from tapemill.model.whisper.checkpoint.hub import (
+from tapemill.configs.errors import RunError, UsageError
+from tapemill.model.hub import (
     VOCABULARY_FILES,
     borrow_vocabulary,
-    check_config,
     locate,
     weight_files,
 )
+from tapemill.model.weight_files import cached_digests, open_model
 from tapemill.model.whisper.checkpoint.tensors import OUTPUT, Tensors
 from tapemill.model.whisper.shapes import FRAMES, HEAD_WIDTH, POSITIONS, Shapes
 from tapemill.model.whisper.tokenizer import ENGLISH_ONLY, VOCABULARIES, Tokenizer, read_ranks
@@ -51,26 +44,7 @@ class Checkpoint:
 
 def load_checkpoint(name: str) -> Checkpoint:
     """Loads a model by its name, Hub repository or folder. Weights are read only on demand."""
-    try:
-        folder = locate(name)
-        check_config(name, folder / "config.json")
-        files = weight_files(folder)
-        if not files:
-            raise UsageError(
-                f"Model {name} has no weights that tapemill reads. It needs safetensors: convert a "
-                "PyTorch file with transformers' save_pretrained, or check the folder's name."
-            )
-        stamps = tuple(
-            (file.resolve(), file.stat().st_size, file.stat().st_mtime_ns) for file in files
-        )
-        return _load(name, folder, stamps)
-    except (OSError, ValueError, KeyError, EOFError, SafetensorError, BadZipFile) as error:
-        if is_out_of_memory(error):
-            raise RunError(OUT_OF_MEMORY) from error
-        raise RunError(
-            f"Model {name} is incomplete or damaged ({error}). "
-            "Copy it again, or delete it from the Hugging Face cache to download it again."
-        ) from error
+    return open_model(name, _load)
 
 
 def download_tokenizer(name: str) -> Tokenizer:
@@ -83,7 +57,7 @@ def download_tokenizer(name: str) -> Tokenizer:
 
 
 @functools.lru_cache(maxsize=8)
-def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) -> Checkpoint:
+def _load(name: str, folder: Path, stamp: str) -> Checkpoint:
     tensors = Tensors(weight_files(folder))
     shapes = _shapes(name, tensors)
     if tensors.unreadable:
@@ -103,7 +77,7 @@ def _load(name: str, folder: Path, stamps: tuple[tuple[Path, int, int], ...]) ->
         tensors,
         _tokenizer(name, folder, shapes.vocabulary),
         _alignment_heads(heads, shapes),
-        _digests(tensors, shapes, xxhash.xxh3_128_hexdigest(repr(stamps).encode())),
+        _digests(tensors, shapes, stamp),
     )
 
 
@@ -182,18 +156,7 @@ def _alignment_heads(listed: Any, shapes: Shapes) -> tuple[tuple[int, int], ...]
     )
 
 
-def _digests(tensors: Tensors, shapes: Shapes, files: str) -> Digests:
-    """Returns the weights' digests, which are cached because hashing reads every weight.
-
-    `files` is the cache key: a hash of the files' paths, sizes and modification times.
-    """
-    path = home() / "weights" / f"{files}{'-untied' * (OUTPUT in tensors)}.json"
-    with contextlib.suppress(OSError, ValueError, TypeError):
-        return Digests(*json.loads(path.read_bytes()))
-    halves = {half: xxhash.xxh3_128() for half in Digests._fields}
-    for key, _ in expected_tensors(shapes, OUTPUT in tensors):
-        halves[key.partition(".")[0]].update(tensors[key].data)
-    digests = Digests(*(half.hexdigest() for half in halves.values()))
-    with contextlib.suppress(OSError), atomic_write(path) as temporary:
-        temporary.write_text(json.dumps(digests))
-    return digests
+def _digests(tensors: Tensors, shapes: Shapes, stamp: str) -> Digests:
+    keys = [key for key, _ in expected_tensors(shapes, OUTPUT in tensors)]
+    halves = [[key for key in keys if key.startswith(half)] for half in Digests._fields]
+    return Digests(*cached_digests(stamp + "-untied" * (OUTPUT in tensors), tensors, halves))

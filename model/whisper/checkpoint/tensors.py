@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from safetensors import safe_open
 
+from tapemill.model.weight_files import bfloat16, read_tensor
 from tapemill.model.whisper.shapes import FRAMES
 
 _RENAMED = {
@@ -128,22 +129,13 @@ class Tensors(Mapping[str, NDArray[np.float32]]):
         return np.array_equal(self._read(first), self._read(second))
 
     def _read(self, name: str) -> NDArray[Any]:
-        """Reads one tensor. It reopens the file each time, or all of it would stay resident."""
+        """Reads one tensor, as it is stored."""
         file, key = self._locations[name]
         if file.suffix == ".npz":
             with np.load(file) as archive:
                 tensor = archive[key]
-            return np.asarray(tensor.view(_bfloat16()) if tensor.dtype.kind == "V" else tensor)
-        with safe_open(file, "numpy") as stored:
-            if stored.get_slice(key).get_dtype() == "BF16":
-                _bfloat16()  # registers the type with NumPy
-            return np.asarray(stored.get_tensor(key))
-
-
-def _bfloat16() -> Any:
-    import ml_dtypes  # it takes over a second, and few checkpoints need it
-
-    return ml_dtypes.bfloat16
+            return np.asarray(tensor.view(bfloat16()) if tensor.dtype.kind == "V" else tensor)
+        return read_tensor(file, key)
 
 
 def _contents(file: Path) -> Iterator[tuple[str, str, tuple[int, ...]]]:

@@ -7,6 +7,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from tapemill.model.cpu.activations import quantise_layer_norm, quantise_rows
+from tapemill.model.cpu.attention import (
+    KeyLayout,
+    attention_scores,
+    key_layout,
+    new_packed_kv,
+    new_scratch,
+    pack_kv,
+)
 from tapemill.model.cpu.matrix import (
     aligned_zeros,
     multiply,
@@ -19,14 +27,6 @@ from tapemill.model.cpu.simd import Floats
 from tapemill.model.cpu.tiles import Tile
 from tapemill.model.cpu.work_sharing import run_shared
 from tapemill.model.whisper.checkpoint import Checkpoint
-from tapemill.model.whisper.cpu.attention import (
-    KeyLayout,
-    attention_scores,
-    key_layout,
-    new_packed_kv,
-    new_scratch,
-    pack_kv,
-)
 from tapemill.model.whisper.cpu.layers import (
     DecoderState,
     TokenLayout,
@@ -48,7 +48,7 @@ class _DecoderScratch(threading.local):
 
     def __init__(self, tile: Tile, width: int) -> None:
         self.projected = aligned_zeros((FRAMES, 2 * width))
-        self.attention = new_scratch(tile, width // HEAD_WIDTH)
+        self.attention = new_scratch(tile, FRAMES, HEAD_WIDTH, (width // HEAD_WIDTH, POSITIONS))
 
 
 _scratch_for = functools.cache(_DecoderScratch)
@@ -69,7 +69,7 @@ class CpuDecoder:
         self._slots, self._n_group, self._scratch = slots, n_group, _scratch_for(tile, shapes.width)
         layers, rows = shapes.decoder_layers, slots * n_group
         self._state = DecoderState(
-            new_packed_kv(tile, slots * layers * shapes.heads),
+            new_packed_kv(tile, slots * layers * shapes.heads, FRAMES, HEAD_WIDTH),
             sparse_zeros((layers, POSITIONS, rows, 2 * shapes.width)),
             np.zeros((rows, POSITIONS), np.intp),
             sparse_zeros((layers, POSITIONS, rows, shapes.width)),

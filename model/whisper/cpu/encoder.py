@@ -1,4 +1,4 @@
-"""Whisper's encoder: two convolutions, then the layers of `kernels/network.py`."""
+"""Whisper's encoder: two convolutions, then the layers of `layers.py`."""
 
 import threading
 from functools import partial
@@ -7,11 +7,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.model.cpu.activations import gelu, layer_norm, quantise_rows
+from tapemill.model.cpu.attention import KeyLayout, key_layout, new_packed_kv, new_scratch
 from tapemill.model.cpu.matrix import InputRows, aligned_zeros, multiply, new_rows, padded
 from tapemill.model.cpu.simd import Floats
 from tapemill.model.cpu.tiles import FLOAT_TILE, Tile
 from tapemill.model.cpu.work_sharing import WorkerState, run_shared
-from tapemill.model.whisper.cpu.attention import KeyLayout, key_layout, new_packed_kv, new_scratch
 from tapemill.model.whisper.cpu.layers import (
     CHUNK_FRAMES,
     EncoderActivations,
@@ -24,7 +24,7 @@ from tapemill.model.whisper.cpu.padding import FrameSelection
 from tapemill.model.whisper.cpu.weights import EncoderWeights
 from tapemill.model.whisper.engine import Integers
 from tapemill.model.whisper.merge_plan import Merging, merge_frames
-from tapemill.model.whisper.shapes import FRAMES, MEL_FRAMES, Shapes
+from tapemill.model.whisper.shapes import FRAMES, HEAD_WIDTH, MEL_FRAMES, Shapes
 from tapemill.threads import ThreadPool
 
 
@@ -40,8 +40,8 @@ class _EncoderScratch(threading.local):
     def __init__(self, tile: Tile, shapes: Shapes) -> None:
         self.buffers: LayerBuffers = new_buffers(tile, CHUNK_FRAMES, shapes.width)
         self.mel_rows: InputRows = new_rows(FLOAT_TILE, CHUNK_FRAMES, 3 * shapes.n_mels)
-        self.attention = new_scratch(tile, shapes.heads)
-        self.kv = new_packed_kv(tile, 1)
+        self.attention = new_scratch(tile, FRAMES, HEAD_WIDTH, (0, 0))
+        self.kv = new_packed_kv(tile, 1, FRAMES, HEAD_WIDTH)
 
 
 class _WindowBuffers(threading.local):

@@ -8,11 +8,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import DecodeSettings
 from tapemill.model.cpu import jit
 from tapemill.model.cpu.simd import Floats
-from tapemill.model.cpu.tiles import FLOAT_TILE, INTEGER_TILES, Tile
+from tapemill.model.cpu.tiles import FLOAT_TILE, Tile
 from tapemill.model.whisper.checkpoint import Checkpoint
 from tapemill.model.whisper.cpu.decoder import CpuDecoder
 from tapemill.model.whisper.cpu.encoder import CpuEncoder
@@ -32,13 +31,6 @@ from tapemill.model.whisper.engine import DecoderSlot, Features, Item, Result
 from tapemill.model.whisper.merge_plan import Merging
 from tapemill.model.whisper.shapes import FRAMES
 from tapemill.threads import shared_pool
-
-
-def choose_tile(precision: str, name: str) -> Tile:
-    usable = {tile.name: tile for tile in INTEGER_TILES if tile.runs_here}
-    if name != "auto" and name not in usable:
-        raise UsageError(f"engine.tile: this CPU cannot run {name}. Use auto, {', '.join(usable)}.")
-    return FLOAT_TILE if precision == "float32" else usable.get(name) or next(iter(usable.values()))
 
 
 class CpuEngine:

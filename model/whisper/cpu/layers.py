@@ -14,6 +14,13 @@ from tapemill.model.cpu.activations import (
     quantise_layer_norm,
     quantise_rows,
 )
+from tapemill.model.cpu.attention import (
+    AttentionScratch,
+    KeyLayout,
+    PackedKV,
+    attend,
+    pack_kv,
+)
 from tapemill.model.cpu.jit import inner, kernel
 from tapemill.model.cpu.matrix import (
     InputRows,
@@ -26,14 +33,7 @@ from tapemill.model.cpu.matrix import (
 from tapemill.model.cpu.simd import LANES, Floats, load, store
 from tapemill.model.cpu.tiles import Tile
 from tapemill.model.cpu.work_sharing import WorkerState, claim_chunk, claimed_chunk
-from tapemill.model.whisper.cpu.attention import (
-    AttentionScratch,
-    KeyLayout,
-    PackedKV,
-    attend,
-    attend_to_tokens,
-    pack_kv,
-)
+from tapemill.model.whisper.cpu.token_attention import attend_to_tokens
 from tapemill.model.whisper.shapes import HEAD_WIDTH
 
 CHUNK_FRAMES = 126  # frames that the encoder takes at a time; a multiple of the x86 tiles' rows
@@ -173,9 +173,7 @@ def decoder_layers(
         while claim_chunk(worker, count):
             token = claimed_chunk(worker)
             cache_rows = state.cache_rows[layout.rows[token], : layout.positions[token] + 1]
-            attend_to_tokens(
-                projected[token], kv_cache, cache_rows, attended[token], scratch.token_scores
-            )
+            attend_to_tokens(projected[token], kv_cache, cache_rows, attended[token], scratch.extra)
         while claim_chunk(worker, 1):
             quantise_rows(attended, b.rows)
         multiply_shared(tile, b.rows, blocks.out, layer, x, True, worker)

@@ -1,30 +1,22 @@
-"""Packs a checkpoint's weights for the tiles, and caches them on disk for the next run."""
+"""Whisper's weights, as the CPU engine holds them."""
 
-import contextlib
-import logging
-from collections.abc import Callable, Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import xxhash
 from numpy.typing import NDArray
 
-from tapemill.configs.folders import home
-from tapemill.disk import atomic_write
 from tapemill.model.cpu.activations import LayerNorms
-from tapemill.model.cpu.matrix import PackedMatrices, aligned_zeros, new_matrices, padded
-from tapemill.model.cpu.packing import pack
-from tapemill.model.cpu.simd import LANES, Floats
+from tapemill.model.cpu.matrix import PackedMatrices
+from tapemill.model.cpu.simd import Floats
 from tapemill.model.cpu.tiles import FLOAT_TILE, Tile
+from tapemill.model.cpu.weights import Linear, WeightLoader
 from tapemill.model.whisper.checkpoint import Checkpoint
 from tapemill.model.whisper.cpu.layers import Blocks, CrossAttention
 from tapemill.model.whisper.shapes import FRAMES, POSITIONS
 
 VERSION = 3  # raise it when any kernel's result changes
-_PACKING = 1  # raise this too when the packed weights change
-
-log = logging.getLogger(__name__)
 
 
 class EncoderWeights(NamedTuple):
@@ -80,14 +72,12 @@ def decoder_weights(checkpoint: Checkpoint, tile: Tile) -> DecoderWeights:
     return weights
 
 
-class _WeightLoader:
-    """Allocates the arrays, then fills them from the cached file or else from the checkpoint."""
+class _WeightLoader(WeightLoader):
+    """Knows Whisper's layers by their names."""
 
     def __init__(self, checkpoint: Checkpoint, tile: Tile) -> None:
-        self._checkpoint, self._tile = checkpoint, tile
-        self._width = checkpoint.shapes.width
-        self._arrays: list[NDArray[Any]] = []
-        self._steps: list[Callable[[], None]] = []
+        super().__init__(checkpoint.name, tile)
+        self._tensors, self._width = checkpoint.tensors, checkpoint.shapes.width
 
     def blocks(self, layers: Sequence[str]) -> Blocks:
         width = self._width
@@ -101,16 +91,14 @@ class _WeightLoader:
         )
 
     def table(self, name: str, rows: int, dtype: type[np.floating]) -> NDArray[Any]:
-        return self._copied([name], aligned_zeros((rows, self._width), dtype))
+        return self.array((rows, self._width), lambda: self._tensors[name], dtype)
 
     def norms(self, layers: Sequence[str], part: str) -> LayerNorms:
-        gain, bias = (
-            self._copied(
-                [layer + part + kind for layer in layers], aligned_zeros((len(layers), self._width))
-            )
-            for kind in (".weight", ".bias")
-        )
-        return LayerNorms(gain, bias)
+        def stacked(kind: str) -> Floats:
+            return np.stack([self._tensors[layer + part + kind] for layer in layers])
+
+        shape = len(layers), self._width
+        return LayerNorms(*(self.array(shape, partial(stacked, k)) for k in (".weight", ".bias")))
 
     def linear(
         self,
@@ -121,69 +109,14 @@ class _WeightLoader:
         tile: Tile | None = None,
     ) -> PackedMatrices:
         """Allocates a matrix for each layer, with the layer's `parts` side by side."""
-        matrices = new_matrices(tile or self._tile, len(layers), columns, depth)
-        tensors, part_columns = self._checkpoint.tensors, columns // len(parts)
+        tensors, no_bias = self._tensors, np.zeros(columns // len(parts), np.float32)
 
-        def step() -> None:
-            for index, layer in enumerate(layers):
-                weights = np.zeros((padded(columns), padded(depth)), np.float32)
-                for number, part in enumerate(parts):
-                    span = slice(number * part_columns, (number + 1) * part_columns)
-                    weights[span, :depth] = tensors[f"{layer}{part}.weight"].reshape(
-                        part_columns, depth
-                    )
-                    if f"{layer}{part}.bias" in tensors:
-                        matrices.bias[index, span] = tensors[f"{layer}{part}.bias"]
-                if layer == "decoder":  # removing the mean shifts all logits equally
-                    weights[:columns] -= weights[:columns].mean(axis=0, dtype=np.float64)
-                pack(weights, matrices, index, aligned_zeros((padded(depth), LANES)))
+        def source(index: int) -> Linear:
+            names = [layers[index] + part for part in parts]
+            weights = np.concatenate([tensors[f"{n}.weight"].reshape(-1, depth) for n in names])
+            if layers[index] == "decoder":  # removing the mean shifts all logits equally
+                weights -= weights.mean(axis=0, dtype=np.float64)
+            biases = [tensors.get(f"{name}.bias", no_bias) for name in names]
+            return weights, np.concatenate(biases)
 
-        self._arrays += matrices
-        self._steps.append(step)
-        return matrices
-
-    def _copied(self, names: Sequence[str], array: NDArray[Any]) -> NDArray[Any]:
-        def step() -> None:
-            for name, part in zip(names, np.split(array, len(names)), strict=True):
-                part[:] = self._checkpoint.tensors[name]
-
-        self._arrays.append(array)
-        self._steps.append(step)
-        return array
-
-    def load(self, digest: str) -> None:
-        precision = "float32" if self._tile is FLOAT_TILE else "int8"
-        path = home() / "weights" / f"{digest}-{precision}-{_PACKING}.bin"
-        if self._read(path):
-            return
-        log.info("Packing the weights of %s for the CPU. This happens once.", self._checkpoint.name)
-        for data in self._bytes():
-            data[:] = 0  # clears what a damaged file left
-        for step in self._steps:
-            step()
-        # If the file cannot be written, the weights are packed again next time.
-        with (
-            contextlib.suppress(OSError),
-            atomic_write(path) as temporary,
-            temporary.open("wb") as file,
-        ):
-            file.writelines(data.data for data in self._bytes())
-            file.write(self._checksum())
-
-    def _read(self, path: Path) -> bool:
-        try:
-            with path.open("rb") as file:
-                for data in self._bytes():
-                    file.readinto(data.data)
-                return file.read() == self._checksum()
-        except OSError:
-            return False
-
-    def _bytes(self) -> Iterator[NDArray[np.uint8]]:
-        return (array.reshape(-1).view(np.uint8) for array in self._arrays)
-
-    def _checksum(self) -> bytes:
-        digest = xxhash.xxh3_128()
-        for data in self._bytes():
-            digest.update(data.data)
-        return digest.digest()
+        return self.matrices((len(layers), columns, depth), source, tile)

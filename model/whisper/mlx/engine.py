@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from tapemill.configs.settings import DecodeSettings
+from tapemill.model.mlx import BUFFER_CACHE_BYTES, MLX_THREAD
 from tapemill.model.whisper.checkpoint import Checkpoint
 from tapemill.model.whisper.engine import DecoderSlot, Features, Item, Result
 from tapemill.model.whisper.merge_plan import Merging
@@ -16,13 +17,8 @@ from tapemill.model.whisper.mlx.batch_sizes import BatchSizes, device_memory
 from tapemill.model.whisper.mlx.encoder import encode
 from tapemill.model.whisper.mlx.network import MlxDecoder
 from tapemill.model.whisper.mlx.weights import Weights
-from tapemill.threads import ThreadPool
 
 VERSION = 3  # raise it when any result changes
-# Without a limit, MLX keeps freed buffers of every shape that it has seen.
-BUFFER_CACHE_BYTES = 512 << 20
-
-_MLX_THREAD = ThreadPool(1)
 
 
 class MlxEngine:
@@ -48,7 +44,7 @@ class MlxEngine:
         mx.set_cache_limit(BUFFER_CACHE_BYTES)
 
     def map(self, work: Callable[[Item], Result], items: Sequence[Item]) -> list[Result]:
-        return _MLX_THREAD.map(work, items)
+        return MLX_THREAD.map(work, items)
 
     def prepare(self) -> None:
         """Does nothing, because only the MLX thread may load weights, and it does so on demand."""

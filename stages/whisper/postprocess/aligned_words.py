@@ -16,6 +16,7 @@ from tapemill.model.whisper.shapes import FRAME_SAMPLES
 from tapemill.model.whisper.timing import count_letters, word_times
 from tapemill.model.whisper.token_words import WordTokens, split_compound, split_words
 from tapemill.model.whisper.tokenizer import Tokenizer
+from tapemill.stages.gaps import GAP_PADDING
 from tapemill.stages.splices import LONGEST_SPANNED, Splices
 from tapemill.types import SAMPLE_RATE, Span
 
@@ -101,6 +102,15 @@ def time_words(
 def pause_between(word: AlignedWord, after: AlignedWord) -> int:
     """Returns the samples between two words of one pass, with those that were spliced out."""
     return after.start - word.end + after.spliced_out - word.spliced_out
+
+
+def extent(own: Sequence[AlignedWord], words: Sequence[AlignedWord], length: int) -> Span:
+    """Returns the span of some neighbouring words, with a part of the pause on each side."""
+    start, end = own[0].start, own[-1].end
+    before = max((word.end for word in words if word.start < start), default=-start)
+    after = min((word.start for word in words if word.end > end), default=2 * length - end)
+    first = max((min(before, start) + start) // 2, start - GAP_PADDING, 0)
+    return first, min((max(after, end) + end) // 2, end + GAP_PADDING, length)
 
 
 def mean_focus(words: Sequence[AlignedWord]) -> float:

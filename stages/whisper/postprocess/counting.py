@@ -11,12 +11,11 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from tapemill.model.whisper.repetition import find_repeats
-from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
-from tapemill.stages.whisper.postprocess.gaps import extent
+from tapemill.stages.syllables import Syllables
+from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord, extent
 from tapemill.stages.whisper.postprocess.retries import Retry
-from tapemill.stages.whisper.postprocess.syllables import Syllables
 from tapemill.text.words import term
-from tapemill.types import Span
+from tapemill.types import Span, Window
 
 _FEWEST_COPIES, _UNRELIABLE_COPIES = 3, 6
 _SYLLABLES_IN_A_PIECE = 4
@@ -24,12 +23,14 @@ _ROUND_NUMBER = re.compile(r"\d[,.]000")  # its zeros are not said one by one
 
 
 def find_recounts(
-    words: Sequence[AlignedWord], syllables: Syllables, gaps: Sequence[Span], length: int
+    words: Sequence[AlignedWord], syllables: Syllables, gaps: Sequence[Span], window: Window
 ) -> Iterator[Retry]:
     """Yields a retry for each long repeat whose count the syllables do not bear out.
 
     A repeat takes in a gap beside it, where the model has probably skipped further copies.
+    In a retry, the model has already stumbled once, so fewer copies are doubted.
     """
+    length = window.samples
     units = [(unit, number) for number, word in enumerate(words) for unit in _units(word)]
     for repeat in find_repeats([unit for unit, _ in units], _FEWEST_COPIES):
         first, last = units[repeat.start][1], units[repeat.end - 1][1]
@@ -39,7 +40,8 @@ def find_recounts(
         beside = [gap for gap in gaps if before < (gap[0] + gap[1]) / 2 < after]
         span = min(edges := [*span, *itertools.chain(*beside)]), max(edges)
         digits = all(unit.isdigit() for unit, _ in units[repeat.start : repeat.end])
-        many = repeat.copies >= _UNRELIABLE_COPIES or (beside and len(own) >= _FEWEST_COPIES)
+        is_suspect = (beside or window.whole) and len(own) >= _FEWEST_COPIES
+        many = repeat.copies >= _UNRELIABLE_COPIES or is_suspect
         heard = len(syllables.within(span))
         if many and (digits or repeat.period == 1) and _miscount(own, heard):
             cuts = syllables.cuts(span, _SYLLABLES_IN_A_PIECE, math.inf)

@@ -16,28 +16,28 @@ from tapemill.model.loudness import energies_of
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results, WindowMaker
 from tapemill.runtime.storage import RecordStorage
+from tapemill.stages import gaps
 from tapemill.stages.cuts import choose_cuts
 from tapemill.stages.splices import Splices
+from tapemill.stages.syllables import Syllables
 from tapemill.stages.whisper.align import ALIGN
 from tapemill.stages.whisper.decode import DECODE, DecodedWindow
 from tapemill.stages.whisper.engines import engine_of
 from tapemill.stages.whisper.language import follows_switches, is_mixed
 from tapemill.stages.whisper.mel import LEVELS, VOICING, attachment
-from tapemill.stages.whisper.postprocess import gaps
-from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord, time_words
+from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord, extent, time_words
 from tapemill.stages.whisper.postprocess.counting import find_recounts
 from tapemill.stages.whisper.postprocess.hallucinations import filter_hallucinations
 from tapemill.stages.whisper.postprocess.retries import Retry
 from tapemill.stages.whisper.postprocess.sentences import attach_first_words
 from tapemill.stages.whisper.postprocess.switching import find_switches
-from tapemill.stages.whisper.postprocess.syllables import Syllables
 from tapemill.stages.windows import is_too_long, longest_window, may_retry, retry_window
 from tapemill.types import SAMPLE_RATE, Span, Window
 
 _SHORTEST_WINDOW = SAMPLE_RATE // 10  # no word fits in less
 _LEAD_IN = 3 * SAMPLE_RATE
 _LONGEST_BESIDE = 4 * SAMPLE_RATE  # of a gap that is counted with the repeat beside it
-_LONGEST_RETRY = 8 * SAMPLE_RATE  # in more, the model often skips or loops as it did before
+_LONGEST_RETRY = 9 * SAMPLE_RATE  # in more, the model often skips or loops as it did before
 _MOSTLY = 0.75
 _SHORTEST_HALVED = 6 * SAMPLE_RATE
 _SHORTEST_IN_TRANSLATION = 6 * SAMPLE_RATE  # a translation's words do not follow the sound's order
@@ -113,8 +113,10 @@ def retry_windows(context: RunContext, window: Window, retry: Retry) -> list[Win
     if retry.reason == "repeat":
         start = retry_window(window, retry.span).stretches[0][0]
         words = context.get(POSTPROCESS, window.root).words
-        if before := [word for word in words if start - _LEAD_IN <= word.start < word.end <= start]:
-            lead_in = gaps.extent(before, words, window.root.samples)[0], start
+        if before := [word for word in words if word.start < word.end <= start]:
+            before = [word for word in before if word.start >= before[-1].start - _LEAD_IN]
+            first, last = extent(before, words, window.root.samples)
+            lead_in = first, min(last, start)
     return [retry_window(window, span, lead_in) for span in itertools.pairwise(retry.cuts)]
 
 
@@ -139,7 +141,7 @@ def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
         words = attach_first_words(words, splices)
     result, holds_speech = decoded.result, decoded.result.speech_scores.holds_speech
     kept = tuple(filter_hallucinations(words, result, levels, settings.decode, bool(window.whole)))
-    syllables = Syllables(attachment(context, window, VOICING), kept)
+    syllables = Syllables(attachment(context, window, VOICING), len(kept))
     if result.cut_at_loop and not settings.align.enabled:
         # There is no telling where the text ends, so all of the window is retried in pieces.
         cuts = syllables.cuts((0, window.samples), math.inf, 0.75 * window.samples)
@@ -149,8 +151,9 @@ def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
     is_cut_off = result.cut_at_loop or not result.finished
     find_gaps = partial(gaps.find_gaps, syllables, window.samples, is_cut_off)
     if settings.align.enabled and settings.align.method == "refined":
-        kept = tuple(attach_first_words(kept, splices, list(find_gaps(kept))))
-    unwritten = [gap for gap in find_gaps(kept) if _counts(gap, kept, settings)]
+        kept = tuple(attach_first_words(kept, splices, list(find_gaps([w.reach for w in kept]))))
+    found = find_gaps([word.reach for word in kept])
+    unwritten = [gap for gap in found if _counts(gap, kept, settings)]
     # A few words for a window of speech are aligned anywhere, so the retry takes them in too.
     is_sparse = sum(end - start for start, end in unwritten) > _MOSTLY * window.samples
     retried = list(find_gaps(())) if is_sparse else unwritten
@@ -159,7 +162,7 @@ def _postprocess(context: RunContext, window: Window) -> FilteredWindow:
         # A long gap may be ordinary speech, so it gets a retry of its own first.
         beside = [gap for gap in unwritten if window.whole or gap[1] - gap[0] < _LONGEST_BESIDE]
         written = words if result.repetitive else kept
-        retries = [*find_recounts(written, syllables, beside, window.samples), *retries]
+        retries = [*find_recounts(written, syllables, beside, window), *retries]
     return FilteredWindow(decoded, kept, tuple(_apart(retries)), tuple(unwritten))
 
 

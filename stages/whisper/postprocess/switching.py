@@ -8,8 +8,7 @@ import statistics
 from collections.abc import Iterator, Sequence
 
 from tapemill.stages.whisper.language import SHORTEST_SWITCH
-from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
-from tapemill.stages.whisper.postprocess.gaps import extent
+from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord, extent
 from tapemill.stages.whisper.postprocess.retries import Retry
 from tapemill.stages.whisper.postprocess.sentences import Sentence, split_sentences
 

@@ -32,6 +32,12 @@ def _mean_word_probabilities(recordings: pa.Table, read: ReadTable) -> pa.Array:
     return means["probability_mean"].take(pc.index_in(recordings["path"], means["path"]))
 
 
+def _models_of_recordings(segments: pa.Table, read: ReadTable) -> pa.Array:
+    rows = read("recordings").select(["path", "model", "flags"]).to_pylist()
+    models = {row["path"]: row["model"] for row in rows if "corrected" not in row["flags"]}
+    return pa.array(list(map(models.get, segments["path"].to_pylist())), _TEXT)
+
+
 @dataclass(frozen=True, kw_only=True, slots=True)
 class RecordingRow:
     path: Annotated[str, _TEXT]
@@ -79,6 +85,7 @@ class SegmentRow:
     compression_ratio: Annotated[float, _FLOAT]
     temperature: Annotated[float, _FLOAT]
     flags: Annotated[tuple[str, ...], pa.list_(_TEXT)] = ()
+    model: Annotated[str | None, _TEXT, Added(4, _models_of_recordings)] = None
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)

@@ -56,17 +56,12 @@ TABLES = [
 ]
 
 
-# This version changed no table. An earlier release must refuse its folders all the same, as it
-# would find neither their corrections nor their rules of redaction.
-_CATALOGUE_VERSION = 4
-
-
 def all_tables() -> list[Table]:
     return [*TABLES, *DERIVED]
 
 
 def format_version() -> int:
-    return max(_CATALOGUE_VERSION, *(table.version for table in all_tables()))
+    return max(table.version for table in all_tables())
 
 
 def find_table(name: str) -> Table:

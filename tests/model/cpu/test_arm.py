@@ -14,7 +14,7 @@ from llvmlite import binding, ir
 
 from tapemill.model.cpu import arm, blocks, simd, tiles
 from tapemill.model.cpu.simd import F32, I8, I32, I64
-from tapemill.model.whisper.cpu.engine import choose_tile
+from tapemill.model.cpu.tiles import choose_tile
 
 LINUX, MACOS = "aarch64-unknown-linux-gnu", "arm64-apple-darwin"
 SDOT = tiles.TILES["sdot"]
@@ -156,7 +156,7 @@ def test_the_tiles_for_any_cpu_compile_for_arm(name):
 
 
 def test_every_vector_operation_compiles_for_arm():
-    def everything(floats, integers, small):
+    def everything(floats, integers, small, square):
         a, b = simd.load(floats, 0), simd.splat(floats[16])
         c = simd.hadamard(simd.fma(a, b, simd.maximum(a - b, simd.absolute(a * b))))
         d = simd.times_power_of_two(simd.round_nearest(c / a), a + b)
@@ -165,12 +165,13 @@ def test_every_vector_operation_compiles_for_arm():
         simd.store(small, 0, d)
         simd.store_four(floats, 16, (a, b, c, d))
         simd.store_four(small, 16, (a, b, c, d))
+        simd.transpose(square, square[16:], floats[0])
 
     operations = {
         name for name, x in vars(simd).items() if isinstance(x, numba.core.extending._Intrinsic)
     }
     assert operations <= set(everything.__code__.co_names)
-    kinds = numba.float32[::1], numba.int32[::1], numba.uint8[::1]
+    kinds = numba.float32[::1], numba.int32[::1], numba.uint8[::1], numba.float32[:, ::1]
     compiled = numba.njit([kinds], _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
     text = assembly(compiled(everything).inspect_llvm(kinds))
     assert re.search(r"fmla\tv\d+\.4s", text)

@@ -4,10 +4,11 @@ import numpy as np
 import pytest
 
 from tapemill.model.cpu import activations as rows
+from tapemill.model.cpu import attention
 from tapemill.model.cpu.matrix import aligned_zeros, multiply, new_matrices, new_rows
 from tapemill.model.cpu.packing import pack
-from tapemill.model.whisper.cpu import attention
-from tapemill.model.whisper.cpu.engine import choose_tile
+from tapemill.model.cpu.tiles import choose_tile
+from tapemill.model.whisper.cpu.token_attention import attend_to_tokens
 
 FLOAT32, INT8 = choose_tile("float32", "auto"), choose_tile("int8", "auto")
 
@@ -18,6 +19,10 @@ def noise(*shape, seed=0):
 
 def error(found, wanted):
     return np.linalg.norm(found - wanted) / np.linalg.norm(wanted)
+
+
+def room_for_a_head(tile):
+    return attention.new_packed_kv(tile, 1, 1500, 64), attention.new_scratch(tile, 1500, 64, (1, 1))
 
 
 def softmax(scores):
@@ -75,7 +80,7 @@ def test_packed_fours_stay_within_sixteen_bits(weights):
 def test_attention_over_the_audio(tile, two_bytes, tolerance):
     projected, queries = noise(1500, 128) + noise(1, 128, seed=3) / 10, noise(17, 64, seed=1)
     scores = queries @ projected[:, :64].T / 8
-    kv, scratch = attention.new_packed_kv(tile, 1), attention.new_scratch(tile, 1)
+    kv, scratch = room_for_a_head(tile)
     out, found = np.zeros((17, 64), np.float32), np.zeros((17, 1500), np.float32)
     layout = attention.key_layout(np.ones(1500, np.intp))
     attention.pack_kv(projected, 0, 64, layout, kv, 0, scratch)
@@ -89,7 +94,7 @@ def test_attention_over_the_audio(tile, two_bytes, tolerance):
 def test_a_frame_that_counts_thrice_draws_the_attention_of_three(frames):
     projected, queries = noise(frames, 128), noise(5, 64, seed=1)
     counts = np.random.default_rng(2).choice([1, 3], frames)
-    kv, scratch = attention.new_packed_kv(FLOAT32, 1), attention.new_scratch(FLOAT32, 1)
+    kv, scratch = room_for_a_head(FLOAT32)
     earlier = attention.key_layout(np.ones(1500, np.intp))  # a longer window had this room before
     attention.pack_kv(noise(1500, 128, seed=5), 0, 64, earlier, kv, 0, scratch)
     out, whole = np.zeros((5, 64), np.float32), np.repeat(projected, counts, axis=0)
@@ -106,5 +111,5 @@ def test_self_attention_reads_each_position_from_its_cache_row(count):
         kv_cache[np.arange(count), cache_rows].reshape(count, 2, 2, 64).transpose(1, 2, 0, 3)
     )
     probs = softmax(np.einsum("hd,hpd->hp", query.reshape(2, 64), keys) / 8)
-    attention.attend_to_tokens(query, kv_cache, cache_rows, out, aligned_zeros((2, 448)))
+    attend_to_tokens(query, kv_cache, cache_rows, out, aligned_zeros((2, 448)))
     assert error(out, np.einsum("hp,hpd->hd", probs, values).ravel()) < 1e-5

@@ -11,7 +11,7 @@ from tapemill.configs.errors import UsageError
 from tapemill.model.cpu import amx, tiles
 from tapemill.model.cpu.matrix import multiply, new_matrices, new_rows
 from tapemill.model.cpu.simd import I32, shuffle
-from tapemill.model.whisper.cpu.engine import choose_tile
+from tapemill.model.cpu.tiles import choose_tile
 
 
 def dot_product_by_its_definition(builder, name, result, *operands):
@@ -97,7 +97,7 @@ def test_a_tile_equals_the_integer_product_at_extreme_values(product, signed, de
 
 COMPILE = """
 import sys, numba, numpy as np
-from tapemill.model.whisper.cpu.engine import choose_tile
+from tapemill.model.cpu.tiles import choose_tile
 from tapemill.model.cpu.matrix import multiply, new_matrices, new_rows
 tile = choose_tile("int8", "auto")
 out = np.zeros((1, 64), "f4")

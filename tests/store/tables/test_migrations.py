@@ -68,8 +68,10 @@ def assert_migrated(out):
     assert [(row["path"], row["speaker"]) for row in table(out, "speakers")] == [
         ("orchard/apples.flac", "Farmer")
     ]
-    for name in ("segments", "regions"):
-        assert table(out, name) == table(RELEASED, name)
+    assert table(out, "segments") == [
+        row | {"model": "tiny"} for row in table(RELEASED, "segments")
+    ]
+    assert table(out, "regions") == table(RELEASED, "regions")
     unknown = {"ended_at": None, "outcome": None}
     assert table(out, "runs") == [row | unknown for row in table(RELEASED, "runs")]
     assert table(out, "recordings") == [
@@ -87,7 +89,7 @@ def test_the_schemas_are_those_of_their_format_version():
         name: [(field.name, str(field.type)) for field in find_table(name).schema] for name in names
     }
     digest = xxhash.xxh3_64_hexdigest(repr(columns).encode())
-    assert (format_version(), digest) == (4, "cc7d3cb0148bd1be")
+    assert (format_version(), digest) == (4, "315b0484be812599")
 
 
 def test_readers_see_the_new_table_and_columns_and_change_nothing(out):

@@ -17,10 +17,11 @@ VERSION_3 = VERSION_2 | {
     "turns": "path result_key channel speaker start_time end_time",
     "runs": VERSION_2["runs"] + " ended_at outcome",
 }
+VERSION_4 = VERSION_3 | {"segments": VERSION_3["segments"] + " model"}
 
 
 def test_columns_change_only_with_the_format_version():
     assert format_version() == 4
     assert {table.name: table.schema.names for table in TABLES} == {
-        table: names.split() for table, names in VERSION_3.items()
+        table: names.split() for table, names in VERSION_4.items()
     }

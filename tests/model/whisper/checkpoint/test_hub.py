@@ -8,6 +8,7 @@ import pytest
 
 from tests.checkpoints import write_transformers
 from tests.hub import fake_hub
+from tests.model.parakeet import reference
 
 LOAD = """
 import sys, tapemill
@@ -44,6 +45,22 @@ def test_a_repository_is_downloaded_once_and_a_partial_download_is_completed(hub
     shard.unlink()
     assert load("some/tuned") == "384"
     assert shard.exists()
+
+
+def test_parakeet_is_downloaded_with_its_own_vocabulary_file(tmp_path):
+    (tmp_path / "bird").mkdir()
+    reference.save(tmp_path / "bird")
+    (tmp_path / "bird/vocab.json").write_text("{}")
+    script = LOAD.replace("whisper", "parakeet")
+    with fake_hub(tmp_path) as (environment, _):
+        assert (
+            int(
+                subprocess.check_output(
+                    [sys.executable, "-c", script, "some/bird"], env=environment
+                )
+            )
+            == reference.WIDTH
+        )
 
 
 def test_missing_gated_and_foreign_repositories_say_what_to_do(hub, tmp_path):

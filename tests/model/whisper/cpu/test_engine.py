@@ -3,8 +3,8 @@ import logging
 import numpy as np
 import pytest
 
-from tapemill.model.cpu.tiles import INTEGER_TILES
-from tapemill.model.whisper.cpu.engine import CpuEngine, choose_tile
+from tapemill.model.cpu.tiles import INTEGER_TILES, choose_tile
+from tapemill.model.whisper.cpu.engine import CpuEngine
 from tapemill.model.whisper.cpu.weights import encoder_weights
 from tests.support import decode_all, encode
 

@@ -10,10 +10,11 @@ import pytest
 
 from tapemill.configs.errors import UsageError
 from tapemill.configs.settings import DecodeSettings, EngineSettings
-from tapemill.model.whisper import loading
+from tapemill.model import engines
+from tapemill.model.engines import engine_name
 from tapemill.model.whisper.alignment import align, median_filter
 from tapemill.model.whisper.features import distinct_rows
-from tapemill.model.whisper.loading import engine_name, load_engine
+from tapemill.model.whisper.loading import load_engine
 from tapemill.model.whisper.mel import log_mel
 from tapemill.model.whisper.mlx import engine as mlx_engine
 from tapemill.model.whisper.mlx import network
@@ -106,7 +107,7 @@ def test_the_cuda_build_is_the_default_where_it_has_a_device(
     monkeypatch.setattr(platform, "system", lambda: "Linux")
     monkeypatch.setattr(mx.cuda, "is_available", lambda: True)  # as in every CUDA build
     monkeypatch.setattr(mx, "device_count", lambda kind: int(device))
-    monkeypatch.setattr(loading, "_has_cuda", loading._has_cuda.__wrapped__)
+    monkeypatch.setattr(engines, "_has_cuda", engines._has_cuda.__wrapped__)
     assert engine_name(EngineSettings()) == default
     assert engine_name(EngineSettings(precision="int8")) == "cpu"
 

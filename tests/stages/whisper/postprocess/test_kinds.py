@@ -12,9 +12,8 @@ from tapemill.model.whisper.decoding.fallback import TemperatureFallback
 from tapemill.model.whisper.decoding.searches import Hypothesis
 from tapemill.model.whisper.decoding.slots import WindowState
 from tapemill.model.whisper.shapes import POSITIONS
-from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
-from tapemill.stages.whisper.postprocess.gaps import find_gaps
-from tapemill.stages.whisper.postprocess.syllables import Syllables
+from tapemill.stages.gaps import find_gaps
+from tapemill.stages.syllables import Syllables
 from tests.sounds import RATE, clapping, hiss, music, ringing, whispered
 from tests.stages.whisper.postprocess.recordings import by_name, seconds_of, text, write
 from tests.support import computed, run_directly, table, word_errors
@@ -113,9 +112,12 @@ def one_window(speech, tmp_path):
     return write(tmp_path / "archive", a=[speech["apples"], speech["table"]])
 
 
-@pytest.mark.parametrize(("positions", "windows"), [(44, 2), (8, 4), (5, 4)])
+# With room for only a few words, all of the window is retried, and no flagged segment is left.
+@pytest.mark.parametrize(
+    ("positions", "windows", "flags"), [(44, 2, ["token_limit"]), (8, 4, []), (5, 4, [])]
+)
 def test_speech_past_the_token_limit_is_decoded_again(
-    one_window, tmp_path, said, monkeypatch, positions, windows
+    one_window, tmp_path, said, monkeypatch, positions, windows, flags
 ):
     start_attempt = WindowState.start_attempt
 
@@ -129,7 +131,7 @@ def test_speech_past_the_token_limit_is_decoded_again(
     assert computed(run_directly(one_window, tmp_path))["decode"] == windows
     own = by_name(tmp_path / "out")["a"]
     assert word_errors(said["apples"] + said["table"], text(own)) < 0.05
-    assert own["recordings"][0]["flags"] == ["token_limit"]
+    assert own["recordings"][0]["flags"] == flags
     assert computed(run_directly(one_window, tmp_path, "decode")) == {
         "decode": windows,
         "align": windows,
@@ -163,9 +165,8 @@ def test_a_whisper_that_got_no_words_beside_plain_speech_is_a_gap(speech):
     samples = np.concatenate(
         [plain, whispered(speech["table"]) + hiss(len(speech["table"]) / RATE, 1e-4)]
     )
-    written = [AlignedWord(" a", 0, len(plain), (0, len(plain)), 1, 1, 1, (), (), 0)]
-    syllables = Syllables(measure_voicing(samples.astype(np.float32)), written)
-    ((start, end),) = find_gaps(syllables, len(samples), False, written)
+    syllables = Syllables(measure_voicing(samples.astype(np.float32)), 30)
+    ((start, end),) = find_gaps(syllables, len(samples), False, [(0, len(plain))])
     assert end - start > 2 * RATE
 
 

@@ -8,8 +8,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from tapemill.model.loudness import runs
-from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
-from tapemill.stages.whisper.postprocess.syllables import Syllables
+from tapemill.stages.syllables import Syllables
 from tapemill.types import HOP, SAMPLE_RATE, Span
 
 # In a quick run, or loud ones at any pace, as when digits are read out. Fewer are mostly fillers,
@@ -18,11 +17,11 @@ _FEWEST_SYLLABLES = 5
 _FEWEST_WHISPERED = 8  # as typing and rustling have unvoiced peaks too
 
 _CLEARANCE = 8 * HOP  # from a word, whose first or last sound would otherwise be heard again
-_PADDING = 6 * SAMPLE_RATE // 10  # around the outer nuclei of a gap
+GAP_PADDING = 6 * SAMPLE_RATE // 10  # around the outer nuclei of a gap
 
 
 def find_gaps(
-    syllables: Syllables, length: int, is_cut_off: bool, words: Sequence[AlignedWord]
+    syllables: Syllables, length: int, is_cut_off: bool, words: Sequence[Span]
 ) -> Iterator[Span]:
     """Yields the gaps in order. After a text that `is_cut_off`, one syllable is enough."""
     for start, end in _free_stretches(words, length):
@@ -33,20 +32,14 @@ def find_gaps(
         )
         quick = quick or syllables.in_phrases((start, end), _FEWEST_WHISPERED, whispered=True)
         if quick or len(loud) >= fewest:
-            yield max(min(quick + loud) - _PADDING, start), min(max(quick + loud) + _PADDING, end)
+            yield (
+                max(min(quick + loud) - GAP_PADDING, start),
+                min(max(quick + loud) + GAP_PADDING, end),
+            )
 
 
-def extent(own: Sequence[AlignedWord], words: Sequence[AlignedWord], length: int) -> Span:
-    """Returns the span of some neighbouring words, with a part of the pause on each side."""
-    start, end = own[0].start, own[-1].end
-    before = max((word.end for word in words if word.start < start), default=-start)
-    after = min((word.start for word in words if word.end > end), default=2 * length - end)
-    first = max((min(before, start) + start) // 2, start - _PADDING, 0)
-    return first, min((max(after, end) + end) // 2, end + _PADDING, length)
-
-
-def _free_stretches(words: Sequence[AlignedWord], length: int) -> list[Span]:
+def _free_stretches(words: Sequence[Span], length: int) -> list[Span]:
     free = np.ones(length // HOP, bool)
-    for start, end in (word.reach for word in words):
+    for start, end in words:
         free[max(start - _CLEARANCE, 0) // HOP : (end + _CLEARANCE) // HOP] = False
     return [(first * HOP, last * HOP) for first, last in runs(free)]

@@ -1,4 +1,4 @@
-"""Attention: over the audio with packed keys and values, and over earlier tokens in float32."""
+"""Attention over the audio, with packed keys and values."""
 
 from typing import NamedTuple
 
@@ -30,11 +30,9 @@ from tapemill.model.cpu.simd import (
     store,
 )
 from tapemill.model.cpu.tiles import Tile
-from tapemill.model.whisper.shapes import FRAMES, HEAD_WIDTH, POSITIONS
 
-_PADDED_FRAMES = padded(FRAMES)
-_QK_SCALE = HEAD_WIDTH**-0.5
-_MASKED = -1e30
+QK_SCALE = 64**-0.5  # a network with other heads than of 64 scales its queries to match
+MASKED = -1e30
 
 
 class PackedKV(NamedTuple):
@@ -51,20 +49,20 @@ class KeyLayout(NamedTuple):
 
 
 class AttentionScratch(NamedTuple):
-    frames: Floats  # [key, 64]
-    staging: Floats  # [64, 16]
-    mean: Floats  # [64]
+    frames: Floats  # [key, width]
+    staging: Floats  # [width, 16]
+    mean: Floats  # [width]
     queries: InputRows
     scores: Floats  # [query, key]
     probs: InputRows  # the softmax of the scores; a query takes two rows if it uses two bytes
-    attended: Floats  # [row of probs, 64]
-    token_scores: Floats  # [head, position]; the scores of `attend_to_tokens`
+    attended: Floats  # [row of probs, width]
+    extra: Floats  # for the scores of a network's own kind of attention
 
 
-def new_packed_kv(tile: Tile, heads: int) -> PackedKV:
-    """Allocates room for all 1500 frames. Fewer frames touch only the start of each head's room."""
-    keys = new_matrices(tile, heads, FRAMES, HEAD_WIDTH, sparse=True)
-    values = new_matrices(tile, heads, HEAD_WIDTH, FRAMES, sparse=True)
+def new_packed_kv(tile: Tile, heads: int, frames: int, width: int) -> PackedKV:
+    """Allocates room for all frames. Fewer frames touch only the start of each head's room."""
+    keys = new_matrices(tile, heads, frames, width, sparse=True)
+    values = new_matrices(tile, heads, width, frames, sparse=True)
     return PackedKV(keys, values, np.zeros(heads, np.intp))
 
 
@@ -74,37 +72,38 @@ def key_layout(counts: NDArray[np.intp]) -> KeyLayout:
     # Neighbouring frames have similar values. Four of them in a row would lose two bits to the
     # bound in packing.py, so they are stored far apart, at a prime stride that visits them all.
     order = np.arange(frames) * (397 if frames % 397 else 401) % frames
-    bias = np.full(padded(frames), _MASKED, np.float32)
-    bias[:frames] = np.log(counts[order]) / _QK_SCALE
+    bias = np.full(padded(frames), MASKED, np.float32)
+    bias[:frames] = np.log(counts[order]) / QK_SCALE
     return KeyLayout(order, bias)
 
 
-def new_scratch(tile: Tile, heads: int) -> AttentionScratch:
+def new_scratch(tile: Tile, frames: int, width: int, extra: tuple[int, int]) -> AttentionScratch:
     queries = max(12, tile.rows)  # at a time: whole blocks, whose scores stay in the cache
     return AttentionScratch(
-        frames=aligned_zeros((_PADDED_FRAMES, HEAD_WIDTH)),
-        staging=aligned_zeros((HEAD_WIDTH, LANES)),
-        mean=aligned_zeros((HEAD_WIDTH,)),
-        queries=new_rows(tile, queries, HEAD_WIDTH),
-        scores=aligned_zeros((queries, _PADDED_FRAMES)),
-        probs=new_rows(tile, 2 * queries, _PADDED_FRAMES, signed=False),
-        attended=aligned_zeros((2 * queries, HEAD_WIDTH)),
-        token_scores=aligned_zeros((heads, POSITIONS)),
+        frames=aligned_zeros((padded(frames), width)),
+        staging=aligned_zeros((width, LANES)),
+        mean=aligned_zeros((width,)),
+        queries=new_rows(tile, queries, width),
+        scores=aligned_zeros((queries, padded(frames))),
+        probs=new_rows(tile, 2 * queries, padded(frames), signed=False),
+        attended=aligned_zeros((2 * queries, width)),
+        extra=aligned_zeros(extra),
     )
 
 
 @inner
-def _in_use(kv: PackedKV, index: int) -> tuple[PackedMatrices, PackedMatrices]:
+def in_use(kv: PackedKV, index: int) -> tuple[PackedMatrices, PackedMatrices]:
     """Returns one head's keys and values, each as a stack of one matrix of the size in use."""
     size, keys, values, one = kv.sizes[index], kv.keys, kv.values, slice(index, index + 1)
-    used = slice(size * HEAD_WIDTH)
+    width = values.scale.shape[1]
+    used = slice(size * width)
     return PackedMatrices(
         keys.values[index].reshape(-1)[used].reshape(1, size // LANES, -1),
         keys.scale[index, :size].reshape(1, size),
         keys.bias[index, :size].reshape(1, size),
         keys.offset[index, :size].reshape(1, size),
     ), PackedMatrices(
-        values.values[index].reshape(-1)[used].reshape(1, HEAD_WIDTH // LANES, -1),
+        values.values[index].reshape(-1)[used].reshape(1, width // LANES, -1),
         values.scale[one],
         values.bias[one],
         values.offset[one],
@@ -119,12 +118,12 @@ def _gather_centred(
     mean[:], frames[len(order) :] = 0, 0
     for place in range(len(order)):
         row = source[order[place]]
-        for at in range(0, HEAD_WIDTH, LANES):
+        for at in range(0, len(mean), LANES):
             value = load(row, column + at)
             store(frames[place], at, value)
             store(mean, at, fma(value, 1 / len(order), load(mean, at)))
     for place in range(len(order)):
-        for at in range(0, HEAD_WIDTH, LANES):
+        for at in range(0, len(mean), LANES):
             store(frames[place], at, load(frames[place], at) - load(mean, at))
 
 
@@ -140,20 +139,20 @@ def pack_kv(
 ) -> None:
     """Packs one head's keys and values, which start at the given columns of `projected`."""
     kv.sizes[index], frames = len(layout.bias), scratch.frames[: len(layout.bias)]
-    keys, values = _in_use(kv, index)
+    keys, values = in_use(kv, index)
     for at in range(0, len(frames), LANES):
         store(keys.bias[0], at, load(layout.bias, at))
     # The keys' mean is dropped, as the softmax ignores it. The values' mean becomes their bias.
     _gather_centred(projected, key_column, layout.order, frames, scratch.mean)
     pack(frames, keys, 0, scratch.staging)
     _gather_centred(projected, value_column, layout.order, frames, values.bias[0])
-    for panel in range(HEAD_WIDTH // LANES):
+    for panel in range(len(scratch.mean) // LANES):
         pack_panel(frames, panel * LANES, values, 0, panel)
 
 
 @inner
-def _row_max(scores: Floats) -> float:
-    even = odd = splat(_MASKED)
+def row_max(scores: Floats) -> float:
+    even = odd = splat(MASKED)
     for at in range(0, len(scores), 2 * LANES):
         even, odd = maximum(even, load(scores, at)), maximum(odd, load(scores, at + LANES))
     return reduce_max(maximum(even, odd))  # type: ignore[no-any-return]
@@ -162,9 +161,9 @@ def _row_max(scores: Floats) -> float:
 @inner
 def _softmax(scores: Floats, probs: InputRows, row: int) -> None:
     out, sums = probs.values[row], splat(0.0)
-    shift = np.log2(254.5) - _row_max(scores) * (_QK_SCALE * LOG2_E)
+    shift = np.log2(254.5) - row_max(scores) * (QK_SCALE * LOG2_E)
     for at in range(0, len(scores), LANES):
-        power = fma(load(scores, at), _QK_SCALE * LOG2_E, shift)
+        power = fma(load(scores, at), QK_SCALE * LOG2_E, shift)
         prob = approx_exp2(power) if out.itemsize == 1 else exp2(power)
         store(out, at, prob)
         sums += round_nearest(prob) if out.itemsize == 1 else prob
@@ -174,9 +173,9 @@ def _softmax(scores: Floats, probs: InputRows, row: int) -> None:
 @inner
 def _softmax_in_two_bytes(scores: Floats, probs: InputRows, row: int) -> None:
     high, low, sums = probs.values[row], probs.values[row + 1], splat(0.0)
-    shift = np.log2(65000.0) - _row_max(scores) * (_QK_SCALE * LOG2_E)
+    shift = np.log2(65000.0) - row_max(scores) * (QK_SCALE * LOG2_E)
     for at in range(0, len(scores), LANES):
-        prob = round_nearest(exp2(fma(load(scores, at), _QK_SCALE * LOG2_E, shift)))
+        prob = round_nearest(exp2(fma(load(scores, at), QK_SCALE * LOG2_E, shift)))
         upper = round_nearest((prob - 127.5) * (1 / 256))
         store(high, at, upper)
         store(low, at, fma(upper, -256.0, prob))
@@ -185,7 +184,7 @@ def _softmax_in_two_bytes(scores: Floats, probs: InputRows, row: int) -> None:
 
 
 @inner
-def _score_block(
+def score_block(
     tile: Tile,
     queries: Floats,
     column: int,
@@ -193,7 +192,7 @@ def _score_block(
     scratch: AttentionScratch,
 ) -> None:
     for row in range(len(queries)):
-        quantise_row(queries[row, column : column + HEAD_WIDTH], scratch.queries, row)
+        quantise_row(queries[row, column : column + len(scratch.mean)], scratch.queries, row)
     multiply(tile, scratch.queries, keys, 0, scratch.scores[: len(queries)], False)
 
 
@@ -212,27 +211,40 @@ def attend(
 
     With `two_bytes`, the attention probabilities are quantised to 16 bits rather than 8.
     """
-    two_bytes = two_bytes and scratch.probs.values.itemsize == 1
-    keys, values = _in_use(kv, index)
-    mean, size = values.bias[0], kv.sizes[index]
+    keys, values = in_use(kv, index)
     for first in range(0, len(queries), len(scratch.scores)):
-        count = min(len(scratch.scores), len(queries) - first)
-        _score_block(tile, queries[first : first + count], column, keys, scratch)
-        for row in range(count):
-            if two_bytes:
-                _softmax_in_two_bytes(scratch.scores[row, :size], scratch.probs, 2 * row)
+        block = slice(first, first + len(scratch.scores))
+        score_block(tile, queries[block], column, keys, scratch)
+        weigh_values(tile, values, kv.sizes[index], two_bytes, out[block], column, scratch)
+
+
+@inner
+def weigh_values(
+    tile: Tile,
+    values: PackedMatrices,
+    size: int,
+    two_bytes: bool,
+    out: Floats,
+    column: int,
+    scratch: AttentionScratch,
+) -> None:
+    """Takes the softmax of a block's scores, and writes its product with the values to `out`."""
+    two_bytes, mean = two_bytes and scratch.probs.values.itemsize == 1, values.bias[0]
+    for row in range(len(out)):
+        if two_bytes:
+            _softmax_in_two_bytes(scratch.scores[row, :size], scratch.probs, 2 * row)
+        else:
+            _softmax(scratch.scores[row, :size], scratch.probs, row)
+    attended = scratch.attended[: 2 * len(out) if two_bytes else len(out)]
+    multiply(tile, scratch.probs, values, 0, attended, False)
+    for row in range(len(out)):
+        for at in range(0, len(mean), LANES):
+            if two_bytes:  # the product has added the mean to both rows
+                high, low = load(attended[2 * row], at), load(attended[2 * row + 1], at)
+                value = high + low - load(mean, at)
             else:
-                _softmax(scratch.scores[row, :size], scratch.probs, row)
-        attended = scratch.attended[: 2 * count if two_bytes else count]
-        multiply(tile, scratch.probs, values, 0, attended, False)
-        for row in range(count):
-            for at in range(0, HEAD_WIDTH, LANES):
-                if two_bytes:  # the product has added the mean to both rows
-                    high, low = load(attended[2 * row], at), load(attended[2 * row + 1], at)
-                    value = high + low - load(mean, at)
-                else:
-                    value = load(attended[row], at)
-                store(out[first + row], column + at, value)
+                value = load(attended[row], at)
+            store(out[row], column + at, value)
 
 
 @kernel
@@ -250,46 +262,11 @@ def attention_scores(
 
     A frame that stands for several gets the score of one of them.
     """
-    keys = _in_use(kv, index)[0]
+    keys = in_use(kv, index)[0]
     for first in range(0, len(queries), len(scratch.scores)):
         count = min(len(scratch.scores), len(queries) - first)
-        _score_block(tile, queries[first : first + count], column, keys, scratch)
+        score_block(tile, queries[first : first + count], column, keys, scratch)
         for row in range(count):
             for place in range(len(layout.order)):
                 score = scratch.scores[row, place] - layout.bias[place]
-                out[first + row, layout.order[place]] = score * _QK_SCALE
-
-
-@kernel
-def attend_to_tokens(
-    query: Floats, kv_cache: Floats, cache_rows: NDArray[np.intp], out: Floats, scores: Floats
-) -> None:
-    """Computes one token's self-attention, in all heads, over the tokens up to it.
-
-    kv_cache[position, cache_rows[position]] holds a token's keys and then its values. `scores` is
-    scratch space of shape [head, position].
-    """
-    width, count = len(out), len(cache_rows)
-    for position in range(count):
-        row = kv_cache[position, cache_rows[position]]
-        for head in range(width // HEAD_WIDTH):
-            products = splat(0.0)
-            for at in range(head * HEAD_WIDTH, (head + 1) * HEAD_WIDTH, LANES):
-                products = fma(load(query, at), load(row, at), products)
-            scores[head, position] = reduce_sum(products)
-    for head in range(width // HEAD_WIDTH):
-        probs, sums = scores[head, : -(-count // (2 * LANES)) * 2 * LANES], splat(0.0)
-        probs[count:] = _MASKED
-        peak = _row_max(probs)
-        for at in range(0, len(probs), LANES):
-            prob = exp2((load(probs, at) - peak) * (_QK_SCALE * LOG2_E))
-            store(probs, at, prob)
-            sums += prob
-        for at in range(0, len(probs), LANES):
-            store(probs, at, load(probs, at) / reduce_sum(sums))
-    out[:] = 0
-    for position in range(count):
-        row = kv_cache[position, cache_rows[position]]
-        for at in range(0, width, LANES):
-            prob = scores[at // HEAD_WIDTH, position]
-            store(out, at, fma(load(row, width + at), prob, load(out, at)))
+                out[first + row, layout.order[place]] = score * QK_SCALE

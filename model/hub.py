@@ -1,5 +1,6 @@
 """Resolves a model's name to a folder, and downloads only what is missing."""
 
+import contextlib
 import difflib
 import functools
 import itertools
@@ -23,6 +24,8 @@ REPOSITORIES = {
     "large": "openai/whisper-large-v3",
     "turbo": "openai/whisper-large-v3-turbo",
 }
+
+PARAKEET, PARAKEET_TYPE = "nvidia/parakeet-tdt-0.6b-v3", "parakeet_tdt"
 
 _SHARD_INDEX = "model.safetensors.index.json"
 _WEIGHTS = ("model.safetensors", _SHARD_INDEX, "weights.safetensors", "weights.npz")
@@ -56,7 +59,7 @@ def check_name(name: str) -> None:
         raise UsageError(
             f"Model {name} is not a folder. Give the folder that holds its config.json."
         )
-    nearest = difflib.get_close_matches(name, REPOSITORIES, 1, 0)[0]
+    nearest = difflib.get_close_matches(name, [*REPOSITORIES, "parakeet"], 1, 0)[0]
     raise UsageError(
         f"There is no model named {name!r}. Did you mean {nearest}? "
         "A Hub repository (owner/name) or a folder works too."
@@ -67,11 +70,26 @@ def check_config(name: str, config: Path) -> None:
     content = json.loads(config.read_bytes()) if config.is_file() else {}
     if "lang_ids" in content and "d_model" not in content:  # some repositories hold both forms
         raise UsageError(f"Model {name} is converted for faster-whisper. Give the original model.")
-    if content.get("model_type", "whisper") != "whisper":
+    if content.get("model_type", "whisper") not in ("whisper", PARAKEET_TYPE):
         raise UsageError(
             f"Model {name} is not Whisper but {content['model_type']}. Choose a Whisper model, "
-            "such as small."
+            "such as small, or parakeet."
         )
+
+
+@functools.cache
+def is_parakeet(name: str) -> bool:
+    """Goes by the model's config.json. If that cannot be had, loading the model says why."""
+    repository, _, revision = name.partition("@")
+    if name in REPOSITORIES or repository in ("parakeet", PARAKEET):
+        return name not in REPOSITORIES
+    with contextlib.suppress(Exception):  # the HTTP library's errors share no base with the Hub's
+        if not (config := expand_user(name) / "config.json").is_file():
+            check_name(name)
+            where = repository, "config.json", revision or None
+            config = hub_cache.find(*where) or hub_cache.download(*where)
+        return bool(json.loads(config.read_bytes())["model_type"] == PARAKEET_TYPE)
+    return False
 
 
 def locate(name: str, weights: bool = True) -> Path:
@@ -183,7 +201,7 @@ def _download(repository: str, weights: bool) -> Path:
             raise UsageError(f"Model {repository} has no config.json. Choose a Whisper model.")
         check_config(repository, config)
         fetch(_HEADS)
-        any(fetch(file) for file in VOCABULARY_FILES)
+        any(map(fetch, ["tokenizer.json"] if is_parakeet(repository) else VOCABULARY_FILES))
         if weights:
             any(fetch(file) for file in _WEIGHTS)
             for shard in weight_files(config.parent):

@@ -1,13 +1,11 @@
 """The syllables of one window, and the questions that its retries ask of them."""
 
 import itertools
-from collections.abc import Sequence
 
 import numpy as np
 
 from tapemill.model.loudness import noise_floor_and_peak
 from tapemill.model.syllables import Hops, Voicing, find_nuclei, vowel_level
-from tapemill.stages.whisper.postprocess.aligned_words import AlignedWord
 from tapemill.types import HOP, SAMPLE_RATE, Span
 
 _LONGEST_INTERVAL = int(0.42 * SAMPLE_RATE)  # between the syllables of one phrase
@@ -17,10 +15,10 @@ _LOUD_DB = 14  # under the level of the window's loud parts
 class Syllables:
     """Times count samples from the window's start."""
 
-    def __init__(self, voicing: Voicing, words: Sequence[AlignedWord]) -> None:
+    def __init__(self, voicing: Voicing, words: int) -> None:
         self._level, hops = vowel_level(voicing), find_nuclei(voicing)
         unvoiced = find_nuclei(voicing, whispered=True)
-        if 2 * len(hops) < len(words):
+        if 2 * len(hops) < words:
             hops = unvoiced  # the words have too few voiced syllables, so they are whispered
         loud = self._level[hops] > noise_floor_and_peak(self._level)[1] - _LOUD_DB
         self._all, self._loud = hops * HOP, hops[loud] * HOP

@@ -1,0 +1,1 @@
+"""NVIDIA's Parakeet: a Conformer encoder, and a transducer that predicts tokens and durations."""

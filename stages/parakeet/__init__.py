@@ -1,0 +1,1 @@
+"""Parakeet as a recogniser: its stages, and where it leaves a passage to Whisper."""
