@@ -16,6 +16,7 @@ from benchmarks.speed_parts import (
     first,
     long,
     longform,
+    parakeet,
     peers,
     reruns,
     shapes,
@@ -36,6 +37,7 @@ PARTS: dict[str, Callable[[Bench], Figures]] = {
     "first": first.run,
     "peers": peers.run,
     "turbo": longform.turbo,
+    "parakeet": parakeet.run,
 }
 
 
