@@ -1,6 +1,7 @@
 """Finds the settings that differ from those of stored rows, and says so in plain words."""
 
 import json
+from collections.abc import Mapping
 from typing import Any
 
 from tapemill.configs.result_keys import FIRST_DEFAULTS
@@ -66,6 +67,12 @@ def stored_values(stored: str) -> dict[str, Any]:
     """Returns every setting that affects rows, from a row's `settings` column."""
     values = json.loads(stored)
     return {key: values.get(key, default) for key, default in FIRST_DEFAULTS.items()}
+
+
+def hashed_keys(values: Mapping[str, Any]) -> list[str]:
+    """Returns those of a row's settings of which it holds only a hash."""
+    keys = "decode.glossary", "export.replace", "speakers.rttm"
+    return [key for key in keys if isinstance(values.get(key), str)]
 
 
 def changed_settings(stored: str, settings: Settings) -> dict[str, tuple[Any, Any]]:

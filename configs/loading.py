@@ -39,7 +39,7 @@ _PATHS = (
     *_READERS,
 )
 # These name a repository on the Hub, unless they name something on disk.
-_MODELS = ("model.name", "model.fallback", "model.draft")
+_MODELS = ("model.name", "model.fallback", "model.draft", "passages.model")
 _NETWORKS = ("speakers.segmentation_model", "speakers.embedding_model")
 
 Name = str | os.PathLike[str]
@@ -138,10 +138,11 @@ def with_implied(values: Mapping[str, Any]) -> dict[str, Any]:
 def overrides(settings: Mapping[str, Any] | None = None, **flags: Any) -> dict[str, Any]:
     """Merges settings and flags into a flow's parameter, by `section.key`, with absolute paths."""
     values = _merged(settings, flags)
-    if len(json.dumps(values.get("export.replace"), default=str)) > _PARAMETER_LIMIT:
+    if len(json.dumps([values.get(key) for key in _READERS], default=str)) > _PARAMETER_LIMIT:
         raise UsageError(
-            f"The rules in replace are over {_PARAMETER_LIMIT:,} bytes, more than a flow can be "
-            "given. Write them to a file, as lines of wrong -> right, and give its name."
+            f"The rules in replace and the glossary are over {_PARAMETER_LIMIT:,} bytes, more than "
+            "a flow can be given. Write them to a file, as lines of wrong -> right or a term on "
+            "each line, and give its name."
         )
     return values
 
@@ -196,7 +197,7 @@ def anchored(key: str, value: Any, folder: Path) -> Any:
     if key == "run.publish" and (off(value) is None or value.lower().startswith("s3:")):
         return value
     place = os.path.normpath(folder / expand_user(value))
-    is_model = key in _MODELS and "/" in value and os.path.isdir(place)  # noqa: PTH112
+    is_model = key in _MODELS and ("/" in value or key == "passages.model") and os.path.isdir(place)  # noqa: PTH112
     is_network = key in _NETWORKS and os.path.isfile(place)  # noqa: PTH113
     return place if key in _PATHS or is_model or is_network else value
 
@@ -206,6 +207,8 @@ def _explain(problem: ErrorDetails) -> str:
         choices = re.findall(r"'(\w+)'", problem["msg"])
         closest = nearest(str(problem["input"]), choices)
         return f"it takes {', '.join(choices)}; the nearest is {closest}"
+    if problem["type"] == "too_long":
+        return f"it takes up to {problem['ctx']['max_length']:,} entries, so leave some out"
     if problem["type"].startswith("bool"):
         return "it takes true or false"
     if problem["type"].startswith("byte_size"):

@@ -17,6 +17,7 @@ from pydantic import (
 
 from tapemill.configs import values
 from tapemill.configs.folders import home
+from tapemill.text.readers.glossary import MOST_TERMS, Terms
 from tapemill.text.readers.patterns import normalise_rule
 from tapemill.text.readers.rttm import RttmFile
 from tapemill.text.readers.rules import ReplacementRules, as_rules
@@ -26,6 +27,7 @@ EMBEDDING_MODEL = (
     "csukuangfj/speaker-embedding-models/"
     "3dspeaker_speech_campplus_sv_zh_en_16k-common_advanced.onnx"
 )
+PASSAGE_MODEL = "Xenova/all-MiniLM-L6-v2"
 
 _NEUTRAL = object()  # marks a setting that changes how rows are made but never what they hold
 
@@ -106,7 +108,12 @@ class DecodeSettings(_Section):
     language_scope: Literal["auto", "recording", "window"] = "auto"
     task: Literal["transcribe", "translate"] = "transcribe"
     prompt: _Text = ""
-    glossary: tuple[_Text, ...] = ()
+    glossary: Annotated[
+        tuple[_Text, ...],
+        Field(max_length=MOST_TERMS),
+        AfterValidator(Terms),
+        PlainSerializer(lambda terms: terms.summary, when_used="json"),
+    ] = Terms()
     timestamps: bool = False
     beam_size: Annotated[int, Field(ge=1, le=32)] = 1
     patience: Annotated[float, Field(gt=0, le=10)] = 1.0
@@ -128,7 +135,7 @@ class DecodeSettings(_Section):
 
     @property
     def context(self) -> str:
-        """The glossary and the prompt, as the text that the model reads before every window."""
+        """The glossary and the prompt, as one text for Whisper to read before every window."""
         terms = f"{', '.join(self.glossary)}." if self.glossary else ""
         return f"{terms} {self.prompt.strip()}".strip()
 
@@ -199,6 +206,11 @@ class SubtitleSettings(_Section):
     highlight_words: Annotated[bool, _NEUTRAL] = False
 
 
+class PassageSettings(_Section):
+    enabled: Annotated[bool, _NEUTRAL] = False
+    model: Annotated[str, Field(min_length=1), _NEUTRAL] = PASSAGE_MODEL
+
+
 class CacheSettings(_Section):
     dir: Annotated[Path | None, _NEUTRAL] = None
     limit: Annotated[ByteSize | None, BeforeValidator(values.off), Field(ge=0), _NEUTRAL] = (
@@ -249,6 +261,7 @@ class Settings(BaseModel):
     speakers: SpeakerSettings = SpeakerSettings()
     export: ExportSettings = ExportSettings()
     subtitles: SubtitleSettings = SubtitleSettings()
+    passages: PassageSettings = PassageSettings()
     cache: CacheSettings = CacheSettings()
     s3: S3Settings = S3Settings()
     run: RunSettings = RunSettings()

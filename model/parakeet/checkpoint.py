@@ -6,8 +6,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+import tokenizers
 from safetensors import safe_open
 
 from tapemill.configs.errors import UsageError
@@ -71,14 +73,20 @@ class Tensors(Mapping[str, Floats]):
 
 
 class Tokenizer:
-    """Turns tokens into text. Special ones, such as `<unk>`, have none."""
+    """Turns tokens into text and back. Special ones, such as `<unk>`, have no text."""
 
-    def __init__(self, vocabulary: Mapping[str, int]) -> None:
+    def __init__(self, vocabulary: dict[str, int], merges: Sequence[Any]) -> None:
+        pairs = [(*(each.split(" ") if isinstance(each, str) else each),) for each in merges]
+        self._bpe = tokenizers.models.BPE(vocabulary, pairs)
         self._texts = {
             token: "" if re.fullmatch("<.+>", piece) else piece.replace("▁", " ")
             for piece, token in vocabulary.items()
         }
         self.pieces = frozenset(self._texts.values())
+
+    def encode(self, text: str) -> list[int]:
+        """Leaves out the characters that the vocabulary lacks."""
+        return [token.id for token in self._bpe.tokenize(text.replace(" ", "▁"))]
 
     def bytes_of(self, tokens: Sequence[int]) -> bytes:
         return self.decode(tokens).encode()
@@ -166,10 +174,11 @@ def _load(name: str, folder: Path, stamp: str) -> Checkpoint:
         )
     if (last := f"encoder.layers.{layers - 1}.norm_out.weight") not in tensors:
         raise ValueError(f"{last} is missing")
-    vocabulary = json.loads((folder / "tokenizer.json").read_bytes())["model"]["vocab"]
+    pieces = json.loads((folder / "tokenizer.json").read_bytes())["model"]
+    tokenizer = Tokenizer(pieces["vocab"], pieces.get("merges", ()))
     halves = [
         [key for key in tensors if key.startswith("encoder.") == own] for own in (True, False)
     ]
     scale = width**0.5 if encoder.get("scale_input", True) else 1.0
     digests = cached_digests(stamp, tensors, halves)
-    return Checkpoint(name, shapes, tensors, Tokenizer(vocabulary), scale, *digests)
+    return Checkpoint(name, shapes, tensors, tokenizer, scale, *digests)

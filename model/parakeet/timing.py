@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from tapemill.model.loudness import Levels, moving_mean, pauses
 from tapemill.model.parakeet.checkpoint import FRAME_SAMPLES
-from tapemill.model.parakeet.transducer import Emission
+from tapemill.model.parakeet.emissions import Emission
 from tapemill.model.whisper.timing import count_letters, snap_to_pauses
 from tapemill.model.whisper.token_words import WordTokens
 from tapemill.types import HOP, Span

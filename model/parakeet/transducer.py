@@ -18,17 +18,12 @@ from tapemill.model.cpu.simd import Floats
 from tapemill.model.cpu.tiles import Tile
 from tapemill.model.cpu.weights import Linear, WeightLoader
 from tapemill.model.parakeet.checkpoint import MOST_FRAMES, Checkpoint
+from tapemill.model.parakeet.emissions import Emission, Prediction
+from tapemill.model.parakeet.glossary import Scorer
+from tapemill.text.glossary import Glossary
 from tapemill.threads import raise_if_cancelled
 
 _MOST_TOKENS_A_FRAME = 10
-
-
-@dataclass(frozen=True)
-class Emission:
-    token: int
-    logprob: float
-    frame: int
-    duration: int  # in frames
 
 
 class DecoderWeights(NamedTuple):
@@ -64,75 +59,92 @@ def decoder_weights(checkpoint: Checkpoint, tile: Tile) -> DecoderWeights:
     return weights
 
 
+class Request(NamedTuple):
+    features: Floats
+    on_decoded: Callable[[Sequence[Emission]], None]
+    glossary: Glossary | None = None
+
+
 @dataclass(eq=False)
 class _Slot:
+    request: Request
     frames: Floats  # [frame, width], projected for the joint network
-    on_decoded: Callable[[Sequence[Emission]], None]
-    state: Floats  # [layer, the output and the cell, width]
-    unread: int | None  # the latest token, until the LSTM has taken it
     frame: int = 0
     emitted: list[Emission] = field(default_factory=list)
-    prediction: Floats = field(init=False)
-
-
-Request = tuple[Floats, Callable[[Sequence[Emission]], None]]  # features, and who gets the result
+    predictions: list[Prediction] = field(default_factory=list)  # the one before each token
 
 
 class Transducer:
     """Belongs to one thread. Each row of a product has its own scale, so no row sways another."""
 
     def __init__(self, checkpoint: Checkpoint, weights: DecoderWeights, tile: Tile) -> None:
-        self._shapes, self._weights, self._tile = checkpoint.shapes, weights, tile
-        depth = max(self._shapes.width, 2 * self._shapes.decoder_width)
+        self.shapes, self._weights, self._tile = checkpoint.shapes, weights, tile
+        self._tokenizer = checkpoint.tokenizer
+        depth = max(self.shapes.width, 2 * self.shapes.decoder_width)
         self._rows = new_rows(tile, MOST_FRAMES, depth)
+        empty = np.zeros((self.shapes.decoder_layers, 2, self.shapes.decoder_width), np.float32)
+        (self._first,) = self.predict([empty], [self.shapes.blank])
 
     def run(self, next_request: Callable[[], Request | None], batch_size: int) -> None:
         """Decodes until there is no next request. A finished slot is refilled at once."""
         slots: list[_Slot] = []
         while True:
             while len(slots) < batch_size and (request := next_request()):
-                slots.append(self._start(*request))
+                features = np.array(request.features, np.float32)
+                frames = self._product(features, self._weights.from_encoder)
+                slots.append(_Slot(request, frames, predictions=[self._first]))
             if not slots:
                 return
             raise_if_cancelled()
-            if reading := [slot for slot in slots if slot.unread is not None]:
-                self._predict(reading)
-            self._join(slots)
+            self._step(slots)
             for slot in [slot for slot in slots if slot.frame >= len(slot.frames)]:
                 slots.remove(slot)
-                slot.on_decoded(slot.emitted)
+                emitted = slot.emitted
+                if glossary := slot.request.glossary:
+                    scorer = Scorer(self, slot.frames, emitted, slot.predictions)
+                    emitted = scorer.respell(glossary, self._tokenizer)
+                slot.request.on_decoded(emitted)
 
-    def _start(self, features: Floats, on_decoded: Callable[[Sequence[Emission]], None]) -> _Slot:
-        frames = self._product(np.array(features, np.float32), self._weights.from_encoder)
-        state = np.zeros((self._shapes.decoder_layers, 2, self._shapes.decoder_width), np.float32)
-        return _Slot(frames, on_decoded, state, self._shapes.blank)
-
-    def _predict(self, slots: Sequence[_Slot]) -> None:
-        x = self._weights.embedding[[slot.unread or 0 for slot in slots]]
-        states = np.stack([slot.state for slot in slots])
+    def predict(self, earlier: Sequence[Floats], tokens: Sequence[int]) -> list[Prediction]:
+        """Has the LSTM read one more token after each of these states."""
+        x, states = self._weights.embedding[list(tokens)], np.stack(earlier)
         for layer, (output, cell) in enumerate(states.transpose(1, 2, 0, 3)):
             gates = self._product(np.concatenate([x, output], axis=1), self._weights.gates, layer)
             take, keep, value, show = gates.reshape(len(x), 4, -1).swapaxes(0, 1)
             cell[:] = _sigmoid(keep) * cell + _sigmoid(take) * np.tanh(value)
             output[:] = x = _sigmoid(show) * np.tanh(cell)
-        predictions = self._product(x, self._weights.from_decoder)
-        for slot, state, prediction in zip(slots, states, predictions, strict=True):
-            slot.state, slot.prediction, slot.unread = state, prediction, None
+        return list(map(Prediction, states, self._product(x, self._weights.from_decoder)))
 
-    def _join(self, slots: Sequence[_Slot]) -> None:
-        size, durations = self._shapes.vocabulary, self._shapes.durations
-        heard = np.stack([slot.frames[slot.frame] + slot.prediction for slot in slots])
-        logits = self._product(np.maximum(heard, 0), self._weights.head)
-        log_sum_exp_rows(logits[:, :size], totals := np.empty(len(slots), np.float32))
-        tokens = logits[:, :size].argmax(axis=1).tolist()
-        steps = logits[:, size : size + len(durations)].argmax(axis=1).tolist()
+    def join(self, heard: Floats) -> tuple[Floats, Floats, Floats]:
+        """Takes sums of a frame and a prediction, one in each row.
+
+        Returns the tokens' logits, the log-sum-exp of those, and the durations' logits.
+        """
+        size, logits = (
+            self.shapes.vocabulary,
+            self._product(np.maximum(heard, 0), self._weights.head),
+        )
+        log_sum_exp_rows(logits[:, :size], totals := np.empty(len(heard), np.float32))
+        return logits[:, :size], totals, logits[:, size : size + len(self.shapes.durations)]
+
+    def _step(self, slots: Sequence[_Slot]) -> None:
+        blank, durations, writing = self.shapes.blank, self.shapes.durations, []
+        heard = np.stack([slot.frames[slot.frame] + slot.predictions[-1].output for slot in slots])
+        logits, totals, of_durations = self.join(heard)
+        tokens, steps = logits.argmax(axis=1).tolist(), of_durations.argmax(axis=1).tolist()
         for row, (slot, token, step) in enumerate(zip(slots, tokens, steps, strict=True)):
-            if token != self._shapes.blank:
-                logprob, slot.unread = float(logits[row, token] - totals[row]), token
+            if token != blank:
+                logprob = float(logits[row, token] - totals[row])
                 slot.emitted.append(Emission(token, logprob, slot.frame, durations[step]))
+                writing.append(slot)
             recent = slot.emitted[-_MOST_TOKENS_A_FRAME:]
             is_stuck = len(recent) == _MOST_TOKENS_A_FRAME and recent[0].frame == slot.frame
-            slot.frame += max(durations[step], token == self._shapes.blank or is_stuck)
+            slot.frame += max(durations[step], token == blank or is_stuck)
+        if writing:
+            states = [slot.predictions[-1].state for slot in writing]
+            found = self.predict(states, [slot.emitted[-1].token for slot in writing])
+            for slot, prediction in zip(writing, found, strict=True):
+                slot.predictions.append(prediction)
 
     def _product(self, x: Floats, matrices: PackedMatrices, index: int = 0) -> Floats:
         quantise_rows(x, self._rows)

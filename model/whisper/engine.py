@@ -1,6 +1,7 @@
 """The interface of an engine. Decoding and alignment are written once, against it."""
 
 from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeAlias, TypeVar
 
@@ -49,6 +50,13 @@ class Decoder(Protocol):
         cover every column, though those past a row's count are meaningless. With `logit_columns`,
         they cover only the column logit_columns[row]. Logits are exact up to a constant for each
         row and column.
+        """
+
+    def trial(self, slot: int, start: int, stop: int) -> AbstractContextManager[None]:
+        """Says that the tokens fed inside it, at these positions of the slot, are only tried.
+
+        If `attend` can reuse earlier steps, it still can afterwards. For `step`, the slot counts as
+        rolled back to `start`.
         """
 
     def attend(

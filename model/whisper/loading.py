@@ -66,8 +66,8 @@ def check_settings(name: str, tokenizer: Tokenizer, settings: DecodeSettings) ->
             f"--task translate: model {name} was not trained to translate. "
             "Use small, medium or large-v3."
         )
-    if (count := len(context_tokens(tokenizer, settings.context))) > MAX_PROMPT_TOKENS:
+    if (count := len(context_tokens(tokenizer, settings.prompt))) > MAX_PROMPT_TOKENS:
         raise UsageError(
-            f"The glossary and the prompt together are {count} tokens long, "
-            f"and Whisper takes {MAX_PROMPT_TOKENS}. Keep only the terms that it misspells."
+            f"The prompt is {count} tokens long, and Whisper takes {MAX_PROMPT_TOKENS}. Shorten "
+            "it, and give any names and terms with --glossary."
         )

@@ -9,8 +9,8 @@ from functools import partial
 import numpy as np
 
 from tapemill.model.parakeet.checkpoint import FRAME_SAMPLES, Tokenizer
+from tapemill.model.parakeet.emissions import Emission
 from tapemill.model.parakeet.timing import word_times
-from tapemill.model.parakeet.transducer import Emission
 from tapemill.model.whisper.token_words import WordTokens, split_compound, split_words
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.stage import Results

@@ -50,7 +50,6 @@ def check_settings(settings: Settings) -> None:
     for is_asked, flag, lack in (
         (decode.task != "transcribe", "--task translate", "does not translate"),
         (bool(decode.prompt), "--prompt", "reads no prompt"),
-        (bool(decode.glossary), "--glossary", "reads no glossary"),
         (settings.model.draft not in ("auto", "none"), "--draft", "has no use for a draft"),
         (decode.beam_size > 1, "--beam-size", "decodes greedily"),
         (decode.timestamps, "decode.timestamps", "times every token anyway"),

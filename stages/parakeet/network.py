@@ -12,9 +12,10 @@ from numpy.typing import NDArray
 
 from tapemill.configs.settings import Settings
 from tapemill.model.loudness import speech_levels
+from tapemill.model.parakeet.emissions import Emission
 from tapemill.model.parakeet.engine import Engine
 from tapemill.model.parakeet.mel import log_mel
-from tapemill.model.parakeet.transducer import Emission, Request
+from tapemill.model.parakeet.transducer import Request
 from tapemill.model.syllables import measure_voicing
 from tapemill.runtime.cache import Cache, Key
 from tapemill.runtime.context import RunContext
@@ -24,6 +25,7 @@ from tapemill.stages.audio.stage import SAMPLES, samples
 from tapemill.stages.parakeet.engines import by_engine, check_settings, engine_for, engine_of
 from tapemill.stages.parakeet.language import LANGUAGE, language_of
 from tapemill.stages.windows import WINDOWS
+from tapemill.text.glossary import load_glossary
 from tapemill.types import DecodingCounts, Window
 
 Frames = NDArray[Any]  # [frame, band or feature]
@@ -121,6 +123,7 @@ class Decoded:
 class DecodeStage(ParakeetStage):
     name = "decode"
     needs = (ENCODE,)
+    settings = ("decode.glossary",)
     storage = RecordStorage("parakeet_decode", rank=91, record=Decoded, cost=0.08)
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
@@ -156,7 +159,9 @@ def _decode(
             window = waiting.get_nowait()
         except queue.Empty:
             return None
-        return context.get(ENCODE, window), partial(on_decoded, window)
+        terms = context.settings_of(window).decode.glossary
+        glossary = load_glossary(terms) if terms else None
+        return Request(context.get(ENCODE, window), partial(on_decoded, window), glossary)
 
     size = min(context.settings_of(windows[0]).decode.batch_size, -(-len(windows) // lanes))
     engine.pool.map(lambda _: engine.transducer().run(next_request, size), range(lanes))

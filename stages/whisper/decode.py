@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from tapemill.configs.settings import Settings
 from tapemill.model.whisper.decoding.batch import decode
 from tapemill.model.whisper.decoding.fallback import DecodingResult
+from tapemill.model.whisper.decoding.glossary import prompt_and_glossary
 from tapemill.model.whisper.decoding.language import detect
 from tapemill.model.whisper.decoding.slots import DecodingRequest
 from tapemill.model.whisper.decoding.speech_scores import SpeechScores
@@ -86,7 +87,7 @@ class DecodeStage(Stage[Window, DecodedWindow]):
 
     def check(self, context: RunContext, settings: Settings) -> None:
         chosen = settings.decode
-        if chosen.language or chosen.context or chosen.task != "transcribe":
+        if chosen.language or chosen.prompt or chosen.task != "transcribe":
             check_settings(settings.model.name, engines(context).tokenizer(settings), chosen)
         engines(context).drafts(settings).check()
 
@@ -156,11 +157,11 @@ def _request(
         results.put_byproduct(DECODE.align, window, align, target.lanes)
 
     settings = context.settings_of(window)
-    prompt = settings.decode.context
+    prompt, glossary = prompt_and_glossary(target.checkpoint.tokenizer, settings.decode)
     # The speech after a loop needs a retry, which in a translation cannot tell where to begin.
     stop = may_retry(window, settings) and settings.decode.task != "translate"
     return DecodingRequest(
-        window.key, window.seconds, choose_language, prompt, features, on_decoded, stop
+        window.key, window.seconds, choose_language, prompt, features, on_decoded, stop, glossary
     )
 
 
@@ -199,11 +200,12 @@ def _choose_draft(
 def _draft_note(
     settings: Settings, windows: Sequence[Window], used: str | None, objection: str
 ) -> str | None:
-    """Returns a sentence on the draft that was used, or on one that was asked for and was not."""
-    asked = settings.model.draft
+    """Returns a sentence on a draft that was asked for: which one was used, or why none was."""
+    if (asked := settings.model.draft) == "none" or "model.draft" in settings.unset():
+        return None
     if used:
         why = "it speeds up this model on this CPU" if asked == "auto" else f"--draft is {asked}"
         return f"The draft model was {used}, because {why}."
-    if asked == "none" or "model.draft" in settings.unset() or all(w.whole for w in windows):
+    if all(window.whole for window in windows):
         return None
     return f"Some windows had no draft, because {objection}."

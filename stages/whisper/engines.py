@@ -101,7 +101,7 @@ class Engines:
                 self._tokenizers[name] = download_tokenizer(name)
             except RunError as error:
                 self._tokenizers[name] = None
-                log.warning("The language, task and glossary could not be checked. %s", error)
+                log.warning("The language, task and prompt could not be checked. %s", error)
         if (tokenizer := self._tokenizers[name]) is None:
             raise NotDownloadedError(f"Model {name} is not on this machine yet.")
         return tokenizer

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from tapemill.api.stage_tables import READERS, CacheMissError
 from tapemill.commands.names import find_records
-from tapemill.configs.changes import stored_values
+from tapemill.configs.changes import hashed_keys, stored_values
 from tapemill.configs.errors import NotDownloadedError, UsageError
 from tapemill.configs.flags import FLAGS
 from tapemill.configs.loading import Name, as_overrides
@@ -24,10 +24,11 @@ from tapemill.runtime.stage import KeyPendingError
 from tapemill.stages.pipeline import graph
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.folder import read_catalogue
-from tapemill.store.resolver import HASHED_KEYS, Resolver, last_seen
+from tapemill.store.resolver import Resolver, last_seen
 from tapemill.store.tables import parts
 from tapemill.store.tables.rows import RecordingRow
 from tapemill.store.tables.schemas import find_table
+from tapemill.text.readers.glossary import Terms
 from tapemill.types import Recording
 
 _FLAG_OF = {FLAGS[name]: f"--{name}" for name in ("model", "engine", "precision")}
@@ -83,8 +84,13 @@ def _find(catalogue: Catalogue, name: str) -> tuple[Recording, RecordingRow | No
         return Resolver(catalogue).of_records([record])[0].recording, None
     if row.status == "failed":
         raise UsageError(f"{row.path} has failed, so it has no results: {row.error}")
-    values = {k: v for k, v in stored_values(row.settings).items() if k not in HASHED_KEYS}
-    return replace(last_seen(record), overrides=as_overrides(values)), row
+    hashed = hashed_keys(values := stored_values(row.settings))
+    own = dict(as_overrides({key: value for key, value in values.items() if key not in hashed}))
+    if (key := "decode.glossary") in hashed:  # the others change no result that can be read
+        own[key] = dict(Resolver(catalogue).of_records([record])[0].recording.overrides).get(
+            key, Terms()
+        )
+    return replace(last_seen(record), overrides=tuple(sorted(own.items()))), row
 
 
 def _rows(out: Path, path: str) -> Iterator[RecordingRow]:
@@ -102,7 +108,7 @@ def _flags(values: Mapping[str, Any]) -> Iterator[str]:
     """Yields the flags that give these settings, except those that only `export` reads."""
     defaults = Settings().affecting_rows()
     for key, value in values.items():
-        if value == defaults[key] or key.startswith("export.") or key == "speakers.rttm":
+        if value == defaults[key] or key.startswith("export.") or key in hashed_keys(values):
             continue
         if key in _FLAG_OF:
             yield from (_FLAG_OF[key], value)

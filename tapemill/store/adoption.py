@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from tapemill import disk
+from tapemill.configs.changes import hashed_keys
 from tapemill.configs.errors import TapemillError, UsageError
 from tapemill.configs.options import DEFAULT, FILE_KEYS, Options
 from tapemill.configs.result_keys import FIRST_DEFAULTS, ResultKey, ResultKeys
@@ -22,7 +23,7 @@ from tapemill.inputs.paths import printable
 from tapemill.store.catalogue import Catalogue
 from tapemill.store.file_names import file_names, style_of
 from tapemill.store.records import NONE, Record, WrittenFile
-from tapemill.store.resolver import HASHED_KEYS, MANIFEST, RTTM_DIR, Resolved, Resolver
+from tapemill.store.resolver import MANIFEST, RTTM_DIR, Resolved, Resolver
 from tapemill.store.tables import corrections, parts
 from tapemill.store.tables.folder import RecordingEntry
 from tapemill.text.redaction.transcripts import SETTING, WITH_WORDS
@@ -135,9 +136,9 @@ def with_found_files(
 
 def _as_options(old: Mapping[str, Any]) -> Options:
     """Returns the options that bring back these values of a row."""
-    lost = [key for key in HASHED_KEYS if old.get(key)]
+    lost = hashed_keys(old)
     settings = {
-        key: DEFAULT if key in HASHED_KEYS or value == FIRST_DEFAULTS[key] else value
+        key: DEFAULT if key in lost or value == FIRST_DEFAULTS[key] else value
         for key, value in old.items()
     }
     if old.get("speakers.enabled") is False:  # which a count of speakers would turn on again

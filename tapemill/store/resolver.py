@@ -10,7 +10,12 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from tapemill.configs.changes import changed_settings, describe_change, describe_unquoted
+from tapemill.configs.changes import (
+    changed_settings,
+    describe_change,
+    describe_unquoted,
+    hashed_keys,
+)
 from tapemill.configs.errors import UsageError
 from tapemill.configs.flags import FLAGS
 from tapemill.configs.loading import as_overrides
@@ -29,7 +34,6 @@ from tapemill.types import Overrides, Recording
 log = logging.getLogger(__name__)
 
 MANIFEST, RTTM_DIR = "run.manifest", "speakers.rttm_dir"
-HASHED_KEYS = ("export.replace", "speakers.rttm")  # a row has only a hash of each
 
 _FLAG_OF = {key: flag.replace("_", "-") for flag, key in FLAGS.items()}
 _CHANNEL_NAMES = "audio.channel_names"
@@ -138,9 +142,9 @@ class Resolver:
         """Says why the recording must not get new rows, if they would lack what its rows have."""
         if resolved.record.damaged:
             return damage_of(self._catalogue.out)
-        for key in resolved.lost.intersection(HASHED_KEYS) - resolved.record.options.given():
+        for key in resolved.lost - resolved.record.options.given():
             old, new = self.changed_values(resolved).get(key, (None, None))
-            if old and not new:
+            if hashed_keys({key: old}) and not new:
                 flag = _FLAG_OF.get(key, "speakers-from")
                 return (
                     f"Its rows were made with a file for --{flag}, and the folder does not know "

@@ -167,12 +167,12 @@ def test_a_dry_run_knows_that_a_draft_needs_features_of_its_own(base, tmp_path):
     assert named == ["encode", *FROM_DECODE.split()]
 
 
-def test_a_dry_run_refuses_the_glossaries_that_the_run_refuses(base, tmp_path):
-    terms = [f"Zyx{number}" for number in range(200)]
-    (tmp_path / "list.csv").write_text(f'path,glossary\na.mkv,"{",".join(terms)}"\n')
+def test_a_dry_run_refuses_the_prompts_that_the_run_refuses(base, tmp_path):
+    prompt = " ".join(f"Zyx{number}" for number in range(200))
+    (tmp_path / "list.csv").write_text(f"path,decode.prompt\na.mkv,{prompt}\n")
     for start in (planned, run_directly):
         with pytest.raises(UsageError, match="tokens long"):
-            start(base / "a.mkv", tmp_path, glossary=terms)
+            start(base / "a.mkv", tmp_path, prompt=prompt)
         with pytest.raises(UsageError, match=r"list\.csv, line 2: .* tokens long"):
             start(base / "a.mkv", tmp_path, manifest=tmp_path / "list.csv")
 

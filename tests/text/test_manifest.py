@@ -124,10 +124,10 @@ def test_what_is_wrong_or_ambiguous_is_named_with_its_line(tmp_path, content, me
         found(tmp_path, content)
 
 
-def test_a_glossary_that_is_too_long_is_refused_with_its_line(examples, tmp_path):
+def test_a_prompt_that_is_too_long_is_refused_with_its_line(examples, tmp_path):
     terms = ";".join(f"Name{number}" for number in range(200))
-    (tmp_path / "list.csv").write_text(f"path,glossary\napples.flac,{terms}")
-    with pytest.raises(UsageError, match=r"list.csv, line 2: The glossary .* Whisper takes 223"):
+    (tmp_path / "list.csv").write_text(f"path,decode.prompt\napples.flac,{terms}")
+    with pytest.raises(UsageError, match=r"list.csv, line 2: The prompt .* Whisper takes 223"):
         run_directly(examples / "orchard", tmp_path, manifest=tmp_path / "list.csv")
 
 

@@ -1,8 +1,9 @@
 """Whisper's decoder, over a cache of keys and values that is written at explicit positions."""
 
+import contextlib
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -116,6 +117,19 @@ class CpuDecoder:
         columns = np.arange(tokens.shape[1]) if logit_columns is None else logit_columns[:, None]
         wanted = (starts[:, None] + np.minimum(columns, counts[:, None] - 1))[live]
         return self._logits(x[wanted.ravel()]).reshape(*wanted.shape, -1)
+
+    @contextlib.contextmanager
+    def trial(self, slot: int, start: int, stop: int) -> Iterator[None]:
+        row, state = slot * self._n_group, self._state
+        layers = np.flatnonzero(state.keeps_queries)
+        views = [state.kv_cache[:, start:stop, row], self._outputs[start:stop, row]]
+        views += [state.cross_queries[layer, start:stop, row] for layer in layers]
+        saved = [(view, view.copy()) for view in (*views, self._tokens[row])]
+        length = self._lengths[row]
+        yield
+        for view, values in saved:
+            view[...] = values
+        self._lengths[row] = length
 
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]

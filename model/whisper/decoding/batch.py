@@ -15,7 +15,8 @@ from collections.abc import Sequence
 import numpy as np
 
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.whisper.decoding.fallback import TemperatureFallback
+from tapemill.model.whisper.decoding.fallback import DecodingResult, TemperatureFallback
+from tapemill.model.whisper.decoding.glossary import respell
 from tapemill.model.whisper.decoding.logit_filter import FilterState, LogitFilter
 from tapemill.model.whisper.decoding.searches import BeamSearch
 from tapemill.model.whisper.decoding.slots import (
@@ -265,8 +266,18 @@ class _BatchDecoder:
                 slot.counts.fallbacks += 1
                 slot.start_attempt()
             else:
+                decoded = self._respelled(number, decoded)
                 slot.request.on_decoded(decoded, slot.counts, self._decoder_slot(number))
                 del self._slots[number]
+
+    def _respelled(self, number: int, decoded: DecodingResult) -> DecodingResult:
+        slot, held = self._slots[number], self._decoder_slot(number)
+        if (glossary := slot.request.glossary) is None or decoded.is_silence(self._settings):
+            return decoded
+        is_fed = self._n_group == 1 and not slot.counts.fallbacks
+        return respell(
+            self._engine, held, self._logit_filter, glossary, slot.prompt, decoded, is_fed
+        )
 
     def _reorder(self, slot: int, parents: list[int]) -> None:
         """Reorders a slot's rows. Those without a parent copy the first row, and so its prompt."""

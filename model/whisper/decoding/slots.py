@@ -13,6 +13,7 @@ from tapemill.model.whisper.decoding.searches import Hypothesis, start_search
 from tapemill.model.whisper.engine import DecoderSlot, Engine, Features
 from tapemill.model.whisper.shapes import POSITIONS
 from tapemill.model.whisper.tokenizer import Tokenizer
+from tapemill.text.glossary import Glossary
 from tapemill.types import DecodingCounts
 
 MAX_PROMPT_TOKENS = POSITIONS // 2 - 1  # the most that Whisper was trained with
@@ -31,6 +32,7 @@ class DecodingRequest:
     on_decoded: Callable[[DecodingResult, DecodingCounts, DecoderSlot], None]
     # The caller decodes skipped speech separately, so the text before a loop may be the result.
     stop_at_loop: bool = False
+    glossary: Glossary | None = None  # one that is too long for the context
 
 
 def context_tokens(tokenizer: Tokenizer, prompt: str) -> list[int]:

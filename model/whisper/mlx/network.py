@@ -1,5 +1,6 @@
 """Whisper in MLX. These functions only build graphs, which the engine evaluates."""
 
+import contextlib
 import functools
 from collections.abc import Sequence
 
@@ -79,6 +80,9 @@ class MlxDecoder:
             if logit_columns is None
             else x[chosen, mx.array(logit_columns[live])][:, None]
         )
+
+    def trial(self, slot: int, start: int, stop: int) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
 
     def attend(
         self, slot: int, tokens: Sequence[int], heads: Sequence[tuple[int, int]]

@@ -28,7 +28,7 @@ _APART = SAMPLE_RATE  # a sentence this far from its neighbours gets no support 
 
 @dataclass(frozen=True)
 class _FilterWeights:
-    """The fitted constants of the filter. docs/accuracy.md says what they were fitted on."""
+    """The fitted constants of the filter. docs/benchmarks.md says what they were fitted on."""
 
     # The log-odds that a window holds speech are the sum of these times their signs.
     intercept: float = -1.2

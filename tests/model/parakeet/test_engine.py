@@ -9,6 +9,7 @@ from tapemill.configs.settings import EngineSettings
 from tapemill.model.cpu.tiles import INTEGER_TILES
 from tapemill.model.parakeet.engine import load_engine
 from tapemill.model.parakeet.mel import log_mel
+from tapemill.model.parakeet.transducer import Request
 from tests.model.parakeet import reference
 from tests.support import full
 
@@ -29,7 +30,7 @@ def encode(engine, mel):
 
 def decode(engine, features, batch_size=1):
     found = {}
-    waiting = ((f, lambda own, n=n: found.update({n: own})) for n, f in enumerate(features))
+    waiting = (Request(f, lambda own, n=n: found.update({n: own})) for n, f in enumerate(features))
     engine.transducer().run(lambda: next(waiting, None), batch_size)
     return [found[number] for number in range(len(features))]
 
