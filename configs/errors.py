@@ -21,6 +21,10 @@ class RunError(TapemillError):
     """The run cannot go on: a locked folder, a full disk, a model out of reach. Exit status 3."""
 
 
+class UnreachableError(RunError):
+    """An input cannot be read now, as with a share that is not mounted."""
+
+
 class BusyError(RunError):
     """Another run holds the output folder."""
 

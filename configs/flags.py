@@ -70,6 +70,7 @@ TOPICS: Mapping[str, tuple[Flag, ...]] = {
             "Take out runs of digits, or what a file's regular expressions match. OUT keeps this.",
             list[str],
         ),
+        Flag("--passages", "passages.enabled", "Embed passages, for `search --about`.", bool),
         Flag(
             "--publish URL|DIR",
             "run.publish",

@@ -25,7 +25,7 @@ FILE_KEYS = frozenset(
     + [key for key in FIELDS if key.startswith("subtitles.")]
 )
 RECORDING_KEYS = ROW_KEYS | FILE_KEYS
-FOLDER_KEYS = frozenset(["cache.dir", "cache.limit", "s3.endpoint", "s3.region"])
+FOLDER_KEYS = frozenset(key for key in FIELDS if key.startswith(("cache.", "s3.", "passages.")))
 
 DEFAULT = {"reset": True}  # the value of a setting that --reset names
 NO_CONFIG = ""  # the `config` of a command that resets it

@@ -34,7 +34,7 @@ class FlowParameters:
         return Options.of_command(config, overrides(self.settings))
 
     def load_settings(self) -> Settings:
-        """Returns those settings, with the cache and the S3 address that the folder remembers."""
+        """Returns those settings, with those that the folder remembers for itself."""
         from tapemill.store.folder import folder_options
 
         earlier = folder_options(output_folder(self.output))

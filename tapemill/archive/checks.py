@@ -14,6 +14,7 @@ from tapemill.runtime.context import RunContext
 from tapemill.stages.attribute import check_rttm_files
 from tapemill.stages.recognisers import recogniser_for
 from tapemill.store.catalogue import Catalogue
+from tapemill.store.deriving import check_derivable
 from tapemill.store.folder import read_catalogue
 from tapemill.store.inputs import InputHistory
 from tapemill.store.publication import check_destination
@@ -41,6 +42,7 @@ def check_before_scan(context: RunContext, out: Path) -> None:
     """Checks the settings of a first run. Later ones depend on what the scan finds."""
     check_destination(out, context.settings)
     recogniser_for(context.settings).check(context.settings)
+    check_derivable(out, context.settings, load=not context.cache.read_only)
     if is_first_run(out):
         context.check(context.settings)
 

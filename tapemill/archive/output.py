@@ -203,6 +203,7 @@ class FolderOutput:
         self.stored += (replace(row, text=None) for row in rows)
         files.release(records)
         files.write(transcripts)
+        self._reconciler.derive(deadline=0)
 
     def _check_inputs(self) -> None:
         """Stops the run if an input has gone away, which is not the fault of every file in it."""

@@ -13,6 +13,7 @@ from typing import Literal
 from tapemill.archive import unknown_files
 from tapemill.archive.identity import Identities, identify
 from tapemill.archive.pruning import find_gone
+from tapemill.configs.errors import UnreachableError
 from tapemill.configs.folders import home
 from tapemill.configs.options import FILE_KEYS, FOLDER_KEYS, ROW_KEYS, Options
 from tapemill.configs.result_keys import ResultKey
@@ -27,6 +28,7 @@ from tapemill.inputs.paths import below, is_inside, on_disk, passes_filters, pri
 from tapemill.runtime.context import RunContext
 from tapemill.store import inputs as history
 from tapemill.store.catalogue import Catalogue
+from tapemill.store.deriving import changes_derived_tables
 from tapemill.store.folder import Entries
 from tapemill.store.publication import with_destination
 from tapemill.store.records import FolderRecord, InputOptions, Record
@@ -86,10 +88,16 @@ def scan(
 ) -> Scan:
     """`command` is what the user named. No file is opened whose size and time are unchanged."""
     chosen, sources = context.settings.run, {entry.source for entry in entries.values()}
-    given = stat_inputs(context.filesystem, inputs, sources)
-    roots = choose_roots(given, chosen.root, catalogue.roots())
     ours = [str(folder) for folder in (catalogue.out, context.cache.folder, home())]
-    listing = discover(context.filesystem, given, roots, ours, chosen, sources)
+    try:
+        given = stat_inputs(context.filesystem, inputs, sources)
+        roots = choose_roots(given, chosen.root, catalogue.roots())
+        listing = discover(context.filesystem, given, roots, ours, chosen, sources)
+    except UnreachableError as error:
+        if not (entries and changes_derived_tables(catalogue.out, context.settings, command)):
+            raise
+        log.warning("%s This run goes on with the stored transcripts alone.", error)
+        given, roots, listing = [], [], Listing([], [])
     folder = _with_command(context, command, catalogue, roots)
     found = Scan(listing, Redactor(catalogue, folder.redact), folder)
     files, found.not_media = unknown_files.judge(context, listing, catalogue)

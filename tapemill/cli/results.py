@@ -1,5 +1,6 @@
 """The commands that read an output folder. Anything slow to import is imported by the command."""
 
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
@@ -57,9 +58,15 @@ def _parsed(flag: str, text: Any, parse: Callable[[Any], Value]) -> Value:
 def search(
     out: Out,
     phrase: Annotated[
-        list[str],
-        typer.Argument(metavar="PHRASE", help="Words. One that ends in * is a prefix: 'lobst*'."),
-    ],
+        list[str] | None,
+        typer.Argument(metavar="[PHRASE]", help="Words. One that ends in * is a prefix: 'lobst*'."),
+    ] = None,
+    about: Annotated[
+        str | None, option("TEXT", "Find passages by meaning. OUT needs --passages.", "--about")
+    ] = None,
+    top: Annotated[
+        int | None, option("N", "How many passages --about gives. Default: 10.", "--top")
+    ] = None,
     include: Annotated[
         list[str] | None, option("GLOB", "Search only matching paths.", "--path", "--include")
     ] = None,
@@ -75,7 +82,7 @@ def search(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find where a phrase is said.
+    """Find where a phrase is said, or the passages that are about something.
 
     It prints the path, time, speaker and context of each hit. Case, punctuation and most accents
     are ignored. Each filter may be repeated.
@@ -84,11 +91,21 @@ def search(
     from tapemill.commands.search import Filters, parse_metadata, search
 
     filters = Filters(include or (), exclude or (), speaker or (), parse_metadata(metadata or ()))
-    print_hits(
-        search(out, " ".join(phrase), filters, with_ends=as_json),
-        as_json,
-        any(vars(filters).values()),
-    )
+    if (about is None) == (not phrase):
+        raise UsageError("Give either a phrase, or --about 'TEXT' with the text in quotes.")
+    if top is not None and (about is None or top < 1):
+        raise UsageError("--top takes a number from 1 on, and goes with --about.")
+    if about is None:
+        hits = search(out, " ".join(phrase or ()), filters, with_ends=as_json)
+    else:
+        from tapemill.commands.search_about import search_about
+
+        hits = iter(search_about(out, about, filters, top or 10, _warn))
+    print_hits(hits, as_json, any(vars(filters).values()))
+
+
+def _warn(text: str) -> None:
+    print(text, file=sys.stderr)
 
 
 def score(

@@ -34,6 +34,8 @@ _REFUSED = {
     "run.root": "--root",
     "run.prune": "--prune",
     "speakers.rttm_dir": "--speakers-from",
+    "passages.enabled": "--passages",
+    "passages.model": "passages.model",
 }
 
 

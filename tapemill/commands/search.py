@@ -50,7 +50,7 @@ def search(
     parsed, chosen = [Phrase.parse(phrase)], filters or Filters()
     parsed += map(Phrase.parse, other_scripts(phrase))
     parts.check_output(out)
-    _check_keys(out, chosen)
+    check_keys(out, chosen)
     with ThreadPoolExecutor(_THREADS) as pool:
         running: deque[Future[list[Hit]]] = deque()
         for part in parts.numbers(out, "recordings"):
@@ -61,7 +61,7 @@ def search(
             yield from future.result()
 
 
-def _check_keys(out: Path, filters: Filters) -> None:
+def check_keys(out: Path, filters: Filters) -> None:
     known: set[str] = set()
     for (metadata,) in parts.rows(out, "recordings", ["metadata"]) if filters.metadata else ():
         known.update(key for key, _ in metadata)
@@ -74,24 +74,27 @@ def _check_keys(out: Path, filters: Filters) -> None:
         raise UsageError(f"No recording in {out} has the metadata {unknown[0]}. {there}")
 
 
-def _search_part(
-    out: Path, part: int, phrases: Sequence[Phrase], filters: Filters, with_ends: bool
-) -> list[Hit]:
-    """The phrases after the first are the same one in another Chinese script."""
+def chosen_recordings(out: Path, part: int, filters: Filters) -> dict[str, str | None]:
+    """Returns the language of each of a part's recordings that has speech and passes, by path."""
     columns = ["path", "status", "language", *["metadata"] * bool(filters.metadata)]
-    rows = parts.read(out, "recordings", part, columns).to_pylist()
-    letters = {
-        row["path"]: own_letters(row["language"])
-        for row in rows
+    return {
+        row["path"]: row["language"]
+        for row in parts.read(out, "recordings", part, columns).to_pylist()
         if row["status"] in ("ok", "partial")
         and passes_filters(row["path"], filters.include, filters.exclude)
         and _has_metadata(dict(row.get("metadata", ())), filters)
     }
+
+
+def _search_part(
+    out: Path, part: int, phrases: Sequence[Phrase], filters: Filters, with_ends: bool
+) -> list[Hit]:
+    """The phrases after the first are the same one in another Chinese script."""
+    languages = chosen_recordings(out, part, filters)
+    letters = {path: own_letters(language) for path, language in languages.items()}
     if not letters:
         return []
-    chinese = {
-        row["path"]: "" for row in rows if row["language"] in CHINESE and row["path"] in letters
-    }
+    chinese = {path: "" for path, language in languages.items() if language in CHINESE}
 
     def find(read: ReadColumn) -> list[Hit]:
         others = (find_hits(read, each, chinese, with_ends) for each in phrases[1:] if chinese)

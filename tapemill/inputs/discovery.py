@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field
 
-from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.errors import UnreachableError, UsageError
 from tapemill.configs.settings import RunSettings
 from tapemill.inputs.filesystem import FileInfo, FileSystem
 from tapemill.inputs.paths import (
@@ -71,11 +71,11 @@ def _extension(name: str) -> str:
     return name[name.rfind(".") :].lower()
 
 
-def unreachable_error(location: str, cause: str) -> RunError:
+def unreachable_error(location: str, cause: str) -> UnreachableError:
     """Returns the error for an input that cannot be read now, such as an unmounted share."""
     in_s3 = location.startswith(S3)
     advice = "Check the S3 endpoint and credentials." if in_s3 else "Is the drive mounted?"
-    return RunError(
+    return UnreachableError(
         f"Input {printable(location)} is out of reach: {cause}. {advice} Nothing was deleted."
     )
 

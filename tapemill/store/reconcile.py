@@ -14,12 +14,16 @@ from functools import partial
 from pathlib import Path
 
 from tapemill.configs.errors import RunError, UsageError
+from tapemill.configs.loading import load_settings
+from tapemill.configs.options import FOLDER_KEYS
+from tapemill.derived import DERIVED
 from tapemill.formatting import pluralise
 from tapemill.runtime.context import RunContext
 from tapemill.runtime.graph import Graph
 from tapemill.runtime.purging import cached_contents, purge
 from tapemill.runtime.summary import Published
 from tapemill.store.catalogue import Catalogue
+from tapemill.store.deriving import backlog, derive
 from tapemill.store.folder import Entries, Store
 from tapemill.store.publication import Publication
 from tapemill.store.records import Record
@@ -39,11 +43,12 @@ class Reconciler:
         self.files, self.redactor = TranscriptFiles(store), Redactor(store.catalogue)
         self.redacted: list[RecordingRow] = []  # the rows that redaction has changed
         self.unwritten: list[str] = []  # the paths whose new formats there was no time for
+        self.underived: set[str] = set()  # and those that a derived table still lacks
         self.publication = Publication(self._catalogue)
         self.publication.mend_index(store)  # while the files to withdraw are still on record
 
     def update(self, deadline: float, keep: Collection[str | None] = ()) -> None:
-        """Does all but publishing. Only new formats wait for a later run after the `deadline`.
+        """Does all but publishing. After the `deadline`, new formats and new tables wait.
 
         The caches keep the contents in `keep`, which are still being transcribed.
         """
@@ -66,6 +71,11 @@ class Reconciler:
             self._publish_if_begun()
             raise
         self._tidy()
+        self.derive(deadline)
+
+    def derive(self, deadline: float) -> None:
+        """Fills the derived tables. The context has the settings that the folder remembers."""
+        self.underived = derive(self._store, self._context.settings, deadline)
 
     def publish(self, may_rebuild: bool = False) -> Published | None:
         """`may_rebuild` says whether a copy that has vanished is written anew, or is an error."""
@@ -136,6 +146,12 @@ def owed(catalogue: Catalogue, entries: Entries, graph: Graph) -> Iterator[str]:
     }.items():
         if own:
             yield f"{what} for {pluralise(len(own), 'recording')}, such as {own[0].path}."
+    settings = load_settings(None, catalogue.folder.options.values(FOLDER_KEYS))
+    for table in DERIVED:
+        due = backlog(out, table, recipe) if (recipe := table.recipe(settings)) else ()
+        if paths := [path for _, state in due for path in state.pending]:
+            count = pluralise(len(paths), "recording")
+            yield f"The table {table.name} lacks {count}, such as {paths[0]}."
     yield from (f"{file} holds a secret." for file, _ in publication.secrets.find())
     yield from publication.secrets.unreadable.values()
     for cache, contents in _exposed(catalogue, graph):

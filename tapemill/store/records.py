@@ -132,7 +132,7 @@ class FolderRecord:
     roots: tuple[str, ...] = ()  # oldest first, like the others
     caches: tuple[str, ...] = ()
     inputs: tuple[InputOptions, ...] = ()
-    options: SharedOptions = NONE  # where its cache is, and how S3 is reached
+    options: SharedOptions = NONE  # its cache, how S3 is reached, and its derived tables
     redact: tuple[str, ...] = ()
     config: str | None = None  # the settings file that every run reads further rules from
     destination: Destination | None = None

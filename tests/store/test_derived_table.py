@@ -53,11 +53,13 @@ def test_it_follows_a_correction_a_copy_a_rename_and_redaction(folder):
     assert not files_with("zebra", folder / "out")
 
 
-def test_a_new_revision_makes_it_anew(folder):
+def test_a_new_recipe_makes_it_anew(folder):
     assert computed(run_bare(folder / "archive", folder)) == {}
     assert "OFFICE" in shouts(folder)
     DERIVED[-1] = replace(
-        SHOUTS, revision=2, derive=lambda each: [ShoutRow(each.recording.path, "", "!")]
+        SHOUTS,
+        recipe=lambda _: "2",
+        load=lambda _: lambda batch: [ShoutRow(each.recording.path, "", "!") for each in batch],
     )
     assert computed(run_bare(folder / "archive", folder)) == {}
     assert [row["text"] for row in table(folder / "out", "shouts")] == ["!"] * 6

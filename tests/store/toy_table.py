@@ -15,8 +15,9 @@ class ShoutRow:
     text: Annotated[str, pa.string()]
 
 
-def shout(transcript):
-    return [ShoutRow(row.path, row.result_key, row.text.upper()) for row in transcript.segments]
+def shout(transcripts):
+    segments = (row for each in transcripts for row in each.segments)
+    return [ShoutRow(row.path, row.result_key, row.text.upper()) for row in segments]
 
 
-SHOUTS = DerivedTable("shouts", ShoutRow, derive=shout)
+SHOUTS = DerivedTable("shouts", ShoutRow, load=lambda _: shout, recipe=lambda _: "1")

@@ -87,8 +87,8 @@ def _move_in(root: Path) -> None:
                 (root / name).parent.mkdir(exist_ok=True)
                 disk.rename(staged, root / name)
     for table in table_order():
-        (root / table).mkdir(exist_ok=True)
         for part in parts.numbers(ready, table):
+            (root / table).mkdir(exist_ok=True)
             disk.rename(parts.locate(ready, table, part), parts.locate(root, table, part))
     disk.sync_folder(root)
     shutil.rmtree(ready)

@@ -17,14 +17,14 @@ import pyarrow.compute as pc
 
 from tapemill import disk
 from tapemill.configs.errors import BusyError, RunError, UsageError
+from tapemill.derived import DERIVED
 from tapemill.store.tables import commits, layout, parts
 from tapemill.store.tables.rows import RecordingRow, RunRow, Status, Transcript
 from tapemill.store.tables.schemas import (
-    all_tables,
+    TABLES,
     find_table,
     gather,
     recording_tables,
-    transcript_tables,
 )
 
 # A commit rewrites whole parts, so these bound its time and memory.
@@ -67,6 +67,7 @@ class OutputFolder:
         self._entries: dict[str, RecordingEntry] = {}
         self._part_of: dict[str, int] = {}
         self._changed: set[int] = set()  # the parts that this writer has committed to
+        self.written: set[str] = set()  # the paths that this writer has given new rows
         self._loaded = False  # no commit is half done, and the two above agree with the disk
 
     def __enter__(self) -> Self:
@@ -146,7 +147,24 @@ class OutputFolder:
             del self._entries[path], self._part_of[path]
         self._load(changed)
         self._changed.update(changed)
+        self.written.update(each.recording.path for each in transcripts)
         self._loaded = True
+
+    def replace_derived(self, table: str, part: int, rows: pa.Table | None) -> None:
+        """Commits a derived table's part, or with None deletes it."""
+        self._recover()
+        self._loaded = False
+        if rows is None:
+            self._delete_derived(table, part)
+        else:
+            commits.commit(self.path, [(table, part, rows)])
+        self._loaded = True
+
+    def _delete_derived(self, table: str, part: int) -> None:
+        with disk.writing(folder := self.path / table):
+            parts.locate(self.path, table, part).unlink()
+            if not disk.names(folder):
+                folder.rmdir()
 
     def compact(self, now: bool) -> None:
         """Drops the bytes of replaced rows from idle parts, or with `now` from all parts.
@@ -179,7 +197,7 @@ class OutputFolder:
         """Returns the stored rows of these recordings, by path."""
         found: dict[str, Transcript] = {}
         for part in {self._part_of[path] for path in paths}:
-            stored = {table: self._stored(table, part) for table in transcript_tables()}
+            stored = {table: self._stored(table, part) for table in recording_tables()}
             found |= {each.recording.path: each for each in gather(stored, paths)}
         return found
 
@@ -189,9 +207,14 @@ class OutputFolder:
             return
         commits.recover(self.path)
         parts.check_complete(self.path)
+        for table in (each.name for each in DERIVED):  # a person may have deleted a damaged part
+            for part in {*parts.numbers(self.path, table)} - {
+                *parts.numbers(self.path, "recordings")
+            }:
+                self._delete_derived(table, part)
         for group in parts.outdated(self.path):
             commits.commit(self.path, ((*each, parts.read(self.path, *each)) for each in group))
-        if empty := [table for table in all_tables() if not parts.numbers(self.path, table.name)]:
+        if empty := [table for table in TABLES if not parts.numbers(self.path, table.name)]:
             commits.commit(self.path, [(table.name, 0, table.to_arrow(())) for table in empty])
         self._entries.clear()
         self._part_of.clear()
@@ -231,7 +254,7 @@ class OutputFolder:
         gone: list[str],
     ) -> _Contents:
         paths = pa.array([each.recording.path for each in transcripts] + gone, pa.string())
-        renamed = {path: entry for path, entry in moved.items() if entry.path != path}
+        renamed = {path: entry.path for path, entry in moved.items() if entry.path != path}
         for table in recording_tables() if len(paths) or renamed else ["recordings"]:
             kept = self._stored(table, part)
             kept = kept.filter(pc.invert(pc.is_in(kept["path"], paths)))
@@ -239,11 +262,19 @@ class OutputFolder:
                 for name in ("source", "size", "mtime_ns", "run_id"):
                     kept = _updated(kept, name, {p: getattr(e, name) for p, e in moved.items()})
                 kept = _updated(kept, "processed_at", dict.fromkeys(renamed, datetime.now(UTC)))
-            kept = _updated(kept, "path", {path: entry.path for path, entry in renamed.items()})
-            described = find_table(table)
-            new = described.to_arrow(row for each in transcripts for row in described.rows_of(each))
+            kept = _updated(kept, "path", renamed)
+            new = find_table(table).to_arrow(
+                row for each in transcripts for row in each.by_table()[table]
+            )
             # The sort is stable, so each recording's rows keep their order.
             yield table, part, pa.concat_tables([new, kept]).sort_by("path")
+        for table in (each.name for each in DERIVED if len(paths) or renamed):
+            if state := parts.derivation(self.path, table, part):
+                kept = self._stored(table, part).filter(~pc.field("path").isin(paths))
+                waiting = {renamed.get(path, path) for path in set(state.pending) - set(gone)}
+                waiting.update(each.recording.path for each in transcripts)
+                rows = _updated(kept, "path", renamed).sort_by("path")
+                yield table, part, state._replace(pending=sorted(waiting)).stamp(rows)
 
     def _append(self, runs: Sequence[RunRow]) -> _Contents:
         last = parts.numbers(self.path, "runs")[-1]

@@ -65,9 +65,17 @@ def _footer(file: bytes | bytearray) -> int:
 
 def _serialise(rows: pa.Table, padding: int) -> bytearray:
     buffer = pa.BufferOutputStream()
-    with pq.ParquetWriter(
-        buffer, rows.schema, compression="zstd", write_page_checksum=True
-    ) as writer:
+    # Packing vectors of floats gains little, and would make reading them several times as slow.
+    is_plain = {
+        f"{each.name}.list.element" if pa.types.is_list(each.type) else each.name: each.type
+        == pa.list_(pa.float32())
+        for each in rows.schema
+    }
+    packing: dict[str, object] = {"compression": "zstd"}
+    if any(is_plain.values()):
+        packed = [name for name, plain in is_plain.items() if not plain]
+        packing = {"compression": dict.fromkeys(packed, "zstd"), "use_dictionary": packed}
+    with pq.ParquetWriter(buffer, rows.schema, write_page_checksum=True, **packing) as writer:
         buffer.write(bytes(padding))  # the writer asks the buffer where it is
         if len(rows):
             writer.write_table(rows)

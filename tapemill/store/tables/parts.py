@@ -4,13 +4,14 @@ Part N holds the same recordings in every table but `runs`. The format version o
 file says which tables it has, as that file is the last that a commit replaces.
 """
 
+import json
 import os
 import re
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache, partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,23 +24,33 @@ from tapemill.configs.errors import (
     is_out_of_memory,
     storage_error,
 )
+from tapemill.derived import DERIVED
 from tapemill.store.tables import layout, migrations
 from tapemill.store.tables.rows import Transcript
 from tapemill.store.tables.schemas import (
+    TABLES,
     all_tables,
     find_table,
     format_version,
     gather,
     recording_tables,
-    transcript_tables,
 )
-from tapemill.store.tables.table import DerivedTable
 
 VERSION_KEY = b"tapemill.format_version"  # in every file's metadata
-_REVISION_KEY = b"tapemill.revision"  # in that of a derived table
+_DERIVATION_KEY = b"tapemill.derivation"  # in that of a derived table
 
 _BATCH_SIZE = 200  # recordings whose rows are held as Python objects at once
 _NAME = re.compile(r"part-(\d{5})\.parquet")
+
+
+class Derivation(NamedTuple):
+    """How a derived table's part was made, and how far."""
+
+    recipe: str
+    pending: Sequence[str]  # the paths of the recordings whose rows are still to be made
+
+    def stamp(self, rows: pa.Table) -> pa.Table:
+        return rows.replace_schema_metadata({_DERIVATION_KEY: json.dumps(self)})
 
 
 def locate(root: Path, table: str, part: int) -> Path:
@@ -55,10 +66,7 @@ def read(root: Path, table: str, part: int, columns: Sequence[str] | None = None
     """Returns a part's rows in the current format, whichever format they are stored in."""
     described, file = find_table(table), locate(root, table, part)
     read_other = partial(read, root, part=part)
-    if _must_derive(root, table, part):
-        derived = (row for each in _transcripts_in(root, part) for row in described.rows_of(each))
-        found = described.to_arrow(derived)
-    elif not disk.exists(file) and _predates(root, table, part):
+    if not disk.exists(file) and _predates(root, table, part):
         found = migrations.add_table(described, read_other)
     else:
         with _opened(file) as parquet:
@@ -94,15 +102,13 @@ def rows(root: Path, table: str, columns: Sequence[str]) -> Iterator[tuple[Any, 
 def transcripts(root: Path, paths: Collection[str]) -> Iterator[Transcript]:
     """Yields the rows of these recordings, a few at a time. It needs no lock."""
     for part in numbers(root, "recordings") if paths else ():
-        yield from _transcripts_in(root, part, paths)
+        yield from transcripts_in(root, part, paths)
 
 
-def _transcripts_in(
-    root: Path, part: int, paths: Collection[str] | None = None
-) -> Iterator[Transcript]:
+def transcripts_in(root: Path, part: int, paths: Collection[str]) -> Iterator[Transcript]:
     listed = read(root, "recordings", part, ["path"])["path"].to_pylist()
-    if wanted := [path for path in listed if paths is None or path in paths]:
-        tables = {name: read(root, name, part) for name in transcript_tables()}
+    if wanted := [path for path in listed if path in paths]:
+        tables = {name: read(root, name, part) for name in recording_tables()}
         for first in range(0, len(wanted), _BATCH_SIZE):
             yield from gather(tables, wanted[first : first + _BATCH_SIZE])
 
@@ -110,31 +116,28 @@ def _transcripts_in(
 def write(file: Path, rows: pa.Table, replacing: Path, settled: bool) -> None:
     """Writes a part. `settled` says that no reader can still want the rows before the old ones."""
     now = None if settled else disk.now(file.parent)
-    disk.write_file(
-        file, memoryview(layout.arrange(_stamped(replacing.parent.name, rows), replacing, now))
-    )
+    disk.write_file(file, memoryview(layout.arrange(_stamped(rows), replacing, now)))
 
 
 def plain_copy(root: Path, table: str, part: int) -> bytes:
     """Returns a Parquet file with a part's current rows, and no bytes of earlier ones."""
-    return layout.without_gaps(_stamped(table, read(root, table, part)))
+    return layout.without_gaps(_stamped(read(root, table, part)))
 
 
-def _stamped(table: str, rows: pa.Table) -> pa.Table:
-    metadata = {VERSION_KEY: str(format_version())}
-    if isinstance(described := find_table(table), DerivedTable):
-        metadata[_REVISION_KEY] = str(described.revision)
-    return rows.replace_schema_metadata(metadata)
+def _stamped(rows: pa.Table) -> pa.Table:
+    own = {
+        key: text for key, text in (rows.schema.metadata or {}).items() if key == _DERIVATION_KEY
+    }
+    return rows.replace_schema_metadata({VERSION_KEY: str(format_version())} | own)
 
 
-def _must_derive(root: Path, table: str, part: int) -> bool:
-    """Says whether a derived table's part is missing, or was made by another revision."""
-    if not isinstance(described := find_table(table), DerivedTable):
-        return False
+def derivation(root: Path, table: str, part: int) -> Derivation | None:
+    """Returns that of a derived table's part, or None if there is no such part."""
     if not disk.exists(file := locate(root, table, part)):
-        return True
+        return None
     with _opened(file) as parquet:
-        return int((parquet.metadata.metadata or {}).get(_REVISION_KEY, 0)) != described.revision
+        text = (parquet.metadata.metadata or {}).get(_DERIVATION_KEY)
+    return Derivation(*json.loads(text)) if text else None
 
 
 def stored_version(root: Path, table: str, part: int) -> int:
@@ -145,14 +148,12 @@ def stored_version(root: Path, table: str, part: int) -> int:
 
 def outdated(root: Path) -> Iterator[list[tuple[str, int]]]:
     """Yields the (table, part) pairs that need migrating, in groups to be committed together."""
-    for table in all_tables():
+    for table in TABLES:
         if table.name == "recordings" or not table.by_recording:
             together = recording_tables() if table.by_recording else [table.name]
             for part in numbers(root, table.name):
                 if any(_is_outdated(root, name, part) for name in together):
                     yield [(name, part) for name in together]
-                elif due := [(name, part) for name in together if _must_derive(root, name, part)]:
-                    yield due
 
 
 def uncompacted(root: Path) -> Iterator[tuple[str, int, float]]:
@@ -171,11 +172,15 @@ def check_output(root: Path) -> None:
         raise UsageError(f"{root} holds no tables. Give the folder that `tapemill run -o` wrote.")
 
 
-def check_ours(root: Path) -> None:
-    """Refuses tables that a newer tapemill wrote, or whose folders hold somebody else's files."""
+def check_ours(root: Path, derived: Collection[str] = ()) -> None:
+    """Refuses tables that a newer tapemill wrote, or whose folders hold somebody else's files.
+
+    The name of a derived table is free, unless it has parts or is among those wanted, in `derived`.
+    """
     ours: list[Path] = []
     others: list[Path] = []
-    names = sorted(table.name for table in all_tables())
+    begun = [table.name for table in DERIVED if numbers(root, table.name)]
+    names = sorted({*(table.name for table in TABLES), *begun, *derived})
     for folder in (root / name for name in names):
         if folder.is_dir():
             for file in sorted(folder.iterdir()):
@@ -196,7 +201,7 @@ def check_ours(root: Path) -> None:
 
 def check_complete(root: Path) -> None:
     """Refuses a part that some tables lack, as its recordings would count as done without rows."""
-    found = {table: set(numbers(root, table)) for table in transcript_tables()}
+    found = {table: set(numbers(root, table)) for table in recording_tables()}
     for table, present in found.items():
         for part in sorted(set().union(*found.values()) - present):
             if not _predates(root, table, part):
@@ -212,9 +217,8 @@ def _predates(root: Path, table: str, part: int) -> bool:
 
 
 def _is_outdated(root: Path, table: str, part: int) -> bool:
-    if not disk.exists(locate(root, table, part)):
-        return not isinstance(find_table(table), DerivedTable)
-    return stored_version(root, table, part) < format_version()
+    is_there = disk.exists(locate(root, table, part))
+    return not is_there or stored_version(root, table, part) < format_version()
 
 
 def _is_ours(file: Path) -> bool:
@@ -251,6 +255,8 @@ def _opened(file: Path, as_dictionaries: Sequence[str] | None = None) -> Iterato
 
 
 def _remedy(file: Path) -> str:
+    if file.parent.name in (table.name for table in DERIVED):
+        return "Delete it, and the next run makes it anew."
     if file.parent.name not in recording_tables():
         return "Restore it, or delete it to lose only the statistics of those runs."
     return (

@@ -136,6 +136,17 @@ def turn_rows(path: str, result_key: str, turns: Iterable[Turn]) -> Iterator[Tur
 
 
 @dataclass(frozen=True, kw_only=True, slots=True)
+class PassageRow:
+    path: Annotated[str, _TEXT]
+    result_key: Annotated[str, _TEXT]
+    channel: Annotated[int, _INT32]
+    start_time: Annotated[float, _FLOAT]
+    end_time: Annotated[float, _FLOAT]
+    text: Annotated[str, _TEXT]
+    embedding: Annotated[Iterable[float], pa.list_(pa.float32())]
+
+
+@dataclass(frozen=True, kw_only=True, slots=True)
 class RunRow:
     run_id: Annotated[str, _TEXT]
     started_at: Annotated[datetime, _UTC]
@@ -150,6 +161,10 @@ class RunRow:
     fallbacks: Annotated[int | None, _INT64] = None
     ended_at: Annotated[datetime | None, _UTC, Added(3)] = None
     outcome: Annotated[Outcome | None, _TEXT, Added(3)] = None
+    # These three are the whole run's. They give later dry runs its speed.
+    model: Annotated[str | None, _TEXT, Added(4)] = None
+    audio_seconds: Annotated[float | None, _FLOAT, Added(4)] = None
+    compile_seconds: Annotated[float | None, _FLOAT, Added(4)] = None
 
 
 @dataclass(frozen=True, slots=True)

@@ -69,12 +69,7 @@ def find_table(name: str) -> Table:
 
 
 def recording_tables() -> list[str]:
-    """Returns the names of the tables whose rows belong to recordings."""
-    return [table.name for table in all_tables() if table.by_recording]
-
-
-def transcript_tables() -> list[str]:
-    """Returns those of them that are not derived."""
+    """Returns the names of the tables that hold a transcript's rows."""
     return [table.name for table in TABLES if table.by_recording]
 
 

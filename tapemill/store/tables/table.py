@@ -1,7 +1,7 @@
 """What describes a table: its name, its row class, and the format version that brought it."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
 from itertools import repeat
@@ -9,6 +9,8 @@ from operator import attrgetter
 from typing import TYPE_CHECKING, Any, get_type_hints
 
 import pyarrow as pa
+
+from tapemill.configs.settings import Settings
 
 if TYPE_CHECKING:
     from tapemill.store.tables.rows import Transcript
@@ -59,9 +61,6 @@ class Table:
         """Whether each row belongs to a recording, by its `path` and `result_key`."""
         return "path" in self.schema.names
 
-    def rows_of(self, transcript: "Transcript") -> Iterable[object]:
-        return transcript.by_table().get(self.name, ())
-
     def to_arrow(self, rows: Iterable[object]) -> pa.Table:
         listed = list(rows)
         columns = {name: list(map(attrgetter(name), listed)) for name in self.schema.names}
@@ -80,18 +79,22 @@ class Table:
         return {column.name: hints[column.name].__metadata__ for column in fields(self.row)}
 
 
+Derive = Callable[[Sequence["Transcript"]], Iterable[object]]
+
+
 @dataclass(frozen=True, kw_only=True)
 class DerivedTable(Table):
-    """A table that `derive` makes from each recording's stored rows, which are redacted already.
+    """A table that is made from recordings' stored rows, which are redacted already.
 
-    It needs no audio and no cache. Its rows change in the same commit as those they come from.
+    It needs no audio and no cache. A commit that changes a recording drops its rows here, and
+    `store/deriving.py` makes them anew.
     """
 
-    derive: Callable[["Transcript"], Iterable[object]]
-    revision: int = 1  # raise it when `derive` changes, and every folder's table is made anew
-
-    def rows_of(self, transcript: "Transcript") -> Iterable[object]:
-        return self.derive(transcript)
+    # Returns the function that makes rows. It raises a TapemillError if its model cannot be had.
+    load: Callable[[Settings], Derive]
+    # Names all else that the rows depend on, or is None if the table is not wanted. When it
+    # changes, the table is made anew.
+    recipe: Callable[[Settings], str | None]
 
 
 def _values(column: pa.ChunkedArray) -> list[Any]:
