@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from tapemill.api.progress import Progress, reporting
 from tapemill.configs.errors import RunError
 from tapemill.configs.loading import Name, find_config, load_settings, overrides
 from tapemill.flows.parameters import FlowParameters, check_extras
@@ -23,6 +24,8 @@ def run(
     settings: Mapping[str, Any] | None = None,
     from_stage: str | None = None,
     until_stage: str | None = None,
+    progress: Progress | None = None,
+    dry_run: bool = False,
     **flags: Any,
 ) -> Summary:
     """Transcribe the recordings under `inputs` into Parquet tables in `output`.
@@ -30,11 +33,18 @@ def run(
     `flags` are those of `tapemill run` as keywords, such as `model="small"` and `batch_size=8`.
     `settings` is its `--set`, keyed by `section.key`. A recording that fails raises nothing: it
     gets a `failed` row, and is listed in the summary's `failures`.
+
+    `progress` is called from another thread with the seconds of audio done and in all. With
+    `dry_run`, it prints what it would do, and returns that as the summary's `plan`.
     """
     places = [inputs] if isinstance(inputs, str | os.PathLike) else inputs
-    return run_with_stats(
-        prepare(places, output, config, settings, from_stage, until_stage, **flags), RunStats()
-    )
+    parameters = prepare(places, output, config, settings, from_stage, until_stage, **flags)
+    if dry_run:
+        from tapemill.api.dry_run import print_dry_run
+
+        return print_dry_run(parameters)
+    with reporting(stats := RunStats(), progress):
+        return run_with_stats(parameters, stats)
 
 
 def prepare(

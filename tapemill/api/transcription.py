@@ -7,13 +7,15 @@ from typing import Any
 
 from tapemill.api import keywords
 from tapemill.api.direct import Audio, transcribe_each
-from tapemill.configs.errors import RecordingError
+from tapemill.configs.errors import RecordingError, UsageError
 from tapemill.configs.languages import language_name
 from tapemill.configs.loading import load_settings
 from tapemill.formats.result import Transcription, as_result
 from tapemill.formatting import escape_controls
 from tapemill.runtime.stats import RunStats
 from tapemill.store.tables.rows import Transcript
+
+_FOR_A_FOLDER = ("formats", "passages", "publish")
 
 
 class TranscriptionResult(Transcription):
@@ -45,6 +47,11 @@ def transcribe(
     loaded for the next call. Several threads may call this at once.
     """
     implied, flags = keywords.translate(flags)
+    if given_names := [name for name in _FOR_A_FOLDER if flags.get(name)]:
+        raise UsageError(
+            f"{given_names[0]} has no effect in tapemill.transcribe, which writes no files. Give "
+            "it to tapemill.run(inputs, output, ...)."
+        )
     given = implied | dict(settings or {})
     flags |= {"language": language, "task": task, "batch_size": batch_size, "beam_size": beam_size}
     flags |= {"diarize": diarize}

@@ -32,6 +32,7 @@ class PlannedRecording:
     enabled: Sequence[str]  # all stages that its settings call for
     why: str
     caveats: Collection[str]
+    model: str
 
 
 def dry_run(
@@ -68,6 +69,7 @@ def dry_run(
             list(dict.fromkeys(stage.name for stage in enabled)),
             why,
             expected.caveats,
+            context.settings_of(recording).model.name,
         )
 
     return found, map(plan, found.pending)

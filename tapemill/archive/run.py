@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from pathlib import Path
+from typing import Any
 
 from tapemill.archive import unknown_files
 from tapemill.archive.checks import check_after_scan, check_before_scan
@@ -99,12 +100,16 @@ def _run(
     reconciler.update(
         context.deadline if exporting else 0, output.unfinished() if exporting else ()
     )
-    left += len(set(reconciler.unwritten) - {job.recording.path for job in found.pending})
+    waiting = {*reconciler.unwritten, *(reconciler.underived if exporting else ())}
+    left += len(waiting - {job.recording.path for job in found.pending})
     failures = found.listing.errors | found.refused | store.failures
     failures |= {
         p: str(why) for p, why in context.failures.items() if not isinstance(why, PostponedError)
     }
-    store.commit(runs=_run_rows(context, "failed" if failures else "ok"))
+    models, compiled = {row.model for row in output.stored}, COMPILING.seconds() - compiled
+    speed = {"audio_seconds": stats.audio_done, "compile_seconds": compiled}
+    model = models.pop() if len(models) == 1 else None
+    store.commit(runs=_run_rows(context, "failed" if failures else "ok", model=model, **speed))
     published = reconciler.publish(may_rebuild=True)
 
     changing, archived = (
@@ -143,7 +148,7 @@ def _run(
         formats=tuple(sorted({kind for each in layouts for kind in style_of(each).export.formats})),
         until_stage=None if exporting else context.selection.until_stage,
         published=published,
-        compile_seconds=COMPILING.seconds() - compiled,
+        compile_seconds=compiled,
         drafts=tuple(_draft_notes(context)),
     )
 
@@ -239,7 +244,7 @@ def _stage_summaries(context: RunContext) -> tuple[StageSummary, ...]:
     return tuple(s for s in summaries if s.stage not in optional or s.computed or s.reused)
 
 
-def _run_rows(context: RunContext, outcome: Outcome) -> list[RunRow]:
+def _run_rows(context: RunContext, outcome: Outcome, **whole_run: Any) -> list[RunRow]:
     ended_at = datetime.now(UTC)
     return [
         RunRow(
@@ -251,6 +256,7 @@ def _run_rows(context: RunContext, outcome: Outcome) -> list[RunRow]:
             computed=each.computed,
             reused=each.reused,
             seconds=each.seconds,
+            **whole_run,
             **(asdict(context.stats.decoding) if each.stage == "decode" else {}),
         )
         for each in _stage_summaries(context)

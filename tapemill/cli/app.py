@@ -91,7 +91,7 @@ def run(
         with Terminal(progress=not (dry_run or list_skipped), dated=True) as terminal:
             parameters = _prepare(inputs, output, **options)
             if dry_run or list_skipped:
-                from tapemill.cli.dry_run import print_dry_run, print_skipped
+                from tapemill.api.dry_run import print_dry_run, print_skipped
 
                 (print_skipped if list_skipped else print_dry_run)(parameters)
                 return

@@ -5,7 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tapemill.cli.dry_run import print_redo
+from tapemill.api.dry_run import print_redo
 from tapemill.cli.terminal import Terminal
 from tapemill.commands import correct, redo
 from tapemill.configs.errors import UsageError

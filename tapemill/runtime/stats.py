@@ -108,9 +108,13 @@ class RunStats:
                 self._audio_in_shard = 0
 
     def progress(self) -> tuple[float, float]:
-        """Returns the seconds of audio done and in all. Unread files are estimated by size."""
+        """Returns the seconds of audio done and in all: of transcribing, and then of formatting."""
         if self.audio_to_format:
             return self.audio_formatted, self.audio_to_format
+        return self.transcribed()
+
+    def transcribed(self) -> tuple[float, float]:
+        """Returns the seconds of audio done and in all. Unread files are estimated by size."""
         total = self.audio_read * self.bytes_to_read / self.bytes_read if self.bytes_read else 0
         return min(self.audio_done + self._audio_in_shard, total), total
 

@@ -29,6 +29,17 @@ class Published:
 
 
 @dataclass(frozen=True)
+class Plan:
+    """What a run would do, and estimates of what that would take."""
+
+    stages: Mapping[str, tuple[str, ...]]  # that would compute something, by path
+    audio_seconds: float
+    seconds: float
+    output_bytes: int
+    cache_bytes: int
+
+
+@dataclass(frozen=True)
 class Summary:
     run_id: str
     seconds: float
@@ -54,7 +65,8 @@ class Summary:
     until_stage: str | None = None  # set if the run stopped short of `export`
     published: Published | None = None
     compile_seconds: float = 0  # of `seconds`
-    drafts: tuple[str, ...] = ()  # sentences on which drafts were used, and why
+    drafts: tuple[str, ...] = ()  # if a draft was asked for, sentences on which was used and why
+    plan: Plan | None = None  # set by a dry run, which did none of it
 
 
 def stage_table(stages: Iterable[StageSummary]) -> str:
@@ -65,7 +77,7 @@ def stage_table(stages: Iterable[StageSummary]) -> str:
 def describe(summary: Summary) -> Iterator[str]:
     """Yields the sentences that end a run, in the terminal and in Prefect's pages."""
     yield from summary.drafts
-    if (decoding := summary.decoding).drafted_tokens:
+    if summary.drafts and (decoding := summary.decoding).drafted_tokens:
         yield (
             f"Speculative decoding accepted {decoding.acceptance_rate:.0%} of the drafted tokens, "
             f"and wrote {decoding.tokens_per_pass:.2f} tokens for each pass of the model."

@@ -12,6 +12,7 @@ from tapemill.cli.terminal import Terminal
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
 from tapemill.model.cpu.compile_clock import COMPILING
+from tapemill.runtime.summary import describe
 from tapemill.types import Window
 from tests.support import run_directly
 
@@ -85,6 +86,13 @@ def test_a_run_ends_with_what_to_check_where_the_results_are_and_what_to_type(
 )
 def test_a_run_says_which_draft_it_used_and_why(done, given, sentence):
     assert run_directly(done / "archive", done, from_stage="decode", **given).drafts == (sentence,)
+
+
+def test_a_draft_that_nobody_asked_for_goes_unmentioned(done, monkeypatch):
+    monkeypatch.setattr("tapemill.stages.whisper.decode._choose_draft", lambda *_: ("tiny", None))
+    summary = run_directly(done / "archive", done, from_stage="decode")
+    assert summary.decoding.drafted_tokens
+    assert "draft" not in " ".join(describe(summary))
 
 
 def test_the_time_left_does_not_count_compilation(monkeypatch):

@@ -2,18 +2,25 @@
 
 import itertools
 import sys
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from rich.filesize import decimal
+
 from tapemill.archive.dry_run import PlannedRecording, dry_run
+from tapemill.archive.estimate import estimate
 from tapemill.archive.scan import scan
 from tapemill.commands import redo
+from tapemill.derived import DERIVED
 from tapemill.flows.parameters import FlowParameters
 from tapemill.formatting import escape_controls, format_counts, format_duration, pluralise
 from tapemill.inputs.paths import printable
 from tapemill.runtime.context import RunContext
+from tapemill.runtime.summary import Summary
 from tapemill.store.catalogue import Catalogue
+from tapemill.store.deriving import backlog
 from tapemill.store.folder import Entries, read_catalogue
 from tapemill.store.redactor import Redactor
 from tapemill.store.tables import parts
@@ -22,9 +29,9 @@ from tapemill.store.tables.folder import peek_entries
 _TEXTS_SHOWN, _IDLE_RULES_SHOWN = 5, 20
 
 
-def print_dry_run(parameters: FlowParameters) -> None:
+def print_dry_run(parameters: FlowParameters) -> Summary:
     with parameters.context(dry_run=True) as context:
-        _print_plan(context, parameters, parameters.inputs, *_read(parameters))
+        return _print_plan(context, parameters, parameters.inputs, *_read(parameters))
 
 
 def print_redo(
@@ -61,12 +68,11 @@ def _print_plan(
     inputs: Sequence[str],
     catalogue: Catalogue,
     entries: Entries,
-) -> None:
-    found, planned = dry_run(context, inputs, parameters.command(), catalogue, entries)
-    seconds, unknown, caveats = 0.0, 0, set[str]()
-    for each in planned:
-        seconds, unknown = seconds + (each.seconds or 0), unknown + (each.seconds is None)
-        caveats.update(each.caveats)
+) -> Summary:
+    found, plans = dry_run(context, inputs, parameters.command(), catalogue, entries)
+    planned = []
+    for each in plans:
+        planned.append(each)
         length = "?" if each.seconds is None else format_duration(each.seconds)
         _print_line(length, _stage_ranges(each), f"{each.path}: {each.why}")
     moved = {old: new.path for old, new in found.moved.items() if old != new.path}
@@ -80,25 +86,57 @@ def _print_plan(
         print(escape_controls(f"{place}: {cause}"), file=sys.stderr)
     others = format_counts(
         {
-            "of unknown length": unknown,
+            "of unknown length": sum(each.seconds is None for each in planned),
             "done already": len(found.done - {*moved.values()}) - found.failed_before,
             "failed before": found.failed_before,
             "to move": len(moved),
             "to prune": len(found.gone),
         }
     )
-    work = f"{pluralise(len(found.pending), 'file')}, {seconds / 3600:.2f} hours"
+    plan, is_informed = estimate(catalogue.out, entries, context.settings, planned)
+    work = f"{pluralise(len(found.pending), 'file')}, {plan.audio_seconds / 3600:.2f} hours"
     is_redacting = _print_redaction(found.redactor)
     if found.pending or not is_redacting:
         print(f"Would work on {work}{'; ' if others else ''}{others}.")
     elif others:
         print(f"Would transcribe nothing; {others}.")
+    if plan.audio_seconds:
+        basis = "this folder's earlier runs" if is_informed else "a typical CPU, so only roughly"
+        print(
+            f"That would take about {format_duration(plan.seconds)}, going by {basis}. It would "
+            f"add {decimal(plan.output_bytes)} to the output and {decimal(plan.cache_bytes)} to "
+            "the cache."
+        )
+    for table in DERIVED:
+        if not (recipe := table.recipe(context.settings)):
+            if parts.numbers(catalogue.out, table.name):
+                print(f"Would delete the table {table.name}.")
+        elif count := sum(len(own.pending) for _, own in backlog(catalogue.out, table, recipe)):
+            print(
+                f"Would fill the table {table.name} for {pluralise(count, 'finished recording')}."
+            )
     if copy := found.folder.destination:
         print(f"Would then publish to {escape_controls(printable(copy.location))}.")
-    for caveat in sorted(caveats):
+    for caveat in sorted({caveat for each in planned for caveat in each.caveats}):
         print(caveat)
     if found.listing.ignored:
         print(f"Skipped: {format_counts(found.listing.ignored)}.")
+    return Summary(
+        run_id=context.run_id,
+        seconds=time.monotonic() - context.started,
+        audio_seconds=0,
+        statuses={},
+        skipped=len(found.done),
+        ignored=dict(found.listing.ignored),
+        left=len(planned),
+        pruned=0,
+        failures=found.listing.errors | found.refused,
+        stages=(),
+        decoding=context.stats.decoding,
+        failed_before=found.failed_before,
+        output=str(catalogue.out),
+        plan=plan,
+    )
 
 
 def _print_redaction(redactor: Redactor) -> bool:
