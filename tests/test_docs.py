@@ -9,7 +9,7 @@ import pytest
 from tapemill.configs.loading import FIELDS
 from tapemill.stages.parakeet.recogniser import PARAKEET
 from tapemill.stages.pipeline import graph
-from tapemill.store.tables.schemas import TABLES
+from tapemill.store.tables.schemas import all_tables
 from tests.support import run_directly
 
 ROOT = Path(__file__).parent.parent
@@ -28,7 +28,7 @@ def test_the_readme_links_to_every_page():
 
 def test_the_tables_page_names_every_column():
     named = set(re.findall(r"`(\w+)`", (ROOT / "docs/tables.md").read_text()))
-    assert {column for table in TABLES for column in table.schema.names} <= named
+    assert {column for table in all_tables() for column in table.schema.names} <= named
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -45,7 +45,7 @@ def test_every_query_finds_something_in_the_examples(examples, tmp_path, monkeyp
     turns = [("A", 0, 5), ("B", 4, 3), ("A", 10, 2)]
     lines = (f"SPEAKER x 1 {at} {long} <NA> <NA> {who} <NA> <NA>\n" for who, at, long in turns)
     (tmp_path / "apples.rttm").write_text("".join(lines))
-    run_directly(examples, tmp_path, speakers_from=tmp_path)
+    run_directly(examples, tmp_path, speakers_from=tmp_path, passages=True)
     monkeypatch.chdir(tmp_path)
     text = "".join(page.read_text() for page in PAGES)
     for query in re.findall(r"```sql\n(.*?)```", text, re.S):
