@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 from xml.etree.ElementTree import Element, SubElement
 
 from tapemill.formats.result import as_result
-from tapemill.formats.tiers import Interval, make_tiers
+from tapemill.formats.tiers import Interval, apart, make_tiers
 from tapemill.inputs.paths import S3
 from tapemill.store.tables.rows import RecordingRow, Transcript
 from tapemill.text.readers.rttm import rttm_name
@@ -93,7 +93,7 @@ def eaf(transcript: Transcript) -> Iterator[str]:
         add_tier(tier.segments, TIER_ID=tier.name, LINGUISTIC_TYPE_REF="segment", **own)
         if tier.has_word_times:
             own |= {"TIER_ID": _WORDS.format(tier.name), "PARENT_REF": tier.name}
-            add_tier(list(_within(tier.words, tier.segments)), LINGUISTIC_TYPE_REF="word", **own)
+            add_tier(_within(tier.words, tier.segments), LINGUISTIC_TYPE_REF="word", **own)
     order[:] = sorted(order, key=lambda slot: int(slot.attrib["TIME_VALUE"]))
     SubElement(header, "PROPERTY", NAME="lastUsedAnnotationId").text = str(next(numbers) - 1)
     timed = {"TIME_ALIGNABLE": "true", "GRAPHIC_REFERENCES": "false"}
@@ -120,14 +120,14 @@ def _with_pauses(intervals: Sequence[Interval], end: int) -> Iterator[Interval]:
         yield Interval(reached, end, "")
 
 
-def _within(words: Sequence[Interval], segments: Sequence[Interval]) -> Iterator[Interval]:
+def _within(words: Sequence[Interval], segments: Sequence[Interval]) -> list[Interval]:
     """Trims each word to its segment, as ELAN refuses a child that leaves its parent."""
-    ends = [segment.end for segment in segments]
+    ends, trimmed = [segment.end for segment in segments], []
     for word in words:
         parent = segments[min(bisect.bisect_right(ends, word.start), len(ends) - 1)]
-        start, end = max(word.start, parent.start), min(word.end, parent.end)
-        if start < end:
-            yield word._replace(start=start, end=end)
+        start = min(max(word.start, parent.start), parent.end - 1)
+        trimmed.append(word._replace(start=start, end=min(word.end, parent.end)))
+    return apart(trimmed)
 
 
 def _extent(start: int, end: int, indent: int) -> str:

@@ -48,8 +48,8 @@ def make_tiers(result: Transcription) -> list[Tier]:
             Tier(
                 name if used[name] == 1 else f"{name} ({used[name]})",
                 speaker,
-                _apart(segments),
-                _apart(word for segment in own for word in _words(segment, speaker)),
+                apart(segments),
+                apart(word for segment in own for word in _words(segment, speaker)),
                 any("words" in segment for segment in own),
             )
         )
@@ -64,7 +64,7 @@ def _words(segment: ResultSegment, speaker: Speaker) -> Iterable[Interval]:
     )
 
 
-def _apart(intervals: Iterable[Interval]) -> list[Interval]:
+def apart(intervals: Iterable[Interval]) -> list[Interval]:
     """Trims overlaps. An interval that is left with no time joins the one before."""
     kept: list[Interval] = []
     for each in intervals:

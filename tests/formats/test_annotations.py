@@ -9,7 +9,7 @@ from xml.etree import ElementTree
 import numpy as np
 import pympi
 import pytest
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from praatio import textgrid
 
@@ -65,6 +65,7 @@ def test_a_recording_without_speech_names_or_word_times_opens_too(tmp_path, kind
 
 
 @given(st.lists(st.tuples(st.floats(0, 0.004), st.floats(1e-5, 0.004)), min_size=1, max_size=8))
+@example(steps=[(0.0, 0.002), (0.0039, 0.0003)])
 def test_no_word_is_lost_however_short_or_close_they_are(tmp_path_factory, steps):
     made, starts = transcript("x", "w " * len(steps)), np.cumsum([gap for gap, _ in steps]).tolist()
     words = [
