@@ -39,7 +39,7 @@ def found(speech, tmp_path_factory):
         chorus=[first] * 9,
         long_pauses=[hiss(20), apples, hiss(20), table, hiss(20)],
         short_pause=[apples, hiss(1.2), table],
-        lone_word=[hiss(20), speech["morning"][: round(0.85 * RATE)], hiss(20)],
+        lone_word=[hiss(20), speech["morning"][: round(0.9 * RATE)], hiss(20)],
         noisy=apples + hiss(len(apples) / RATE, apples.std() / 2),
         inverted=np.stack([apples, -apples], axis=1),
     )
