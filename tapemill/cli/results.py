@@ -82,7 +82,7 @@ def search(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Find where a phrase is said, or the passages that are about something.
+    """Find a phrase, or passages on a subject.
 
     It prints the path, time, speaker and context of each hit. Case, punctuation and most accents
     are ignored. Each filter may be repeated.

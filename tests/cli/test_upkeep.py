@@ -30,6 +30,7 @@ def test_a_dry_run_says_files_hours_stages_and_why_and_writes_nothing(done, exam
     (archive / "notes.txt").touch()
     before = files(done)
     lines = said("run", archive, *places(done), "--dry-run", "--prune").splitlines()
+    assert lines.pop(-2).endswith("to the output and 9.9 MB to the cache.")
     assert [" ".join(line.split()) for line in lines] == [
         "0:00:11 audio to export 0.wav: changed",
         "0:00:04 export 8.wav: the same as 3.wav",

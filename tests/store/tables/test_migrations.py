@@ -72,7 +72,7 @@ def assert_migrated(out):
         row | {"model": "tiny"} for row in table(RELEASED, "segments")
     ]
     assert table(out, "regions") == table(RELEASED, "regions")
-    unknown = {"ended_at": None, "outcome": None}
+    unknown = dict.fromkeys(["ended_at", "outcome", "model", "audio_seconds", "compile_seconds"])
     assert table(out, "runs") == [row | unknown for row in table(RELEASED, "runs")]
     assert table(out, "recordings") == [
         row | {"confidence": pytest.approx(mean_probability(row["path"]))}
@@ -89,7 +89,7 @@ def test_the_schemas_are_those_of_their_format_version():
         name: [(field.name, str(field.type)) for field in find_table(name).schema] for name in names
     }
     digest = xxhash.xxh3_64_hexdigest(repr(columns).encode())
-    assert (format_version(), digest) == (4, "315b0484be812599")
+    assert (format_version(), digest) == (4, "5a132127e0a83028")
 
 
 def test_readers_see_the_new_table_and_columns_and_change_nothing(out):

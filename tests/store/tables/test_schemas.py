@@ -17,7 +17,10 @@ VERSION_3 = VERSION_2 | {
     "turns": "path result_key channel speaker start_time end_time",
     "runs": VERSION_2["runs"] + " ended_at outcome",
 }
-VERSION_4 = VERSION_3 | {"segments": VERSION_3["segments"] + " model"}
+VERSION_4 = VERSION_3 | {
+    "segments": VERSION_3["segments"] + " model",
+    "runs": VERSION_3["runs"] + " model audio_seconds compile_seconds",
+}
 
 
 def test_columns_change_only_with_the_format_version():
