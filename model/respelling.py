@@ -16,13 +16,14 @@ from tapemill.text.glossary import Glossary, sound_of
 from tapemill.text.words import split_text
 
 FOLLOWING = 2  # tokens after a term that are scored with it, as they show where it ends
-REPEATED = 2  # times the allowance; see `choose`
+REPEATED = 3  # times the allowance; see `choose`
 
 _LEAST_LIKENESS = 0.8
 _SURE = math.log(0.97)
 _LEAST_ALLOWANCE, _MOST_PROPOSALS = 2, 16  # in a window; each costs a pass of the decoder
 _PHRASE = re.compile(r"( ?)([^.?!。？！]+?)(['’]s)?")  # noqa: RUF001
-_LONGEST_ACRONYM = 5
+_LONGEST_ACRONYM, _LONGEST_ENDING = 5, 2  # letters
+_USUAL_TERMS = 2000
 
 
 class Encoder(Vocabulary, Protocol):
@@ -49,6 +50,7 @@ def propose(
     """Returns the most promising proposals, from the end of the text to its start."""
     phrases = list(_doubtful_phrases(glossary, encoder, tokens, logprobs))
     pairs = glossary.similar([match[2] for _, match in phrases], _LEAST_LIKENESS)
+    by_size = max(math.log(max(glossary.size, 1) / _USUAL_TERMS), 0) / 2  # more match by chance
     found, seen = [], defaultdict[str, list[range]](list)
     for index, term, likeness in sorted(pairs, key=lambda p: (-p[2], len(phrases[p[0]][0]))):
         span, match = phrases[index]
@@ -56,7 +58,7 @@ def propose(
         if any(each[0] in span and each[-1] in span for each in seen[term]):
             continue
         seen[term].append(span)
-        allowance = _allowance(term, match[2], len(span), likeness)
+        allowance = _allowance(term, match[2], len(span), likeness) - by_size
         if allowance >= _LEAST_ALLOWANCE and not _drops_a_term(glossary, term, match[2]):
             text = f"{match[1]}{_cased(term, match[2])}{match[3] or ''}"
             new = tuple(encoder.encode(text))
@@ -105,6 +107,9 @@ def _allowance(term: str, written: str, tokens: int, likeness: float) -> float:
 
     The weights were fitted on English, for small and Parakeet together.
     """
+    shorter, longer = sorted([term.casefold(), written.casefold()], key=len)
+    if longer.startswith(shorter) and len(longer) - len(shorter) <= _LONGEST_ENDING:
+        return 0  # the model knows the word, and is the better judge of a plural or a tense
     pieces = min(max(tokens - len(split_text(written)), 0), 2)
     is_name = pieces > 0 and written[0].isupper()
     letters = min(len(sound_of(term)), 10)

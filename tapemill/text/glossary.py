@@ -35,6 +35,7 @@ class Glossary:
         self._terms = sorted(term for term in set(terms) if sound_of(term))
         self._sounds = [sound_of(term) for term in self._terms]
         self._rough = [sound.translate(_ROUGHLY) for sound in self._sounds]
+        self.size = len(self._terms)
         self._listed = {term.casefold() for term in terms}
         longest = max((len(split_text(term)) for term in terms), default=0)
         self.most_words = min(longest + 2, _MOST_WORDS)  # that one term may be misheard as

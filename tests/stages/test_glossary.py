@@ -8,6 +8,7 @@ import pytest
 import tapemill
 from tapemill.configs.errors import UsageError
 from tapemill.configs.loading import load_settings
+from tapemill.model.respelling import propose
 from tapemill.text.glossary import Glossary
 from tests.sounds import hiss, music
 from tests.stages.whisper.postprocess.recordings import write
@@ -80,6 +81,13 @@ def test_no_term_is_written_for_noise_or_for_a_plain_word_like_it(speech, said, 
 def test_terms_are_matched_by_sound_in_any_script(heard, term):
     glossary = Glossary(["Njörd", "Sea Swift", "Иванов", "张三", "rosuvastatin", "?"])
     assert [each for _, each, _ in glossary.similar([heard], 0.7)] == [term]
+
+
+@pytest.mark.parametrize(("term", "count"), [("Egyptians", 0), ("Egyptia", 0), ("Egiptian", 1)])
+def test_a_term_is_not_proposed_for_its_own_singular_or_plural(tiny, term, count):
+    tokens = tiny.checkpoint.tokenizer.encode(" an Egyptian king")
+    found = propose(Glossary([term]), tiny.checkpoint.tokenizer, tokens, [-1.0] * len(tokens))
+    assert len(found) == count
 
 
 def test_a_list_past_the_limit_is_refused():
