@@ -15,7 +15,6 @@ from tapemill.model.whisper.token_words import Vocabulary, split_words
 from tapemill.text.glossary import Glossary, sound_of
 from tapemill.text.words import split_text
 
-FOLLOWING = 2  # tokens after a term that are scored with it, as they show where it ends
 REPEATED = 3  # times the allowance; see `choose`
 
 _LEAST_LIKENESS = 0.8
@@ -39,6 +38,11 @@ class Respelling:
     tokens: tuple[int, ...]
     replaced: tuple[int, ...]
     allowance: float  # how many nats less likely the model may find them
+
+    @property
+    def growth(self) -> int:
+        """How many tokens longer the text becomes."""
+        return len(self.tokens) - len(self.replaced)
 
     def overlaps(self, other: "Respelling") -> bool:
         return self.start < other.stop and other.start < self.stop

@@ -114,10 +114,10 @@ def _fill(
 
 
 def _batches(out: Path, part: int, paths: set[str], deadline: float) -> Iterator[list[Transcript]]:
+    if not paths or time.monotonic() >= deadline:
+        return
     batch, seconds = list[Transcript](), 0.0
-    for each in (
-        parts.transcripts_in(out, part, paths) if paths and time.monotonic() < deadline else ()
-    ):
+    for each in parts.transcripts_in(out, part, paths):
         batch.append(each)
         if (seconds := seconds + (each.recording.duration or 0)) >= _BATCH_SECONDS:
             yield batch

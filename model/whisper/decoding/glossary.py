@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from tapemill.configs.settings import DecodeSettings
-from tapemill.model.respelling import FOLLOWING, choose, propose
+from tapemill.model.respelling import choose, propose
 from tapemill.model.whisper.decoding.fallback import DecodingResult
 from tapemill.model.whisper.decoding.logit_filter import LogitFilter
 from tapemill.model.whisper.decoding.slots import MAX_PROMPT_TOKENS, context_tokens
@@ -15,6 +15,8 @@ from tapemill.model.whisper.engine import DecoderSlot, Engine
 from tapemill.model.whisper.shapes import POSITIONS
 from tapemill.model.whisper.tokenizer import Tokenizer
 from tapemill.text.glossary import Glossary, load_glossary
+
+_FOLLOWING = 2  # tokens after a term that are scored with it, as they show where it ends
 
 
 def prompt_and_glossary(
@@ -45,12 +47,12 @@ def respell(
     xp, tokenizer, old = engine.xp, engine.checkpoint.tokenizer, result.tokens
     spare = POSITIONS - len(prompt) - len(old) - 1
     proposals = propose(glossary, tokenizer, old, result.logprobs)
-    proposals = [each for each in proposals if len(each.tokens) - (each.stop - each.start) <= spare]
+    proposals = [each for each in proposals if each.growth <= spare]
     sequence, losses, scores = [*prompt, *old], [], []
     if proposals and not is_fed:
         slot.feed(xp, sequence[: len(prompt) + proposals[0].start], 0)
     for each in proposals:
-        end, position = each.stop + FOLLOWING, len(prompt) + each.start - 1
+        end, position = each.stop + _FOLLOWING, len(prompt) + each.start - 1
         new = [*each.tokens, *old[each.stop : end]]
         with slot.decoder.trial(slot.slot, position, position + len(new)):
             logits = slot.feed(xp, [sequence[position], *new[:-1]], position, all_positions=True)
@@ -61,7 +63,7 @@ def respell(
     tokens, kept = list(old), list(result.logprobs)
     for index in choose(proposals, losses):
         each = proposals[index]
-        if (growth := len(each.tokens) - (each.stop - each.start)) <= spare:
-            tokens[each.start : each.stop], spare = each.tokens, spare - growth
+        if each.growth <= spare:
+            tokens[each.start : each.stop], spare = each.tokens, spare - each.growth
             kept[each.start : each.stop] = scores[index][: len(each.tokens)]
     return replace(result, tokens=tuple(tokens), logprobs=tuple(kept))
