@@ -1,7 +1,8 @@
 """What a glossary of 2,000 terms gains, and what it costs beside `--from decode` without one.
 
 A word is rare if it has five letters or more, and is not among the 10,000 commonest in English by
-wordfreq. The list has the references' rare words, and other rare words that are not said.
+wordfreq. The list has the references' rare words, and other rare words that are not said. A second
+list has only the words that are not said.
 """
 
 import random
@@ -26,13 +27,14 @@ def recordings(data: Path) -> list[Path]:
     return sorted([*data.glob("longform/*.flac"), *data.glob("interviews/*.mp3")])
 
 
-def make_terms(references: Sequence[str], count: int = TERMS) -> list[str]:
+def make_terms(references: Sequence[str], count: int = TERMS) -> tuple[list[str], list[str]]:
+    """Returns the terms that are said, and those that are not."""
     said = {word for text in references for word in re.findall(r"[\w']+", text.lower())}
     ranked = wordfreq.top_n_list("en", KNOWN)
     rare = {word for word in {*ranked, *said} if re.fullmatch("[a-z]{5,}", word)}
     rare -= set(ranked[:COMMON])
     own = sorted(rare & said)
-    return own + random.Random(0).sample(sorted(rare - said), count - len(own))
+    return own, random.Random(0).sample(sorted(rare - said), count - len(own))
 
 
 def count_errors(
@@ -58,13 +60,16 @@ def main() -> None:
     given = parser.parse_args()
     files, flags = recordings(given.data), ("--model", given.model, *ENGLISH)
     references = {file.name: file.with_suffix(".txt").read_text() for file in files}
-    terms, runs = make_terms(list(references.values())), []
+    own, unsaid = make_terms(list(references.values()))
+    terms, runs = own + unsaid, []
     with tempfile.TemporaryDirectory() as folder:
-        cache, glossary = given.cache or Path(folder, "cache"), Path(folder, "terms.txt")
+        cache = given.cache or Path(folder, "cache")
+        glossary, decoys = Path(folder, "terms.txt"), Path(folder, "unsaid.txt")
         glossary.write_text("\n".join(terms))
+        decoys.write_text("\n".join(unsaid))
         harness.warm_up(*flags)
         harness.run_tapemill(files, *flags, cache=cache)
-        for extra in (), ("--glossary", glossary):
+        for extra in (), ("--glossary", glossary), ("--glossary", decoys):
             runs.append(
                 harness.run_tapemill(files, *flags, "--from", "decode", *extra, cache=cache)
             )
@@ -74,14 +79,16 @@ def main() -> None:
         texts = (
             {Path(p).name: t for p, t in run.texts.items() if Path(p).name in names} for run in runs
         )
-        old, new = (count_errors(references, own, terms) for own in texts)
+        old, new, _ = (count_errors(references, each, terms) for each in texts)
         print(
             f"{title}: {old['listed']} / {new['listed']} errors on listed words, "
             f"{old['unsaid']} / {new['unsaid']} terms written and never said, "
             f"WER {old['errors'] / old['words']:.2%} / {new['errors'] / new['words']:.2%}"
         )
-    before, after = (run.cost.seconds for run in runs)
+    before, after, _ = (run.cost.seconds for run in runs)
     print(f"{before:.1f} / {after:.1f} s")
+    changes = [compare(text, runs[2].texts[name]).errors for name, text in runs[0].texts.items()]
+    print(f"The {len(unsaid)} unsaid terms alone change {sum(changes)} of {old['words']} words.")
     met = [
         harness.check("35% fewer errors on listed words", new["listed"] <= 0.65 * old["listed"]),
         harness.check("WER no worse", new["errors"] <= old["errors"]),

@@ -9,20 +9,22 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from tapemill.model.whisper.token_words import Vocabulary, split_words
+from tapemill.text.frequencies import zipf
 from tapemill.text.glossary import Glossary, sound_of
 from tapemill.text.words import split_text
 
 REPEATED = 3  # times the allowance; see `choose`
 
-_LEAST_LIKENESS = 0.8
+_LEAST_LIKENESS, _CLOSE = 0.7, 0.8
 _SURE = math.log(0.97)
-_LEAST_ALLOWANCE, _MOST_PROPOSALS = 2, 16  # in a window; each costs a pass of the decoder
+_MOST_PROPOSALS = 16  # in a window; each costs a pass of the decoder
 _PHRASE = re.compile(r"( ?)([^.?!。？！]+?)(['’]s)?")  # noqa: RUF001
 _LONGEST_ACRONYM, _LONGEST_ENDING = 5, 2  # letters
 _USUAL_TERMS = 2000
+_RAREST = 1.5  # on the Zipf scale; below it, counts are too small to tell terms apart
 
 
 class Encoder(Vocabulary, Protocol):
@@ -48,23 +50,38 @@ class Respelling:
         return self.start < other.stop and other.start < self.stop
 
 
+class _Phrase(NamedTuple):
+    span: range
+    space: str
+    text: str
+    possessive: str
+    logprob: float
+
+
 def propose(
-    glossary: Glossary, encoder: Encoder, tokens: Sequence[int], logprobs: Sequence[float]
+    glossary: Glossary,
+    language: str,
+    encoder: Encoder,
+    tokens: Sequence[int],
+    logprobs: Sequence[float],
 ) -> list[Respelling]:
     """Returns the most promising proposals, from the end of the text to its start."""
-    phrases = list(_doubtful_phrases(glossary, encoder, tokens, logprobs))
-    pairs = glossary.similar([match[2] for _, match in phrases], _LEAST_LIKENESS)
-    by_size = max(math.log(max(glossary.size, 1) / _USUAL_TERMS), 0) / 2  # more match by chance
+    phrases = list(_phrases(glossary, encoder, tokens, logprobs))
+    pairs = glossary.similar([phrase.text for phrase in phrases], _LEAST_LIKENESS)
+    by_size = math.log(max(glossary.size / _USUAL_TERMS, 1))  # each of more terms is less likely
     found, seen = [], defaultdict[str, list[range]](list)
-    for index, term, likeness in sorted(pairs, key=lambda p: (-p[2], len(phrases[p[0]][0]))):
-        span, match = phrases[index]
+    for index, term, likeness in sorted(pairs, key=lambda p: (-p[2], len(phrases[p[0]].span))):
+        span, space, written, possessive, logprob = phrase = phrases[index]
         # A term must not swallow a word beside the ones that it is most like.
         if any(each[0] in span and each[-1] in span for each in seen[term]):
             continue
         seen[term].append(span)
-        allowance = _allowance(term, match[2], len(span), likeness) - by_size
-        if allowance >= _LEAST_ALLOWANCE and not _drops_a_term(glossary, term, match[2]):
-            text = f"{match[1]}{_cased(term, match[2])}{match[3] or ''}"
+        if logprob >= _SURE or _is_settled(glossary, term, written):
+            continue
+        allowance = _allowance(term, phrase, likeness, language) - by_size
+        least_loss = logprob - math.log(-math.expm1(logprob))  # if the term had all the rest
+        if allowance > max(least_loss, 0):
+            text = f"{space}{_cased(term, written)}{possessive}"
             new = tuple(encoder.encode(text))
             if encoder.bytes_of(new) == text.encode():  # its vocabulary has every letter
                 old = tuple(tokens[span.start : span.stop])
@@ -92,37 +109,44 @@ def choose(proposals: Sequence[Respelling], losses: Sequence[float]) -> list[int
     return sorted(chosen)
 
 
-def _doubtful_phrases(
+def _phrases(
     glossary: Glossary, encoder: Encoder, tokens: Sequence[int], logprobs: Sequence[float]
-) -> Iterator[tuple[range, re.Match[str]]]:
+) -> Iterator[_Phrase]:
     words = [word.spoken for word in split_words(encoder, tokens)]
+    pieces = [encoder.bytes_of([token]) for token in tokens]
     for number, first in enumerate(words):
-        start = first.start - (encoder.bytes_of(tokens[first.start - 1 : first.start]) == b" ")
+        start = first.start - (pieces[first.start - 1 : first.start] == [b" "])
         for last in words[number : number + glossary.most_words]:
-            pieces = [encoder.bytes_of([token]) for token in tokens[start : last.stop]]
-            match = _PHRASE.fullmatch(b"".join(pieces).decode(errors="ignore"))
-            is_doubtful = math.fsum(logprobs[start : last.stop]) < _SURE
-            if match and all(pieces) and is_doubtful and match[2] not in glossary:
-                yield range(start, last.stop), match
+            own, logprob = pieces[start : last.stop], math.fsum(logprobs[start : last.stop])
+            match = _PHRASE.fullmatch(b"".join(own).decode(errors="ignore"))
+            if match and all(own):
+                yield _Phrase(range(start, last.stop), match[1], match[2], match[3] or "", logprob)
 
 
-def _allowance(term: str, written: str, tokens: int, likeness: float) -> float:
-    """Allows more for a long, close match to a word that the model had to piece together.
+def _allowance(term: str, phrase: _Phrase, likeness: float, language: str) -> float:
+    """Allows more for a long, close match, and less for what is a common word already.
 
-    The weights were fitted on English, for small and Parakeet together.
+    A list raises a term's chance from its frequency in the language, so a term that is ten times
+    rarer gets ln 10 more. The other weights were fitted on English, for small and Parakeet.
     """
-    shorter, longer = sorted([term.casefold(), written.casefold()], key=len)
-    if longer.startswith(shorter) and len(longer) - len(shorter) <= _LONGEST_ENDING:
-        return 0  # the model knows the word, and is the better judge of a plural or a tense
-    pieces = min(max(tokens - len(split_text(written)), 0), 2)
-    is_name = pieces > 0 and written[0].isupper()
-    letters = min(len(sound_of(term)), 10)
-    return 25 * (likeness - 1) + 0.75 * letters + pieces - 1 + 4 * is_name
+    is_name = phrase.text[0].isupper() and len(phrase.span) > len(split_text(phrase.text))
+    by_sound = 25 * (likeness - 1) + min(len(sound_of(term)), 10)
+    common = zipf(phrase.text, language) + math.log(10) * max(zipf(term, language), _RAREST)
+    return max(6 + by_sound + 4 * is_name - common, 1 if likeness >= _CLOSE else 0)
 
 
-def _drops_a_term(glossary: Glossary, term: str, written: str) -> bool:
-    words = (word.strip(" ,").casefold() for word in split_text(written))
-    return any(word in glossary and word not in term.casefold().split() for word in words)
+def _is_settled(glossary: Glossary, term: str, written: str) -> bool:
+    """Says whether the model has written this term already, perhaps inflected, or another one.
+
+    The model is the better judge of a plural or a tense, and the words beside a term were said.
+    """
+    term, written = term.casefold(), written.casefold()
+    if term in written or (
+        term.startswith(written) and len(term) - len(written) <= _LONGEST_ENDING
+    ):
+        return True
+    words = (word.strip(" ,") for word in split_text(written))
+    return written in glossary or any(word in glossary and word not in term for word in words)
 
 
 def _cased(term: str, written: str) -> str:

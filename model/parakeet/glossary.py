@@ -32,10 +32,11 @@ class Scorer:
     emitted: Sequence[Emission]
     predictions: Sequence[Prediction]  # the one before each token
 
-    def respell(self, glossary: Glossary, tokenizer: Tokenizer) -> list[Emission]:
+    def respell(self, glossary: Glossary, language: str, tokenizer: Tokenizer) -> list[Emission]:
         """Returns the emissions with the terms that were said."""
         emitted, tokens = list(self.emitted), [each.token for each in self.emitted]
-        proposals = propose(glossary, tokenizer, tokens, [each.logprob for each in emitted])
+        logprobs = [each.logprob for each in emitted]
+        proposals = propose(glossary, language, tokenizer, tokens, logprobs)
         changes, aligned, losses = Counter((p.replaced, p.tokens) for p in proposals), [], []
         for each in proposals:
             # Most proposals are hopeless, which shows before the model's own text is aligned.

@@ -63,6 +63,7 @@ class Request(NamedTuple):
     features: Floats
     on_decoded: Callable[[Sequence[Emission]], None]
     glossary: Glossary | None = None
+    language: str = ""  # only the glossary goes by it
 
 
 @dataclass(eq=False)
@@ -102,7 +103,7 @@ class Transducer:
                 emitted = slot.emitted
                 if glossary := slot.request.glossary:
                     scorer = Scorer(self, slot.frames, emitted, slot.predictions)
-                    emitted = scorer.respell(glossary, self._tokenizer)
+                    emitted = scorer.respell(glossary, slot.request.language, self._tokenizer)
                 slot.request.on_decoded(emitted)
 
     def predict(self, earlier: Sequence[Floats], tokens: Sequence[int]) -> list[Prediction]:

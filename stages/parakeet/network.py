@@ -122,8 +122,8 @@ class Decoded:
 
 class DecodeStage(ParakeetStage):
     name = "decode"
-    needs = (ENCODE,)
-    settings = ("decode.glossary",)
+    needs = (ENCODE, LANGUAGE)
+    settings = ("decode.glossary", "decode.language")
     storage = RecordStorage("parakeet_decode", rank=91, record=Decoded, cost=0.08)
 
     def fingerprint(self, context: RunContext, window: Window) -> object:
@@ -161,7 +161,8 @@ def _decode(
             return None
         terms = context.settings_of(window).decode.glossary
         glossary = load_glossary(terms) if terms else None
-        return Request(context.get(ENCODE, window), partial(on_decoded, window), glossary)
+        features, language = context.get(ENCODE, window), language_of(context, window).code
+        return Request(features, partial(on_decoded, window), glossary, language)
 
     size = min(context.settings_of(windows[0]).decode.batch_size, -(-len(windows) // lanes))
     engine.pool.map(lambda _: engine.transducer().run(next_request, size), range(lanes))

@@ -83,11 +83,28 @@ def test_terms_are_matched_by_sound_in_any_script(heard, term):
     assert [each for _, each, _ in glossary.similar([heard], 0.7)] == [term]
 
 
+def proposals(tiny, text, term, language="en"):
+    tokens = tiny.checkpoint.tokenizer.encode(text)
+    logprobs = [-1.0] * len(tokens)
+    return propose(Glossary([term]), language, tiny.checkpoint.tokenizer, tokens, logprobs)
+
+
 @pytest.mark.parametrize(("term", "count"), [("Egyptians", 0), ("Egyptia", 0), ("Egiptian", 1)])
 def test_a_term_is_not_proposed_for_its_own_singular_or_plural(tiny, term, count):
-    tokens = tiny.checkpoint.tokenizer.encode(" an Egyptian king")
-    found = propose(Glossary([term]), tiny.checkpoint.tokenizer, tokens, [-1.0] * len(tokens))
-    assert len(found) == count
+    assert len(proposals(tiny, " an Egyptian king", term)) == count
+
+
+@pytest.mark.parametrize("text", [" and it worsens at night", " any um medications now"])
+def test_a_term_that_is_written_does_not_swallow_the_word_beside_it(tiny, text):
+    assert proposals(tiny, text, text.split()[2]) == []
+
+
+def test_a_real_word_of_the_language_is_harder_to_replace(tiny):
+    def allowance(language):
+        return proposals(tiny, " Kirschen", "Kirschon", language)[0].allowance
+
+    assert allowance("de") + 1 < allowance("fr")  # it is German for cherries
+    assert allowance("ko") == allowance("sw") > 0  # neither has a list that can be used
 
 
 def test_a_list_past_the_limit_is_refused():

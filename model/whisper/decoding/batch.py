@@ -105,7 +105,9 @@ class _BatchDecoder:
         fallback = TemperatureFallback(
             self._settings, tokenizer, speech_scores, request.seconds, request.stop_at_loop
         )
-        self._slots[number] = WindowState(request, prompt, fallback, self._settings, tokenizer)
+        self._slots[number] = WindowState(
+            request, language, prompt, fallback, self._settings, tokenizer
+        )
         self._reorder(number, [])
 
     def _decoder_slot(self, number: int) -> DecoderSlot:
@@ -275,8 +277,9 @@ class _BatchDecoder:
         if (glossary := slot.request.glossary) is None or decoded.is_silence(self._settings):
             return decoded
         is_fed = self._n_group == 1 and not slot.counts.fallbacks
+        written = "en" if self._settings.task == "translate" else slot.language
         return respell(
-            self._engine, held, self._logit_filter, glossary, slot.prompt, decoded, is_fed
+            self._engine, held, self._logit_filter, glossary, written, slot.prompt, decoded, is_fed
         )
 
     def _reorder(self, slot: int, parents: list[int]) -> None:

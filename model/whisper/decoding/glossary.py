@@ -36,6 +36,7 @@ def respell(
     slot: DecoderSlot,
     logit_filter: LogitFilter,
     glossary: Glossary,
+    language: str,
     prompt: Sequence[int],
     result: DecodingResult,
     is_fed: bool,
@@ -46,7 +47,7 @@ def respell(
     """
     xp, tokenizer, old = engine.xp, engine.checkpoint.tokenizer, result.tokens
     spare = POSITIONS - len(prompt) - len(old) - 1
-    proposals = propose(glossary, tokenizer, old, result.logprobs)
+    proposals = propose(glossary, language, tokenizer, old, result.logprobs)
     proposals = [each for each in proposals if each.growth <= spare]
     sequence, losses, scores = [*prompt, *old], [], []
     if proposals and not is_fed:

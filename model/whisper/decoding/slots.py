@@ -56,12 +56,14 @@ class WindowState:
     def __init__(
         self,
         request: DecodingRequest,
+        language: str,
         prompt: list[int],
         fallback: TemperatureFallback,
         settings: DecodeSettings,
         tokenizer: Tokenizer,
     ) -> None:
-        self.request, self.prompt, self.fallback = request, prompt, fallback
+        self.request, self.language, self.prompt = request, language, prompt
+        self.fallback = fallback
         self._settings, self._eot = settings, tokenizer.eot
         self.counts = DecodingCounts()
         self.start_attempt()
