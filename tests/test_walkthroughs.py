@@ -76,7 +76,7 @@ def corpus(tmp_path):
 
 
 def run_recipe(name, python, folder, then=""):
-    (program,) = (text for _, text in blocks("exports") if name in text)
+    (program,) = (text for _, text in blocks("subtitles") if name in text)
     offline = os.environ | {"HF_HOME": str(folder / "hub"), "HF_HUB_OFFLINE": "1"}
     done = subprocess.run(
         [python, "-c", program + then], cwd=folder, env=offline, capture_output=True, text=True
