@@ -107,6 +107,12 @@ def test_a_real_word_of_the_language_is_harder_to_replace(tiny):
     assert allowance("ko") == allowance("sw") > 0  # neither has a list that can be used
 
 
+def test_terms_with_only_spaces_between_them_are_refused_by_their_line(tmp_path):
+    (tmp_path / "terms.txt").write_text("# drugs\n" + "metformin " * 20_000)
+    with pytest.raises(UsageError, match=r"terms.txt, line 2 is too long for a term"):
+        load_settings(glossary=tmp_path / "terms.txt")
+
+
 def test_a_list_past_the_limit_is_refused():
     with pytest.raises(UsageError, match=r"--glossary .* up to 50,000 entries"):
         load_settings(glossary=list(map(str, range(50_001))))

@@ -4,6 +4,7 @@ import csv
 import functools
 from pathlib import Path
 
+from tapemill.configs.errors import UsageError
 from tapemill.hashing import digest
 from tapemill.text.readers.encoding import read_text
 
@@ -32,8 +33,14 @@ def read_glossary(path: Path) -> tuple[str, ...]:
     """Returns the distinct terms, one per line or cell. A line that starts with # is a comment."""
     lines = [line.strip() for line in read_text(path, _MAX_BYTES).split("\n")]
     terms = []
-    for line in lines:
-        if not line.startswith("#"):
-            separator = next((mark for mark in "\t;" if mark in line), ",")
+    for number, line in enumerate(lines, 1):
+        if line.startswith("#"):
+            continue
+        separator = next((mark for mark in "\t;" if mark in line), ",")
+        try:
             terms += next(csv.reader([line], delimiter=separator, skipinitialspace=True), [])
+        except csv.Error as error:
+            raise UsageError(
+                f"{path}, line {number} is too long for a term. Put each term on a line of its own."
+            ) from error
     return tuple(dict.fromkeys(" ".join(term.split()) for term in terms if term.strip()))
