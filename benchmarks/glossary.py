@@ -74,8 +74,8 @@ def main() -> None:
                 harness.run_tapemill(files, *flags, "--from", "decode", *extra, cache=cache)
             )
     print(f"{given.model} on {harness.describe_machine()}; each pair is without / with the list")
-    untuned = [file.name for file in files[1::2]]  # the weights were fitted on the others
-    for title, names in ("untuned half", untuned), ("all", references):
+    half = [file.name for file in files[1::2]]  # the weights were fitted on the others
+    for title, names in ("half", half), ("all", references):
         texts = (
             {Path(p).name: t for p, t in run.texts.items() if Path(p).name in names} for run in runs
         )

@@ -116,7 +116,7 @@ TOPICS: Mapping[str, tuple[Flag, ...]] = {
             "Windows decoded together. Default: 6; more on a GPU.",
             int,
         ),
-        Flag("--engine cpu|mlx", "engine.name", "Default: mlx on Apple silicon, else cpu."),
+        Flag("--engine cpu|mlx", "engine.name", "Default: mlx on a GPU, else cpu."),
         Flag(
             "--precision int8|float32|float16",
             "engine.precision",

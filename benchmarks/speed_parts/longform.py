@@ -8,6 +8,8 @@ from benchmarks.speed_parts.bench import Bench, Figures, last_run, working_secon
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.transcripts import ENGLISH
 
+_PEER_RESULTS: dict[tuple, ProcessResult] = {}
+
 
 def main_model(bench: Bench) -> Figures:
     figures = on_longform(bench, bench.model, bench.cold(), target=3.0)
@@ -49,6 +51,11 @@ def on_longform(bench: Bench, model: str, ours: ProcessResult, target: float) ->
 
 
 def warm_peer(model: str, files: list[Path]) -> ProcessResult:
-    """Times faster-whisper after a first run has read its files from disk, as for tapemill."""
-    harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
-    return harness.run_faster_whisper(model, files, *ENGLISH)
+    """Times faster-whisper after a first run has read its files from disk, as for tapemill.
+
+    Parts that have the same workload share one timing.
+    """
+    if (key := (model, *files)) not in _PEER_RESULTS:
+        harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
+        _PEER_RESULTS[key] = harness.run_faster_whisper(model, files, *ENGLISH)
+    return _PEER_RESULTS[key]
