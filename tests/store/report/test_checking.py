@@ -216,6 +216,7 @@ def test_the_arrows_work_after_a_click_on_play_and_tab_is_not_pulled_back(hour):
     hour.keyboard.press("k")
     for _ in range(3):
         hour.keyboard.press("Shift+Tab")
+    hour.dispatch_event("audio", "play")  # on a busy machine, the browser's own comes this late
     hour.evaluate("audio.playbackRate = 0.1; audio.currentTime = 23.95")  # or a poll may miss w24
     expect(hour.locator(".now")).to_have_text("w24")
     expect(hour.locator(":focus")).to_have_text("0:00:06")

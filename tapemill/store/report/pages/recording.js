@@ -138,7 +138,7 @@ timeline.addEventListener("click", ({ clientX, target }) => {
 });
 document.getElementById("next")?.addEventListener("click", () => stepCheck(1));
 audio?.addEventListener("play", () => {
-  isTabbing = false;
+  isTabbing &&= text.contains(document.activeElement); // this event may arrive after a later Tab
   follow();
 });
 // The player's own buttons keep all keys to themselves, so a click must not leave the focus there.
