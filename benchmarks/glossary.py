@@ -77,9 +77,10 @@ def main() -> None:
     half = [file.name for file in files[1::2]]  # the weights were fitted on the others
     for title, names in ("half", half), ("all", references):
         texts = (
-            {Path(p).name: t for p, t in run.texts.items() if Path(p).name in names} for run in runs
+            {Path(p).name: t for p, t in run.texts.items() if Path(p).name in names}
+            for run in runs[:2]
         )
-        old, new, _ = (count_errors(references, each, terms) for each in texts)
+        old, new = (count_errors(references, each, terms) for each in texts)
         print(
             f"{title}: {old['listed']} / {new['listed']} errors on listed words, "
             f"{old['unsaid']} / {new['unsaid']} terms written and never said, "

@@ -29,7 +29,7 @@ def on_interviews(bench: Bench, model: str, files: list[Path], speed: float, wer
     """On a CPU with more than AVX2, it also times tapemill with that tile."""
     flags = bench.warmed(model)
     results = {
-        "faster-whisper": warm_peer(model, files),
+        "faster-whisper": warm_peer(model, *files),
         "tapemill": harness.run_tapemill(files, *flags),
     }
     if TILES["avx2"].runs_here and choose_tile("int8", "auto").name != "avx2":
@@ -53,7 +53,7 @@ def calls(bench: Bench) -> Figures:
         for number, file in enumerate(transcripts.split(Path(shutil.copy(call, folder)))):
             shutil.copy(call.with_suffix(f".ch{number}.txt"), file.with_suffix(".txt"))
             texts[file.name] = transcript.channel(number).text
-    peer = warm_peer(bench.model, [folder / name for name in texts])
+    peer = warm_peer(bench.model, *[folder / name for name in texts])
     results = {"faster-whisper": peer, "tapemill": replace(ours, texts=texts)}
     figures = compare(bench.model, folder, results)
     bench.check("calls: 1.8 times as fast", figures["tapemill"]["speed"] >= 1.8)

@@ -1,5 +1,6 @@
 """Compares tapemill with faster-whisper: whole processes, English given, word times on."""
 
+import functools
 from pathlib import Path
 
 from benchmarks import harness
@@ -7,8 +8,6 @@ from benchmarks.harness import ProcessResult
 from benchmarks.speed_parts.bench import Bench, Figures, last_run, working_seconds
 from benchmarks.speed_parts.comparison import compare
 from benchmarks.transcripts import ENGLISH
-
-_PEER_RESULTS: dict[tuple, ProcessResult] = {}
 
 
 def main_model(bench: Bench) -> Figures:
@@ -31,7 +30,7 @@ def turbo(bench: Bench) -> Figures:
     """Compares turbo, with its real weights, on seven and a half minutes of audio."""
     model, files = "tiny" if bench.quick else "turbo", bench.recordings[1:5] or bench.recordings
     ours = harness.run_tapemill(files, *bench.warmed(model))
-    results = {"faster-whisper": warm_peer(model, files), "tapemill": ours}
+    results = {"faster-whisper": warm_peer(model, *files), "tapemill": ours}
     figures = compare(model, bench.longform, results)
     peer, own = figures["faster-whisper"], figures["tapemill"]
     bench.check(f"{model}: 2.2 times as fast", own["speed"] >= 2.2)
@@ -40,7 +39,7 @@ def turbo(bench: Bench) -> Figures:
 
 
 def on_longform(bench: Bench, model: str, ours: ProcessResult, target: float) -> Figures:
-    peer = warm_peer(model, bench.recordings)
+    peer = warm_peer(model, *bench.recordings)
     figures = compare(model, bench.longform, {"faster-whisper": peer, "tapemill": ours})
     seconds = {stage: row["seconds"] for stage, row in last_run(ours).items()}
     seconds["start-up"] = ours.cost.seconds - working_seconds(ours)
@@ -50,12 +49,11 @@ def on_longform(bench: Bench, model: str, ours: ProcessResult, target: float) ->
     return {**figures, "shares": shares}
 
 
-def warm_peer(model: str, files: list[Path]) -> ProcessResult:
+@functools.cache
+def warm_peer(model: str, *files: Path) -> ProcessResult:
     """Times faster-whisper after a first run has read its files from disk, as for tapemill.
 
     Parts that have the same workload share one timing.
     """
-    if (key := (model, *files)) not in _PEER_RESULTS:
-        harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
-        _PEER_RESULTS[key] = harness.run_faster_whisper(model, files, *ENGLISH)
-    return _PEER_RESULTS[key]
+    harness.run_faster_whisper(model, [harness.EXAMPLE], *ENGLISH)
+    return harness.run_faster_whisper(model, files, *ENGLISH)

@@ -12,7 +12,7 @@ def run(bench: Bench) -> Figures:
     flags, figures = bench.warmed("parakeet"), {}
     for name, pattern in ("longform", "*.flac"), ("interviews", "*.mp3"):
         files = sorted((bench.data / name).glob(pattern))
-        results = {"faster-whisper": warm_peer(bench.model, files)}
+        results = {"faster-whisper": warm_peer(bench.model, *files)}
         if name == "longform":
             threads = "--threads", available_cores()
             results["transformers"] = harness.run_peer("transformers", PARAKEET, files, *threads)
